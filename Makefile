@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint pins
+
+demo: .venv/.product
+	$(BIN)/referee demo
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs uv. A requirements file, unlike a lock file, names no download address.
+pins:
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+		--extra temporal --extra dev pyproject.toml -o requirements.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed")'
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml requirements.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -c requirements.txt -e .
+	touch $@
+
+.venv/.dev: pyproject.toml requirements.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -c requirements.txt -e '.[dev,temporal]'
+	touch $@ .venv/.product

@@ -1,0 +1,1 @@
+"""What the market is: networks, pools, routes and simulated transactions."""

@@ -1,0 +1,60 @@
+"""The chain's plain values: addresses, blocks, pools and transactions."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+Address: TypeAlias = str
+"""`0x` and 40 lower-case hex digits."""
+
+ETH: Address = "0x" + "0" * 40
+"""Native ETH, as Uniswap V4 names it."""
+
+VenueName: TypeAlias = Literal["v2", "v3", "v4", "pons"]
+
+
+def parse_address(text: str) -> Address:
+    """Read an address in any letter case."""
+    if not re.fullmatch(r"0[xX][0-9a-fA-F]{40}", text.strip()):
+        raise ValueError(f"expected an address, 0x and 40 hex digits, got {text[:60]!r}")
+    return text.strip().lower()
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """A block's header. `time` is in Unix seconds."""
+
+    number: int
+    hash: str
+    time: int
+    base_fee_wei: int
+
+
+@dataclass(frozen=True, slots=True)
+class Pool:
+    """A place where two assets trade: a Uniswap pool or a bonding curve."""
+
+    id: str
+    """The contract's address, or a V4 pool's 32-byte id."""
+    venue: VenueName
+    token0: Address
+    """Sorted as Uniswap sorts them; on a curve, the quote asset."""
+    token1: Address
+    fee: int = 0
+    """In millionths, as in the pool's key."""
+    tick_spacing: int = 0
+    hooks: Address = ETH
+    created_block: int = 0
+
+    def other(self, token: Address) -> Address:
+        """The asset that `token` trades against here."""
+        return self.token1 if token == self.token0 else self.token0
+
+
+@dataclass(frozen=True, slots=True)
+class Transaction:
+    """What a wallet would sign."""
+
+    to: Address
+    data: str
+    value_wei: int = 0

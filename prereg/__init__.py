@@ -1,0 +1,1 @@
+"""What counts as evidence: outcomes, registrations and verdicts."""

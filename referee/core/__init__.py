@@ -1,0 +1,1 @@
+"""Rules, orders, checks and books: pure, with no I/O."""

@@ -1,0 +1,21 @@
+"""The referee's errors, told apart by whose they are."""
+
+
+class RefereeError(Exception):
+    """A check or a run failed. The command exits with 1."""
+
+
+class InputError(RefereeError):
+    """The operator's input is wrong; the message names the cause and the mend. The command exits with 2."""
+
+
+class BotError(Exception):
+    """A bot's answer cannot be used. It loses its turn and is told why."""
+
+    def __init__(self, name: str, message: str) -> None:
+        super().__init__(message)
+        self.name = name
+
+
+class RefusalError(Exception):
+    """One order breaks a rule. It costs nothing, and the bot is told why."""

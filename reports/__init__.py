@@ -1,0 +1,1 @@
+"""What the public reads: boards, exports, the dataset and the site."""
