@@ -1,15 +1,28 @@
 """What passes between the referee and a turn runner. All of it but the tools is JSON."""
 
 from decimal import Decimal
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Annotated, Any, Literal, Protocol, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
-from harnesses.manifest import Setup
+from harnesses.manifest import Limits, Setup
 
 Json: TypeAlias = dict[str, Any]
+Rate: TypeAlias = Annotated[Decimal, Field(ge=0, le=10**6, decimal_places=12)]
 
 MAX_REPLY_BYTES = 1_000_000
+
+
+class Price(BaseModel):
+    """An operator's price for one model, in dollars a million tokens."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    input_usd_per_mtok: Rate
+    output_usd_per_mtok: Rate
+    cache_read_usd_per_mtok: Rate | None = None
+    """Left out, cached tokens cost as much as other input."""
+    cache_write_usd_per_mtok: Rate | None = None
 
 
 class Grant(BaseModel):
@@ -25,6 +38,13 @@ class Grant(BaseModel):
     """Real time left for this turn."""
     dollars: Decimal | None = None
     """What is left of the run's compute cap; None is no cap."""
+    limits: Limits = Limits()
+    """The harness's limits, tightened by a trial's caps."""
+    steps: int | None = None
+    """The most model calls in this turn."""
+    prices: dict[str, Price] = {}
+    tools: list[Json] = []
+    """The definitions of this turn's tools: the harness's, and any that a trial adds."""
     token: str = ""
     """Opens the tools at `tools_url`, for this turn alone."""
     tools_url: str = ""
@@ -77,6 +97,12 @@ class Answer(BaseModel):
     log: str = ""
     """The end of what the bot wrote to stderr."""
     model_calls: list[ModelCall] = []
+
+    def as_bot_error(self, error: str, message: str) -> Self:
+        return self.model_copy(update={"status": "bot_error", "error": error, "message": message})
+
+    def as_outage(self, error: str, message: str) -> Self:
+        return self.model_copy(update={"status": "provider_outage", "error": error, "message": message})
 
 
 class TurnRunner(Protocol):

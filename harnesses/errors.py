@@ -1,0 +1,5 @@
+"""This package's one error. What goes wrong within a turn is an `Answer`, not an exception."""
+
+
+class HarnessError(ValueError):
+    """A harness or a setup cannot be used; the message names the cause and the mend."""

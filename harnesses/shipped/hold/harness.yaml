@@ -1,0 +1,4 @@
+name: hold
+kind: builtin
+strategy: hold
+description: Keeps its ETH.
