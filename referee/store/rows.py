@@ -1,0 +1,141 @@
+"""Maps typed rows to DuckDB tables: their definitions, and how rows are written and read."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from types import NoneType, UnionType
+from typing import Any, ClassVar, Literal, TypeVar, Union, dataclass_transform, get_args, get_origin
+
+from duckdb import DuckDBPyConnection
+
+EXACT = "BIGNUM"
+"""Marks an integer column that must hold any uint256: `Annotated[int, EXACT, "..."]`."""
+
+_SQL: dict[Any, str] = {
+    str: "VARCHAR",
+    Literal: "VARCHAR",
+    int: "BIGINT",
+    bool: "BOOLEAN",
+    float: "DOUBLE",
+    Decimal: "DECIMAL(38,18)",
+    datetime: "TIMESTAMP",
+    dict: "JSON",
+    list: "JSON",
+}
+
+
+def _json(value: Any) -> str:
+    # A lone surrogate from a stranger would otherwise fail the whole commit.
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+    return text.encode(errors="replace").decode()
+
+
+_WRITE: dict[str, Callable[[Any], str]] = {
+    "JSON": _json,
+    "TIMESTAMP": lambda time: time.astimezone(UTC).replace(tzinfo=None).isoformat(),
+    "DECIMAL(38,18)": lambda number: f"{number:f}",
+}
+_READ: dict[str, Callable[[Any], Any]] = {
+    "JSON": json.loads,
+    "TIMESTAMP": lambda time: time.replace(tzinfo=UTC),
+    EXACT: int,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    name: str
+    sql_type: str
+    nullable: bool
+    doc: str
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Row:
+    """A table is a subclass: its docstring and `Annotated` fields are the table's documentation."""
+
+    table: ClassVar[str]
+    key: ClassVar[tuple[str, ...]]
+    public: ClassVar[bool]
+    columns: ClassVar[tuple[Column, ...]]
+
+    def __init_subclass__(cls, *, table: str, key: str, public: bool = True) -> None:
+        cls.table, cls.key, cls.public = table, tuple(key.split()), public
+        cls.columns = tuple(_column(name, hint) for name, hint in cls.__annotations__.items())
+        dataclass(frozen=True, kw_only=True)(cls)
+
+
+_Row = TypeVar("_Row", bound=Row)
+
+
+def _column(name: str, hint: Any) -> Column:
+    kind, *marks, doc = get_args(hint)
+    options = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+    sql_type = marks[0] if marks else _SQL[get_origin(options[0]) or options[0]]
+    return Column(name, sql_type, NoneType in options, doc)
+
+
+def _quoted(text: str) -> str:
+    return "'" + " ".join(text.split()).replace("'", "''") + "'"
+
+
+def create(connection: DuckDBPyConnection, kind: type[Row]) -> None:
+    """Create a table, with its documentation as comments."""
+    columns = [f'"{c.name}" {c.sql_type}{"" if c.nullable else " NOT NULL"}' for c in kind.columns]
+    statements = [
+        f"CREATE TABLE {kind.table} ({', '.join(columns)}, PRIMARY KEY ({', '.join(kind.key)}))",
+        f"COMMENT ON TABLE {kind.table} IS {_quoted(kind.__doc__ or '')}",
+        *(f'COMMENT ON COLUMN {kind.table}."{c.name}" IS {_quoted(c.doc)}' for c in kind.columns),
+    ]
+    connection.execute(";".join(statements))
+
+
+def insert(connection: DuckDBPyConnection, rows: Iterable[Row], *, if_absent: bool = False) -> None:
+    """One statement a table. Rows travel as one JSON text, which binds far faster than Python lists."""
+    tables: dict[type[Row], list[list[str | None]]] = defaultdict(list)
+    for row in rows:
+        tables[type(row)].append(
+            [
+                None if (value := getattr(row, c.name)) is None else _WRITE.get(c.sql_type, str)(value)
+                for c in row.columns
+            ]
+        )
+    for kind, values in tables.items():
+        cells = ", ".join(f"r[{index}]" for index in range(1, len(kind.columns) + 1))
+        names = ", ".join(f'"{c.name}"' for c in kind.columns)
+        connection.execute(
+            f"INSERT {'OR IGNORE ' if if_absent else ''}INTO {kind.table} ({names}) SELECT {cells} "
+            """FROM (SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS r)""",
+            [_json(values)],
+        )
+
+
+def scan(
+    connection: DuckDBPyConnection, kind: type[Row], where: str = "true", parameters: Sequence[object] = ()
+) -> Iterator[tuple[Any, ...]]:
+    """Rows as DuckDB gives them, in key order. `where` is our own SQL; values go in `parameters`."""
+    names = ", ".join(f'"{c.name}"' for c in kind.columns)
+    connection.execute(
+        f"SELECT {names} FROM {kind.table} WHERE {where} ORDER BY {', '.join(kind.key)}", parameters
+    )
+    while found := connection.fetchmany(1024):
+        yield from found
+
+
+def select(
+    connection: DuckDBPyConnection, kind: type[_Row], where: str = "true", parameters: Sequence[object] = ()
+) -> list[_Row]:
+    """Typed rows in key order."""
+    readers = [(c.name, _READ.get(c.sql_type)) for c in kind.columns]
+    return [
+        kind(
+            **{
+                name: read(value) if read and value is not None else value
+                for (name, read), value in zip(readers, values, strict=True)
+            }
+        )
+        for values in scan(connection, kind, where, parameters)
+    ]

@@ -1,0 +1,156 @@
+"""The one writer: a thread that commits in groups, with reads and snapshots beside it."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import duckdb
+import structlog
+from duckdb import DuckDBPyConnection
+
+from referee.core.errors import RefereeError
+from referee.store.records import extend_chain
+from referee.store.rows import Row, insert, select
+from referee.store.schema import connect
+from referee.store.tables import RecordRow
+
+_Result = TypeVar("_Result")
+_Row = TypeVar("_Row", bound=Row)
+_GROUP = 500
+
+log = structlog.get_logger()
+
+
+class StoreError(RefereeError):
+    """A commit failed. Nothing of it may be taken as stored."""
+
+
+class Store:
+    """An open store. Whoever holds the home's lock has the only one."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._connection = connect(path)
+        self._reader = self._connection.cursor()
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="store")
+        self._waiting: list[tuple[Sequence[Row], asyncio.Future[None]]] = []
+        self._flusher: asyncio.Task[None] | None = None
+        self.listeners: list[Callable[[Sequence[Row]], None]] = []
+        """Told of rows once they are committed. A listener must not block."""
+
+    async def append(self, *rows: Row) -> None:
+        """Commit rows together. Once called, it commits even if the caller is cancelled."""
+        done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._waiting.append((rows, done))
+        if self._flusher is None or self._flusher.done():
+            self._flusher = asyncio.create_task(self._flush())
+        await done
+
+    async def record(self, kind: str, subject: str, body: dict[str, Any], *rows: Row) -> RecordRow:
+        """Add a record to the chain, and commit `rows` with it."""
+
+        def write(connection: DuckDBPyConnection) -> list[Row]:
+            insert(connection, rows)
+            return [*rows, *extend_chain(connection, [(kind, subject, body)])]
+
+        record = (await self.transact(write))[-1]
+        assert isinstance(record, RecordRow)
+        return record
+
+    async def transact(self, write: Callable[[DuckDBPyConnection], Sequence[Row]]) -> Sequence[Row]:
+        """Run `write` in one transaction, after all earlier appends. It returns the rows it stored."""
+        await self.settle()
+        return await asyncio.shield(self._commit(write))
+
+    async def settle(self) -> None:
+        """Wait for the appends made so far."""
+        if self._flusher and not self._flusher.done():
+            await self.append()
+
+    async def read(self, reader: Callable[[DuckDBPyConnection], _Result]) -> _Result:
+        """Run `reader` on one consistent view, off the event loop."""
+        cursor = self._reader.cursor()
+
+        def run() -> _Result:
+            with cursor:
+                cursor.begin()
+                return reader(cursor)
+
+        return await asyncio.to_thread(run)
+
+    async def select(self, kind: type[_Row], where: str = "true", *parameters: object) -> list[_Row]:
+        return await self.read(lambda connection: select(connection, kind, where, parameters))
+
+    async def snapshot(self, path: Path) -> None:
+        """Copy the store through DuckDB. Opening its file any other way would drop DuckDB's lock."""
+        cursor = self._reader.cursor()
+        name, quoted = f"snapshot_{id(cursor)}", str(path).replace("'", "''")
+
+        def copy() -> None:
+            with cursor:
+                source = cursor.execute("SELECT current_database()").fetchall()[0][0]
+                cursor.execute(f"ATTACH '{quoted}' AS {name}")
+                try:
+                    cursor.execute(f'COPY FROM DATABASE "{source}" TO {name}')
+                finally:
+                    cursor.execute(f"DETACH {name}")
+
+        try:
+            await asyncio.to_thread(copy)
+        except duckdb.Error as error:
+            raise RefereeError(f"{path}: the copy failed: {error}") from None
+
+    async def close(self) -> None:
+        if self._flusher:
+            await self._flusher
+        await asyncio.to_thread(self._thread.shutdown)
+        self._reader.close()
+        self._connection.close()
+
+    async def _flush(self) -> None:
+        while self._waiting:
+            group, self._waiting = self._waiting[:_GROUP], self._waiting[_GROUP:]
+            await self._commit_group(group)
+
+    async def _commit_group(self, group: list[tuple[Sequence[Row], asyncio.Future[None]]]) -> None:
+        rows = [row for batch, _ in group for row in batch]
+
+        def write(connection: DuckDBPyConnection) -> list[Row]:
+            insert(connection, rows)
+            return rows
+
+        failure: Exception | None = None
+        try:
+            await self._commit(write)
+        except Exception as error:
+            if len(group) > 1:  # One caller's bad rows must not sink the others'.
+                for one in group:
+                    await self._commit_group([one])
+                return
+            failure = error
+        for _, done in group:
+            if not done.done():
+                done.set_exception(failure) if failure else done.set_result(None)
+
+    async def _commit(self, write: Callable[[DuckDBPyConnection], Sequence[Row]]) -> Sequence[Row]:
+        def run() -> Sequence[Row]:
+            self._connection.begin()
+            try:
+                stored = write(self._connection)
+            except BaseException:
+                self._connection.rollback()
+                raise
+            self._connection.commit()
+            return stored
+
+        try:
+            rows = await asyncio.get_running_loop().run_in_executor(self._thread, run)
+        except duckdb.Error as error:
+            raise StoreError(f"the store refused a commit: {error}") from error
+        for listener in self.listeners:
+            try:
+                listener(rows)
+            except Exception:
+                log.exception("a store listener failed")
+        return rows
