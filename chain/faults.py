@@ -1,0 +1,69 @@
+"""Tells apart the things that a node's error answer can mean."""
+
+import re
+from enum import Enum, auto
+from typing import Any
+
+from chain.errors import ChainError
+
+_EVM = re.compile(
+    r"execution reverted|evm error|vm exception|out of gas|invalid opcode|invalid jump|stack underflow"
+    r"|stack limit|write protection|return data out of bounds|gas uint64 overflow|max call depth",
+    re.IGNORECASE,
+)
+_THROTTLED = re.compile(r"too many requests|rate.?limit|request rate|compute units|capacity", re.IGNORECASE)
+_LOST = re.compile(
+    r"historical state|missing trie node|state .*(not |un)available|pruned|archive", re.IGNORECASE
+)
+_BEHIND = re.compile(
+    r"header.* not found|unsupported block number|unknown block|block.* not found|BlockOutOfRange"
+    r"|beyond current head|after last accepted",
+    re.IGNORECASE,
+)
+_BUSY = re.compile(r"time.?out|timed out|deadline|internal (server )?error|temporar|try again", re.IGNORECASE)
+_NO_METHOD = re.compile(
+    r"method.*(not (found|supported|available|allowed)|does not exist)|unsupported method", re.IGNORECASE
+)
+
+
+class Fault(Enum):
+    """What to do about an error."""
+
+    ANSWER = auto()
+    """It is the caller's to read: a revert, a log limit, bad parameters."""
+    THROTTLED = auto()
+    PASSING = auto()
+    """A lagging or busy backend: ask again."""
+    STATE_LOST = auto()
+    NO_METHOD = auto()
+
+
+class RpcError(ChainError):
+    """A node's error answer. Unless it `reverted`, it says nothing about the market."""
+
+    def __init__(self, code: int, message: str, data: Any = None) -> None:
+        super().__init__(f"the node answered {code}: {message[:300]}")
+        self.code = code
+        self.message = message
+        self.data = data
+
+    @property
+    def reverted(self) -> bool:
+        """Whether the call ran and failed in the EVM."""
+        return self.code == 3 or bool(_EVM.match(self.message))
+
+    def fault(self, method: str) -> Fault:
+        """What this error means as an answer to `method`."""
+        # First, because a contract chooses its revert text and could pose as an outage.
+        if self.reverted or "execution reverted" in self.message:
+            return Fault.ANSWER
+        if self.code == 429 or _THROTTLED.search(self.message):
+            return Fault.THROTTLED
+        if self.code == -32601 or _NO_METHOD.search(self.message):
+            return Fault.NO_METHOD
+        if _LOST.search(self.message):
+            return Fault.STATE_LOST
+        # A log query that timed out is too wide: its caller narrows it.
+        if _BEHIND.search(self.message) or (method != "eth_getLogs" and _BUSY.search(self.message)):
+            return Fault.PASSING
+        return Fault.ANSWER

@@ -1,0 +1,159 @@
+"""One network, open for reading: its blocks, its fees and what its node can do."""
+
+import asyncio
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+from chain import abi
+from chain.errors import MarketOutageError
+from chain.profiles import Profile
+from chain.rpc import Rpc, RpcError
+from chain.values import ETH, Address, Block, Transaction
+
+_NODE_INTERFACE = abi.address(0xC8)
+_GAS_PRICE_ORACLE = "0x420000000000000000000000000000000000000f"
+_PROBES: dict[str, list[Any]] = {
+    "eth_simulateV1": [{"blockStateCalls": [{"calls": [{"from": ETH, "to": ETH}]}]}, "latest"],
+    "eth_createAccessList": [{"from": ETH, "to": ETH, "gas": hex(100_000)}, "latest"],
+}
+
+
+class Network:
+    """A profile with its RPC client."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.rpc = Rpc(profile.rpc, profile.chain_id)
+        self._newest: Block | None = None
+        self._methods: dict[str, bool] = {}
+
+    async def __aenter__(self) -> Self:
+        await self.rpc.__aenter__()
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.rpc.__aexit__(*error)
+
+    async def ask(self, method: str, params: Any) -> Any:
+        """A call that has no business failing: any error answer is an outage."""
+        try:
+            return await self.rpc.call(method, params)
+        except RpcError as error:
+            raise MarketOutageError(f"{method}: {error}") from None
+
+    async def head(self, now: float | None = None) -> Block:
+        """The latest block. It is an outage if it is older at `now` than the profile allows."""
+        limit = self.profile.rpc.max_head_age_s
+        block = await self._latest()
+        if now is None or limit is None:
+            return block
+        if now - block.time > limit and self.rpc.prefer_another():
+            block = await self._latest()
+        if now - block.time > limit:
+            raise MarketOutageError(
+                f"stale head: block {block.number} is {now - block.time:.0f} s old; the limit is {limit} s"
+            )
+        return block
+
+    async def block(self, number: int) -> Block:
+        """The block that is at this height now."""
+        return await self._header(hex(number))
+
+    async def has_changed(self, number: int, block_hash: str) -> bool:
+        """Whether another block has taken a stored block's place."""
+        return (await self.block(number)).hash != block_hash
+
+    async def block_at(self, time: float, before: Block | None = None) -> Block:
+        """The last block at or before a Unix time, up to `before` or the head; the first block if none is."""
+        low = high = before or await self.head()
+        step = math.ceil((high.time - time + 1) / self.profile.block_time_s)
+        while low.time > time and low.number > 0:
+            high, low = low, await self.block(max(0, low.number - step))
+            step *= 2
+        if low.time > time:
+            return low
+        while high.number - low.number > 1:
+            # Around where an even pace would put it, and the middle in case the pace was not even.
+            span = high.number - low.number
+            guess = low.number + int(span * (math.floor(time) + 0.5 - low.time) / (high.time - low.time))
+            reach = math.ceil(1 / self.profile.block_time_s)
+            tries = {guess, guess + min(reach, span // 4 + 1), low.number + span // 2}
+            for block in await asyncio.gather(
+                *(self.block(n) for n in sorted(tries) if low.number < n < high.number)
+            ):
+                if block.time <= time:
+                    low = block
+                elif block.number < high.number:
+                    high = block
+        return low
+
+    async def l1_fee_wei(self, transactions: Sequence[Transaction], block: Block) -> int:
+        """What a rollup charges, on top of gas, for publishing these transactions."""
+        if self.profile.l1_fee == "none":
+            return 0
+        return sum(await asyncio.gather(*(self._l1_fee_wei(one, block) for one in transactions)))
+
+    async def supports(self, method: str) -> bool:
+        """Whether the node serves `eth_simulateV1` or `eth_createAccessList`."""
+        if method not in self._methods:
+            try:
+                await self.rpc.call(method, _PROBES[method])
+                self._methods[method] = True
+            except RpcError as error:
+                # The probe's sender may be penniless, and a node that says so knows the method.
+                self._methods[method] = "insufficient funds" in error.message.lower()
+        return self._methods[method]
+
+    async def _latest(self) -> Block:
+        block = await self._header("latest")
+        # A lagging backend must not take a fill back in time. Only a sandbox can be rewound.
+        if self._newest is None or block.number >= self._newest.number or self.profile.sandbox:
+            self._newest = block
+        return self._newest
+
+    async def _header(self, tag: str) -> Block:
+        header = await self.ask("eth_getBlockByNumber", [tag, False])
+        try:
+            number, time, fee = (int(header[key], 16) for key in ("number", "timestamp", "baseFeePerGas"))
+            return Block(number, header["hash"], time, fee)
+        except (KeyError, TypeError, ValueError):
+            raise MarketOutageError(f"the node's header of block {tag} is incomplete") from None
+
+    async def _l1_fee_wei(self, transaction: Transaction, block: Block) -> int:
+        data = abi.to_bytes(transaction.data)
+        if self.profile.l1_fee == "arbitrum":
+            # NodeInterface is virtual: it answers only as the target of the call itself.
+            call = abi.calldata("gasEstimateL1Component(address,bool,bytes)", transaction.to, False, data)
+            return await self._first_word(_NODE_INTERFACE, call, block) * block.base_fee_wei
+        # The oracle takes the unsigned transaction and adds the signature's size itself.
+        fields = [
+            self.profile.chain_id,
+            1,
+            0,
+            block.base_fee_wei,
+            500_000,
+            abi.to_bytes(transaction.to),
+            transaction.value_wei,
+            data,
+        ]
+        unsigned = b"\x02" + _rlp(b"".join(map(_rlp_item, fields)) + _rlp(b"", 0xC0), 0xC0)
+        return await self._first_word(_GAS_PRICE_ORACLE, abi.calldata("getL1Fee(bytes)", unsigned), block)
+
+    async def _first_word(self, to: Address, data: str, block: Block) -> int:
+        answer = abi.words(await self.ask("eth_call", [{"to": to, "data": data}, hex(block.number)]))
+        if not answer:
+            raise MarketOutageError(f"{to} gave no L1 fee; check `l1_fee` in the profile")
+        return answer[0]
+
+
+def _rlp_item(value: Any) -> bytes:
+    raw = value if isinstance(value, bytes) else value.to_bytes((value.bit_length() + 7) // 8)
+    return raw if len(raw) == 1 and raw[0] < 0x80 else _rlp(raw, 0x80)
+
+
+def _rlp(payload: bytes, base: int) -> bytes:
+    if len(payload) < 56:
+        return bytes([base + len(payload)]) + payload
+    length = len(payload).to_bytes((len(payload).bit_length() + 7) // 8)
+    return bytes([base + 55 + len(length)]) + length + payload

@@ -1,0 +1,64 @@
+"""Whose calls go first when the node's rate is scarce."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from enum import IntEnum
+
+
+class Priority(IntEnum):
+    """The lower goes first. The close counts as FILL."""
+
+    FILL = 0
+    MARK = 1
+    TRIGGER = 2
+    DISCOVERY = 3
+    TOOL = 4
+
+
+@dataclass(eq=False, slots=True)
+class Urgency:
+    """A priority that can still rise while its calls wait."""
+
+    level: Priority
+
+
+_FIXED = {level: Urgency(level) for level in Priority}
+_current = ContextVar("urgency", default=_FIXED[Priority.DISCOVERY])
+current_urgency = _current.get
+
+
+@contextmanager
+def priority(level: Priority) -> Iterator[None]:
+    """Give this priority to the calls made inside, and in tasks started inside."""
+    token = _current.set(_FIXED[level])
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+class PriorityLock:
+    """A lock whose holder calls as urgently as its most urgent waiter, so no fill waits at a tool's pace."""
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+        self._levels: list[Priority] = []
+        self._urgency = Urgency(Priority.TOOL)
+
+    @asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
+        """Hold the lock."""
+        level = current_urgency().level
+        self._levels.append(level)
+        self._urgency.level = min(self._levels)
+        token = _current.set(self._urgency)
+        try:
+            async with self._lock:
+                yield
+        finally:
+            _current.reset(token)
+            self._levels.remove(level)
+            self._urgency.level = min(self._levels, default=Priority.TOOL)

@@ -1,0 +1,382 @@
+"""A JSON-RPC client that batches, paces, retries and falls back. No URL's key leaves this module."""
+
+import asyncio
+import contextlib
+import json
+import math
+import re
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from chain.errors import MarketOutageError, StateLostError
+from chain.faults import Fault, RpcError
+from chain.priority import Priority, Urgency, current_urgency, priority
+from chain.profiles import RpcSettings, origin
+
+if TYPE_CHECKING:
+    import aiohttp
+
+__all__ = ["Priority", "Rpc", "RpcError", "priority"]
+
+_IN_FLIGHT = 4
+_IN_FLIGHT_FOR_FILLS = 2
+_TRIGGERS_SHARE = 1 / 3
+_BATCH_BYTES = 1_000_000
+_LOGS_IN_BATCH = 8
+_GROW_AFTER = 8
+_SHUN_S = 30
+_MIN_TRIES = 4
+_NEVER_NULL = ("eth_getBlockBy", "eth_getLogs", "eth_getCode", "eth_call", "eth_simulate", "eth_create")
+_READS = ("eth_get", "eth_call", "eth_simulate", "eth_createAccessList", "eth_blockNumber")
+
+
+@dataclass(eq=False, slots=True)
+class _Endpoint:
+    url: str = field(repr=False)
+    batch_limit: int
+    checked: bool = False
+    successes: int = 0
+    failures: int = 0
+    failing_since: float = math.inf
+    problem: str = ""
+    ready_at: float = 0
+    shunned_until: float = 0
+
+    def scrub(self, text: str) -> str:
+        """Some providers echo the key in their errors."""
+        for part in re.split(r"[/?&=:@]", self.url):
+            if len(part) >= 6 and part not in origin(self.url):
+                text = text.replace(part, "…")
+        return text
+
+
+class _Lane(NamedTuple):
+    """Calls that may share a batch. Logs go apart, since a batch is as slow as its slowest call."""
+
+    urgency: Urgency
+    endpoints: tuple[_Endpoint, ...]
+    logs: bool
+
+
+@dataclass(eq=False, slots=True)
+class _Call:
+    method: str
+    text: str
+    lane: _Lane
+    waiters: list[asyncio.Future[Any]]
+    asked_at: float
+    failing_since: float = math.inf
+    failures: int = 0
+
+    def settle(self, result: Any = None, error: Exception | None = None) -> None:
+        for waiter in self.waiters:
+            if waiter.done():
+                continue
+            if error:
+                waiter.set_exception(error)
+            else:
+                waiter.set_result(result)
+
+
+class _NoAnswerError(Exception):
+    """A whole request failed."""
+
+    def __init__(self, problem: str, *, wait_s: float = 0, smaller: bool = False) -> None:
+        super().__init__(problem)
+        self.wait_s = wait_s
+        self.smaller = smaller
+
+
+class Rpc:
+    """Callers just gather: concurrent calls travel in batches, the most urgent first."""
+
+    def __init__(self, settings: RpcSettings, chain_id: int | None = None) -> None:
+        """With a `chain_id`, an endpoint is used only once it has answered with that id."""
+        self.requests = 0
+        self.calls = 0
+        self._settings = settings
+        self._chain_id = chain_id
+        self._endpoints = tuple(
+            _Endpoint(url, settings.batch_size, chain_id is None) for url in settings.endpoints()
+        )
+        self._lanes: dict[_Lane, dict[object, _Call]] = {}
+        self._checking: set[_Endpoint] = set()
+        self._sending: set[asyncio.Task[None]] = set()
+        self._open: set[asyncio.Future[Any]] = set()
+        self._next_trigger_at = 0.0
+        self._wake = asyncio.Event()
+        self._dispatcher: asyncio.Task[None] | None = None
+        self._session: aiohttp.ClientSession
+
+    async def __aenter__(self) -> Self:
+        import aiohttp
+
+        self._session = aiohttp.ClientSession(
+            # Cloudflare refuses Python's default agents.
+            headers={"User-Agent": "onchain-referee", "Content-Type": "application/json"},
+            timeout=aiohttp.ClientTimeout(total=self._settings.timeout_s),
+        )
+        self._dispatcher = asyncio.create_task(self._dispatch())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        tasks = [task for task in (self._dispatcher, *self._sending) if task]
+        self._dispatcher = None
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        for waiter in self._open:
+            if not waiter.done():
+                waiter.set_exception(MarketOutageError("the RPC client was closed"))
+        await self._session.close()
+
+    async def call(self, method: str, params: Any = ()) -> Any:
+        """The call's result. An error answer raises RpcError; no answer raises MarketOutageError.
+
+        Equal reads that are still waiting are sent once and share their result, so do not change it.
+        """
+        if self._dispatcher is None:
+            raise MarketOutageError("the RPC client is not open")
+        waiter = asyncio.get_running_loop().create_future()
+        text = f'"method":"{method}","params":{json.dumps(params, separators=(",", ":"))}'
+        lane = _Lane(current_urgency(), self._endpoints, method == "eth_getLogs")
+        self._queue(_Call(method, text, lane, [waiter], monotonic()))
+        self._open.add(waiter)
+        try:
+            return await waiter
+        finally:
+            self._open.discard(waiter)
+
+    def prefer_another(self) -> bool:
+        """Pass over the endpoint in use for a while, because it is behind. False if it is the only one."""
+        self._choose(self._endpoints).shunned_until = monotonic() + _SHUN_S
+        return len(self._endpoints) > 1
+
+    def _queue(self, call: _Call) -> None:
+        key = call.text if call.method.startswith(_READS) else call
+        queued = self._lanes.setdefault(call.lane, {}).setdefault(key, call)
+        if queued is not call:
+            queued.waiters += call.waiters
+            queued.failing_since = min(queued.failing_since, call.failing_since)
+            queued.failures = max(queued.failures, call.failures)
+        self._wake.set()
+
+    async def _dispatch(self) -> None:
+        while True:
+            # Callers that were woken together get to queue together.
+            await asyncio.sleep(0)
+            self._wake.clear()
+            wait_s = self._send_what_is_ready()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(wait_s):
+                    await self._wake.wait()
+
+    def _send_what_is_ready(self) -> float | None:
+        """Returns the seconds until more could go, or None if that takes a new call or a reply."""
+        waits = []
+        for lane in sorted(self._lanes, key=lambda lane: lane.urgency.level):
+            room = _IN_FLIGHT + _IN_FLIGHT_FOR_FILLS * (lane.urgency.level is Priority.FILL)
+            while lane in self._lanes and len(self._sending) < room:
+                endpoint, now = self._choose(lane.endpoints), monotonic()
+                if endpoint in self._checking:
+                    break
+                trigger = lane.urgency.level is Priority.TRIGGER
+                ready_at = max(endpoint.ready_at, self._next_trigger_at if trigger else 0)
+                if ready_at > now:
+                    waits.append(ready_at - now)
+                    break
+                if not endpoint.checked:
+                    self._checking.add(endpoint)
+                    work = self._check(endpoint)
+                elif batch := self._take(lane, endpoint):
+                    work = self._send(endpoint, batch)
+                else:
+                    continue
+                gap_s = 1 / (self._settings.requests_per_s or math.inf)
+                endpoint.ready_at = now + gap_s
+                if trigger:
+                    self._next_trigger_at = now + gap_s / _TRIGGERS_SHARE
+                task = asyncio.create_task(work)
+                self._sending.add(task)
+                task.add_done_callback(self._sent)
+        return min(waits, default=None)
+
+    def _sent(self, task: asyncio.Task[None]) -> None:
+        self._sending.discard(task)
+        self._wake.set()
+
+    def _choose(self, endpoints: tuple[_Endpoint, ...]) -> _Endpoint:
+        now = monotonic()
+
+        def rank(one: _Endpoint) -> tuple[float, float]:
+            resting = one.ready_at if one.failures and one.ready_at > now else 0
+            return resting, max(one.shunned_until, now)
+
+        return min(endpoints, key=rank)
+
+    def _take(self, lane: _Lane, endpoint: _Endpoint) -> list[_Call]:
+        waiting = self._lanes.pop(lane)
+        limit = min(endpoint.batch_limit, _LOGS_IN_BATCH) if lane.logs else endpoint.batch_limit
+        batch, size = list[_Call](), 0
+        while waiting and len(batch) < limit and size < _BATCH_BYTES:
+            call = waiting.pop(next(iter(waiting)))
+            if not all(waiter.done() for waiter in call.waiters):
+                batch.append(call)
+                size += len(call.text)
+        if waiting:
+            # To the back, so that lanes of one priority take turns.
+            self._lanes[lane] = waiting
+        return batch
+
+    async def _check(self, endpoint: _Endpoint) -> None:
+        try:
+            result = (
+                (await self._post(endpoint, ['"method":"eth_chainId","params":[]'])).get(0, {}).get("result")
+            )
+            if not isinstance(result, str) or not re.fullmatch(r"0x[0-9a-fA-F]+", result):
+                raise _NoAnswerError("gave no chain id")
+            if int(result, 16) != self._chain_id:
+                # Waiting will not mend this.
+                endpoint.failing_since = -math.inf
+                raise _NoAnswerError(
+                    f"is chain {int(result, 16)}, not {self._chain_id}",
+                    wait_s=_SHUN_S * (len(self._endpoints) > 1),
+                )
+            endpoint.checked, endpoint.failures, endpoint.failing_since = True, 0, math.inf
+        except _NoAnswerError as failure:
+            self._rest(endpoint, failure)
+        finally:
+            self._checking.discard(endpoint)
+
+    async def _send(self, endpoint: _Endpoint, batch: list[_Call]) -> None:
+        unserved = batch
+        try:
+            replies = await self._post(endpoint, [call.text for call in batch])
+            unserved = [
+                call for key, call in enumerate(batch) if not self._read(endpoint, call, replies.get(key))
+            ]
+            if len(unserved) < len(batch):
+                endpoint.failures, endpoint.failing_since = 0, math.inf
+            if unserved:
+                raise _NoAnswerError("is throttling", smaller=True)
+        except _NoAnswerError as failure:
+            if failure.smaller and len(batch) > 1:
+                # The node may cap batches, or count each call in one against its rate.
+                endpoint.batch_limit = min(endpoint.batch_limit, len(batch) // 2)
+            for call in unserved:
+                self._retry(call, f"{origin(endpoint.url)} {failure}", pause=False)
+            self._rest(endpoint, failure)
+            return
+        endpoint.successes += 1
+        if endpoint.successes % _GROW_AFTER == 0:
+            endpoint.batch_limit = min(endpoint.batch_limit * 2, self._settings.batch_size)
+
+    async def _post(self, endpoint: _Endpoint, texts: list[str]) -> dict[int, dict[str, Any]]:
+        """The replies by the position of their call."""
+        import aiohttp
+
+        self.requests += 1
+        self.calls += len(texts)
+        body = ",".join(f'{{"jsonrpc":"2.0","id":{key},{text}}}' for key, text in enumerate(texts))
+        try:
+            data = (f"[{body}]" if len(texts) > 1 else body).encode()
+            async with self._session.post(endpoint.url, data=data, allow_redirects=False) as response:
+                raw = await response.read()
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            # Only the type: aiohttp's messages hold the URL.
+            slow = isinstance(error, TimeoutError)
+            raise _NoAnswerError(f"gave no answer ({type(error).__name__})", smaller=slow) from None
+        if response.status == 429:
+            told = response.headers.get("Retry-After", "")
+            raise _NoAnswerError(
+                "answered HTTP 429", wait_s=min(int(told), _SHUN_S) if told.isdecimal() else 0, smaller=True
+            )
+        try:
+            parsed = json.loads(raw)
+        except (ValueError, RecursionError):
+            parsed = None
+        if isinstance(parsed, list) and response.status == 200:
+            return {one["id"]: one for one in parsed if isinstance(one, dict) and type(one.get("id")) is int}
+        if isinstance(parsed, dict) and "error" in parsed and len(texts) > 1:
+            raise _NoAnswerError(f"refused a batch: {_error(endpoint, parsed).message[:200]}", smaller=True)
+        if isinstance(parsed, dict) and len(texts) == 1:
+            refusal = "error" in parsed and _error(endpoint, parsed).fault("") is not Fault.ANSWER
+            if response.status in (200, 400) or refusal:
+                return {0: parsed}
+        raise _NoAnswerError(
+            f"answered HTTP {response.status} without a result", smaller=response.status in (403, 413)
+        )
+
+    def _read(self, endpoint: _Endpoint, call: _Call, reply: dict[str, Any] | None) -> bool:
+        """Settle a call or send it round again. False if it was throttled."""
+        if reply is None or (reply.get("error") is None and reply.get("result") is None):
+            # Null answers some methods, but for these it means that the backend is behind.
+            if reply is not None and "result" in reply and not call.method.startswith(_NEVER_NULL):
+                call.settle(None)
+            else:
+                self._retry(call, f"{origin(endpoint.url)} gave no result for {call.method}")
+            return True
+        if reply.get("error") is None:
+            call.settle(reply["result"])
+            return True
+        error = _error(endpoint, reply)
+        fault = error.fault(call.method)
+        others = tuple(one for one in call.lane.endpoints if one is not endpoint)
+        if fault is Fault.PASSING:
+            endpoint.shunned_until = max(endpoint.shunned_until, monotonic() + 4 * self._settings.backoff_s)
+            self._retry(call, str(error))
+        elif fault in (Fault.STATE_LOST, Fault.NO_METHOD) and others:
+            call.lane = call.lane._replace(endpoints=others)
+            self._queue(call)
+        elif fault is not Fault.THROTTLED:
+            call.settle(error=StateLostError(str(error)) if fault is Fault.STATE_LOST else error)
+        return fault is not Fault.THROTTLED
+
+    def _retry(self, call: _Call, problem: str, *, pause: bool = True) -> None:
+        now = monotonic()
+        call.failing_since = min(call.failing_since, now)
+        call.failures += 1
+        # A call can wait long in a full queue, so time alone does not show that it has had its chances.
+        if now - call.failing_since >= self._settings.patience_s and call.failures >= _MIN_TRIES:
+            call.settle(error=MarketOutageError(problem))
+        elif pause:
+            asyncio.get_running_loop().call_later(self._backoff_s(call.failures), self._queue, call)
+        else:
+            self._queue(call)
+
+    def _rest(self, endpoint: _Endpoint, failure: _NoAnswerError) -> None:
+        """Leave an endpoint alone for a while, and give up on calls that no endpoint has served for long."""
+        now = monotonic()
+        endpoint.successes = 0
+        endpoint.failures += 1
+        endpoint.failing_since = min(endpoint.failing_since, now)
+        endpoint.problem = f"{origin(endpoint.url)} {failure}"
+        endpoint.ready_at = max(
+            endpoint.ready_at, now + max(failure.wait_s, self._backoff_s(endpoint.failures))
+        )
+        for lane, waiting in self._lanes.items():
+            since = max(one.failing_since for one in lane.endpoints)
+            for call in waiting.values():
+                if since == -math.inf or now - max(since, call.asked_at) >= self._settings.patience_s:
+                    call.settle(error=MarketOutageError("; ".join(one.problem for one in lane.endpoints)))
+        self._lanes = {
+            lane: left
+            for lane, waiting in self._lanes.items()
+            if (
+                left := {
+                    key: call for key, call in waiting.items() if not all(w.done() for w in call.waiters)
+                }
+            )
+        }
+
+    def _backoff_s(self, failures: int) -> float:
+        return self._settings.backoff_s * (1 << min(failures - 1, 5))
+
+
+def _error(endpoint: _Endpoint, reply: dict[str, Any]) -> RpcError:
+    error = reply["error"] if isinstance(reply["error"], dict) else {"message": reply["error"]}
+    code = error.get("code")
+    return RpcError(
+        code if isinstance(code, int) else 0, endpoint.scrub(str(error.get("message"))), error.get("data")
+    )
