@@ -1,0 +1,1 @@
+"""One turn runner for each kind of harness."""

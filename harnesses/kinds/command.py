@@ -1,0 +1,141 @@
+"""Takes a `command` bot's turn: one turn on stdin, one decision on stdout."""
+
+import asyncio
+import errno
+import hashlib
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from harnesses.errors import HarnessError
+from harnesses.kinds.process import Finished, run_process
+from harnesses.manifest import Harness, Setup
+from harnesses.protocol import Answer, Grant, Json, Tools
+from harnesses.usage import reported_calls
+
+PROVIDER_OUTAGE_EXIT = 75
+"""EX_TEMPFAIL: how a bot with a model says that the model's provider was down."""
+
+_HOST_FAULTS = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC)
+
+
+class CommandRunner:
+    """Runs each bot in its run's private copy of the harness's files, which lasts from turn to turn."""
+
+    def __init__(self, workdir: Path, environment: Mapping[str, str]) -> None:
+        self._workdir = workdir.absolute()
+        self._environment = environment
+
+    async def take(self, setup: Setup, turn: Json, grant: Grant, tools: Tools) -> Answer:
+        folder = self._folder(grant.run)
+        try:
+            await asyncio.to_thread(_copy, setup.harness, folder)
+        except OSError as error:
+            return _host_fault(error)
+        try:
+            finished = await run_process(
+                setup.harness.manifest.command or (),
+                json.dumps(turn).encode() + b"\n",
+                folder=folder / "files",
+                environment=self._variables(setup, grant, folder),
+                seconds=grant.seconds,
+            )
+        except OSError as error:
+            if error.errno in _HOST_FAULTS:
+                return _host_fault(error)
+            return Answer(status="bot_error", error="crashed", message=f"It did not start: {error.strerror}.")
+        return _answer(finished, setup, grant)
+
+    def check(self, harness: Harness) -> None:
+        """Raise HarnessError if the harness's program is not to be found."""
+        program = (harness.manifest.command or [""])[0]
+        own = os.path.normpath(program) in harness.files
+        if own and "/" in program:
+            return
+        if ("/" in program and not os.path.isabs(program)) or not shutil.which(program, path=self._path()):
+            mend = f"write it as ./{program}" if own else "install it, or mend `command`"
+            raise HarnessError(f"the program {program!r} was not found; {mend}")
+
+    def release(self, run: str) -> None:
+        """Delete a finished run's copy."""
+        shutil.rmtree(self._folder(run), ignore_errors=True)
+
+    def _folder(self, run: str) -> Path:
+        return self._workdir / hashlib.sha256(run.encode()).hexdigest()[:24]
+
+    def _path(self) -> str:
+        # Last comes our own Python's folder, so that `python3` is always found.
+        return os.pathsep.join([self._environment.get("PATH", os.defpath), os.path.dirname(sys.executable)])
+
+    def _variables(self, setup: Setup, grant: Grant, folder: Path) -> dict[str, str]:
+        variables = {
+            "PATH": self._path(),
+            "HOME": str(folder / "home"),
+            "TMPDIR": str(folder / "tmp"),
+            "LANG": "C.UTF-8",
+            "TZ": "UTC",
+            "PYTHONUTF8": "1",
+            "PYTHONHASHSEED": "0",
+            "REFEREE_SEED": str(grant.seed),
+            "REFEREE_SECONDS": f"{grant.seconds:.3f}",
+            "REFEREE_TOOL_CALLS": str(grant.limits.tool_calls),
+            "REFEREE_SETTINGS": json.dumps(setup.settings),
+        }
+        if setup.model:
+            variables["REFEREE_MODEL"] = setup.model
+        if grant.tools_url:
+            variables["REFEREE_TOOLS_URL"] = grant.tools_url
+            variables["REFEREE_MCP_URL"] = f"{grant.tools_url}/mcp"
+            variables["REFEREE_TOKEN"] = grant.token
+        asked = setup.harness.manifest.env or ()
+        return variables | {name: self._environment[name] for name in asked if name in self._environment}
+
+
+def _copy(harness: Harness, folder: Path) -> None:
+    if folder.exists():
+        return
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    # Renamed into place, so that a crash never leaves half a harness to run.
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        draft = Path(scratch, "run")
+        for name in ("files", "home", "tmp"):
+            (draft / name).mkdir(parents=True)
+        for path, content in harness.files.items():
+            file = draft / "files" / path
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content)
+            file.chmod(0o700)  # The hash does not cover modes, so they must not matter.
+        draft.chmod(0o700)
+        draft.rename(folder)
+
+
+def _host_fault(error: OSError) -> Answer:
+    message = f"The referee's machine could not start the bot: {error.strerror}."
+    return Answer(status="provider_outage", error="host_fault", message=message)
+
+
+def _answer(finished: Finished, setup: Setup, grant: Grant) -> Answer:
+    reply = finished.stdout.decode("utf-8-sig", errors="replace")
+    answer = Answer(
+        status="answered",
+        reply=reply,
+        log=finished.stderr.decode(errors="replace"),
+        model_calls=reported_calls(reply, setup.model, grant.prices),
+    )
+    if finished.end == "too_large":
+        cut = answer.model_copy(update={"reply": reply[:10_000]})
+        return cut.as_bot_error("too_large", "The answer was longer than 1 MB.")
+    if finished.end == "timeout":
+        return answer.as_bot_error("timeout", f"It had not finished after {grant.seconds:.0f} s.")
+    last_words = "".join(answer.log.strip().splitlines()[-1:])
+    said = f": {last_words}" if last_words else "."
+    if finished.code == PROVIDER_OUTAGE_EXIT and setup.uses_model:
+        return answer.as_outage("unavailable", f"The bot reported an outage of its provider{said}")
+    if finished.code:
+        how = f"exited with {finished.code}" if finished.code > 0 else f"died of signal {-finished.code}"
+        return answer.as_bot_error("crashed", f"It {how}{said}")
+    return answer

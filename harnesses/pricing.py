@@ -1,0 +1,80 @@
+"""Prices model calls at the paid list price. What is not known is unpriced, never 0."""
+
+import re
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+
+from harnesses.protocol import ModelCall, Price
+from harnesses.providers import PROVIDERS
+
+_MILLION = 10**6
+_RELEASE_SUFFIX = re.compile(r"(-(latest|preview|0|00\d|\d{8}|\d{4}-\d\d-\d\d|\d\d-\d\d))+$")
+
+
+def priced(call: ModelCall, prices: Mapping[str, Price]) -> ModelCall:
+    """The call with its cost, by the operator's price or else the table's, where that is known."""
+    if call.input_tokens is None or call.output_tokens is None:
+        return call
+    if call.cache_read_tokens + call.cache_write_tokens > call.input_tokens:
+        return call
+    prefix, _, asked = call.model_asked.partition(":")
+    provider, asked = (prefix, asked) if prefix in PROVIDERS else (None, call.model_asked)
+    served = (call.model_served or asked).removeprefix(f"{provider}:")
+    if price := prices.get(call.model_asked) or prices.get(f"{provider}:{served}") or prices.get(served):
+        cost, source = _at_override(call, price), "override"
+    elif listed := _at_list_price(call, provider, served) or _at_list_price(call, provider, asked):
+        cost, source = listed
+    else:
+        return call
+    return call.model_copy(update={"cost_usd": cost, "price_source": source})
+
+
+def has_price(model: str, prices: Mapping[str, Price]) -> bool:
+    return priced(ModelCall(model_asked=model, input_tokens=1, output_tokens=1), prices).cost_usd is not None
+
+
+def _at_override(call: ModelCall, price: Price) -> Decimal:
+    fresh = (call.input_tokens or 0) - call.cache_read_tokens - call.cache_write_tokens
+    parts = [
+        (fresh, price.input_usd_per_mtok),
+        (call.cache_read_tokens, price.cache_read_usd_per_mtok),
+        (call.cache_write_tokens, price.cache_write_usd_per_mtok),
+        (call.output_tokens or 0, price.output_usd_per_mtok),
+    ]
+    costs = (tokens * (price.input_usd_per_mtok if rate is None else rate) for tokens, rate in parts)
+    return sum(costs, Decimal(0)) / _MILLION
+
+
+def _at_list_price(call: ModelCall, provider: str | None, name: str) -> tuple[Decimal, str] | None:
+    import genai_prices
+
+    if provider and not PROVIDERS[provider].needs_key:
+        return None  # The operator's own server has no list price.
+    name = name.lower().removesuffix(":free")
+    usage = genai_prices.Usage(
+        input_tokens=call.input_tokens,
+        output_tokens=call.output_tokens,
+        cache_read_tokens=call.cache_read_tokens,
+        cache_write_tokens=call.cache_write_tokens,
+    )
+    try:
+        found = genai_prices.calc_price(usage, name, provider_id=provider)
+    except (LookupError, ValueError):
+        return None
+    # The table also matches by prefix, which would give a new model an older one's price.
+    known = {_family(alias) for alias in (found.model.id, *_exact_names(found.model.match))}
+    if _family(name) not in known or found.total_price <= 0:
+        return None
+    return found.total_price, f"{found.provider.id}:{found.model.id}, genai-prices {genai_prices.__version__}"
+
+
+def _exact_names(clause: Any) -> Iterator[str]:
+    if hasattr(clause, "equals"):
+        yield clause.equals
+    for inner in getattr(clause, "or_", ()):
+        yield from _exact_names(inner)
+
+
+def _family(name: str) -> str:
+    return _RELEASE_SUFFIX.sub("", name.lower()).replace(".", "-")

@@ -1,0 +1,3 @@
+name: example
+kind: command
+command: [python3, bot.py]

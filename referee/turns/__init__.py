@@ -1,0 +1,7 @@
+"""Takes bots' turns: loads harnesses, grants tools, and holds every kind to the same limits."""
+
+from referee.turns.loading import load_harness
+from referee.turns.session import AnswerTool, ToolCall
+from referee.turns.turns import Taken, Turns
+
+__all__ = ["AnswerTool", "Taken", "ToolCall", "Turns", "load_harness"]

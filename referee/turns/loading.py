@@ -1,0 +1,41 @@
+"""Finds a harness by name or folder, and reads it."""
+
+import difflib
+import os
+from pathlib import Path
+
+from harnesses import Harness, HarnessError, Manifest, shipped_harnesses
+from harnesses.folder import MANIFEST
+from referee import files
+from referee.core.errors import InputError
+from referee.core.text import clean
+
+
+def load_harness(name_or_folder: str, base: Path) -> Harness:
+    """A bare name is a shipped harness's if there is one; anything else is a folder, relative to `base`."""
+    folder = _find(name_or_folder.strip(), base)
+    if (folder / MANIFEST).exists() and not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder / MANIFEST}: is not an ordinary file")
+    manifest = files.load(folder / MANIFEST, Manifest)
+    try:
+        return Harness.from_folder(folder, manifest)
+    except HarnessError as error:
+        raise InputError(f"{folder}: {error}") from None
+
+
+def _find(name: str, base: Path) -> Path:
+    shipped = shipped_harnesses()
+    if name in shipped:
+        return shipped[name]
+    path = base / os.path.expanduser(name.replace("\\", "/"))
+    folder = path.parent if path.name == MANIFEST else path
+    if os.path.exists(folder / MANIFEST):
+        return folder
+    if os.path.isdir(folder):
+        mend = (
+            "rename harness.yml" if (folder / "harness.yml").exists() else "`referee init` writes an example"
+        )
+        raise InputError(f"{folder}: has no {MANIFEST}; {mend}")
+    near = difflib.get_close_matches(name.lower(), shipped, n=1)
+    mend = f"did you mean `{near[0]}`?" if near else f"name a folder, or one of {', '.join(shipped)}"
+    raise InputError(f"there is no harness `{clean(name)}` and no folder {clean(str(folder), 300)}; {mend}")

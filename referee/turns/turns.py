@@ -1,0 +1,147 @@
+"""Hands a turn to its kind's runner, under a grant, and returns a record that is safe to store."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+from harnesses import Answer, Grant, HarnessError, Price, ProviderLimits, Setup, TurnRunner
+from harnesses.environment import Environment, scrub
+from harnesses.kinds.builtin import BuiltinRunner
+from harnesses.kinds.command import CommandRunner
+from harnesses.protocol import Json
+from harnesses.tools import TOOLS, Tool
+from harnesses.usage import broken_limit
+from referee.core.errors import InputError
+from referee.core.text import clean
+from referee.turns.session import AnswerTool, ToolCall, ToolSession
+
+
+@dataclass(frozen=True, slots=True)
+class Taken:
+    """A turn, as taken."""
+
+    answer: Answer
+    tool_calls: tuple[ToolCall, ...] = ()
+    shown: frozenset[str] = frozenset()
+    """The addresses that the tools showed."""
+    market_outage: bool = False
+    """The tools were down, or used up most of a turn that timed out. A failed turn is then not the bot's."""
+
+
+class Turns:
+    """One for a process, since the providers' limits are shared by all its windows."""
+
+    def __init__(self, workdir: Path, *, dotenvs: Sequence[Path] = (Path(".env"),)) -> None:
+        try:
+            self.environment = Environment(dotenvs)
+        except HarnessError as error:
+            raise InputError(str(error)) from None
+        self.tools_url = ""
+        """Set by whoever serves `referee.api.tools.routes`, to the server's address and `/tools`."""
+        self._commands = CommandRunner(workdir, self.environment)
+        self.runners: dict[str, TurnRunner] = {"builtin": BuiltinRunner(), "command": self._commands}
+        self._sessions: dict[str, ToolSession] = {}
+
+    async def take(
+        self,
+        setup: Setup,
+        turn: Json,
+        *,
+        run: str,
+        seed: int,
+        seconds: float,
+        dollars: Decimal | None,
+        prices: Mapping[str, Price],
+        answer_tool: AnswerTool,
+        extra_tools: Sequence[Tool] = (),
+        tokens: int | None = None,
+        steps: int | None = None,
+    ) -> Taken:
+        """Take one turn. `dollars` is what is left of the run's cap; the last three are a trial's."""
+        harness = setup.harness
+        runner, limits = self.runners[harness.kind], harness.manifest.limits
+        if harness.kind == "builtin":
+            grant = Grant(run=run, seed=seed, seconds=seconds)
+            return Taken(await runner.take(setup, turn, grant, ToolSession((), 0, answer_tool)))
+        if dollars is not None and (dollars < 0 or (dollars == 0 and setup.uses_model)):
+            message = "The run has used up its dollar cap, so the bot was not asked."
+            return Taken(Answer(status="bot_error", error="dollar_cap", message=message))
+
+        if tokens is not None:
+            limits = limits.model_copy(update={"tokens": min(tokens, limits.tokens or tokens)})
+        tools = [*(TOOLS[tool["name"]] for tool in harness.tools), *extra_tools]
+        grant = Grant(
+            run=run,
+            seed=seed,
+            seconds=min(seconds, limits.seconds or seconds),
+            dollars=dollars,
+            limits=limits,
+            steps=steps,
+            prices=dict(prices),
+            tools=[tool.definition for tool in tools],
+            token=secrets.token_urlsafe(32),
+            tools_url=self.tools_url,
+        )
+        session = self._sessions[grant.token] = ToolSession(tools, limits.tool_calls, answer_tool)
+        try:
+            answer = await runner.take(setup, turn, grant, session)
+        finally:
+            del self._sessions[grant.token]
+            await session.close()
+        hidden = [*self.environment.secrets(harness.manifest.env), grant.token]
+        return _record(_held_to_limits(answer, grant, session), grant, session, hidden)
+
+    def session(self, token: str) -> ToolSession | None:
+        """The tools that a token opens, while its turn lasts."""
+        return self._sessions.get(token)
+
+    async def preflight(
+        self,
+        setups_with_copies: Sequence[tuple[Setup, int]],
+        *,
+        turns_each: int,
+        wake_every_s: float,
+        providers: Mapping[str, ProviderLimits],
+    ) -> None:
+        """Raise InputError for what would spoil a window, before it opens."""
+        for setup, _ in setups_with_copies:
+            try:
+                if setup.harness.kind == "command":
+                    self._commands.check(setup.harness)
+            except HarnessError as error:
+                raise InputError(f"{setup.harness.name}: {error}") from None
+
+    def release(self, run: str) -> None:
+        """Drop a finished run's private folder."""
+        self._commands.release(run)
+
+    async def close(self) -> None:
+        """Close the connections to providers."""
+
+
+def _held_to_limits(answer: Answer, grant: Grant, session: ToolSession) -> Answer:
+    if session.over_limit:
+        message = f"It called tools more than {grant.limits.tool_calls} times."
+        return answer.as_bot_error("tool_call_limit", message)
+    if answer.status == "answered" and (broken := broken_limit(answer.model_calls, grant)):
+        return answer.as_bot_error(*broken)
+    return answer
+
+
+def _record(answer: Answer, grant: Grant, session: ToolSession, hidden: Sequence[str]) -> Taken:
+    def safe_fields(fields: Mapping[str, object]) -> Json:
+        return {name: scrub(value, hidden) for name, value in fields.items()}
+
+    fields = safe_fields(dict(answer))
+    fields["message"] = fields["message"] and clean(fields["message"], 500)
+    fields["model_calls"] = [call.model_copy(update=safe_fields(dict(call))) for call in answer.model_calls]
+    calls = tuple(
+        ToolCall(
+            scrub(call.name, hidden), scrub(call.arguments, hidden), scrub(call.reply, hidden), call.seconds
+        )
+        for call in session.calls
+    )
+    starved = answer.error == "timeout" and session.waited_s > grant.seconds / 2
+    return Taken(Answer(**fields), calls, frozenset(session.shown), session.market_outage or starved)
