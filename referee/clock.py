@@ -1,0 +1,228 @@
+"""Time: the wall clock, and a virtual clock that moves only when every task waits on it."""
+
+import asyncio
+import heapq
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
+
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
+from apscheduler.triggers.interval import IntervalTrigger
+
+_Result = TypeVar("_Result")
+_GLANCE_S = 1.0
+"""Timers stop while a host sleeps, so the wall clock is looked at this often."""
+
+
+class Clock(ABC):
+    """A task that shares a virtual clock is started by `spawn`, and waits for its fellows by `wait`."""
+
+    virtual: bool
+
+    @abstractmethod
+    def now(self) -> datetime: ...
+
+    @abstractmethod
+    async def sleep_until(self, time: datetime) -> None: ...
+
+    @abstractmethod
+    def ticks(self, first: datetime, every: timedelta, last: datetime) -> AsyncGenerator[None]:
+        """Yield at each due time. Times that passed meanwhile give one tick, never a burst."""
+
+    async def wait(self, future: asyncio.Future[Any]) -> None:
+        """Wait until another task of this clock completes `future`, however it ends."""
+        await asyncio.wait([future])
+
+    def adopt(self, task: asyncio.Task[_Result]) -> asyncio.Task[_Result]:
+        """Hold time still whenever `task` is at work."""
+        return task
+
+    def spawn(self, work: Coroutine[Any, Any, _Result]) -> asyncio.Task[_Result]:
+        return self.adopt(asyncio.create_task(work))
+
+    @asynccontextmanager
+    async def group(self) -> AsyncIterator["Group"]:
+        """A task group on this clock: leaving waits for every task, and one failure ends them all."""
+        async with asyncio.TaskGroup() as tasks:
+            group = Group(self, tasks)
+            yield group
+            await group.join()
+
+
+class Group:
+    def __init__(self, clock: Clock, tasks: asyncio.TaskGroup) -> None:
+        self._clock, self._tasks = clock, tasks
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def spawn(self, work: Coroutine[Any, Any, _Result]) -> asyncio.Task[_Result]:
+        task = self._clock.adopt(self._tasks.create_task(work))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def join(self) -> None:
+        while self._running:
+            task = next(iter(self._running))
+            await self._clock.wait(task)
+            self._running.discard(task)
+
+
+class Line:
+    """A first-come lock. Waiting in it lets a virtual clock move on."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._places: list[asyncio.Future[None]] = []
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        place: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._places.append(place)
+        try:
+            while (index := self._places.index(place)) > 0:
+                await self._clock.wait(self._places[index - 1])
+            yield
+        finally:
+            self._places.remove(place)
+            place.set_result(None)
+
+
+def _trigger(first: datetime, every: timedelta, last: datetime) -> IntervalTrigger:
+    return IntervalTrigger(seconds=every.total_seconds(), start_date=first, end_date=last, timezone=UTC)
+
+
+class WallClock(Clock):
+    virtual = False
+
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    async def sleep_until(self, time: datetime) -> None:
+        while (left := (time - self.now()).total_seconds()) > 0:
+            await asyncio.sleep(min(left, _GLANCE_S))
+
+    async def ticks(self, first: datetime, every: timedelta, last: datetime) -> AsyncGenerator[None]:
+        due = asyncio.Event()
+
+        async def ring() -> None:
+            due.set()
+
+        scheduler = AsyncIOScheduler(timezone=UTC)
+        scheduler.add_job(
+            ring,
+            _trigger(first, every, last),
+            next_run_time=first,
+            misfire_grace_time=None,
+            coalesce=True,
+            max_instances=1,
+        )
+        scheduler.start()
+        try:
+            while True:
+                try:
+                    await asyncio.wait_for(due.wait(), _GLANCE_S)
+                except TimeoutError:
+                    if not scheduler.get_jobs() and not due.is_set():
+                        return
+                    scheduler.wakeup()
+                    continue
+                due.clear()
+                yield
+                if not scheduler.get_jobs() and not due.is_set():
+                    return
+        finally:
+            scheduler.shutdown(wait=False)
+
+
+class VirtualClock(Clock):
+    """Jumps to the next timer once all its tasks wait. `advance` brings the world to that time first."""
+
+    virtual = True
+
+    def __init__(self, start: datetime, advance: Callable[[datetime], Awaitable[None]] | None = None) -> None:
+        self._now, self._advance = start, advance
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._idle: dict[asyncio.Task[Any], tuple[asyncio.Future[Any], ...]] = {}
+        self._timers: list[tuple[datetime, int, asyncio.Future[None]]] = []
+        self._order = itertools.count()
+        self._mover: asyncio.Task[None] | None = None
+
+    def now(self) -> datetime:
+        return self._now
+
+    async def sleep_until(self, time: datetime) -> None:
+        if time <= self._now:
+            return
+        timer: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        heapq.heappush(self._timers, (time, next(self._order), timer))
+        try:
+            await self.wait(timer)
+            timer.result()
+        finally:
+            timer.cancel()
+
+    async def ticks(self, first: datetime, every: timedelta, last: datetime) -> AsyncGenerator[None]:
+        trigger = _trigger(first, every, last)
+        due = first
+        while due is not None:
+            await self.sleep_until(due)
+            while due is not None and due <= self._now:
+                due = trigger.get_next_fire_time(due, due)
+            yield
+
+    async def wait(self, future: asyncio.Future[Any]) -> None:
+        task, woken = asyncio.current_task(), asyncio.get_running_loop().create_future()
+
+        def wake(_: object) -> None:
+            if not woken.done():
+                woken.set_result(None)
+
+        future.add_done_callback(wake)
+        if task is not None and task in self._tasks:
+            self._idle[task] = (future, woken)
+        self._nudge()
+        try:
+            await woken
+        finally:
+            future.remove_done_callback(wake)
+            if task is not None:
+                self._idle.pop(task, None)
+
+    def adopt(self, task: asyncio.Task[_Result]) -> asyncio.Task[_Result]:
+        self._tasks.add(task)
+        task.add_done_callback(self._leave)
+        return task
+
+    def _leave(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        self._nudge()
+
+    def _all_wait(self) -> bool:
+        while self._timers and self._timers[0][2].done():
+            heapq.heappop(self._timers)
+        return (
+            bool(self._timers)
+            and len(self._idle) == len(self._tasks)
+            and not any(future.done() for futures in self._idle.values() for future in futures)
+        )
+
+    def _nudge(self) -> None:
+        if (self._mover is None or self._mover.done()) and self._all_wait():
+            self._mover = asyncio.create_task(self._move())
+
+    async def _move(self) -> None:
+        while self._all_wait():
+            time, failure = self._timers[0][0], None
+            try:
+                if self._advance:
+                    await self._advance(time)
+                self._now = time
+            except Exception as error:
+                failure = error
+            while self._timers and self._timers[0][0] <= time:
+                timer = heapq.heappop(self._timers)[2]
+                if not timer.done():
+                    timer.set_exception(failure) if failure else timer.set_result(None)

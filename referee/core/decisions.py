@@ -1,0 +1,132 @@
+"""Reads a bot's raw answer as one decision, exactly and without guessing."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from referee.core.errors import BotError
+from referee.core.orders import explain, order_schema
+from referee.core.text import clean
+
+Phase: TypeAlias = Literal["research", "trade"]
+
+MAX_TEXT = 8000
+"""A plan, reason or notes is cut to this many characters."""
+MAX_DEPTH = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """A well-formed answer. Its orders are still unjudged."""
+
+    orders: list[dict[str, Any]]
+    plan: str | None
+    reason: str | None
+    notes: str | None
+
+
+class _Answer(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    reason: str | None = None
+    notes: str | None = None
+    usage: Any = None
+
+
+class _Trade(_Answer):
+    orders: list[Any]
+    plan: str | None = None
+
+
+class _Research(_Answer):
+    plan: str
+    orders: list[Any] = []
+
+
+def read_decision(reply: str, phase: Phase, max_orders: int) -> Decision:
+    """Raises BotError, by name, for anything but one decision of the right shape."""
+    value = _one_value(reply)
+    model = _Research if phase == "research" else _Trade
+    if not isinstance(value, dict):
+        field = "plan" if phase == "research" else "orders"
+        raise BotError("format", f"the answer must be a JSON object with `{field}`")
+    try:
+        answer = model.model_validate(value)
+    except ValidationError as error:
+        raise BotError("format", explain(error, model)) from None
+    if phase == "research" and answer.orders:
+        raise BotError("format", "the research turn takes a `plan` and no orders")
+    if len(answer.orders) > max_orders:
+        raise BotError("too_many_orders", f"{len(answer.orders)} orders were given; the most is {max_orders}")
+    return Decision(
+        orders=[order if isinstance(order, dict) else {"given": order} for order in answer.orders],
+        plan=_cut(answer.plan) if phase == "research" else None,
+        reason=_cut(answer.reason),
+        notes=_cut(answer.notes),
+    )
+
+
+def decision_schema(phase: Phase, actions: list[str], max_orders: int) -> dict[str, Any]:
+    """JSON Schema of the answer."""
+    fields: dict[str, Any] = {"plan": {"type": "string", "description": "How you will trade"}}
+    if phase == "trade":
+        fields = {
+            "orders": {"type": "array", "maxItems": max_orders, "items": order_schema(actions)},
+            "reason": {"type": "string", "description": "Why"},
+            "notes": {"type": "string", "description": "Kept for your next turn"},
+        }
+    return {
+        "type": "object",
+        "properties": fields,
+        "required": list(fields)[:1],
+        "additionalProperties": False,
+    }
+
+
+def _cut(text: str | None) -> str | None:
+    return text and text[:MAX_TEXT].encode(errors="replace").decode()
+
+
+def _pairs(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise BotError("duplicate_key", f"`{clean(key, 40)}` is given twice in one object")
+        found[key] = value
+    return found
+
+
+# Numbers keep their digits as text: no float stands between a bot and its book.
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_pairs,
+    parse_float=str,
+    parse_constant=str,
+    parse_int=lambda digits: int(digits) if len(digits) < 16 else digits,
+)
+
+
+def _one_value(reply: str) -> Any:
+    text = reply.lstrip("\ufeff").strip()
+    if not text:
+        raise BotError("no_answer", "the answer was empty")
+    too_deep = BotError("format", f"the answer is nested more than {MAX_DEPTH} levels deep")
+    try:
+        value, end = _DECODER.raw_decode(text)
+    except json.JSONDecodeError as error:
+        raise BotError("not_json", f"the answer is not JSON: {error}") from None
+    except RecursionError:
+        raise too_deep from None
+    if rest := text[end:].lstrip():
+        name = "two_decisions" if rest.startswith("{") else "not_json"
+        raise BotError(name, "the answer must be one JSON object and nothing after it")
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        inner = (
+            one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list)
+        )
+        level = [item for items in inner for item in items]
+    if level:
+        raise too_deep
+    return value
