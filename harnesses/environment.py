@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from harnesses.errors import HarnessError
 from harnesses.providers import KEY_VARIABLES, PROVIDERS
 
 REDACTED = "[redacted]"
@@ -67,15 +66,15 @@ def scrub(value: Any, secrets: Sequence[str], depth: int = 40) -> Any:
 
 
 def _read_dotenv(path: Path) -> dict[str, str]:
-    if not path.is_file():
+    if not os.path.isfile(path):
         return {}
     from dotenv import dotenv_values
 
     try:
         raw = path.read_bytes()
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except (OSError, UnicodeDecodeError):
-        raise HarnessError(f"{path} cannot be read; check that it is yours and saved as UTF-8") from None
+    except OSError:
+        return {}  # Another user's file. A key that is then missing is reported by its name.
+    text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
     return {name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value}
 
 

@@ -27,6 +27,7 @@ _KINDS_OF_KEY = {
     "command": ("command",),
     "env": ("command",),
     "needs_model": ("command",),
+    "needs_programs": ("command",),
     "strategy": ("builtin",),
     "tools": ("model", "command", "remote"),
     "prompts": ("model", "command", "remote"),
@@ -80,6 +81,8 @@ class Manifest(_Strict):
     """Names of the operator's variables that a command bot is given."""
     needs_model: bool | None = None
     """A command bot that cannot play unless the setup names a model."""
+    needs_programs: list[str] | None = None
+    """Other programs that the command runs. They are looked for before a window opens."""
     strategy: Literal["random", "hold", "momentum"] | None = None
     prompts: Prompts | None = None
     tools: list[str] | None = None
@@ -113,7 +116,7 @@ class Manifest(_Strict):
             raise ValueError("holds a NUL character; remove it")
         return words
 
-    @field_validator("tools", "actions", "env")
+    @field_validator("tools", "actions", "env", "needs_programs")
     @classmethod
     def _as_set(cls, names: list[str] | None) -> list[str] | None:
         return names and sorted(set(names))

@@ -12,8 +12,11 @@ _MILLION = 10**6
 _RELEASE_SUFFIX = re.compile(r"(-(latest|preview|0|00\d|\d{8}|\d{4}-\d\d-\d\d|\d\d-\d\d))+$")
 
 
-def priced(call: ModelCall, prices: Mapping[str, Price]) -> ModelCall:
-    """The call with its cost, by the operator's price or else the table's, where that is known."""
+def priced(call: ModelCall, prices: Mapping[str, Price], *, hour_cache_tokens: int = 0) -> ModelCall:
+    """The call with its cost, by the operator's price or else the table's, where that is known.
+
+    `hour_cache_tokens` are those of its cache writes that last an hour, which are listed dearer.
+    """
     if call.input_tokens is None or call.output_tokens is None:
         return call
     if call.cache_read_tokens + call.cache_write_tokens > call.input_tokens:
@@ -23,7 +26,10 @@ def priced(call: ModelCall, prices: Mapping[str, Price]) -> ModelCall:
     served = (call.model_served or asked).removeprefix(f"{provider}:")
     if price := prices.get(call.model_asked) or prices.get(f"{provider}:{served}") or prices.get(served):
         cost, source = _at_override(call, price), "override"
-    elif listed := _at_list_price(call, provider, served) or _at_list_price(call, provider, asked):
+    elif listed := (
+        _at_list_price(call, provider, served, hour_cache_tokens)
+        or _at_list_price(call, provider, asked, hour_cache_tokens)
+    ):
         cost, source = listed
     else:
         return call
@@ -46,10 +52,12 @@ def _at_override(call: ModelCall, price: Price) -> Decimal:
     return sum(costs, Decimal(0)) / _MILLION
 
 
-def _at_list_price(call: ModelCall, provider: str | None, name: str) -> tuple[Decimal, str] | None:
+def _at_list_price(
+    call: ModelCall, provider: str | None, name: str, hour_cache_tokens: int
+) -> tuple[Decimal, str] | None:
     import genai_prices
 
-    if provider and not PROVIDERS[provider].needs_key:
+    if provider and not PROVIDERS[provider].hosted:
         return None  # The operator's own server has no list price.
     name = name.lower().removesuffix(":free")
     usage = genai_prices.Usage(
@@ -57,6 +65,7 @@ def _at_list_price(call: ModelCall, provider: str | None, name: str) -> tuple[De
         output_tokens=call.output_tokens,
         cache_read_tokens=call.cache_read_tokens,
         cache_write_tokens=call.cache_write_tokens,
+        cache_write_1h_tokens=hour_cache_tokens or None,
     )
     try:
         found = genai_prices.calc_price(usage, name, provider_id=provider)

@@ -1,6 +1,8 @@
 """The model providers: where their keys and addresses come from, and what they allow."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -15,8 +17,8 @@ class Provider:
     key_variables: tuple[str, ...]
     url_variable: str
     default_url: str
-    needs_key: bool = True
-    """At its default address. A server of the operator's own may need none."""
+    hosted: bool = True
+    """False for a server of the operator's own, which has no list price and may need no key."""
 
 
 PROVIDERS = {
@@ -33,12 +35,30 @@ PROVIDERS = {
         Provider(
             "openrouter", ("OPENROUTER_API_KEY",), "OPENROUTER_BASE_URL", "https://openrouter.ai/api/v1"
         ),
-        Provider("ollama", ("OLLAMA_API_KEY",), "OLLAMA_BASE_URL", "http://127.0.0.1:11434/v1", False),
-        Provider("local", ("LOCAL_API_KEY",), "LOCAL_BASE_URL", "http://127.0.0.1:8080/v1", False),
+        Provider("ollama", ("OLLAMA_API_KEY",), "OLLAMA_BASE_URL", "http://127.0.0.1:11434/v1", hosted=False),
+        Provider("local", ("LOCAL_API_KEY",), "LOCAL_BASE_URL", "http://127.0.0.1:8080/v1", hosted=False),
     )
 }
 
 KEY_VARIABLES = frozenset(name for provider in PROVIDERS.values() for name in provider.key_variables)
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """Where one model is reached. Its `repr` holds no secret."""
+
+    provider: Provider
+    name: str
+    url: str = field(repr=False)
+    key: str = field(repr=False)
+
+    @property
+    def model(self) -> str:
+        return f"{self.provider.name}:{self.name}"
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).netloc.rpartition("@")[2]
 
 
 class ProviderLimits(BaseModel):
@@ -60,3 +80,25 @@ def split_model(model: str) -> tuple[Provider, str]:
             f"the providers are {', '.join(PROVIDERS)}"
         )
     return PROVIDERS[prefix], name
+
+
+def find_endpoint(model: str, environment: Mapping[str, str]) -> Endpoint:
+    """A model's address and key, from the usual variables."""
+    provider, name = split_model(model)
+    url = environment.get(provider.url_variable, provider.default_url).strip().rstrip("/")
+    key = next((environment[one].strip() for one in provider.key_variables if one in environment), "")
+    if not _is_http(url):
+        raise HarnessError(f"{provider.url_variable} must be an address such as {provider.default_url}")
+    if not key and provider.hosted and url == provider.default_url:
+        raise HarnessError(f"{provider.key_variables[0]} is not set; export it, or put it in a .env file")
+    if not (key.isascii() and key.isprintable()):
+        raise HarnessError(f"{provider.key_variables[0]} holds a character that no key has; paste it again")
+    return Endpoint(provider, name, url, key)
+
+
+def _is_http(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

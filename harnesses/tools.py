@@ -1,5 +1,6 @@
 """The tools that a bot may call: names, descriptions, arguments and limits. The referee answers them."""
 
+import json
 import re
 from dataclasses import dataclass
 from decimal import Decimal
@@ -10,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSche
 
 MAX_ARGUMENT_BYTES = 16_000
 MAX_TOOL_REPLY_BYTES = 48_000
+NOT_AN_OBJECT = "not a JSON object"
 
 
 def _address(value: object) -> str:
@@ -109,6 +111,15 @@ class Tool:
             "max_calls": self.max_calls,
             "max_reply_bytes": MAX_TOOL_REPLY_BYTES,
         }
+
+
+def read_arguments(text: str) -> dict[str, Any]:
+    """Parse arguments, with fractions kept as written. Other text goes on to be refused and recorded."""
+    try:
+        arguments = json.loads(text.strip() or "{}", parse_float=str, parse_constant=str)
+    except (ValueError, RecursionError):
+        arguments = None
+    return arguments if isinstance(arguments, dict) else {NOT_AN_OBJECT: text[:200]}
 
 
 def _plain(field: dict[str, Any]) -> dict[str, Any]:

@@ -27,6 +27,8 @@ class Report(BaseModel):
     output_tokens: _Count | None = None
     cache_read_tokens: _Count = 0
     cache_write_tokens: _Count = 0
+    cache_write_1h_tokens: _Count = 0
+    """Those of the cache writes that last an hour."""
     response_id: str | None = Field(None, max_length=200)
     seconds: float | None = Field(None, ge=0, le=10**6)
     messages: list[Any] = []
@@ -40,7 +42,7 @@ class BrokenLimit(NamedTuple):
 def reported_calls(reply: str, model: str | None, prices: Mapping[str, Price]) -> list[ModelCall]:
     """The calls in a reply's `usage`. A bot with a model that reports nothing is unpriced, not free."""
     try:
-        decision = json.loads(reply, parse_float=str, parse_constant=str)
+        decision = json.JSONDecoder(parse_float=str, parse_constant=str).raw_decode(reply.lstrip())[0]
     except (ValueError, RecursionError):
         decision = None
     usage = decision.get("usage") if isinstance(decision, dict) else None
@@ -52,7 +54,7 @@ def reported_calls(reply: str, model: str | None, prices: Mapping[str, Price]) -
         reports = []
     if not 0 < len(reports) <= MAX_REPORTS:
         return [ModelCall(model_asked=model or "unknown", self_reported=True, error="unreadable_usage")]
-    return [priced(_as_call(report, model), prices) for report in reports]
+    return [_priced_call(report, model, prices) for report in reports]
 
 
 def broken_limit(calls: Sequence[ModelCall], grant: Grant) -> BrokenLimit | None:
@@ -69,12 +71,13 @@ def broken_limit(calls: Sequence[ModelCall], grant: Grant) -> BrokenLimit | None
     return None
 
 
-def _as_call(report: Report, model: str | None) -> ModelCall:
+def _priced_call(report: Report, model: str | None, prices: Mapping[str, Price]) -> ModelCall:
     asked = model or report.model or "unknown"
-    return ModelCall(
+    call = ModelCall(
         model_asked=asked,
         model_served=report.model,
         provider=asked.partition(":")[0] if ":" in asked else None,
         self_reported=True,
-        **report.model_dump(exclude={"model"}),
+        **report.model_dump(exclude={"model", "cache_write_1h_tokens"}),
     )
+    return priced(call, prices, hour_cache_tokens=report.cache_write_1h_tokens)

@@ -20,6 +20,10 @@ from harnesses.usage import reported_calls
 PROVIDER_OUTAGE_EXIT = 75
 """EX_TEMPFAIL: how a bot with a model says that the model's provider was down."""
 
+_NAMED_EXITS = {
+    76: ("truncated", "The model's answer was cut off."),
+    77: ("step_limit", "The model ran out of steps before it decided."),
+}
 _HOST_FAULTS = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC)
 
 
@@ -51,14 +55,14 @@ class CommandRunner:
         return _answer(finished, setup, grant)
 
     def check(self, harness: Harness) -> None:
-        """Raise HarnessError if the harness's program is not to be found."""
-        program = (harness.manifest.command or [""])[0]
-        own = os.path.normpath(program) in harness.files
-        if own and "/" in program:
-            return
-        if ("/" in program and not os.path.isabs(program)) or not shutil.which(program, path=self._path()):
-            mend = f"write it as ./{program}" if own else "install it, or mend `command`"
-            raise HarnessError(f"the program {program!r} was not found; {mend}")
+        """Raise HarnessError if one of the harness's programs is not to be found. None is run."""
+        manifest = harness.manifest
+        for program in [*(manifest.command or ())[:1], *(manifest.needs_programs or ())]:
+            own = os.path.normpath(program) in harness.files
+            in_folder = "/" in program and not os.path.isabs(program)
+            if not (own if in_folder else shutil.which(program, path=self._path())):
+                mend = f"write it as ./{program}" if own else "install it, or mend the harness"
+                raise HarnessError(f"the program {program!r} was not found; {mend}")
 
     def release(self, run: str) -> None:
         """Delete a finished run's copy."""
@@ -135,6 +139,8 @@ def _answer(finished: Finished, setup: Setup, grant: Grant) -> Answer:
     said = f": {last_words}" if last_words else "."
     if finished.code == PROVIDER_OUTAGE_EXIT and setup.uses_model:
         return answer.as_outage("unavailable", f"The bot reported an outage of its provider{said}")
+    if finished.code in _NAMED_EXITS and setup.uses_model:
+        return answer.as_bot_error(*_NAMED_EXITS[finished.code])
     if finished.code:
         how = f"exited with {finished.code}" if finished.code > 0 else f"died of signal {-finished.code}"
         return answer.as_bot_error("crashed", f"It {how}{said}")

@@ -1,7 +1,8 @@
 """Takes bots' turns: loads harnesses, grants tools, and holds every kind to the same limits."""
 
 from referee.turns.loading import load_harness
+from referee.turns.preflight import ProviderDownError
 from referee.turns.session import AnswerTool, ToolCall
 from referee.turns.turns import Taken, Turns
 
-__all__ = ["AnswerTool", "Taken", "ToolCall", "Turns", "load_harness"]
+__all__ = ["AnswerTool", "ProviderDownError", "Taken", "ToolCall", "Turns", "load_harness"]

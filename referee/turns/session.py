@@ -12,8 +12,9 @@ import structlog
 from pydantic import ValidationError
 
 from chain.errors import MarketOutageError, NoRouteError
+from harnesses.environment import scrub
 from harnesses.protocol import Json
-from harnesses.tools import MAX_ARGUMENT_BYTES, MAX_TOOL_REPLY_BYTES, Tool
+from harnesses.tools import MAX_ARGUMENT_BYTES, MAX_TOOL_REPLY_BYTES, NOT_AN_OBJECT, Tool
 from referee.core.errors import RefusalError
 from referee.core.text import clean
 from referee.core.tools import ToolReply
@@ -66,6 +67,7 @@ class ToolSession:
             self.over_limit = True
             return reply
         self._counts[name] += 1
+        arguments = scrub(arguments, ())
         # A task of its own, so that the turn's end can stop a call that came over HTTP.
         task = asyncio.create_task(self._recorded(name, arguments, self._counts[name]))
         self._pending.add(task)
@@ -102,6 +104,8 @@ class ToolSession:
             return _error(f"There is no tool {name[:60]!r}. You have: {', '.join(self.tools) or 'none'}.")
         if count > tool.max_calls:
             return _error(f"{name} answers {tool.max_calls} calls a turn, and they are used.")
+        if NOT_AN_OBJECT in arguments:
+            return _error("The arguments must be one JSON object.")
         try:
             checked = tool.arguments.model_validate(arguments)
         except ValidationError as error:

@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
-from harnesses import Answer, Grant, HarnessError, Price, ProviderLimits, Setup, TurnRunner
+from harnesses import Answer, Grant, Price, ProviderLimits, Setup, TurnRunner
 from harnesses.environment import Environment, scrub
 from harnesses.kinds.builtin import BuiltinRunner
 from harnesses.kinds.command import CommandRunner
+from harnesses.kinds.model import ModelRunner
 from harnesses.protocol import Json
+from harnesses.providers import PROVIDERS
 from harnesses.tools import TOOLS, Tool
 from harnesses.usage import broken_limit
 from referee.core.errors import InputError
 from referee.core.text import clean
+from referee.turns.preflight import Preflight
 from referee.turns.session import AnswerTool, ToolCall, ToolSession
 
 
@@ -34,14 +37,16 @@ class Turns:
     """One for a process, since the providers' limits are shared by all its windows."""
 
     def __init__(self, workdir: Path, *, dotenvs: Sequence[Path] = (Path(".env"),)) -> None:
-        try:
-            self.environment = Environment(dotenvs)
-        except HarnessError as error:
-            raise InputError(str(error)) from None
+        self.environment = Environment(dotenvs)
         self.tools_url = ""
         """Set by whoever serves `referee.api.tools.routes`, to the server's address and `/tools`."""
         self._commands = CommandRunner(workdir, self.environment)
-        self.runners: dict[str, TurnRunner] = {"builtin": BuiltinRunner(), "command": self._commands}
+        self._models = ModelRunner(workdir, self.environment)
+        self.runners: dict[str, TurnRunner] = {
+            "builtin": BuiltinRunner(),
+            "command": self._commands,
+            "model": self._models,
+        }
         self._sessions: dict[str, ToolSession] = {}
 
     async def take(
@@ -104,14 +109,30 @@ class Turns:
         turns_each: int,
         wake_every_s: float,
         providers: Mapping[str, ProviderLimits],
+        prices: Mapping[str, Price] | None = None,
+        capped: bool = False,
     ) -> None:
-        """Raise InputError for what would spoil a window, before it opens."""
+        """Raise InputError for what would spoil a window, before it opens.
+
+        `wake_every_s` is the time that one round of turns has; `capped` says that the rules cap a run's bill.
+        """
+        self.environment.reload()
+        self.set_limits(providers)
+        preflight = Preflight(self._commands, self._models, self.environment)
         for setup, _ in setups_with_copies:
-            try:
-                if setup.harness.kind == "command":
-                    self._commands.check(setup.harness)
-            except HarnessError as error:
-                raise InputError(f"{setup.harness.name}: {error}") from None
+            preflight.check_setup(setup, prices or {}, capped)
+        preflight.check_room(setups_with_copies, turns_each, wake_every_s)
+        for setup, _ in setups_with_copies:
+            await preflight.probe(setup)
+
+    def set_limits(self, providers: Mapping[str, ProviderLimits]) -> None:
+        """The newest limits given for a provider hold for all windows."""
+        for name, limits in providers.items():
+            if name not in PROVIDERS:
+                raise InputError(
+                    f"`providers`: there is no `{clean(name)}`; choose from {', '.join(PROVIDERS)}"
+                )
+            self._models.gate(name).limits = limits
 
     def release(self, run: str) -> None:
         """Drop a finished run's private folder."""
@@ -119,6 +140,7 @@ class Turns:
 
     async def close(self) -> None:
         """Close the connections to providers."""
+        await self._models.close()
 
 
 def _held_to_limits(answer: Answer, grant: Grant, session: ToolSession) -> Answer:

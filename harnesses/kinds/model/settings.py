@@ -1,0 +1,35 @@
+"""The settings that a setup may give its model."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+DEFAULT_OUTPUT_TOKENS = 8192
+
+
+class ModelSettings(BaseModel):
+    """Settings are published, so none holds a header; and none buys a tier with another price."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    temperature: float | None = Field(None, ge=0, le=2)
+    top_p: float | None = Field(None, gt=0, le=1)
+    top_k: int | None = Field(None, ge=1)
+    seed: int | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    max_tokens: int | None = Field(None, ge=1)
+    thinking: bool | Literal["minimal", "low", "medium", "high", "xhigh"] | None = None
+    parallel_tool_calls: bool | None = None
+    cache: bool | None = None
+    extra_body: dict[str, Any] | None = None
+    timeout: float | None = Field(None, gt=0)
+    """Seconds for one request. Left out, half of the turn, so that a retry fits."""
+    api: Literal["chat", "responses"] | None = None
+    """Which of OpenAI's two APIs. Left out, Responses at OpenAI itself and Chat Completions elsewhere."""
+
+    def for_request(self, output_tokens: int | None) -> dict[str, Any]:
+        """As pydantic-ai takes them, within the harness's limit and with its hidden retries off."""
+        limits = [limit for limit in (self.max_tokens, output_tokens) if limit]
+        own = self.model_dump(exclude_none=True, exclude={"api", "timeout"})
+        return own | {"max_tokens": min(limits, default=DEFAULT_OUTPUT_TOKENS), "max_retries": 0}

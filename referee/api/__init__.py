@@ -1,0 +1,1 @@
+"""The HTTP surfaces: each parses a request and answers it."""

@@ -1,0 +1,106 @@
+"""A turn's tools over HTTP and MCP, opened by that turn's token."""
+
+import asyncio
+import importlib
+import json
+from collections.abc import MutableMapping
+from typing import Any
+
+from aiohttp import web
+
+from harnesses.tools import read_arguments
+from referee.turns import Turns
+from referee.turns.session import ToolSession
+
+PREFIX = "/tools"
+MAX_BODY_BYTES = 64_000
+
+
+def routes(turns: Turns) -> list[web.RouteDef]:
+    """Serve these, and set `turns.tools_url` to the server's address and `PREFIX`."""
+
+    def opened(request: web.Request) -> ToolSession:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not (session := turns.session(token.strip())):
+            error = "Send `Authorization: Bearer $REFEREE_TOKEN`. A token lasts for its one turn."
+            raise web.HTTPUnauthorized(
+                text=json.dumps({"error": error}),
+                content_type="application/json",
+                headers={"WWW-Authenticate": "Bearer"},
+            )
+        return session
+
+    async def list_tools(request: web.Request) -> web.Response:
+        return web.json_response({"tools": [tool.definition for tool in opened(request).tools.values()]})
+
+    async def call_tool(request: web.Request) -> web.Response:
+        session = opened(request)
+        arguments = read_arguments((await _body(request)).decode("utf-8-sig", errors="replace"))
+        return web.json_response(await session.call(request.match_info["name"], arguments))
+
+    async def mcp(request: web.Request) -> web.Response:
+        session = opened(request)
+        if request.method != "POST":
+            raise web.HTTPMethodNotAllowed(request.method, ["POST"])
+        return await _answer_mcp(session, request, await _body(request))
+
+    return [
+        web.get(PREFIX, list_tools),
+        web.route("*", f"{PREFIX}/mcp", mcp),
+        web.post(PREFIX + "/{name}", call_tool),
+    ]
+
+
+async def _body(request: web.Request) -> bytes:
+    body = b""
+    while chunk := await request.content.read(MAX_BODY_BYTES):
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, len(body))
+    return body
+
+
+async def _answer_mcp(session: ToolSession, request: web.Request, body: bytes) -> web.Response:
+    """The SDK speaks only ASGI. In its stateless JSON mode, one request is one call of the application."""
+    await asyncio.to_thread(importlib.import_module, "mcp.server.streamable_http_manager")
+    from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+
+    incoming: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
+    incoming.put_nowait({"type": "http.request", "body": body})
+    sent: list[MutableMapping[str, Any]] = []
+
+    async def send(message: MutableMapping[str, Any]) -> None:
+        sent.append(message)
+
+    headers = [(name.lower(), value) for name, value in request.raw_headers]
+    scope = {"type": "http", "method": "POST", "path": request.path, "query_string": b"", "headers": headers}
+    application = StreamableHTTPSessionManager(_mcp_server(session), json_response=True, stateless=True)
+    async with application.run():
+        await application.handle_request(scope, incoming.get, send)
+    start, *parts = sent
+    return web.Response(
+        status=start["status"],
+        headers=[(name.decode(), value.decode()) for name, value in start["headers"]],
+        body=b"".join(part.get("body", b"") for part in parts),
+    )
+
+
+def _mcp_server(session: ToolSession) -> Any:
+    import mcp_types as types
+    from mcp.server.lowlevel import Server
+
+    async def list_tools(context: object, params: object) -> types.ListToolsResult:
+        definitions = [tool.definition for tool in session.tools.values()]
+        return types.ListToolsResult(
+            tools=[
+                types.Tool(name=one["name"], description=one["description"], input_schema=one["parameters"])
+                for one in definitions
+            ]
+        )
+
+    async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        reply = await session.call(params.name, read_arguments(json.dumps(params.arguments or {})))
+        text = types.TextContent(type="text", text=json.dumps(reply, ensure_ascii=False))
+        return types.CallToolResult(content=[text], is_error="error" in reply)
+
+    return Server("referee", on_list_tools=list_tools, on_call_tool=call_tool)
