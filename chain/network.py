@@ -3,13 +3,17 @@
 import asyncio
 import math
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any, Self
 
 from chain import abi
 from chain.errors import MarketOutageError
+from chain.prices import eth_usd
 from chain.profiles import Profile
+from chain.reads import Reader
 from chain.rpc import Rpc, RpcError
 from chain.values import ETH, Address, Block, Transaction
+from chain.venues import venues_of
 
 _NODE_INTERFACE = abi.address(0xC8)
 _GAS_PRICE_ORACLE = "0x420000000000000000000000000000000000000f"
@@ -25,6 +29,7 @@ class Network:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
         self.rpc = Rpc(profile.rpc, profile.chain_id)
+        self.venues = venues_of(profile)
         self._newest: Block | None = None
         self._methods: dict[str, bool] = {}
 
@@ -87,6 +92,14 @@ class Network:
                 elif block.number < high.number:
                     high = block
         return low
+
+    def reader(self, block: Block) -> Reader:
+        """Packed view calls at a block."""
+        return Reader(self.rpc, block)
+
+    async def eth_usd(self, block: Block) -> Decimal:
+        """Dollars for one ETH, in the deepest pool of ETH and the stable."""
+        return await eth_usd(self.profile, self.reader(block))
 
     async def l1_fee_wei(self, transactions: Sequence[Transaction], block: Block) -> int:
         """What a rollup charges, on top of gas, for publishing these transactions."""

@@ -66,6 +66,7 @@ class _Call:
     lane: _Lane
     waiters: list[asyncio.Future[Any]]
     asked_at: float
+    needs_block: int
     failing_since: float = math.inf
     failures: int = 0
 
@@ -95,7 +96,7 @@ class Rpc:
         """With a `chain_id`, an endpoint is used only once it has answered with that id."""
         self.requests = 0
         self.calls = 0
-        self._settings = settings
+        self.settings = settings
         self._chain_id = chain_id
         self._endpoints = tuple(
             _Endpoint(url, settings.batch_size, chain_id is None) for url in settings.endpoints()
@@ -115,7 +116,7 @@ class Rpc:
         self._session = aiohttp.ClientSession(
             # Cloudflare refuses Python's default agents.
             headers={"User-Agent": "onchain-referee", "Content-Type": "application/json"},
-            timeout=aiohttp.ClientTimeout(total=self._settings.timeout_s),
+            timeout=aiohttp.ClientTimeout(total=self.settings.timeout_s),
         )
         self._dispatcher = asyncio.create_task(self._dispatch())
         return self
@@ -131,17 +132,18 @@ class Rpc:
                 waiter.set_exception(MarketOutageError("the RPC client was closed"))
         await self._session.close()
 
-    async def call(self, method: str, params: Any = ()) -> Any:
+    async def call(self, method: str, params: Any = (), *, needs_block: int = 0) -> Any:
         """The call's result. An error answer raises RpcError; no answer raises MarketOutageError.
 
         Equal reads that are still waiting are sent once and share their result, so do not change it.
+        A backend that lacks blocks leaves their logs out without a word. With `needs_block`, the same request
+        asks for that block, and the result counts only if it is there.
         """
         if self._dispatcher is None:
             raise MarketOutageError("the RPC client is not open")
         waiter = asyncio.get_running_loop().create_future()
-        text = f'"method":"{method}","params":{json.dumps(params, separators=(",", ":"))}'
         lane = _Lane(current_urgency(), self._endpoints, method == "eth_getLogs")
-        self._queue(_Call(method, text, lane, [waiter], monotonic()))
+        self._queue(_Call(method, _text(method, params), lane, [waiter], monotonic(), needs_block))
         self._open.add(waiter)
         try:
             return await waiter
@@ -193,7 +195,7 @@ class Rpc:
                     work = self._send(endpoint, batch)
                 else:
                     continue
-                gap_s = 1 / (self._settings.requests_per_s or math.inf)
+                gap_s = 1 / (self.settings.requests_per_s or math.inf)
                 endpoint.ready_at = now + gap_s
                 if trigger:
                     self._next_trigger_at = now + gap_s / _TRIGGERS_SHARE
@@ -231,9 +233,7 @@ class Rpc:
 
     async def _check(self, endpoint: _Endpoint) -> None:
         try:
-            result = (
-                (await self._post(endpoint, ['"method":"eth_chainId","params":[]'])).get(0, {}).get("result")
-            )
+            result = (await self._post(endpoint, [_text("eth_chainId", [])])).get(0, {}).get("result")
             if not isinstance(result, str) or not re.fullmatch(r"0x[0-9a-fA-F]+", result):
                 raise _NoAnswerError("gave no chain id")
             if int(result, 16) != self._chain_id:
@@ -252,10 +252,9 @@ class Rpc:
     async def _send(self, endpoint: _Endpoint, batch: list[_Call]) -> None:
         unserved = batch
         try:
-            replies = await self._post(endpoint, [call.text for call in batch])
-            unserved = [
-                call for key, call in enumerate(batch) if not self._read(endpoint, call, replies.get(key))
-            ]
+            replies = await self._replies(endpoint, batch)
+            pairs = zip(batch, replies, strict=True)
+            unserved = [call for call, reply in pairs if not self._read(endpoint, call, reply)]
             if len(unserved) < len(batch):
                 endpoint.failures, endpoint.failing_since = 0, math.inf
             if unserved:
@@ -270,7 +269,20 @@ class Rpc:
             return
         endpoint.successes += 1
         if endpoint.successes % _GROW_AFTER == 0:
-            endpoint.batch_limit = min(endpoint.batch_limit * 2, self._settings.batch_size)
+            endpoint.batch_limit = min(endpoint.batch_limit * 2, self.settings.batch_size)
+
+    async def _replies(self, endpoint: _Endpoint, batch: list[_Call]) -> list[dict[str, Any] | None]:
+        texts = [call.text for call in batch]
+        needed = max(call.needs_block for call in batch)
+        if not needed or self.settings.batch_size == 1:
+            replies = await self._post(endpoint, texts)
+            return [replies.get(key) for key in range(len(batch))]
+        replies = await self._post(endpoint, [_text("eth_getBlockByNumber", [hex(needed), False]), *texts])
+        witness = replies.get(0, {})
+        return [
+            witness if call.needs_block and not witness.get("result") else replies.get(key)
+            for key, call in enumerate(batch, 1)
+        ]
 
     async def _post(self, endpoint: _Endpoint, texts: list[str]) -> dict[int, dict[str, Any]]:
         """The replies by the position of their call."""
@@ -324,7 +336,7 @@ class Rpc:
         fault = error.fault(call.method)
         others = tuple(one for one in call.lane.endpoints if one is not endpoint)
         if fault is Fault.PASSING:
-            endpoint.shunned_until = max(endpoint.shunned_until, monotonic() + 4 * self._settings.backoff_s)
+            endpoint.shunned_until = max(endpoint.shunned_until, monotonic() + 4 * self.settings.backoff_s)
             self._retry(call, str(error))
         elif fault in (Fault.STATE_LOST, Fault.NO_METHOD) and others:
             call.lane = call.lane._replace(endpoints=others)
@@ -338,7 +350,7 @@ class Rpc:
         call.failing_since = min(call.failing_since, now)
         call.failures += 1
         # A call can wait long in a full queue, so time alone does not show that it has had its chances.
-        if now - call.failing_since >= self._settings.patience_s and call.failures >= _MIN_TRIES:
+        if now - call.failing_since >= self.settings.patience_s and call.failures >= _MIN_TRIES:
             call.settle(error=MarketOutageError(problem))
         elif pause:
             asyncio.get_running_loop().call_later(self._backoff_s(call.failures), self._queue, call)
@@ -358,7 +370,7 @@ class Rpc:
         for lane, waiting in self._lanes.items():
             since = max(one.failing_since for one in lane.endpoints)
             for call in waiting.values():
-                if since == -math.inf or now - max(since, call.asked_at) >= self._settings.patience_s:
+                if since == -math.inf or now - max(since, call.asked_at) >= self.settings.patience_s:
                     call.settle(error=MarketOutageError("; ".join(one.problem for one in lane.endpoints)))
         self._lanes = {
             lane: left
@@ -371,7 +383,11 @@ class Rpc:
         }
 
     def _backoff_s(self, failures: int) -> float:
-        return self._settings.backoff_s * (1 << min(failures - 1, 5))
+        return self.settings.backoff_s * (1 << min(failures - 1, 5))
+
+
+def _text(method: str, params: Any) -> str:
+    return f'"method":"{method}","params":{json.dumps(params, separators=(",", ":"))}'
 
 
 def _error(endpoint: _Endpoint, reply: dict[str, Any]) -> RpcError:

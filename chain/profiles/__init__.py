@@ -118,6 +118,12 @@ class History(_Part):
     launches_s: int = Field(default=86_400, ge=3600)
     keep_s: int = Field(default=172_800, ge=7200)
 
+    @model_validator(mode="after")
+    def _nested(self) -> Self:
+        if not self.swaps_s <= self.launches_s < self.keep_s:
+            raise ValueError("expected `swaps_s` <= `launches_s` < `keep_s`")
+        return self
+
 
 class Profile(_Part):
     """All that differs from one EVM chain to another."""

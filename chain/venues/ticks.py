@@ -1,0 +1,70 @@
+"""What a concentrated pool really holds, found by walking its ticks."""
+
+from collections.abc import Callable
+from decimal import Context, Decimal
+from functools import lru_cache
+
+from chain import abi
+from chain.reads import Read, Reader
+from chain.values import Pool
+from chain.venues.venue import PoolState
+
+MAX_TICK = 887_272
+_REACH = 138_163
+"""A millionfold move in price, which takes 99.9% out of a full-range position."""
+_MAX_WORDS = 32
+_MAX_TICKS = 200
+_EXACT = Context(prec=60)
+
+
+@lru_cache(maxsize=16_384)
+def sqrt_price_at(tick: int) -> int:
+    """The price's root times 2**96. It agrees with Uniswap's to nine digits or more, not to the last."""
+    return int(_EXACT.multiply(_EXACT.sqrt(_EXACT.power(Decimal("1.0001"), tick)), 2**96))
+
+
+def amounts(liquidity: int, sqrt_low: int, sqrt_high: int) -> tuple[int, int]:
+    """The token0 that liquidity holds below a range of prices, and the token1 that it holds above it."""
+    width = liquidity * (sqrt_high - sqrt_low)
+    return (width << 96) // (sqrt_low * sqrt_high), width >> 96
+
+
+async def walk_reserve(
+    reader: Reader,
+    pool: Pool,
+    state: PoolState,
+    token0: bool,
+    bitmap: Callable[[int], Read],
+    tick_info: Callable[[int], Read],
+) -> int:
+    """The token0 or token1 that swaps could take out. What lies beyond the ticks read is left out.
+
+    Active liquidity alone would overstate it: a one-sided launch pool has plenty, and holds no ETH.
+    """
+    spacing, step = pool.tick_spacing, 1 if token0 else -1
+    here = state.tick // spacing >> 8
+    far = max(-MAX_TICK, min(MAX_TICK, state.tick + step * _REACH)) // spacing >> 8
+    positions = range(here, far + step, step)[:_MAX_WORDS]
+    bitmaps = await reader.words(*map(bitmap, positions))
+    ticks = sorted(
+        (
+            tick
+            for position, (bits,) in zip(positions, bitmaps, strict=True)
+            if bits
+            for bit in range(256)
+            if bits >> bit & 1 and ((tick := (position * 256 + bit) * spacing) > state.tick) == token0
+        ),
+        reverse=not token0,
+    )
+    edge = (positions[-1] * 256 + (256 if token0 else 0)) * spacing
+    if len(ticks) > _MAX_TICKS:
+        ticks, edge = ticks[:_MAX_TICKS], ticks[_MAX_TICKS]
+    changes = [abi.signed(info[1]) for info in await reader.words(*map(tick_info, ticks))]
+    total, liquidity, price = 0, state.liquidity, state.sqrt_price_x96
+    for tick, change in zip([*ticks, max(-MAX_TICK, min(MAX_TICK, edge))], [*changes, 0], strict=True):
+        after = sqrt_price_at(tick)
+        if (after > price) == token0:
+            total += amounts(liquidity, min(price, after), max(price, after))[0 if token0 else 1]
+            price = after
+        liquidity += step * change
+    return total

@@ -1,0 +1,124 @@
+"""What every venue gives: pools, their events and their state."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal, NamedTuple, Protocol, TypeAlias
+
+from chain.logs import Log, LogFilter
+from chain.reads import Reader
+from chain.values import Address, Pool, VenueName
+
+EventKind: TypeAlias = Literal["swap", "liquidity", "sync", "open"]
+Identity: TypeAlias = Pool | Literal["foreign", "unknown"]
+"""A pool of this venue; a look-alike from elsewhere; or one that only its launch log can name."""
+
+
+class PoolEvent(NamedTuple):
+    """Something that happened in a pool. A tuple, because an hour can hold a quarter of a million."""
+
+    pool: str
+    venue: VenueName
+    kind: EventKind
+    """`sync` is V2 reserves that changed by themselves; `open` is a V3 or V4 pool's first price."""
+    block: int
+    log_index: int
+    time: int
+    """0 where the node left it out of the log."""
+    amount0: int = 0
+    """Into the pool, negative for out. LP fees are inside; hooks' and curves' fees are not.
+    0 for V4 liquidity, whose log has no amounts."""
+    amount1: int = 0
+    reserve0: int = 0
+    """V2: after the event."""
+    reserve1: int = 0
+    sqrt_price_x96: int = 0
+    """V3 and V4: after a swap, or at the opening; so is `tick`."""
+    tick: int = 0
+    liquidity: int = 0
+    """V3 and V4: the active liquidity after a swap; for `liquidity`, the signed change in its range."""
+    fee: int = 0
+    """V4: the swap's whole fee in millionths, protocol fee included."""
+    tick_lower: int = 0
+    tick_upper: int = 0
+
+    @property
+    def price(self) -> Fraction | None:
+        """Units of token1 for one of token0 after the event, where the log tells."""
+        return _price(self.sqrt_price_x96, self.reserve0, self.reserve1)
+
+
+@dataclass(frozen=True, slots=True)
+class PoolState:
+    """A pool at one block."""
+
+    fee: int
+    """The LPs' or the curve's fee now, in millionths. A hook may charge another."""
+    sqrt_price_x96: int = 0
+    tick: int = 0
+    liquidity: int = 0
+    """Active at this price; on V2 the root of the reserves' product."""
+    protocol_fee: int = 0
+    """Both directions, packed as `slot0` has them."""
+    reserve0: int = 0
+    """V2 and curves: what is really there."""
+    reserve1: int = 0
+    phantom: int = 0
+    """A curve's price counts this on top of `reserve0`. Nobody can be paid from it."""
+    tax_bps: int = 0
+    """A curve's creator tax."""
+    phase: Literal["open", "halted", "closed"] = "open"
+    """A curve is halted from its last buy until its V4 pool exists."""
+
+    @property
+    def price(self) -> Fraction | None:
+        """Units of token1 for one of token0. None where no liquidity stands behind a price."""
+        if self.sqrt_price_x96 and not self.liquidity:
+            return None
+        return _price(self.sqrt_price_x96, self.reserve0 + self.phantom, self.reserve1)
+
+
+class Venue(Protocol):
+    """One kind of pool."""
+
+    name: VenueName
+    first_block: int
+    launches: LogFilter
+    """The logs that announce its pools."""
+    shapes: Mapping[str, tuple[int, int]]
+    """For each topic of its pools' events: how many topics and words of data such a log has."""
+
+    def launch(self, log: Log) -> Pool:
+        """The pool that a log of `launches` announces."""
+
+    def event(self, log: Log, previous: PoolEvent | None) -> PoolEvent | None:
+        """Decode a log of one of its shapes. An event with `previous`'s position takes its place."""
+
+    def events_of(self, pool: Pool) -> LogFilter:
+        """The logs of one pool."""
+
+    def launches_of(self, ids: Sequence[str]) -> LogFilter | None:
+        """The launch logs of these pools, if `identify` can fail to name them."""
+
+    async def identify(self, reader: Reader, pool_id: str) -> Identity:
+        """Name a pool that is known only by its events."""
+
+    async def find(self, reader: Reader, token: Address, quotes: Sequence[Address]) -> list[Pool]:
+        """The token's pools that can be found without logs."""
+
+    async def state(self, reader: Reader, pool: Pool) -> PoolState | None:
+        """None if the pool does not exist at the reader's block."""
+
+    async def reserve(self, reader: Reader, pool: Pool, state: PoolState, asset: Address) -> int:
+        """How much of `asset` sellers could really take out. Never too high."""
+
+
+def place(log: Log) -> tuple[int, int, int]:
+    """A log's block, index and time, as a PoolEvent wants them."""
+    return int(log["blockNumber"], 16), int(log["logIndex"], 16), int(log.get("blockTimestamp") or "0", 16)
+
+
+def _price(sqrt_price_x96: int, reserve0: int, reserve1: int) -> Fraction | None:
+    if sqrt_price_x96:
+        return Fraction(sqrt_price_x96**2, 2**192)
+    return Fraction(reserve1, reserve0) if reserve0 and reserve1 else None

@@ -1,0 +1,230 @@
+"""The DuckDB file of one network's pools and pool events. It can always be rebuilt from the chain."""
+
+import asyncio
+import json
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, astuple, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import duckdb
+import structlog
+
+from chain.values import Pool, VenueName
+from chain.venues import PoolEvent
+
+_FORMAT = 1
+_CONFIG: dict[str, Any] = {"threads": 1, "autoinstall_known_extensions": False}
+_POOLS = {
+    "id": "VARCHAR",
+    "venue": "VARCHAR",
+    "token0": "VARCHAR",
+    "token1": "VARCHAR",
+    "fee": "INTEGER",
+    "tick_spacing": "INTEGER",
+    "hooks": "VARCHAR",
+    "created_block": "BIGINT",
+}
+# A look-alike can log any word in any field, so only what the node itself supplies has a narrow type.
+_EVENTS = dict.fromkeys(PoolEvent._fields, "VARCHAR") | {
+    "block": "BIGINT",
+    "log_index": "BIGINT",
+    "time": "BIGINT",
+    "amount0": "BIGNUM",
+    "amount1": "BIGNUM",
+}
+_ANCHOR = "(venue = 'v2' OR kind IN ('swap', 'open'))"
+_REMOVAL = "kind = 'sync' OR (kind = 'liquidity' AND (liquidity LIKE '-%' OR least(amount0, amount1) < 0))"
+
+_Result = TypeVar("_Result")
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Coverage:
+    """Which blocks have been read."""
+
+    launches_from: int
+    events_from: int
+    earliest_time: int
+    """Blocks from this time on have their whole history in the cache."""
+    cursor: int
+    cursor_hash: str
+    """Empty while a catch-up is under way."""
+    cursor_time: int
+    proven: int
+    """No log was seen after this block, so a lagging backend may have left some out: read on from here."""
+
+
+class Activity(NamedTuple):
+    """A pool's swaps in some blocks."""
+
+    venue: VenueName
+    trades: int
+    volume0: int
+    volume1: int
+    net1: int
+
+
+class Cache:
+    """All work runs in order on one thread, off the event loop."""
+
+    def __init__(self, path: Path | None, identity: str) -> None:
+        """A file that was written under another `identity` is started afresh."""
+        self._path = path
+        self._identity = f"{_FORMAT}:{identity}"
+        self._thread = ThreadPoolExecutor(1, "market-cache")
+        self._db: duckdb.DuckDBPyConnection
+
+    async def open(self) -> tuple[Coverage | None, list[Pool]]:
+        """Open the file, and return what it holds."""
+        return await self._run(self._open)
+
+    async def close(self) -> None:
+        """Finish the waiting work and close the file."""
+        await self._run(self._db.close)
+        self._thread.shutdown()
+
+    async def add(
+        self, coverage: Coverage | None, pools: Sequence[Pool], events: Sequence[PoolEvent] = ()
+    ) -> None:
+        """Store pools and events, together with the coverage that they bring."""
+
+        def write() -> None:
+            self._insert("INSERT OR REPLACE INTO pools", _POOLS, map(astuple, pools))
+            self._insert("INSERT INTO events", _EVENTS, events)
+
+        await self._run(lambda: self._commit(coverage, write))
+
+    async def trim(self, coverage: Coverage | None) -> list[Pool]:
+        """Delete what lies outside `coverage`, or everything. Returns the pools that are left."""
+
+        def delete() -> None:
+            if coverage is None:
+                self._db.execute("DELETE FROM events; DELETE FROM pools; UPDATE state SET coverage = NULL")
+                return
+            self._db.execute(
+                "DELETE FROM events WHERE block < ? OR block > ?", [coverage.events_from, coverage.cursor]
+            )
+            self._db.execute(
+                "DELETE FROM pools WHERE created_block > ? "
+                "OR (created_block < ? AND id NOT IN (SELECT pool FROM events))",
+                [coverage.cursor, coverage.launches_from],
+            )
+
+        await self._run(lambda: self._commit(coverage, delete))
+        return await self._run(self._pools)
+
+    async def events(self, pool: str, first: int, last: int) -> list[PoolEvent]:
+        """A pool's events in blocks `first` to `last`, in order."""
+        return await self._events(
+            "pool = ? AND block BETWEEN ? AND ? ORDER BY block, log_index", pool, first, last
+        )
+
+    async def anchor(self, pool: str, first: int, last: int, *, newest: bool) -> PoolEvent | None:
+        """The first or the newest event in these blocks that tells the pool's price."""
+        order = "block DESC, log_index DESC" if newest else "block, log_index"
+        found = await self._events(
+            f"pool = ? AND block BETWEEN ? AND ? AND {_ANCHOR} ORDER BY {order} LIMIT 1", pool, first, last
+        )
+        return found[0] if found else None
+
+    async def newest_swaps(self, pools: Sequence[str], first: int, last: int, limit: int) -> list[PoolEvent]:
+        """The latest swaps of these pools in these blocks, the newest first."""
+        where = "pool IN (SELECT unnest(string_split(?, ','))) AND block BETWEEN ? AND ? AND kind = 'swap'"
+        return await self._events(
+            f"{where} ORDER BY block DESC, log_index DESC LIMIT ?", ",".join(pools), first, last, limit
+        )
+
+    async def activity(self, first: int, last: int) -> dict[str, Activity]:
+        """The swaps of every pool in blocks `first` to `last`. BIGNUM sums are exact; its `abs` is not."""
+        sums = ", ".join(
+            f"sum(amount{side}) FILTER (amount{side} {sign} '0'::BIGNUM)" for side in "01" for sign in "><"
+        )
+        rows = await self._select(
+            f"SELECT pool, min(venue), count(*), {sums} FROM events "
+            "WHERE kind = 'swap' AND block BETWEEN ? AND ? GROUP BY pool",
+            first,
+            last,
+        )
+        found = {}
+        for pool, venue, trades, *totals in rows:
+            in0, out0, in1, out1 = (int(total or 0) for total in totals)
+            found[pool] = Activity(venue, trades, in0 - out0, in1 - out1, in1 + out1)
+        return found
+
+    async def last_removal(self, pool: str, last: int) -> int | None:
+        """The last block, up to `last`, in which liquidity may have left a pool."""
+        rows = await self._select(
+            f"SELECT max(block) FROM events WHERE pool = ? AND block <= ? AND ({_REMOVAL})", pool, last
+        )
+        block: int | None = rows[0][0]
+        return block
+
+    async def touched(self, first: int, last: int) -> set[str]:
+        """The pools with any event in blocks `first` to `last`."""
+        rows = await self._select("SELECT DISTINCT pool FROM events WHERE block BETWEEN ? AND ?", first, last)
+        return {pool for (pool,) in rows}
+
+    async def _run(self, work: Callable[[], _Result]) -> _Result:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+    async def _select(self, query: str, *values: object) -> list[tuple[Any, ...]]:
+        return await self._run(lambda: self._db.execute(query, values).fetchall())
+
+    async def _events(self, where: str, *values: object) -> list[PoolEvent]:
+        def read() -> list[PoolEvent]:
+            rows = self._db.execute(f"SELECT * FROM events WHERE {where}", values).fetchall()
+            return [PoolEvent._make((*row[:3], *map(int, row[3:]))) for row in rows]
+
+        return await self._run(read)
+
+    def _open(self) -> tuple[Coverage | None, list[Pool]]:
+        if self._path:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                self._db = duckdb.connect(self._path, config=_CONFIG)
+                state = self._db.execute(
+                    "SELECT coverage FROM state WHERE identity = ?", [self._identity]
+                ).fetchone()
+                if state:
+                    return Coverage(**json.loads(state[0])) if state[0] else None, self._pools()
+            except duckdb.Error as error:
+                if "lock" in str(error).lower().split():
+                    log.info("another process has the market cache; using memory", path=str(self._path))
+                    self._path = None
+        if hasattr(self, "_db"):
+            self._db.close()
+        if self._path:
+            for suffix in ("", ".wal"):
+                Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+        self._db = duckdb.connect(self._path or ":memory:", config=_CONFIG)
+        pools, events = (", ".join(map(" ".join, columns.items())) for columns in (_POOLS, _EVENTS))
+        self._db.execute(f"CREATE TABLE pools ({pools}, PRIMARY KEY (id)); CREATE TABLE events ({events})")
+        self._db.execute(
+            "CREATE TABLE state AS SELECT ? AS identity, NULL::VARCHAR AS coverage", [self._identity]
+        )
+        return None, []
+
+    def _pools(self) -> list[Pool]:
+        return [Pool(*row) for row in self._db.execute("SELECT * FROM pools").fetchall()]
+
+    def _commit(self, coverage: Coverage | None, write: Callable[[], None]) -> None:
+        self._db.begin()
+        try:
+            write()
+            if coverage:
+                self._db.execute("UPDATE state SET coverage = ?", [json.dumps(asdict(coverage))])
+        except BaseException:
+            self._db.rollback()
+            raise
+        self._db.commit()
+
+    def _insert(self, into: str, columns: dict[str, str], rows: Iterable[tuple[Any, ...]]) -> None:
+        # One text is many times faster to bind than lists, and hex and numbers need no quoting.
+        text = ";".join(",".join(map(str, row)) for row in rows)
+        if text:
+            fields = ", ".join(f"field[{at}]::{kind}" for at, kind in enumerate(columns.values(), 1))
+            lines = "SELECT string_split(unnest(string_split(?, ';')), ',') AS field"
+            self._db.execute(f"{into} SELECT {fields} FROM ({lines})", [text])

@@ -1,0 +1,261 @@
+"""Keeps a network's cache in step with its chain."""
+
+import asyncio
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import structlog
+
+from chain.network import Network
+from chain.older import find_pools, name_pools
+from chain.priority import PriorityLock
+from chain.reads import Reader
+from chain.scan import scan, scan_launches
+from chain.values import Address, Block, Pool
+from chain.venues import PoolEvent
+from referee.market.cache import Activity, Cache, Coverage
+
+_MAX_LAG_S = 600
+_PRUNE_EVERY_S = 3600
+
+log = structlog.get_logger()
+
+
+class Follower:
+    """Owns the cursor, and an index of the cache's pools."""
+
+    def __init__(
+        self, network: Network, cache: Cache, coverage: Coverage | None, pools: Iterable[Pool]
+    ) -> None:
+        self.coverage = coverage
+        self.pools: dict[str, Pool] = {}
+        self.trims = 0
+        """Rises whenever the cache loses rows, so that work begun before can tell."""
+        self._network = network
+        self._cache = cache
+        self._ids_of = defaultdict[Address, set[str]](set)
+        self._foreign: set[str] = set()
+        self._looked_up: set[Address] = set()
+        self._checkpoints = deque[Block](maxlen=32)
+        self._wanted: list[Block] = []
+        self._resumed = coverage is not None
+        self._lock = PriorityLock()
+        self._index(pools)
+
+    async def reach(self, block: Block, *, history: bool = False) -> Coverage:
+        """Read up to a block; with `history`, also the hour and the day before it."""
+        if coverage := self._covering(block, history):
+            return coverage
+        self._wanted.append(block)
+        try:
+            async with self._lock.held():
+                if coverage := self._covering(block, history):
+                    return coverage
+                # Those who wait are served by the same queries.
+                coverage = await self._advance(max(self._wanted, key=lambda one: one.number))
+                return (
+                    await self._extend(coverage, block)
+                    if history and block.time < coverage.earliest_time
+                    else coverage
+                )
+        finally:
+            self._wanted.remove(block)
+
+    def known_pools(self, token: Address, block: Block) -> list[Pool]:
+        """The token's pools that the cache has, by id."""
+        pools = (self.pools[one] for one in sorted(self._ids_of.get(token, ())))
+        return [pool for pool in pools if pool.created_block <= block.number]
+
+    def between(self, token: Address, others: Iterable[Address], block: Block) -> list[Pool]:
+        """Those of them that pair it with one of `others`."""
+        own = self._ids_of.get(token, set())
+        ids = {one for other in others if other != token for one in own & self._ids_of.get(other, set())}
+        return [pool for one in sorted(ids) if (pool := self.pools[one]).created_block <= block.number]
+
+    async def look_up(self, token: Address, reader: Reader) -> None:
+        """Add the token's older pools that are cheap to find."""
+        if token not in self._looked_up and (before := self.unscanned_before()):
+            trims = self.trims
+            await self.add_older(await find_pools(self._network, reader, [token], before))
+            if trims == self.trims:
+                self._looked_up.add(token)
+
+    async def name_active(self, activity: dict[str, Activity], reader: Reader) -> None:
+        """Add the older pools that swaps point to, the busiest first."""
+        unknown = sorted(
+            (-seen.trades, one, seen.venue)
+            for one, seen in activity.items()
+            if one not in self.pools and one not in self._foreign
+        )
+        if unknown and (before := self.unscanned_before()):
+            named = await name_pools(
+                self._network, reader, [(one, venue) for _, one, venue in unknown], before
+            )
+            self._foreign.update(named.foreign)
+            await self.add_older(named.pools)
+
+    async def add_older(self, pools: Iterable[Pool]) -> None:
+        """Store pools that were found on demand. One that was scanned keeps its block of birth."""
+        new = {pool.id: pool for pool in pools if pool.id not in self.pools}
+        if new:
+            self._index(new.values())
+            await self._cache.add(None, list(new.values()))
+
+    def unscanned_before(self) -> int:
+        """Pools made before this block must be looked for; 0 if there can be none."""
+        first = min(venue.first_block for venue in self._network.venues.values())
+        return self.coverage.launches_from if self.coverage and self.coverage.launches_from > first else 0
+
+    def _covering(self, block: Block, history: bool) -> Coverage | None:
+        have = self.coverage
+        if have is None or self._resumed or (history and block.time < have.earliest_time):
+            return None
+        return have if have.cursor > block.number or have.cursor_hash == block.hash else None
+
+    async def _advance(self, block: Block) -> Coverage:
+        have = await self._still_true(block)
+        if have is None or block.time - have.cursor_time > self._network.profile.history.swaps_s:
+            have = await self._start(block)
+        lag = int(_MAX_LAG_S / self._network.profile.block_time_s)
+        if have.cursor < block.number:
+            async for page in scan(self._network, max(have.proven, have.cursor - lag) + 1, block.number):
+                have = replace(
+                    have,
+                    cursor=max(have.cursor, page.last),
+                    cursor_hash="",
+                    proven=page.last_log or have.proven,
+                )
+                if page.last == block.number:
+                    have = replace(have, cursor_hash=block.hash, cursor_time=block.time)
+                await self._store(have, page.pools, page.events)
+            self._checkpoints.append(block)
+        keep_s = self._network.profile.history.keep_s
+        if block.time - have.earliest_time + self._network.profile.history.swaps_s > keep_s + _PRUNE_EVERY_S:
+            have = await self._prune(have, block, block.time - keep_s)
+        return have
+
+    async def _still_true(self, block: Block) -> Coverage | None:
+        """The coverage, less any blocks that the chain has replaced."""
+        have, network = self.coverage, self._network
+        if have is None:
+            return None
+        # A sandbox that is shorter than the cache is another chain; a live node is just behind.
+        gone = (
+            network.profile.sandbox
+            and have.cursor > block.number
+            and have.cursor > (await network.head()).number
+        )
+        changed = gone or (
+            bool(have.cursor_hash) and await network.has_changed(have.cursor, have.cursor_hash)
+        )
+        self._resumed = False
+        if not changed:
+            return have
+        log.warning("the chain replaced blocks that were in the market cache", block=have.cursor)
+        while self._checkpoints:
+            point = self._checkpoints.pop()
+            if have.events_from <= point.number < block.number and not await network.has_changed(
+                point.number, point.hash
+            ):
+                have = replace(
+                    have,
+                    cursor=point.number,
+                    cursor_hash=point.hash,
+                    cursor_time=point.time,
+                    proven=min(have.proven, point.number),
+                )
+                await self._trim(have)
+                return have
+        return None
+
+    async def _start(self, block: Block) -> Coverage:
+        launches_from, events_from = await self._floors(block)
+        pools = await scan_launches(self._network, launches_from, events_from - 1)
+        await self._trim(None)
+        have = Coverage(
+            launches_from, events_from, block.time, events_from - 1, "", block.time, events_from - 1
+        )
+        await self._store(have, pools)
+        return have
+
+    async def _extend(self, have: Coverage, block: Block) -> Coverage:
+        launches_from, events_from = await self._floors(block)
+        launches_from, events_from = (
+            min(launches_from, have.launches_from),
+            min(events_from, have.events_from),
+        )
+        pools = await scan_launches(self._network, launches_from, have.launches_from - 1)
+        events = [
+            event
+            async for page in scan(self._network, events_from, have.events_from - 1)
+            for event in page.events
+        ]
+        have = replace(have, launches_from=launches_from, events_from=events_from, earliest_time=block.time)
+        await self._store(have, pools, events)
+        return have
+
+    async def _prune(self, have: Coverage, block: Block, time: int) -> Coverage:
+        floor = (await self._network.block_at(time, block)).number
+        launches_from, events_from = max(floor, have.launches_from), max(floor, have.events_from)
+        have = replace(
+            have,
+            launches_from=launches_from,
+            events_from=events_from,
+            earliest_time=max(have.earliest_time, time + self._network.profile.history.launches_s),
+            proven=max(have.proven, events_from - 1),
+        )
+        await self._trim(have)
+        return have
+
+    async def _floors(self, block: Block) -> tuple[int, int]:
+        history = self._network.profile.history
+        day, hour = await asyncio.gather(
+            *(
+                self._network.block_at(block.time - span, block)
+                for span in (history.launches_s, history.swaps_s)
+            )
+        )
+        return day.number, hour.number
+
+    async def _store(
+        self, coverage: Coverage, pools: Sequence[Pool], events: Sequence[PoolEvent] = ()
+    ) -> None:
+        async def write() -> None:
+            await self._cache.add(coverage, pools, events)
+            self._index(pools)
+            self.coverage = coverage
+
+        await _to_the_end(asyncio.create_task(write()))
+
+    async def _trim(self, coverage: Coverage | None) -> None:
+        async def delete() -> None:
+            self.coverage = None
+            self.trims += 1
+            pools = await self._cache.trim(coverage)
+            for forgotten in (self.pools, self._ids_of, self._foreign, self._looked_up):
+                forgotten.clear()
+            self._index(pools)
+            self.coverage = coverage
+            self.trims += 1
+
+        await _to_the_end(asyncio.create_task(delete()))
+
+    def _index(self, pools: Iterable[Pool]) -> None:
+        for pool in pools:
+            self.pools[pool.id] = pool
+            self._ids_of[pool.token0].add(pool.id)
+            self._ids_of[pool.token1].add(pool.id)
+
+
+async def _to_the_end(task: asyncio.Task[None]) -> None:
+    """Wait even when cancelled: if the file and the cursor parted, the next scan would store logs twice."""
+    cancelled = False
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            cancelled = True
+    task.result()
+    if cancelled:
+        raise asyncio.CancelledError

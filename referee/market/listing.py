@@ -1,0 +1,184 @@
+"""Chooses the tokens that bots are shown at one block, and words their figures."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+from decimal import ROUND_DOWN, Context, Decimal
+from fractions import Fraction
+from typing import Any, Literal
+
+from chain.tokens import TokenInfo
+from chain.values import ETH, Address, Block, Pool
+from referee.core.rules import TokenFilters
+from referee.market.memo import Memo
+from referee.market.valuer import HOUR_S, Valuer
+
+Row = dict[str, Any]
+
+MAX_EXAMINED = 2000
+_AT_ONCE = 100
+
+
+def figure(value: Fraction | int | None, decimals: int = 0) -> str | None:
+    """Eight significant digits of `value` / 10**`decimals`, rounded towards zero."""
+    if value is None:
+        return None
+    context = Context(prec=8, rounding=ROUND_DOWN)
+    return (
+        f"{context.divide(Decimal(value.numerator), Decimal(value.denominator * 10**decimals)).normalize():f}"
+    )
+
+
+class Listing:
+    """Ranks from logs alone, and reads state only as far down the ranking as it must."""
+
+    def __init__(
+        self,
+        valuer: Valuer,
+        token: Callable[[Address], Awaitable[TokenInfo | None]],
+        header: Callable[[int], Awaitable[Block]],
+    ) -> None:
+        self.valuer = valuer
+        self.token = token
+        self.row = Memo(self._row)
+        """A token's line in a list; None if it is no token. Shared, so do not change it."""
+        self._header = header
+        self._trading = Memo(self._tally)
+        self._offered = Memo(self._offer, size=16)
+
+    async def offered(self, filters: TokenFilters) -> list[Row]:
+        """The tokens that pass, the largest volume first."""
+        return [row | {"untrusted": dict(row["untrusted"])} for row in await self._offered(filters)]
+
+    async def passing(
+        self, filters: TokenFilters, count: int, order: Literal["volume", "trades", "newest"]
+    ) -> list[Address]:
+        """The first `count` tokens that pass the filters."""
+        waiting = (await self._ranked(filters, order))[:MAX_EXAMINED]
+        passed: list[Address] = []
+        while waiting and len(passed) < count:
+            some, waiting = waiting[:_AT_ONCE], waiting[_AT_ONCE:]
+            verdicts = await asyncio.gather(*(self._passes(token, filters) for token in some))
+            passed += (token for token, verdict in zip(some, verdicts, strict=True) if verdict)
+        self.valuer.check()
+        return passed[:count]
+
+    async def rows(self, tokens: Sequence[Address]) -> list[Row]:
+        """These tokens' lines."""
+        rows = await asyncio.gather(*map(self.row, tokens))
+        self.valuer.check()
+        return list(filter(None, rows))
+
+    async def volume_wei(self, token: Address) -> int:
+        """The last hour's volume, at the quote assets' present prices."""
+        return (await self._trading(None))[0][token]
+
+    def first_block(self, token: Address) -> int:
+        """When its first pool was made; 0 if that is beyond the launches that were read."""
+        pools = self.valuer.follower.known_pools(token, self.valuer.block)
+        return min((pool.created_block for pool in pools), default=0)
+
+    async def _offer(self, filters: TokenFilters) -> list[Row]:
+        return await self.rows(await self.passing(filters, filters.count, "volume"))
+
+    async def _tally(self, _: None) -> tuple[Counter[Address], Counter[Address]]:
+        """Each token's volume in wei, and its trades."""
+        valuer, volume, trades = self.valuer, Counter[Address](), Counter[Address]()
+
+        async def count(pool: Pool) -> None:
+            quote = await valuer.quote_of(pool)
+            if quote and (wei := await valuer.quote_wei(quote)):
+                seen = valuer.activity[pool.id]
+                volume[pool.other(quote)] += int(
+                    wei * (seen.volume0 if quote == pool.token0 else seen.volume1)
+                )
+                trades[pool.other(quote)] += seen.trades
+
+        valuer.check()
+        await asyncio.gather(*[count(valuer.follower.pools[one]) for one in valuer.activity])
+        return volume, trades
+
+    async def _ranked(self, filters: TokenFilters, order: str) -> list[Address]:
+        valuer, profile = self.valuer, self.valuer.network.profile
+        volume, trades = await self._trading(None)
+        tokens = {token for token, count in trades.items() if count >= filters.min_trades}
+        if not filters.min_trades:
+            since = await valuer.block_before(profile.history.launches_s)
+            young = (
+                pool
+                for pool in valuer.follower.pools.values()
+                if since < pool.created_block <= valuer.block.number
+            )
+            tokens.update(token for pool in young for token in (pool.token0, pool.token1))
+        tokens -= {ETH, profile.weth, profile.stable}
+        if order == "newest" or filters.max_age is not None or not filters.min_trades:
+            born = {token: self.first_block(token) for token in tokens}
+            if filters.max_age is not None:
+                # Finding older pools can only make a token older, so these need no closer look.
+                oldest = await valuer.block_before(int(filters.max_age.total_seconds()) + 1)
+                tokens = {token for token in tokens if born[token] > oldest}
+            if order == "newest":
+                return sorted(tokens, key=lambda token: (-born[token], token))
+            untraded = sorted(
+                (token for token in tokens if not trades[token]), key=lambda token: (-born[token], token)
+            )
+        else:
+            untraded = []
+        measure = volume if order == "volume" else trades
+        return (
+            sorted((token for token in tokens if trades[token]), key=lambda token: (-measure[token], token))
+            + untraded
+        )
+
+    async def _passes(self, token: Address, filters: TokenFilters) -> bool:
+        standing, info = await asyncio.gather(self.valuer.standing(token), self.token(token))
+        if info is None or not standing.placings or standing.placings[0].depth.state.phase != "open":
+            return False
+        if standing.liquidity_wei < Fraction(filters.min_liquidity_eth) * 10**18:
+            return False
+        # By blocks, so that only the tokens that are listed cost a header each.
+        born, longest = self.first_block(token), self.valuer.network.profile.history.launches_s
+        least = int(filters.min_age.total_seconds())
+        if least and (least > longest or born > await self.valuer.block_before(least)):
+            return False
+        return filters.max_age is None or born > await self.valuer.block_before(
+            min(int(filters.max_age.total_seconds()) + 1, longest)
+        )
+
+    async def _row(self, token: Address) -> Row | None:
+        valuer = self.valuer
+        standing, info, (volume, trades) = await asyncio.gather(
+            valuer.standing(token), self.token(token), self._trading(None)
+        )
+        if info is None:
+            return None
+        age_s = await self._age_s(token) if valuer.follower.known_pools(token, valuer.block) else None
+        growths = [
+            await valuer.growth(standing.placings[0], seconds) if standing.placings else None
+            for seconds in (300, HOUR_S)
+        ]
+        price = standing.price_wei
+        return {
+            "address": token,
+            "untrusted": {"symbol": info.symbol, "name": info.name},
+            "decimals": info.decimals,
+            "age_s": age_s,
+            "age_is_minimum": age_s == valuer.network.profile.history.launches_s,
+            "liquidity_eth": figure(standing.liquidity_wei, 18),
+            "price_eth": figure(price and price * 10**info.decimals, 18),
+            "change_5m": _change(growths[0]),
+            "change_1h": _change(growths[1]),
+            "volume_eth_1h": figure(volume[token], 18),
+            "trades_1h": trades[token],
+            "venues": sorted(
+                {one.pool.venue for one in standing.placings if one.depth.state.phase == "open"}
+            ),
+        }
+
+    async def _age_s(self, token: Address) -> int:
+        longest, born = self.valuer.network.profile.history.launches_s, self.first_block(token)
+        return min(longest, self.valuer.block.time - (await self._header(born)).time) if born else longest
+
+
+def _change(growth: Fraction | None) -> str | None:
+    return None if growth is None else figure(round(growth - 1, 6))

@@ -1,0 +1,241 @@
+"""Prices tokens in ETH at one block, through whatever asset each is quoted in."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Self
+
+from chain.errors import MarketOutageError
+from chain.network import Network
+from chain.prices import Depth, depth
+from chain.values import ETH, Address, Block, Pool
+from chain.venues import PoolEvent
+from referee.market.cache import Activity, Cache
+from referee.market.follower import Follower
+from referee.market.memo import Memo
+
+HOUR_S = 3600
+_POOLS_OF_A_TOKEN = 24
+_LEAST_QUOTE_DEPTH_WEI = 10**16
+"""A dust pool can give an asset any price, and so any figure to the tokens that are quoted in it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Placing:
+    """A token in one pool."""
+
+    depth: Depth
+    quote: Address
+    quote_wei: Fraction
+    """Wei for one unit of the quote asset."""
+    liquidity_wei: int
+
+    @property
+    def pool(self) -> Pool:
+        return self.depth.pool
+
+    def in_wei(self, price: Fraction | None) -> Fraction | None:
+        """Wei for one unit of the token, from a price of the pool's token0 in its token1."""
+        return (price if self.quote == self.pool.token1 else 1 / price) * self.quote_wei if price else None
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """A token in all the pools that price it, the deepest open one first."""
+
+    placings: tuple[Placing, ...]
+    liquidity_wei: int
+
+    @property
+    def price_wei(self) -> Fraction | None:
+        return self.placings[0].in_wei(self.placings[0].depth.state.price) if self.placings else None
+
+
+class Valuer:
+    """Each figure is read once, when it is first wanted."""
+
+    def __init__(
+        self, network: Network, follower: Follower, cache: Cache, block: Block, hour_ago: int
+    ) -> None:
+        self.network = network
+        self.follower = follower
+        self.cache = cache
+        self.block = block
+        self.hour_ago = hour_ago
+        self.reader = network.reader(block)
+        self.activity: dict[str, Activity] = {}
+        """The last hour's swaps in each known pool."""
+        self.standing = Memo(self._standing)
+        self.block_before = Memo(self._block_before)
+        """The last block that is at least this many seconds older."""
+        self._quotes = network.profile.quotes
+        self._trims = follower.trims
+        self._traded_pools = Counter[Address]()
+        self._direct = Memo(self._direct_standing)
+        self._activity_since = Memo[int, dict[str, Activity]](
+            lambda since: cache.activity(since + 1, block.number)
+        )
+
+    @classmethod
+    async def at(cls, network: Network, follower: Follower, cache: Cache, block: Block) -> Self:
+        """The valuer of a block that the cache has reached."""
+        valuer = cls(
+            network, follower, cache, block, (await network.block_at(block.time - HOUR_S, block)).number
+        )
+        activity = await valuer._activity_since(valuer.hour_ago)
+        await follower.name_active(activity, valuer.reader)
+        valuer.activity = {one: seen for one, seen in activity.items() if one in follower.pools}
+        for one in valuer.activity:
+            valuer._traded_pools.update((follower.pools[one].token0, follower.pools[one].token1))
+        return valuer
+
+    def check(self) -> None:
+        """Figures that were read while the cache lost rows may be wrong."""
+        if self._trims != self.follower.trims:
+            raise MarketOutageError("the market cache was rebuilt during the request; ask again")
+
+    async def quote_of(self, pool: Pool) -> Address | None:
+        """The side of a pool that the other is priced in."""
+        if pool.venue == "pons":
+            return pool.token0
+        sides = pool.token0, pool.token1
+        if basic := [quote for quote in self._quotes if quote in sides]:
+            return basic[0]
+        # Many tokens share a quote asset, so the side with more traded pools is tried first.
+        for count in sorted({self._traded_pools[side] for side in sides}, reverse=True):
+            tried = [side for side in sides if self._traded_pools[side] == count]
+            standings = await asyncio.gather(*map(self._direct, tried))
+            liquidity, side = max(zip((one.liquidity_wei for one in standings), tried, strict=True))
+            if liquidity >= _LEAST_QUOTE_DEPTH_WEI:
+                return side
+        return None
+
+    async def quote_wei(self, quote: Address) -> Fraction | None:
+        """Wei for one unit of a quote asset."""
+        if self._is_eth(quote):
+            return Fraction(1)
+        standing = await self._direct(quote)
+        return standing.price_wei if standing.liquidity_wei >= _LEAST_QUOTE_DEPTH_WEI else None
+
+    async def growth(self, placing: Placing, seconds: int) -> Fraction | None:
+        """The token's price in ETH now over its price then, in this pool. None unless both are known."""
+        since = self.hour_ago if seconds == HOUR_S else await self.block_before(seconds)
+        now, then = (
+            placing.in_wei(placing.depth.state.price),
+            placing.in_wei(await self._price_at(placing.depth, since)),
+        )
+        if not now or not then:
+            return None
+        if self._is_eth(placing.quote):
+            return now / then
+        quote_growth = await self.growth((await self._direct(placing.quote)).placings[0], seconds)
+        return now / then * quote_growth if quote_growth else None
+
+    def _is_eth(self, asset: Address) -> bool:
+        return asset in (ETH, self.network.profile.weth)
+
+    async def _block_before(self, seconds: int) -> int:
+        return (await self.network.block_at(self.block.time - seconds, self.block)).number
+
+    async def _direct_pools(self, token: Address) -> list[Pool]:
+        """Pools against the profile's quote assets. Each of those uses only the ones before it."""
+        await self.follower.look_up(token, self.reader)
+        quotes = self._quotes[: self._quotes.index(token)] if token in self._quotes else self._quotes
+        pools = self.follower.between(token, quotes, self.block)
+        return [pool for pool in pools if pool.venue != "pons" or pool.token1 == token]
+
+    async def _direct_standing(self, token: Address) -> Standing:
+        return await self._stand(token, await self._direct_pools(token))
+
+    async def _standing(self, token: Address) -> Standing:
+        direct = await self._direct_pools(token)
+        others = [
+            pool
+            for pool in ([] if token in self._quotes else self.follower.known_pools(token, self.block))
+            if pool.other(token) not in self._quotes
+            and (pool.id in self.activity or pool.venue == "pons" or not direct)
+        ]
+        quotes = await asyncio.gather(*map(self.quote_of, others))
+        through = [pool for pool, quote in zip(others, quotes, strict=True) if quote == pool.other(token)]
+        return await self._stand(token, direct + through) if through else await self._direct(token)
+
+    async def _stand(self, token: Address, pools: Sequence[Pool]) -> Standing:
+        def busiest_then_oldest(pool: Pool) -> tuple[int, int, str]:
+            return (
+                -self.activity[pool.id].trades if pool.id in self.activity else 0,
+                pool.created_block,
+                pool.id,
+            )
+
+        read = sorted(pools, key=busiest_then_oldest)[:_POOLS_OF_A_TOKEN]
+        placings = list(
+            filter(None, await asyncio.gather(*(self._place(pool, pool.other(token)) for pool in read)))
+        )
+        placings.sort(
+            key=lambda one: (
+                one.depth.state.phase != "open",
+                -one.liquidity_wei,
+                not one.depth.state.price,
+                one.pool.id,
+            )
+        )
+        total = 0
+        for quote in {one.quote for one in placings}:
+            total += await self._within_depth(
+                quote, sum(one.liquidity_wei for one in placings if one.quote == quote)
+            )
+        return Standing(tuple(placings), total)
+
+    async def _place(self, pool: Pool, quote: Address) -> Placing | None:
+        found, wei = await asyncio.gather(
+            depth(self.network.venues[pool.venue], self.reader, pool, quote), self.quote_wei(quote)
+        )
+        if found is None or wei is None:
+            return None
+        return Placing(found, quote, wei, await self._within_depth(quote, int(found.reserve * wei)))
+
+    async def _within_depth(self, quote: Address, wei: int) -> int:
+        """A reserve of another asset is worth no more ETH than that asset's own pools hold."""
+        return wei if self._is_eth(quote) else min(wei, (await self._direct(quote)).liquidity_wei)
+
+    async def _price_at(self, now: Depth, since: int) -> Fraction | None:
+        """From logs of the last hour alone: the node keeps only minutes of state."""
+        pool, state = now.pool, now.state
+        if pool.created_block > since:
+            return None
+        if pool.venue == "pons":
+            seen = (await self._activity_since(since)).get(pool.id)
+            tokens = state.reserve1 - (seen.net1 if seen else 0)
+            product = (state.reserve0 + state.phantom) * state.reserve1
+            return Fraction(tokens**2, product) if product and tokens > 0 else None
+        after = await self.cache.anchor(pool.id, since + 1, self.block.number, newest=False)
+        if after is None:
+            return state.price
+        before = await self.cache.anchor(pool.id, self.hour_ago + 1, since, newest=True)
+        if before and (pool.venue == "v2" or before.liquidity):
+            return before.price
+        return _price_before(after, pool)
+
+
+def _price_before(event: PoolEvent, pool: Pool) -> Fraction | None:
+    """Undo one event, where its log allows."""
+    if event.venue == "v2":
+        before = event._replace(
+            reserve0=event.reserve0 - event.amount0, reserve1=event.reserve1 - event.amount1
+        )
+        return None if event.kind == "sync" else before.price
+    if event.kind != "swap" or not event.liquidity:
+        return None
+    # The output carries no fee, so it gives the price; the input then shows whether a tick was crossed.
+    root, liquidity = Fraction(event.sqrt_price_x96, 2**96), event.liquidity
+    if event.amount0 > 0:
+        start = root - Fraction(event.amount1, liquidity)
+        paid, needed = event.amount0, liquidity * (1 / root - 1 / start)
+    else:
+        start = 1 / (1 / root - Fraction(event.amount0, liquidity))
+        paid, needed = event.amount1, liquidity * (root - start)
+    net = paid * (1 - Fraction(event.fee if event.venue == "v4" else pool.fee, 10**6))
+    tiny = abs(start - root) * 10**9 < root
+    return start**2 if tiny or abs(net - needed) <= needed / 10**6 + 2 else None
