@@ -1,0 +1,57 @@
+"""Costs against the providers' published prices, in dollars a million tokens."""
+
+from decimal import Decimal
+
+import pytest
+
+from harnesses import ModelCall, Price
+from harnesses.pricing import priced
+
+
+def cost(model, prices=None, hour=0, **fields):
+    call = ModelCall(**{"model_asked": model, "input_tokens": 10_000, "output_tokens": 1000} | fields)
+    return priced(call, prices or {}, hour_cache_tokens=hour).cost_usd
+
+
+def test_list_prices():
+    assert cost("openai:gpt-4o-mini") == (10_000 * Decimal("0.15") + 1000 * Decimal("0.60")) / 10**6
+    cached = {"cache_read_tokens": 6000, "cache_write_tokens": 3000}
+    assert cost("anthropic:claude-haiku-4-5", **cached) == Decimal(1000 + 600 + 3750 + 5000) / 10**6
+    assert (
+        cost("anthropic:claude-haiku-4-5", hour=3000, **cached) == Decimal(1000 + 600 + 6000 + 5000) / 10**6
+    )
+
+
+def test_the_model_served_is_the_one_priced():
+    assert cost("openai:gpt-4o-mini", model_served="gpt-4o-2024-08-06") == Decimal("0.035")
+
+
+def test_a_free_tier_costs_what_its_paid_twin_does():
+    assert cost("openrouter:qwen/qwen3-32b:free") == cost("openrouter:qwen/qwen3-32b") > 0
+
+
+def test_no_free_model_in_the_table_comes_out_at_zero():
+    from genai_prices.data import providers
+
+    free = [m.id for p in providers if p.id == "openrouter" for m in p.models if m.id.endswith(":free")]
+    assert len(free) > 50
+    assert 0 not in {cost(f"openrouter:{name}") for name in free}
+
+
+@pytest.mark.parametrize(
+    "model", ["openai:unheard-of", "local:gpt-4o", "ollama:qwen3", "anthropic:claude-3-opus-next", "sonnet"]
+)
+def test_an_unknown_model_is_unpriced_even_if_its_name_is_close(model):
+    assert cost(model) is None
+
+
+def test_unreported_or_impossible_usage_is_unpriced():
+    assert cost("openai:gpt-4o", output_tokens=None) is None
+    assert cost("openai:gpt-4o", cache_read_tokens=10_001) is None
+
+
+def test_an_override_wins_and_cached_tokens_cost_full_price_unless_it_says_otherwise():
+    price = Price(input_usd_per_mtok="0.1", output_usd_per_mtok=2)
+    assert cost("openai:gpt-4o", {"openai:gpt-4o": price}, cache_read_tokens=5000) == Decimal("0.003")
+    price = Price(input_usd_per_mtok="0.1", output_usd_per_mtok=2, cache_read_usd_per_mtok=0)
+    assert cost("local:a", {"local:a": price}, cache_read_tokens=5000) == Decimal("0.0025")

@@ -1,0 +1,67 @@
+"""Stands in for the Claude Code CLI: takes its flags, speaks MCP by the official client, prints its events.
+
+The turn's `notes` may hold JSON, which replaces fields of the result and skips the tools.
+"""
+
+import argparse
+import asyncio
+import json
+import os
+import sys
+
+
+async def look(server, token):
+    import httpx2
+    from mcp import Client
+    from mcp.client.streamable_http import streamable_http_client
+
+    async with httpx2.AsyncClient(headers=server["headers"], timeout=60) as http:
+        for mode in ("legacy", "auto"):
+            async with Client(streamable_http_client(server["url"], http_client=http), mode=mode) as client:
+                names = [tool.name for tool in (await client.list_tools()).tools]
+                good = await client.call_tool("token_detail", {"token": token})
+                bad = await client.call_tool("token_detail", {"token": "PEPE"})
+                assert (len(names), good.is_error, bad.is_error) == (7, False, True)
+    return good.content[0].text
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    for flag in ("-p", "--verbose", "--strict-mcp-config"):
+        parser.add_argument(flag, action="store_true", required=True)
+    for flag in ("output-format", "tools", "allowedTools", "setting-sources", "system-prompt", "model"):
+        parser.add_argument(f"--{flag}", required=True)
+    parser.add_argument("--max-turns", type=int, required=True)
+    parser.add_argument("--mcp-config", type=argparse.FileType(), required=True)
+    flags, turn = parser.parse_args(), json.load(sys.stdin)
+    assert (flags.tools, flags.allowedTools, flags.output_format) == ("", "mcp__referee", "stream-json")
+    assert "ANTHROPIC_API_KEY" not in os.environ
+
+    token, changes = turn["tokens"][0]["address"], json.loads(turn["notes"] or "{}")
+    seen = "" if changes else asyncio.run(look(json.load(flags.mcp_config)["mcpServers"]["referee"], token))
+    text = f'I buy.\n```json\n{{"orders": [{{"action": "buy", "token": "{token}", "eth": 0.010}}]}}\n```'
+
+    def said(id, block, **usage):
+        message = {"id": id, "model": flags.model, "role": "assistant", "content": [block], "usage": usage}
+        return {"type": "assistant", "message": message}
+
+    first = {"input_tokens": 150_000, "cache_creation_input_tokens": 1000, "output_tokens": 1}
+    totals = {
+        "inputTokens": 300_000,
+        "outputTokens": 500,
+        "cacheReadInputTokens": 1000,
+        "cacheCreationInputTokens": 1000,
+    }
+    for event in [
+        {"type": "system", "subtype": "init", "mcp_servers": [{"name": "referee", "status": "connected"}]},
+        said("msg_1", {"type": "text", "text": "Looking."}, **first),
+        said("msg_1", {"type": "tool_use", "name": "mcp__referee__token_detail", "input": {}}, **first),
+        {"type": "user", "message": {"role": "user", "content": [{"type": "tool_result", "content": seen}]}},
+        said("msg_2", {"type": "text", "text": text}, input_tokens=150_000, cache_read_input_tokens=1000),
+        {"type": "result", "is_error": False, "result": text, "modelUsage": {flags.model: totals}} | changes,
+    ]:
+        print(json.dumps(event))
+
+
+if __name__ == "__main__":
+    main()
