@@ -1,0 +1,8 @@
+"""A private chain with Uniswap's own contracts, on which a scripted market sends real transactions."""
+
+from chain.sandbox.errors import SandboxError
+from chain.sandbox.sandbox import Sandbox
+from chain.sandbox.script import MarketScript
+from chain.sandbox.specs import TOKEN_KINDS, PoolSpec, TokenSpec
+
+__all__ = ["TOKEN_KINDS", "MarketScript", "PoolSpec", "Sandbox", "SandboxError", "TokenSpec"]

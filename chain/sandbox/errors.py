@@ -1,0 +1,11 @@
+"""The ways in which the sandbox fails."""
+
+from chain.errors import ChainError
+
+
+class SandboxError(ChainError):
+    """The sandbox cannot be set up, or its script cannot be played. The message says what to mend."""
+
+
+class RevertedStepError(SandboxError):
+    """A transaction of the script reverted, and the script did not allow for that."""

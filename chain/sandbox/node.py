@@ -1,0 +1,118 @@
+"""An anvil process on loopback that cannot outlive us, and the calls that drive it."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import aiohttp
+
+from chain.sandbox import packages
+from chain.sandbox.errors import SandboxError
+
+CHAIN_ID = 31337
+BASE_FEE_WEI = 20_000_000
+BLOCK_GAS = 50_000_000
+"""Also caps an `eth_call`, at geth's default."""
+
+# The shell waits for the end of its stdin, a pipe that only we hold. However we die, it then ends anvil.
+_WATCHDOG = '"$@" & exec >&- 2>&-; read -r _; kill -9 $!; wait'
+_START_TIMEOUT_S = 120
+
+
+class Node:
+    """Calls go out one by one and are never repeated: anvil runs a batch's calls in any order."""
+
+    def __init__(self, url: str, session: aiohttp.ClientSession) -> None:
+        self.url = url
+        self._session = session
+
+    async def call(self, method: str, *params: Any) -> Any:
+        """One JSON-RPC call's result."""
+        reply = await self._post({"jsonrpc": "2.0", "id": 0, "method": method, "params": params})
+        return _result(method, reply)
+
+    async def call_in_any_order(self, calls: list[tuple[str, list[Any]]]) -> None:
+        """Make many calls in one request."""
+        batch = [
+            {"jsonrpc": "2.0", "id": position, "method": method, "params": params}
+            for position, (method, params) in enumerate(calls)
+        ]
+        for reply in await self._post(batch):
+            _result(calls[reply["id"]][0], reply)
+
+    async def _post(self, body: object) -> Any:
+        try:
+            async with self._session.post(self.url, json=body) as response:
+                return json.loads(await response.read())
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise SandboxError(f"the sandbox's node stopped answering: {error!r}") from None
+
+
+@asynccontextmanager
+async def start_node(*, genesis_time: int, kept_blocks: int, port: int = 0) -> AsyncIterator[Node]:
+    """An empty chain that mines only when told to. Port 0 takes a free one."""
+    options = {
+        "host": "127.0.0.1",
+        "port": port,
+        "accounts": 0,
+        "chain-id": CHAIN_ID,
+        "hardfork": "cancun",
+        "timestamp": genesis_time,
+        "base-fee": BASE_FEE_WEI,
+        "gas-limit": BLOCK_GAS,
+        "order": "fifo",
+        "prune-history": kept_blocks,  # also stops it from spilling old states to disk
+    }
+    switches = ["no-mining", "auto-impersonate", "no-priority-fee", "no-cors", "no-create2"]
+    switches += ["disable-code-size-limit", "no-request-size-limit"]
+    process = await asyncio.create_subprocess_exec(
+        *("/bin/sh", "-c", _WATCHDOG, "sh", await asyncio.to_thread(packages.anvil)),
+        *(f"--{name}={value}" for name, value in options.items()),
+        *(f"--{name}" for name in switches),
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.STDOUT,
+        env={"NO_COLOR": "1"},
+        start_new_session=True,  # Ctrl-C is for us: the chain stays up while a window stops
+    )
+    assert process.stdin and process.stdout
+    draining = None
+    try:
+        url = await _listening_url(process.stdout)
+        draining = asyncio.create_task(_drain(process.stdout))
+        async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as session:
+            node = Node(url, session)
+            await node.call("anvil_setLoggingEnabled", False)
+            yield node
+    finally:
+        process.stdin.close()
+        await process.wait()
+        if draining:
+            await draining
+
+
+async def _listening_url(output: asyncio.StreamReader) -> str:
+    said = []
+    try:
+        async with asyncio.timeout(_START_TIMEOUT_S):
+            async for raw in output:
+                line = raw.decode(errors="replace").strip()
+                if line.startswith("Listening on "):
+                    return f"http://{line.split()[-1]}"
+                said.append(line)
+    except TimeoutError:
+        said.append(f"no answer in {_START_TIMEOUT_S} s")
+    raise SandboxError(f"the sandbox's node did not start: {' '.join(said[-8:]).strip()}")
+
+
+async def _drain(output: asyncio.StreamReader) -> None:
+    while await output.read(2**16):
+        pass
+
+
+def _result(method: str, reply: dict[str, Any]) -> Any:
+    if "error" in reply:
+        raise SandboxError(f"the sandbox's node refused {method}: {reply['error'].get('message')}")
+    return reply["result"]

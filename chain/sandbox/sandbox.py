@@ -1,0 +1,226 @@
+"""A private chain that plays a market script."""
+
+import asyncio
+import copy
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from decimal import Decimal
+from functools import cache
+from typing import Any, Self
+
+from pydantic import TypeAdapter
+
+from chain.profiles import V2, V3, V4, Pons, Profile, RpcSettings
+from chain.sandbox.actions import Action, Launch
+from chain.sandbox.deployment import load_deployment
+from chain.sandbox.errors import SandboxError
+from chain.sandbox.miner import Miner, Receipt
+from chain.sandbox.node import BASE_FEE_WEI, BLOCK_GAS, CHAIN_ID, start_node
+from chain.sandbox.script import LEAD_S, STABLE, STABLE_POOL, MarketScript
+from chain.sandbox.specs import PoolSpec, TokenSpec
+from chain.sandbox.stage import Stage
+from chain.values import Address, Block, Pool, Transaction
+
+_PREHISTORY_S = 7 * 86_400
+_STABLE_DEPTH_ETH = 2000
+_STABLE = TokenSpec(name="Global Dollar", decimals=6, supply=Decimal(10**12), proxy=True, balance_slot=1)
+
+
+class Sandbox:
+    """The chain at a time is a function of the script and `opens_at`, however often `advance` is called.
+
+    Entering it mines the history up to `lead_s` before the opening. State is kept for the last
+    `kept_blocks` blocks, and logs for all. Port 0 takes a free one.
+    """
+
+    profile: Profile
+    contracts: dict[str, Address]
+    """Uniswap's and our own, by names such as `v2_router`."""
+
+    def __init__(
+        self,
+        script: MarketScript,
+        opens_at: int,
+        *,
+        lead_s: int = LEAD_S,
+        kept_blocks: int = 2048,
+        port: int = 0,
+    ) -> None:
+        self.script = script
+        self.opens_at = opens_at
+        self._lead_s = lead_s
+        self._kept_blocks = kept_blocks
+        self._port = port
+        self._timeline = script.timeline()
+        self._lock = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        first = min([0, self.script.blocks_from, *(at for at, _ in self._timeline[:1])])
+        genesis = self.opens_at + first - _PREHISTORY_S
+        if genesis < 0:
+            raise SandboxError(
+                f"the opening must be a Unix time after the market's history, got {self.opens_at}"
+            )
+        deployment = await load_deployment()
+        self.contracts = deployment.addresses
+        async with AsyncExitStack() as stack:
+            self._node = await stack.enter_async_context(
+                start_node(genesis_time=genesis, kept_blocks=self._kept_blocks, port=self._port)
+            )
+            await deployment.install(self._node)
+            self._stage = Stage(Miner(self._node, genesis), self.contracts, self.script.seed)
+            await self._open_stable_pool()
+            self.declare(self.script.tokens, self.script.pools)
+            self.profile = self._profile()
+            await self.advance(self.opens_at - self._lead_s)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    @property
+    def url(self) -> str:
+        """The node's JSON-RPC endpoint."""
+        return self._node.url
+
+    @property
+    def tokens(self) -> Mapping[str, Address]:
+        """The script's tokens, launched or not, with WETH and USDG."""
+        return self._stage.tokens.addresses
+
+    @property
+    def pools(self) -> Mapping[str, Pool]:
+        """The pools launched so far. A graduated curve's V4 pool is `NAME/v4`."""
+        return self._stage.pools
+
+    def actor(self, name: str, token: str | None = None) -> Address:
+        """An actor's wallet. `owner` needs the token's name."""
+        return self._stage.tokens.actor(name, token)
+
+    async def advance(self, unix_time: float) -> None:
+        """Mine every block that is due by then. An earlier time does nothing."""
+        async with self._lock:
+            await self._advance(unix_time)
+
+    async def head(self) -> Block:
+        """The latest block."""
+        raw = await self.call("eth_getBlockByNumber", "latest", False)
+        return Block(
+            int(raw["number"], 16), raw["hash"], int(raw["timestamp"], 16), int(raw["baseFeePerGas"], 16)
+        )
+
+    async def call(self, method: str, *params: Any) -> Any:
+        """A JSON-RPC call to the node."""
+        return await self._node.call(method, *params)
+
+    # What follows departs from the script, so a chain that used it cannot be rebuilt from the script.
+
+    def declare(self, tokens: Mapping[str, TokenSpec], pools: Mapping[str, PoolSpec]) -> None:
+        """Add tokens and pools for `play`."""
+        for name, token in tokens.items():
+            self._stage.tokens.declare(name, token)
+        self._stage.specs.update(pools)
+
+    async def play(self, *actions: Action | Mapping[str, Any], after: int = 1) -> None:
+        """Play actions `after` seconds past the head, whatever their `at`."""
+        async with self._second(after):
+            for action in actions:
+                await self._stage.play(_action_reader().validate_python(action), "the action")
+
+    async def fund(self, wallet: Address) -> None:
+        """Give a wallet plenty of ETH, once. Sending does it too."""
+        await self._stage.miner.fund(wallet)
+
+    async def send(
+        self, wallet: Address, transactions: Sequence[Transaction], after: int = 1
+    ) -> list[Receipt]:
+        """Mine transactions from any address, `after` seconds past the head. They may revert."""
+        miner = self._stage.miner
+        async with self._second(after):
+            sent = [await miner.send(wallet, one.to, one.data, one.value_wei) for one in transactions]
+        return [await miner.receipt(one) for one in sent]
+
+    @asynccontextmanager
+    async def undone(self) -> AsyncIterator[None]:
+        """Whatever happens inside is undone on leaving. Block numbers are then used again."""
+        stage = copy.deepcopy(self._stage, {id(self._node): self._node})
+        snapshot = await self.call("evm_snapshot")
+        try:
+            yield
+        finally:
+            await self.call("anvil_dropAllTransactions")
+            await self.call("evm_revert", snapshot)
+            await self.call("anvil_setNextBlockBaseFeePerGas", hex(BASE_FEE_WEI))
+            self._stage = stage
+
+    @asynccontextmanager
+    async def _second(self, after: int) -> AsyncIterator[None]:
+        async with self._lock:
+            miner = self._stage.miner
+            time = miner.time + after
+            await self._advance(time - 1)
+            height, miner.time = miner.height, time
+            await self._play_due()
+            yield
+            await miner.end_second(height)
+
+    async def _advance(self, unix_time: float) -> None:
+        miner = self._stage.miner
+        while (due := self.opens_at + self._next_due()) <= unix_time:
+            height, miner.time = miner.height, due
+            await self._play_due()
+            await miner.end_second(height)
+
+    def _next_due(self) -> int:
+        """The next second that has a block, from the opening."""
+        earliest = max(self._stage.miner.time - self.opens_at + 1, self.script.blocks_from)
+        heartbeat = earliest + -earliest % self.script.block_every
+        played = self._stage.played
+        return min(heartbeat, self._timeline[played][0]) if played < len(self._timeline) else heartbeat
+
+    async def _play_due(self) -> None:
+        stage = self._stage
+        while stage.played < len(self._timeline):
+            at, position = self._timeline[stage.played]
+            if self.opens_at + at > stage.miner.time:
+                break
+            stage.played += 1
+            await stage.play(self.script.actions[position], f"the market's actions[{position}] at {at} s")
+
+    async def _open_stable_pool(self) -> None:
+        self.declare({STABLE: _STABLE}, {STABLE_POOL: PoolSpec(token=STABLE, venue="v3", fee=100)})
+        dollars = f"{_STABLE_DEPTH_ETH * self.script.eth_usd:f}"
+        async with self._second(1):
+            launch = Launch(pool=STABLE_POOL, depth=Decimal(_STABLE_DEPTH_ETH), tokens=dollars)
+            await self._stage.play(launch, "the sandbox's own action")
+
+    def _profile(self) -> Profile:
+        at = self.contracts
+        return Profile(
+            name="sandbox",
+            sandbox=True,
+            chain_id=CHAIN_ID,
+            block_time_s=self.script.block_every,
+            rpc=RpcSettings(urls=(self.url,), call_gas=BLOCK_GAS),
+            weth=at["weth"],
+            stable=self.tokens[STABLE],
+            permit2=at["permit2"],
+            universal_router=at["universal_router"],
+            v2=V2(factory=at["v2_factory"], router=at["v2_router"]),
+            v3=V3(
+                factory=at["v3_factory"], quoter=at["v3_quoter"], position_manager=at["v3_position_manager"]
+            ),
+            v4=V4(
+                pool_manager=at["v4_pool_manager"],
+                state_view=at["v4_state_view"],
+                quoter=at["v4_quoter"],
+                position_manager=at["v4_position_manager"],
+            ),
+            pons=Pons(factory=at["pons_factory"], hook=at["pons_hook"]),
+        )
+
+
+@cache
+def _action_reader() -> TypeAdapter[Action]:
+    return TypeAdapter(Action)

@@ -1,0 +1,21 @@
+"""The one sandbox that tests share."""
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+async def shared_sandbox():
+    from chain.sandbox import MarketScript, Sandbox
+    from tests.support.sandbox import OPENS_AT
+
+    # Blocks come only from what a test does; `sandbox.play(after=60)` mines an empty one.
+    script = MarketScript(block_every="365d", blocks_from=0)
+    async with Sandbox(script, OPENS_AT, lead_s=0) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+async def sandbox(shared_sandbox):
+    """A chain with only the ETH/stable pool, put back after the test."""
+    async with shared_sandbox.undone():
+        yield shared_sandbox
