@@ -88,11 +88,11 @@ class Book:
             holding = Holding()
             if entry.token is not None:
                 holding = holdings[entry.token] = _moved(holdings.get(entry.token, holding), entry)
-                if entry.account == "tokens" and not holding.amount:
+                if not holding.amount:
                     del holdings[entry.token]
             if min(cash, unchecked, holding.amount) < 0:
                 raise ValueError(f"ledger row {rows} takes the {entry.account} account below zero")
-        return Book(cash, unchecked, {token: one for token, one in holdings.items() if one.amount}, rows)
+        return Book(cash, unchecked, holdings, rows)
 
     def entries(self, side: str, token: str, fill: Amounts) -> list[Entry]:
         """The ledger entries of one swap. Gas comes first: it is paid from cash, never from proceeds."""
@@ -105,8 +105,8 @@ class Book:
 
         add("rebase", "tokens", fill.held_before - self.held(token))
         if side == "buy":
-            add("buy", "cash", -fill.amount_in)
             add("buy", "tokens", fill.amount_out)
+            add("buy", "cash", -fill.amount_in)
             add("rebase", "tokens", fill.held_after - fill.held_before - fill.amount_out)
         else:
             counted = self.holdings.get(token, Holding()).headline(fill.amount_out) if fill.checked else 0

@@ -40,7 +40,7 @@ class Rules(BaseModel):
     )
     turn_time: Duration = Field(default=timedelta(minutes=5), description="Real time for one turn.")
     research_time: Duration = Field(
-        timedelta(minutes=20), description="Real time for the research turn; 0 leaves it out."
+        default=timedelta(minutes=20), description="Real time for the research turn; 0 leaves it out."
     )
     max_orders: int = Field(default=5, ge=1, le=100, description="Orders in one decision, at most.")
     slippage_bps: int = Field(

@@ -73,8 +73,9 @@ def _standing(rules: Rules, actions: list[str]) -> str:
         return ""
     return (
         f"Up to {rules.max_standing_orders} wait between turns. {' '.join(offered)} The price is what the "
-        f"order's full size would really get, looked at every {span(rules.watch_every)}. A `price_eth` such as "
-        '"90%" is a share of your average entry price for a sale, and of the price now for a buy. An order '
-        "fires once and then lands like any other, at whatever the market then pays. A sale's `amount` is "
-        "taken from what you hold when it fires, and selling out cancels the token's other standing sales."
+        f"order's full size would really get, looked at every {span(rules.watch_every)}. A `price_eth` "
+        'such as "90%" is a share of your average entry price for a sale, and of the price now for a buy. '
+        "An order fires once and then lands like any other, at whatever the market then pays. A sale's "
+        "`amount` is taken from what you hold when it fires, and selling out cancels the token's other "
+        "standing sales."
     )

@@ -21,7 +21,7 @@ def connect(path: Path | None = None, *, read_only: bool = False) -> DuckDBPyCon
         connection = duckdb.connect(
             path or ":memory:",
             read_only=read_only,
-            config={"autoinstall_known_extensions": False, "enable_external_access": not read_only},
+            config={"autoinstall_known_extensions": False},
         )
     except duckdb.Error as error:
         raise RefereeError(f"{path}: the store cannot be opened: {error}") from None

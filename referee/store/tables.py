@@ -19,6 +19,7 @@ class HarnessRow(Row, table="harnesses", key="harness_sha256"):
     harness_sha256: Annotated[str, "Covers the manifest, files, tool definitions and the kind's revision."]
     name: Annotated[str, "The manifest's name."]
     kind: Annotated[str, "model, command, remote or builtin."]
+    revision: Annotated[int, "Of the kind's behaviour."]
     manifest: Annotated[dict[str, Any], "The manifest, defaults filled in."]
     tools: Annotated[list[Any], "The definitions of its tools."]
     prompt_hashes: Annotated[dict[str, str], "SHA-256 of each prompt."]

@@ -135,7 +135,9 @@ class History:
 def _setup_rows(name: str, kind: str, model: str | None) -> list[Row]:
     sha256 = harness_sha256(name)
     return [
-        t.HarnessRow(harness_sha256=sha256, name=name, kind=kind, manifest={}, tools=[], prompt_hashes={}),
+        t.HarnessRow(
+            harness_sha256=sha256, name=name, kind=kind, revision=1, manifest={}, tools=[], prompt_hashes={}
+        ),
         t.SetupRow(setup_id=setup_id(name), harness_sha256=sha256, model=model, settings={}, self_run=False),
     ]
 

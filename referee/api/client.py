@@ -1,0 +1,107 @@
+"""How a command reaches a home: through its writer if one is running, else through the store's file."""
+
+import http.client
+import json
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from referee.core.errors import InputError, RefereeError
+from referee.home import HeldError, Home
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Json = dict[str, Any]
+
+STARTING_S = 60
+"""How long a writer may hold the lock before it answers."""
+
+
+class GoneError(RefereeError):
+    """The home has no writer any more."""
+
+
+def call(home: Home, name: str, arguments: Json) -> Json:
+    """Have the running writer do an operation."""
+    connection = _connect(home)
+    try:
+        headers = {"Authorization": f"Bearer {home.token()}", "Content-Type": "application/json"}
+        connection.request("POST", f"/operations/{name}", json.dumps(arguments), headers)
+        response = connection.getresponse()
+        answer: Json = json.loads(response.read())
+    except (OSError, http.client.HTTPException, ValueError):
+        raise GoneError("the running referee stopped before it answered; see `referee status`") from None
+    finally:
+        connection.close()
+    if response.status != 200:
+        raise (InputError if response.status == 400 else RefereeError)(answer["error"])
+    return answer
+
+
+def query(home: Home, name: str, **arguments: Any) -> tuple[Json, dict[str, str] | None]:
+    """One of `referee.queries`, with the running writer's troubles, or None if no writer runs."""
+    with ExitStack() as stack:
+        found = _writer_or_file(home, stack, "query", {"name": name, "arguments": arguments})
+        if isinstance(found, dict):
+            return found["answer"], found["troubles"]
+        from referee.queries import QUERIES
+
+        return QUERIES[name](found, **arguments), None
+
+
+@contextmanager
+def reading(home: Home) -> Iterator["DuckDBPyConnection"]:
+    """One consistent, read-only view of the store, whether or not a window is running."""
+    from referee.store.schema import connect
+
+    with ExitStack() as stack:
+        found = _writer_or_file(home, stack, "snapshot", {})
+        if isinstance(found, dict):
+            stack.callback(Path(found["path"]).unlink, missing_ok=True)
+            found = stack.enter_context(connect(Path(found["path"]), read_only=True))
+        yield found
+
+
+def _writer_or_file(home: Home, stack: ExitStack, name: str, arguments: Json) -> "Json | DuckDBPyConnection":
+    for _ in range(3):  # A writer may be just leaving.
+        with suppress(HeldError):
+            return stack.enter_context(_file(home))
+        with suppress(GoneError):
+            return call(home, name, arguments)
+    raise RefereeError(f"{home.path}: the referee that holds this home does not answer")
+
+
+@contextmanager
+def _file(home: Home) -> Iterator["DuckDBPyConnection"]:
+    with ExitStack() as stack:
+        if home.path.exists():
+            stack.enter_context(home.reading())
+        from referee.store.schema import OutdatedError, connect
+
+        try:
+            connection = connect(home.store, read_only=True) if home.store.exists() else connect()
+        except OutdatedError:
+            stack.close()
+            stack.enter_context(home.writing())
+            connect(home.store).close()
+            connection = connect(home.store, read_only=True)
+        with connection:
+            yield connection
+
+
+def _connect(home: Home) -> http.client.HTTPConnection:
+    deadline = time.monotonic() + STARTING_S
+    while time.monotonic() < deadline:
+        with suppress(HeldError), home.reading():
+            raise GoneError("the running referee has stopped; see `referee status`")
+        try:
+            connection = http.client.HTTPConnection(home.address.read_text().removeprefix("http://"))
+            connection.connect()
+        except OSError:
+            time.sleep(0.05)
+        else:
+            return connection
+    raise RefereeError(f"{home.path}: a referee holds this home and does not answer")

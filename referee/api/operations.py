@@ -1,0 +1,79 @@
+"""What an operator can have the home's writer do. Each takes and returns JSON."""
+
+import secrets
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from referee.core.errors import InputError
+from referee.core.text import clean
+from referee.daemon import Referee
+from referee.plan import Plan
+from referee.queries import QUERIES, progress
+from referee.store.tables import PlanRow, RecordRow, RunRow, WindowRow
+
+Json = dict[str, Any]
+
+
+async def query(referee: Referee, name: str, arguments: Json) -> Json:
+    found = await referee.store.read(lambda connection: QUERIES[name](connection, **arguments))
+    return {"answer": found, "troubles": referee.troubles}
+
+
+async def snapshot(referee: Referee) -> Json:
+    """A copy of the store for one reader, who deletes it."""
+    path = referee.home.scratch / "snapshots" / f"{secrets.token_hex(8)}.duckdb"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    await referee.store.snapshot(path)
+    return {"path": str(path)}
+
+
+async def start(referee: Referee, plan: Json, play: bool = True) -> Json:
+    row = await referee.start(Plan.from_json(plan), play=play)
+    return await referee.store.read(lambda connection: progress(connection, row.window_id))
+
+
+async def run(referee: Referee, plan: Json) -> Json:
+    """Start a plan, unless an equal one was cut short: that is taken up instead."""
+    unfinished = "window_id NOT IN (SELECT window_id FROM closings)"
+    for row in sorted(await referee.store.select(WindowRow, unfinished), key=lambda row: row.scheduled_at):
+        (stored,) = await referee.store.select(PlanRow, "series_id = ?", row.series_id)
+        if stored.plan == plan and not referee.is_playing(row.window_id):
+            await referee.resume(row.series_id)
+            return await wait(referee, row.window_id, 0) | {"resumed": True}
+    return await start(referee, plan)
+
+
+async def wait(referee: Referee, window: str, seconds: float) -> Json:
+    """The window's progress, as soon as it ends or after `seconds`."""
+    ended = await referee.wait(window, seconds) is not None
+    found = await referee.store.read(lambda connection: progress(connection, window))
+    return found | {"ended": ended, "trouble": referee.troubles.get(window)}
+
+
+async def stop(referee: Referee, window: str, reason: str) -> Json:
+    return {"stopped": await referee.stop(window, _reason(reason))}
+
+
+async def void(referee: Referee, subject: str, reason: str) -> Json:
+    """Record that a window or a run does not count. Its rows stay."""
+    if await referee.store.select(WindowRow, "window_id = ?", subject):
+        target = "window"
+    elif await referee.store.select(RunRow, "run_id = ?", subject):
+        target = "run"
+    else:
+        raise InputError(f"there is no window or run {subject!r}; see `referee window list`")
+    if await referee.store.select(RecordRow, "kind = 'void' AND subject = ?", subject):
+        raise InputError(f"{target} {subject} is void already")
+    record = await referee.store.record("void", subject, {"target": target, "reason": _reason(reason)})
+    return {"void": subject, **record.body, "record": record.number, "digest": record.digest}
+
+
+def _reason(text: str) -> str:
+    if reason := clean(text, 1000):
+        return reason
+    raise InputError("the reason is empty; give one with `--reason`")
+
+
+OPERATIONS: dict[str, Callable[..., Awaitable[Json]]] = {
+    operation.__name__: operation for operation in (query, snapshot, start, run, wait, stop, void)
+}

@@ -1,0 +1,105 @@
+"""Serves the operator's API and the bots' tools, on loopback, for whoever holds the home."""
+
+import asyncio
+import hmac
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import Any
+
+import structlog
+from aiohttp import web
+from pydantic import ValidationError
+
+from chain.errors import ChainError
+from referee.api import client, tools
+from referee.api.operations import OPERATIONS
+from referee.core.errors import InputError, RefereeError
+from referee.daemon import Referee, open_referee
+from referee.home import HeldError, Home
+
+log = structlog.get_logger()
+
+LOOPBACK = "127.0.0.1"
+MAX_BODY_BYTES = 256 * 2**20
+"""A plan carries its harnesses' files."""
+
+Operate = Callable[..., Awaitable[dict[str, Any]]]
+
+
+@asynccontextmanager
+async def hold(home: Home, *, port: int = 0, keeps_going: bool = False) -> AsyncIterator[Referee]:
+    """Be the home's writer, and answer other commands meanwhile. Raises HeldError if there is one."""
+    async with open_referee(home, keeps_going=keeps_going) as referee:
+        app = web.Application(client_max_size=MAX_BODY_BYTES)
+        app.router.add_post("/operations/{name}", partial(_answer, referee, home.token()))
+        app.add_routes(tools.routes(referee.turns))
+        async with listen(app, LOOPBACK, port) as url:
+            referee.turns.tools_url = f"{url}/tools"
+            draft = home.address.with_suffix(".new")
+            draft.write_text(url)
+            draft.replace(home.address)
+            try:
+                yield referee
+            finally:
+                # Bots lose their tools only once their turns are over, so none is blamed for it.
+                await referee.close()
+
+
+@asynccontextmanager
+async def listen(app: web.Application, host: str, port: int) -> AsyncIterator[str]:
+    """Serve an application, and give its URL."""
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except (OSError, OverflowError) as error:
+            raise InputError(f"cannot listen on {host}:{port} ({error}); choose another port") from None
+        yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()
+
+
+@asynccontextmanager
+async def operator(home: Home) -> AsyncIterator[tuple[Operate, Referee | None]]:
+    """Call operations on the home's writer, being that writer (the second value) if there is none."""
+    async with AsyncExitStack() as stack:
+        try:
+            referee = await stack.enter_async_context(hold(home))
+        except HeldError:
+            referee = None
+
+        async def operate(name: str, /, **arguments: Any) -> dict[str, Any]:
+            if referee:
+                return await OPERATIONS[name](referee, **arguments)
+            return await asyncio.to_thread(client.call, home, name, arguments)
+
+        yield operate, referee
+
+
+async def _answer(referee: Referee, token: str, request: web.Request) -> web.Response:
+    given = request.headers.get("Authorization", "").encode(errors="replace")
+    if not hmac.compare_digest(given, f"Bearer {token}".encode()):
+        return _error(401, "send the home's operator.token as `Authorization: Bearer`")
+    operation = OPERATIONS.get(request.match_info["name"])
+    if operation is None:
+        return _error(404, f"the operations are {', '.join(OPERATIONS)}")
+    try:
+        call = inspect.signature(operation).bind(referee, **await request.json())
+    except (ValueError, TypeError) as error:
+        return _error(400, f"expected a JSON object of the operation's arguments: {error}")
+    try:
+        return web.json_response(await operation(*call.args, **call.kwargs))
+    except (InputError, ValidationError) as error:
+        return _error(400, str(error))
+    except (RefereeError, ChainError) as error:
+        return _error(409, str(error))
+    except Exception as error:
+        log.exception("an operation failed", operation=request.match_info["name"])
+        return _error(500, f"the running referee failed ({type(error).__name__}); see its log")
+
+
+def _error(status: int, message: str) -> web.Response:
+    return web.json_response({"error": message}, status=status)

@@ -1,0 +1,40 @@
+"""The `referee` command. Its modules import little at the top, so that it starts quickly."""
+
+import os
+import sys
+
+import typer
+
+from referee.cli import play, serve, starter, store, window
+from referee.cli.console import complain
+from referee.core.errors import InputError, RefereeError
+
+__all__ = ["main"]
+
+app = typer.Typer(
+    help="Tells whether an AI trading setup makes money in a real market, by more than luck.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(play.app)
+app.add_typer(starter.app)
+app.add_typer(serve.app)
+app.add_typer(window.app, name="window")
+app.add_typer(store.app)
+
+
+def main() -> None:
+    """Exit 0 on success, 1 on a failed check or run, 2 on bad input."""
+    try:
+        app(prog_name="referee")
+    except RefereeError as error:
+        complain(str(error))
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        sys.exit(1)

@@ -1,0 +1,119 @@
+"""What every command shares: its two options, and how it prints and waits."""
+
+import json
+import sys
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from referee.core.errors import RefereeError
+from referee.core.text import clean
+
+_Result = TypeVar("_Result")
+
+HomeOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--home",
+        metavar="DIR",
+        help="The referee's data. Default: REFEREE_HOME, else the user's data folder.",
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def answer(data: Any, as_json: bool, in_words: Callable[[Any], object]) -> None:
+    """Print a command's result to stdout."""
+    if as_json:
+        print(json.dumps(data, indent=2, default=str), flush=True)
+    else:
+        in_words(data)
+
+
+def say(text: str = "") -> None:
+    """A line of a result. Strangers' text in it cannot drive the terminal."""
+    print(clean(text, 2000), flush=True)
+
+
+def note(text: str) -> None:
+    """A line of progress."""
+    print(clean(text, 2000), file=sys.stderr, flush=True)
+
+
+def complain(message: str) -> None:
+    for line in message.splitlines():
+        note(f"error: {line}")
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, numbers: Iterable[int] = ()) -> None:
+    """Print a table. `numbers` are the columns to align right; an empty row draws a line."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    drawn, right = (
+        Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)),
+        set(numbers),
+    )
+    for index, header in enumerate(headers):
+        drawn.add_column(Text(clean(header)), justify="right" if index in right else "left", overflow="fold")
+    for row in rows:
+        drawn.add_row(*(Text(clean(str(cell), 400)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 10_000).print(drawn)
+
+
+def wait_for(work: Coroutine[Any, Any, _Result], *, verbose: bool = False) -> _Result:
+    """Run a command's coroutine. SIGTERM ends it as cleanly as Ctrl-C does: both raise InterruptionError."""
+    import asyncio
+    import logging
+    import signal
+
+    import structlog
+
+    from chain.errors import ChainError
+
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="%Y-%m-%dT%H:%M:%SZ"),
+            structlog.dev.ConsoleRenderer(
+                colors=False, repr_native_str=True, exception_formatter=structlog.dev.plain_traceback
+            ),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(logging.INFO if verbose else logging.WARNING),
+        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+    )
+
+    async def until_signalled() -> _Result:
+        task = asyncio.ensure_future(work)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        return await task
+
+    try:
+        return asyncio.run(until_signalled())
+    except asyncio.CancelledError:
+        raise InterruptionError(
+            "interrupted; the same command, or `referee serve`, takes up what is open"
+        ) from None
+    except ChainError as error:
+        raise RefereeError(str(error)) from None
+
+
+def operate(home: Path | None, name: str, /, **arguments: Any) -> dict[str, Any]:
+    """Do one of `referee.api.operations`, through the running referee if there is one."""
+    from referee.api.operator import operator
+    from referee.home import Home
+
+    async def once() -> dict[str, Any]:
+        async with operator(Home.find(home)) as (call, _):
+            return await call(name, **arguments)
+
+    return wait_for(once())
+
+
+class InterruptionError(RefereeError):
+    """A signal ended the command."""

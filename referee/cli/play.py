@@ -1,0 +1,87 @@
+"""`demo` and `run`: windows in the foreground."""
+
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from referee.cli.console import HomeOption, JsonOption, answer, note, wait_for
+from referee.core.errors import RefereeError
+
+if TYPE_CHECKING:
+    from referee.api.operator import Operate
+    from referee.plan import Plan
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    seed: Annotated[int, typer.Option(help="Fixes the market and every draw.")] = 7,
+    model: Annotated[
+        str | None, typer.Option(help="Also enter this model, such as openai:gpt-5-mini.")
+    ] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Play a whole window on the sandbox, on a virtual clock."""
+    from referee import files
+    from referee.plan import WindowFile, resolve
+
+    bots: list[object] = ["momentum", "example", {"harness": "hold", "copies": 1}]
+    bots += [{"harness": "trader", "model": model, "copies": 1}] if model else []
+    file = files.validate({"network": "sandbox", "seed": seed, "bots": bots}, WindowFile, "demo")
+    wait_for(_play(resolve(file, Path(), "demo"), home, as_json))
+
+
+@app.command()
+def run(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A window's YAML.")],
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Play a window in the foreground. After an interruption, the same command takes it up again."""
+    from referee.plan import read_plan
+
+    wait_for(_play(read_plan(file), home, as_json))
+
+
+async def _play(plan: "Plan", home: Path | None, as_json: bool) -> None:
+    from referee.api.operator import operator
+    from referee.cli.results import print_window
+    from referee.home import Home
+
+    results = []
+    async with operator(Home.find(home)) as (operate, referee):
+        first = await operate("run", plan=plan.model_dump(mode="json"))
+        verb = "Resuming" if first.get("resumed") else "Starting"
+        note(f"{verb} window {first['window']} on {first['network']}.")
+        async for result in follow(operate, first["window"], plan.rules.turns):
+            results.append(result)
+            if not as_json:
+                print_window(result)
+        if as_json:
+            answer(results[-1] | ({"earlier": results[:-1]} if results[1:] else {}), True, print)
+        if referee:
+            await referee.idle()  # Other commands may have started windows through this one.
+    if failed := [result for result in results if result["state"] != "closed"]:
+        raise RefereeError(f"window {failed[0]['window']} was {failed[0]['state']}: {failed[0]['reason']}")
+
+
+async def follow(operate: "Operate", window: str | None, turns: int) -> AsyncIterator[dict[str, Any]]:
+    """Tell of a series' progress on stderr, and yield each window's result as it ends."""
+    told = ""
+    while window:
+        progress = await operate("wait", window=window, seconds=0.5)
+        if progress["ended"]:
+            yield (await operate("query", name="window", arguments={"window": window}))["answer"]
+            window = progress["next_window"]
+        elif (line := progress["trouble"] or _describe(progress, turns)) != told:
+            note(told := line)
+
+
+def _describe(progress: dict[str, Any], turns: int) -> str:
+    if progress["turn"] is None:
+        return f"Getting ready; the opening is planned for {progress['planned_at']}."
+    return f"Turn {progress['turn']} of {turns}." if progress["turn"] else "Research turn."

@@ -1,0 +1,110 @@
+"""Prints a window's result: each setup's copies beside the random traders and holding ETH."""
+
+from fractions import Fraction
+from statistics import mean, median
+from typing import Any
+
+from referee.cli.console import say, table
+
+Json = dict[str, Any]
+
+_FLAGS = {
+    "late": "LATE: the closing block's state was lost, so the books were marked later. It is unranked.",
+    "no_control": "NO CONTROL: no random trader traded, so there is no luck to compare with.",
+    "void": "VOID: this window does not count.",
+}
+
+
+def print_window(window: Json) -> None:
+    place = f"{window['network']}{' (SANDBOX: not a real market)' * window['sandbox']}"
+    say(
+        f"Window {window['window']} on {place}: {window['state']}"
+        + f": {window['reason']}" * bool(window["reason"])
+    )
+    if window["stake_wei"] is None:
+        say(f"Planned for {window['planned_at']}, with {len(window['runs'])} runs.")
+        return
+    seed = f", seed {window['seed']}" if window["seed"] else ""
+    stake = int(window["stake_wei"]) / 10**18
+    say(f"{window['duration']} from {window['opens_at']}, stake {stake:.6f} ETH{seed}")
+    say()
+    if window["state"] == "running":
+        _print_open(window)
+    else:
+        _print_ended(window)
+    say()
+    for flag in window["flags"]:
+        say(_FLAGS[flag])
+    for incident in window["incidents"][-5:]:
+        say(f"Incident at {incident['time']}: {incident['message']}")
+    for text in window["notes"]:
+        if " error: " in text or " outage: " in text:
+            say(f"Last turn: {text}")
+    say("One window is an anecdote: copies and random traders show how far luck reaches.")
+
+
+def _print_ended(window: Json) -> None:
+    lines = ("score", "every_fill_score", "after_compute_score")
+    rows: list[list[object]] = []
+    for runs in _by_name(window, "bot").values():
+        for run in runs:
+            scores = [
+                _percent(run[line], "unvalued" if run["score"] is None else "unpriced") for line in lines
+            ]
+            cost = "unpriced" if run["compute_usd"] is None else f"${float(run['compute_usd']):.4f}"
+            errors = f" ({run['error_turns']} errors)" * bool(run["error_turns"])
+            status = run["status"].replace("_", " ") + errors
+            rows.append(
+                [
+                    run["name"] * (run["copy"] == 1),
+                    f"r{run['position']}",
+                    *scores,
+                    cost,
+                    run["trades"],
+                    status,
+                ]
+            )
+        if len(runs) > 1:
+            means = (_whole([run[line] for run in runs], mean) for line in lines)
+            rows.append(["", "mean", *(_percent(one, "") for one in means)])
+    for runs in _by_name(window, "random").values():
+        for label, pick in (("best", max), ("median", median), ("worst", min)):
+            spread = (_percent(_whole([run[line] for run in runs], pick), "unvalued") for line in lines)
+            rows.append([f"{len(runs)} random traders" * (label == "best"), label, *spread])
+    rows.append(["hold ETH", "", *["+0.00%"] * len(lines)])
+    headers = ("Setup", "Run", "Score", "Every fill", "After compute", "Compute", "Trades", "Status")
+    table(headers, rows, numbers=range(2, 7))
+
+
+def _print_open(window: Json) -> None:
+    stake = int(window["stake_wei"])
+
+    def score(run: Json) -> Fraction | None:
+        return None if run["marked_wei"] is None else Fraction(int(run["marked_wei"]), stake) - 1
+
+    rows: list[list[object]] = [
+        [run["name"], f"r{run['position']}", _percent(score(run), "unvalued"), run["trades"]]
+        for runs in _by_name(window, "bot").values()
+        for run in runs
+    ]
+    for runs in _by_name(window, "random").values():
+        middle = _percent(_whole([score(run) for run in runs], median), "unvalued")
+        rows.append([f"{len(runs)} random traders", "median", middle, sum(run["trades"] for run in runs)])
+    table(("Setup", "Run", "At the last mark", "Trades"), [*rows, ["hold ETH", "", "+0.00%"]], numbers=(2, 3))
+
+
+def _by_name(window: Json, role: str) -> dict[str, list[Json]]:
+    groups: dict[str, list[Json]] = {}
+    for run in window["runs"]:
+        if run["role"] == role:
+            groups.setdefault(run["name"], []).append(run)
+    return groups
+
+
+def _whole(scores: list[Any], pick: Any) -> Fraction | None:
+    """A summary of all the scores, or None: leaving an unknown one out would flatter the rest."""
+    return None if None in scores else Fraction(pick([Fraction(score) for score in scores]))
+
+
+def _percent(score: str | Fraction | None, unknown: str) -> str:
+    return unknown if score is None else f"{float(Fraction(score)):+.2%}"

@@ -1,0 +1,119 @@
+"""`serve`, `status` and `sandbox`: what keeps running, and what it is doing."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from referee.cli.console import HomeOption, InterruptionError, JsonOption, answer, note, say, table, wait_for
+
+app = typer.Typer()
+
+
+@app.command()
+def serve(
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The operator's API, on loopback. 0 picks one.")
+    ] = 0,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run the daemon: play scheduled windows, and take up those that were cut short."""
+    import asyncio
+
+    from referee.api.operator import hold
+    from referee.home import Home
+
+    async def forever() -> None:
+        async with hold(Home.find(home), port=port, keeps_going=True) as referee:
+            await referee.resume()
+            ready = {"home": str(referee.home.path), "operator": referee.home.address.read_text()}
+            answer(
+                ready, as_json, lambda _: say(f"Serving {ready['home']}; operator API at {ready['operator']}")
+            )
+            await asyncio.Event().wait()
+
+    with suppress(InterruptionError):
+        wait_for(forever(), verbose=True)
+
+
+@app.command()
+def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
+    """Say what is running, and why nothing is trading."""
+    from referee.api.client import query
+    from referee.home import Home
+    from referee.queries import explain
+
+    place = Home.find(home)
+    found, troubles = query(place, "status")
+    answer(
+        {"home": str(place.path)} | explain(found, troubles is not None, troubles or {}),
+        as_json,
+        _print_status,
+    )
+
+
+def _print_status(found: dict[str, Any]) -> None:
+    say(f"Home {found['home']}: {len(found['windows'])} windows unfinished, {found['ended']} ended.")
+    if found["windows"]:
+        keys = ("window", "network", "state", "turn", "run_count", "thinking", "fills", "closes_at")
+        rows = (["" if window[key] is None else window[key] for key in keys] for window in found["windows"])
+        table(
+            ("Window", "Network", "State", "Turn", "Runs", "Thinking", "Fills", "Closes"),
+            rows,
+            numbers=range(3, 7),
+        )
+    for reason in found["reasons"]:
+        say(reason)
+
+
+@app.command()
+def sandbox(
+    seed: Annotated[int, typer.Option(min=0, help="Makes the market.")] = 7,
+    market: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A market script, instead of a seed.")
+    ] = None,
+    duration: Annotated[str, typer.Option(help="How long a seeded market keeps trading.")] = "4h",
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The node's port, on loopback. 0 picks one.")
+    ] = 0,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run the local chain alone, on the wall clock, and print the path of its profile."""
+    import json
+    import time
+
+    from chain.sandbox import MarketScript, Sandbox, seeded_market
+    from referee import files
+    from referee.arena import follow_wall_clock
+    from referee.core.errors import InputError
+    from referee.core.units import parse_duration
+    from referee.home import Home
+
+    try:
+        seconds = int(parse_duration(duration).total_seconds())
+    except ValueError as error:
+        raise InputError(f"`--duration`: {error}") from None
+    script = files.load(market, MarketScript) if market else seeded_market(seed, seconds)
+    folder = Home.find(home).path
+
+    async def forever() -> None:
+        every_second = script.model_copy(update={"block_every": 1})
+        async with Sandbox(every_second, int(time.time()), lead_s=0, port=port) as node:
+            await node.advance(int(time.time()))
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path = folder / f"sandbox-{node.url.rpartition(':')[2]}.json"
+            path.write_text(json.dumps(node.profile.model_dump(mode="json"), indent=2))
+            try:
+                answer({"profile": str(path), "url": node.url}, as_json, lambda _: print(path, flush=True))
+                note(
+                    f"The sandbox is at {node.url}. Give that path as a window's `network`. Ctrl-C stops it."
+                )
+                await follow_wall_clock(node)
+            finally:
+                path.unlink(missing_ok=True)
+
+    with suppress(InterruptionError):
+        wait_for(forever())

@@ -1,0 +1,96 @@
+"""`window`: start, list, show, stop and void."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from referee.cli.console import HomeOption, JsonOption, answer, operate, say, table, wait_for
+
+app = typer.Typer(help="Start, list, show, stop and void windows.", no_args_is_help=True)
+
+WindowArgument = Annotated[str, typer.Argument(metavar="WINDOW", help="A window's id.")]
+
+
+@app.command()
+def start(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A window's YAML.")],
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Schedule a window for the daemon to play."""
+    from referee.api.operator import operator
+    from referee.home import Home
+    from referee.plan import read_plan
+
+    plan = read_plan(file).model_dump(mode="json")
+
+    async def submit() -> dict[str, Any]:
+        async with operator(Home.find(home)) as (call, own):
+            return await call("start", plan=plan, play=own is None) | {"daemon": own is None}
+
+    def in_words(window: dict[str, Any]) -> None:
+        say(f"Scheduled window {window['window']} on {window['network']}, with {window['run_count']} runs.")
+        if not window["daemon"]:
+            say("No daemon is running. It is played once you start `referee serve`.")
+
+    answer(wait_for(submit()), as_json, in_words)
+
+
+@app.command("list")
+def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
+    """List every window."""
+    from referee.api.client import query
+    from referee.home import Home
+
+    def in_words(found: dict[str, Any]) -> None:
+        rows = [
+            [
+                one["window"],
+                one["network"] + " (sandbox)" * (one["sandbox"] and one["network"] != "sandbox"),
+                one["purpose"],
+                one["opens_at"] or one["planned_at"],
+                one["duration"],
+                ", ".join([one["state"], *one["flags"]]),
+            ]
+            for one in found["windows"]
+        ]
+        table(("Window", "Network", "Purpose", "Opens", "Lasts", "State"), rows) if rows else say(
+            "No windows yet."
+        )
+
+    answer(query(Home.find(home), "windows")[0], as_json, in_words)
+
+
+@app.command()
+def show(window: WindowArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
+    """Show a window's result, or its latest marks."""
+    from referee.api.client import query
+    from referee.cli.results import print_window
+    from referee.home import Home
+
+    answer(query(Home.find(home), "window", window=window)[0], as_json, print_window)
+
+
+@app.command()
+def stop(
+    window: WindowArgument,
+    reason: Annotated[str, typer.Option(help="Recorded with the window.")] = "stopped by the operator",
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """End a window early, and its repeats. It is marked, flagged and unranked."""
+    done = operate(home, "stop", window=window, reason=reason)
+    answer(done, as_json, lambda _: say(f"Stopped {', '.join(done['stopped'])}."))
+
+
+@app.command()
+def void(
+    subject: Annotated[str, typer.Argument(metavar="WINDOW_OR_RUN", help="A window's or a run's id.")],
+    reason: Annotated[str, typer.Option(help="Published with the void.")],
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Record that a window or a run does not count. Nothing is deleted."""
+    done = operate(home, "void", subject=subject, reason=reason)
+    answer(done, as_json, lambda _: say(f"Voided {done['target']} {subject}, in record {done['record']}."))

@@ -1,0 +1,293 @@
+"""The home's writer: schedules windows, plays them, and takes them up again after a stop or a crash."""
+
+import asyncio
+import shutil
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, Literal
+
+import structlog
+
+from chain.sandbox import seeded_market
+from referee.arena import Arena, open_arena, private_arena
+from referee.clock import WallClock
+from referee.core.errors import InputError, RefereeError
+from referee.home import Home
+from referee.networks import SANDBOX, load_profile
+from referee.plan import Plan
+from referee.store import Store
+from referee.store.tables import ClosingRow, OpeningRow, PlanRow, WindowRow
+from referee.turns import Turns
+from referee.window import Stage, next_opening, opens_when_ready, play, schedule, seal
+from referee.window.history import last_seen
+
+log = structlog.get_logger()
+
+Gate = Callable[["Referee", Plan], Awaitable[None]]
+"""Raises RefereeError if a plan's window must not open."""
+
+ADMISSION_LEAD = timedelta(minutes=6)
+"""A window is checked this long before its research turn: time for a cold cache, or an exam."""
+RETRY_S = (2, 300)
+"""The first and the longest pause before a daemon takes up a window that failed."""
+
+
+class Referee:
+    """`keeps_going` is the daemon's way: it retries a failed window, where a command reports it."""
+
+    def __init__(self, home: Home, store: Store, turns: Turns, *, keeps_going: bool) -> None:
+        self.home, self.store, self.turns, self.keeps_going = home, store, turns, keeps_going
+        self.gates: list[Gate] = []
+        self.stages: dict[str, Stage] = {}
+        """The windows in play, by id."""
+        self.troubles: dict[str, str] = {}
+        """Why a window is not being played, by id."""
+        self._playing: dict[str, asyncio.Task[None]] = {}
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._arenas: dict[str, Arena] = {}
+        self._opened = AsyncExitStack()
+        self._one_at_a_time = asyncio.Lock()
+
+    async def start(self, plan: Plan, planned_at: datetime | None = None, *, play: bool = True) -> WindowRow:
+        """Check a plan and schedule its first window. Nothing is stored if the check fails."""
+        now, opens_at = datetime.now(UTC), planned_at or plan.start
+        if opens_at and opens_at < now and not plan.virtual:
+            raise InputError(f"`start` is in the past ({opens_at:%Y-%m-%d %H:%M} UTC); move it or remove it")
+        await self._admit(plan)
+        row = await schedule(self.store, plan, opens_at)
+        if play:
+            self._play(row, plan, admitted=True)
+        return row
+
+    async def resume(self, series_id: str | None = None) -> None:
+        """Take up every series, or one, from wherever the store has it."""
+        unfinished = (
+            "($1 IS NULL OR series_id = $1) AND (window_id NOT IN (SELECT window_id FROM closings) "
+            "OR (series_id, repeat) IN (SELECT (series_id, max(repeat)) "
+            "FROM windows JOIN plans USING (series_id) "
+            "WHERE (plan ->> '$.repeat.times') IS DISTINCT FROM '1' GROUP BY series_id))"
+        )
+        for row in await self.store.select(WindowRow, unfinished, series_id):
+            plan = await self._plan_of(row)
+            if await self._closing_of(row.window_id):
+                await self._repeat(row, plan)
+            else:
+                self._play(row, plan)
+
+    async def wait(self, window_id: str, seconds: float | None = None) -> ClosingRow | None:
+        """How the window ended, or None if it has not within `seconds`. Raises if playing it failed."""
+        if task := self._playing.get(window_id):
+            await asyncio.wait([task], timeout=seconds)
+            if not task.done():
+                return None
+        closing = await self._closing_of(window_id)
+        if closing is None and window_id not in self._playing:
+            raise RefereeError(self.troubles.get(window_id, f"window {window_id} is not being played"))
+        return closing
+
+    def is_playing(self, window_id: str) -> bool:
+        return window_id in self._playing
+
+    async def idle(self) -> None:
+        """Wait until no window is in play."""
+        while self._playing:
+            await asyncio.wait(self._playing.values())
+
+    async def stop(self, window_id: str, reason: str) -> list[str]:
+        """End a window early, and the rest of its series with it. Returns the windows that it ended."""
+        found = await self.store.select(WindowRow, "window_id = ?", window_id)
+        if not found:
+            raise InputError(f"there is no window {window_id!r}; see `referee window list`")
+        async with self._one_at_a_time:
+            unfinished = "series_id = ? AND window_id NOT IN (SELECT window_id FROM closings)"
+            rows = await self.store.select(WindowRow, unfinished, found[0].series_id)
+            if not rows:
+                raise InputError(f"window {window_id} has ended already")
+            if tasks := [task for row in rows if (task := self._playing.get(row.window_id))]:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
+            await self.store.settle()
+            for row in rows:
+                self._play(row, await self._plan_of(row), stop_reason=reason)
+        for row in rows:
+            await self.wait(row.window_id)
+        return [row.window_id for row in rows]
+
+    async def arena(self, network: str) -> Arena:
+        """A network that windows share, on the wall clock, with one rate limit and one cache."""
+        profile = load_profile(network)
+        key = profile.model_dump_json()
+        if key not in self._arenas:
+            cache = (
+                None
+                if profile.sandbox
+                else self.home.path / "cache" / f"{profile.name}-{profile.chain_id}.duckdb"
+            )
+            if cache:
+                cache.parent.mkdir(exist_ok=True)
+            opened = await self._opened.enter_async_context(open_arena(profile, WallClock(), cache))
+            self._arenas.setdefault(key, opened)
+        return self._arenas[key]
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Run something for as long as this referee does."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._forget)
+        return task
+
+    async def close(self) -> None:
+        """Leave the windows as they stand. The next start takes them up."""
+        while self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks)
+        await self._opened.aclose()
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and task.exception():
+            log.error("a background task failed", exc_info=task.exception())
+
+    async def _admit(self, plan: Plan) -> None:
+        if plan.network != SANDBOX:
+            load_profile(plan.network)
+        await self.turns.preflight(
+            [(entry.setup, entry.copies) for entry in plan.entries],
+            turns_each=plan.rules.turns,
+            wake_every_s=plan.rules.wake_every.total_seconds(),
+            providers=plan.providers,
+            prices=plan.prices,
+            capped=plan.rules.compute_cap_usd is not None,
+        )
+        for gate in self.gates:
+            await gate(self, plan)
+
+    def _play(
+        self, row: WindowRow, plan: Plan, *, admitted: bool = False, stop_reason: str | None = None
+    ) -> None:
+        if row.window_id not in self._playing:
+            self._playing[row.window_id] = task = self.spawn(self._keep(row, plan, admitted, stop_reason))
+            task.add_done_callback(lambda _: self._playing.pop(row.window_id))
+
+    async def _keep(self, row: WindowRow, plan: Plan, admitted: bool, stop_reason: str | None) -> None:
+        pause, longest = RETRY_S
+        while True:
+            try:
+                if not await self._closing_of(row.window_id):
+                    await self._attempt(row, plan, admitted, stop_reason)
+                if not stop_reason:
+                    await self._repeat(row, plan)
+            except Exception as error:
+                cause = _root(error)
+                self.troubles[row.window_id] = f"window {row.window_id} failed: {cause}"
+                known = isinstance(cause, RefereeError | OSError)
+                log.error("a window failed", window=row.window_id, cause=str(cause), exc_info=not known)
+            else:
+                self.troubles.pop(row.window_id, None)
+                return
+            if not self.keeps_going:
+                return
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, longest)
+
+    async def _attempt(self, row: WindowRow, plan: Plan, admitted: bool, stop_reason: str | None) -> None:
+        await self.store.settle()
+        seen = await self.store.read(lambda connection: last_seen(connection, row.window_id))
+        if await self._opening_of(row.window_id):
+            if not stop_reason:
+                await self._repeat(row, plan)
+        else:
+            if reason := stop_reason or await self._await_start(row, plan, admitted):
+                state: Literal["stopped", "skipped"] = "stopped" if stop_reason else "skipped"
+                time = (seen or row.planned_at) if plan.virtual else datetime.now(UTC)
+                await seal(
+                    self.store, ClosingRow(window_id=row.window_id, time=time, state=state, reason=reason)
+                )
+                return
+        self.turns.set_limits(plan.providers)
+        async with self._arena_for(row, plan, seen) as arena:
+            stage = self.stages[row.window_id] = await Stage(row, plan, arena, self.store, self.turns).load()
+            self.troubles.pop(row.window_id, None)
+            if not stop_reason:
+                stage.on_opening = lambda: self.spawn(self._repeat(row, plan))
+            try:
+                await arena.clock.spawn(play(stage, last_seen=seen, stop_reason=stop_reason))
+            finally:
+                del self.stages[row.window_id]
+        for run in stage.runs:
+            self.turns.release(run.id)
+
+    async def _await_start(self, row: WindowRow, plan: Plan, admitted: bool) -> str | None:
+        """Wait for the research turn's time. Returns why the window must be skipped, if it must."""
+        clock = WallClock()
+        if not (plan.virtual or opens_when_ready(row)):
+            begins = row.planned_at - plan.rules.research_time
+            if clock.now() < begins - ADMISSION_LEAD:
+                await clock.sleep_until(begins - ADMISSION_LEAD)
+                admitted = False
+        else:
+            begins = clock.now()
+        try:
+            if not admitted:
+                await self._admit(plan)
+        except RefereeError as error:
+            return str(error)
+        await clock.sleep_until(begins)
+        return None
+
+    @asynccontextmanager
+    async def _arena_for(self, row: WindowRow, plan: Plan, seen: datetime | None) -> AsyncIterator[Arena]:
+        if plan.network != SANDBOX:
+            yield await self.arena(plan.network)
+            return
+        rules = plan.rules
+        # A window that opens when it is ready may open as late as its research allows.
+        span = rules.duration + (rules.research_time if opens_when_ready(row) else rules.landing_delay)
+        script = plan.market or seeded_market(row.seed, int(span.total_seconds()))
+        if not plan.virtual:
+            script = script.model_copy(update={"block_every": 1})
+        virtual_now = (seen or row.planned_at - rules.research_time) if plan.virtual else None
+        async with private_arena(script, row.planned_at, virtual_now) as arena:
+            yield arena
+
+    async def _repeat(self, row: WindowRow, plan: Plan) -> None:
+        """Schedule the next window of a series, if it is due and not there yet."""
+        async with self._one_at_a_time:
+            opening, closing = await self._opening_of(row.window_id), await self._closing_of(row.window_id)
+            opens_at = next_opening(plan, row, opening, closing, datetime.now(UTC))
+            later = "series_id = ? AND repeat > ?"
+            if opens_at and not await self.store.select(WindowRow, later, row.series_id, row.repeat):
+                self._play(await schedule(self.store, plan, opens_at, after=row), plan)
+
+    async def _plan_of(self, row: WindowRow) -> Plan:
+        (stored,) = await self.store.select(PlanRow, "series_id = ?", row.series_id)
+        return Plan.from_json(stored.plan)
+
+    async def _opening_of(self, window_id: str) -> OpeningRow | None:
+        return next(iter(await self.store.select(OpeningRow, "window_id = ?", window_id)), None)
+
+    async def _closing_of(self, window_id: str) -> ClosingRow | None:
+        return next(iter(await self.store.select(ClosingRow, "window_id = ?", window_id)), None)
+
+
+@asynccontextmanager
+async def open_referee(home: Home, *, keeps_going: bool = False) -> AsyncIterator[Referee]:
+    """Take the home's lock and open its store. No window is played until it is started or resumed."""
+    async with AsyncExitStack() as stack:
+        stack.enter_context(home.writing())
+        shutil.rmtree(home.scratch / "snapshots", ignore_errors=True)
+        store = Store(home.store)
+        stack.push_async_callback(store.close)
+        turns = Turns(home.scratch / "runs", dotenvs=(Path(".env"), home.path / ".env"))
+        stack.push_async_callback(turns.close)
+        referee = Referee(home, store, turns, keeps_going=keeps_going)
+        stack.push_async_callback(referee.close)
+        yield referee
+
+
+def _root(error: BaseException) -> BaseException:
+    return _root(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

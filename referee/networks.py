@@ -1,0 +1,38 @@
+"""Finds and reads a network's profile."""
+
+import difflib
+import os
+from pathlib import Path
+
+from chain.profiles import Profile, shipped_profiles
+from referee import files
+from referee.core.errors import InputError
+from referee.core.text import clean
+
+SANDBOX = "sandbox"
+"""As a network's name: a private sandbox, started for one window."""
+
+
+def locate_profile(network: str, base: Path) -> str:
+    """`sandbox`, a shipped profile's name, or the absolute path of a profile that reads well."""
+    names = [SANDBOX, *shipped_profiles()]
+    if network.lower() in names:
+        return network.lower()
+    path = base / os.path.expanduser(network)
+    if not os.path.isfile(path):
+        near = difflib.get_close_matches(network.lower(), names, n=1)
+        mend = f"did you mean `{near[0]}`?" if near else f"give {', '.join(names)} or a profile's path"
+        raise InputError(f"`network`: there is no network or file `{clean(network)}`; {mend}")
+    files.load(path, Profile)
+    return str(path.resolve())
+
+
+def load_profile(network: str) -> Profile:
+    """Read a shipped profile by its name, or any other by its path."""
+    path = shipped_profiles().get(network, Path(network))
+    profile = files.load(path, Profile)
+    try:
+        profile.rpc.endpoints()
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+    return profile

@@ -1,0 +1,223 @@
+"""A window file as operators write it, and the plan that it resolves to."""
+
+import json
+import os
+from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from chain.sandbox import MarketScript
+from harnesses import HarnessError, Price, ProviderLimits, Setup
+from referee import files
+from referee.core.errors import InputError
+from referee.core.orders import ACTIONS
+from referee.core.rules import Rules, expand_preset
+from referee.core.text import clean
+from referee.core.units import Duration
+from referee.networks import SANDBOX, locate_profile
+from referee.turns import load_harness
+
+MAX_RUNS = 10_000
+RANDOM_TRADER = "random"
+
+
+def _whole(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("expected a whole number, not true or false")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_whole)]
+Seed = Annotated[Whole, Field(ge=0, lt=2**63)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        coerce_numbers_to_str=True,
+        str_strip_whitespace=True,
+        ser_json_bytes="base64",
+        val_json_bytes="base64",
+    )
+
+
+class Repeat(_Part):
+    """How many windows in all, and how far apart their openings are."""
+
+    times: Annotated[Whole, Field(ge=1)] | None = None
+    """None is without end."""
+    every: Duration | None = None
+    """None starts each window when the one before has closed."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_forms(cls, value: object) -> object:
+        if isinstance(value, bool):
+            return {} if value else {"times": 1}
+        if isinstance(value, int | str):
+            return {} if str(value).lower() == "forever" else {"times": value}
+        return value
+
+
+class Bot(_Part):
+    """One line of `bots:`."""
+
+    harness: str = Field(min_length=1)
+    model: str | None = None
+    settings: dict[str, Any] = {}
+    copies: Whole = Field(default=3, ge=1, le=MAX_RUNS)
+    name: str | None = Field(default=None, min_length=1, max_length=80)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_alone(cls, value: object) -> object:
+        return {"harness": value} if isinstance(value, str) else value
+
+
+class _Terms(_Part):
+    """What a file and its plan have in common."""
+
+    network: str
+    rules: Rules = Rules()
+    seed: Seed | None = None
+    random_traders: Whole = Field(default=20, ge=0, le=MAX_RUNS)
+    start: datetime | None = None
+    repeat: Repeat = Repeat(times=1)
+    clock: Literal["wall", "virtual"] | None = None
+    prices: dict[str, Price] = {}
+    providers: dict[str, ProviderLimits] = {}
+
+    @field_validator("start", mode="before")
+    @classmethod
+    def _with_zone(cls, value: object) -> object:
+        if value is None or isinstance(value, datetime):
+            return value
+        try:
+            time = datetime.fromisoformat(str(value).upper().removesuffix(" UTC") + "Z" * _says_utc(value))
+        except ValueError:
+            raise ValueError(
+                f"expected a time such as 2027-01-31T14:00Z, got {clean(str(value))!r}"
+            ) from None
+        if time.tzinfo is None:
+            raise ValueError("has no time zone; add Z for UTC, or an offset such as +02:00")
+        return time.astimezone(UTC).replace(microsecond=0)
+
+    @property
+    def virtual(self) -> bool:
+        """A private sandbox runs on the virtual clock unless told otherwise."""
+        return self.network == SANDBOX and self.clock != "wall"
+
+
+def _says_utc(value: object) -> bool:
+    return str(value).upper().endswith(" UTC")
+
+
+class WindowFile(_Terms):
+    """A window's YAML."""
+
+    duration: Duration | None = None
+    wake_every: Duration | None = None
+    bots: list[Bot] = []
+    market: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _schedule_is_a_rule(cls, data: Any) -> Any:
+        data = {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
+        rules = expand_preset(data.get("rules", {}))
+        if not isinstance(rules, dict):
+            return data
+        own = {key: data[key] for key in ("duration", "wake_every") if key in data}
+        if twice := sorted(own.keys() & rules.keys()):
+            raise ValueError(f"`{twice[0]}` is given at the top and under `rules`; keep one")
+        return data | {"rules": rules | own}
+
+
+class Entry(_Part):
+    """A setup and how many runs it gets."""
+
+    name: str
+    setup: Setup
+    copies: int = 1
+
+
+class Plan(_Terms):
+    """All that is needed to schedule a window, with nothing left to read but the network's profile."""
+
+    entries: list[Entry]
+    market: MarketScript | None = None
+    """A private sandbox's market; None makes one from the seed."""
+    purpose: Literal["window", "exam", "trial"] = "window"
+    registration: str | None = None
+
+    @classmethod
+    def from_json(cls, data: object) -> Self:
+        """The inverse of `model_dump(mode="json")`, in which a harness's files are base64."""
+        return cls.model_validate_json(json.dumps(data))
+
+    @model_validator(mode="after")
+    def _holds_together(self) -> Self:
+        runs = self.random_traders + sum(entry.copies for entry in self.entries)
+        if not 0 < runs <= MAX_RUNS:
+            raise ValueError(f"a window has 1 to {MAX_RUNS:,} runs, not {runs:,}; see `bots` and `copies`")
+        if self.network != SANDBOX and (self.market or self.clock == "virtual"):
+            raise ValueError("`market` and `clock: virtual` need `network: sandbox`; remove them")
+        if self.repeat.every is not None and self.repeat.every < self.rules.duration:
+            raise ValueError("the windows would overlap; make `repeat.every` at least `duration`")
+        return self
+
+
+def read_plan(path: Path) -> Plan:
+    """Read a window file, with the harnesses and the market that it names."""
+    return resolve(files.load(path, WindowFile), path.parent, str(path))
+
+
+def resolve(file: WindowFile, base: Path, source: str) -> Plan:
+    """Paths are relative to `base`; errors name `source`."""
+    try:
+        found = {
+            "network": locate_profile(file.network, base),
+            "entries": _entries(file.bots, base),
+            "market": file.market and files.load(base / os.path.expanduser(file.market), MarketScript),
+        }
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    return files.validate({key: getattr(file, key) for key in _Terms.model_fields} | found, Plan, source)
+
+
+def _entries(bots: list[Bot], base: Path) -> list[Entry]:
+    setups = [_setup(bot, base, f"`bots[{index}]`") for index, bot in enumerate(bots)]
+    entries: dict[str, Entry] = {}
+    plain = Counter(setup.harness.name for setup in setups)
+    for index, (bot, setup) in enumerate(zip(bots, setups, strict=True)):
+        if setup.id in entries:
+            raise InputError(
+                f"`bots[{index}]` is the same setup as an earlier one; raise its `copies` instead"
+            )
+        shared = plain[setup.harness.name] > 1
+        name = clean(bot.name or f"{setup.harness.name} {setup.model or '' if shared else ''}")
+        if any(entry.name == name for entry in entries.values()):
+            if bot.name:
+                raise InputError(f"`bots[{index}].name` is taken by an earlier bot; choose another")
+            name = f"{name} {setup.id[:6]}"
+        entries[setup.id] = Entry(name=name, setup=setup, copies=bot.copies)
+    return list(entries.values())
+
+
+def _setup(bot: Bot, base: Path, key: str) -> Setup:
+    try:
+        setup = Setup(harness=load_harness(bot.harness, base), model=bot.model, settings=bot.settings)
+        _ = setup.id
+    except (InputError, HarnessError) as error:
+        raise InputError(f"{key}: {error}") from None
+    if setup.harness.kind == "builtin" and (bot.model or bot.settings):
+        raise InputError(f"{key}: `{setup.harness.name}` uses no model; remove `model` and `settings`")
+    if unknown := set(setup.harness.manifest.actions or ()) - ACTIONS.keys():
+        raise InputError(
+            f"{key}: there is no action `{clean(min(unknown))}`; choose from {', '.join(ACTIONS)}"
+        )
+    return setup

@@ -1,0 +1,151 @@
+"""What the operator asks of the store: the windows, one window's result, and why nothing trades."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from prereg import Window, outcomes, windows
+from prereg.records import iso
+from referee.core.errors import InputError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Json = dict[str, Any]
+
+_PROGRESS = """
+WITH mine AS (SELECT run_id FROM runs WHERE window_id = $1)
+SELECT (SELECT count(*) FROM mine),
+       (SELECT max(turn) FROM wakes SEMI JOIN mine USING (run_id)),
+       (SELECT count(*) FROM wakes SEMI JOIN mine USING (run_id) ANTI JOIN turns USING (run_id, turn)),
+       (SELECT count(*) FROM fills SEMI JOIN mine USING (run_id) WHERE status = 'filled')
+"""
+_LAST_TURN = """
+WITH mine AS (SELECT run_id, name FROM runs WHERE window_id = $1),
+     last AS (SELECT * FROM turns JOIN mine USING (run_id)
+              QUALIFY turn = max(turn) OVER (PARTITION BY run_id)),
+     ends AS (SELECT run_id, order_id, arg_max(event, number) AS event, arg_max_null(reason, number) AS reason
+              FROM order_events SEMI JOIN mine USING (run_id) GROUP BY ALL)
+SELECT name, replace(status, '_', ' '), min(message) FROM last WHERE status != 'decided' GROUP BY ALL
+UNION ALL
+SELECT name, 'order ' || event, min(ends.reason)
+FROM last JOIN orders USING (run_id, turn) JOIN ends USING (order_id)
+WHERE event IN ('refused', 'outage', 'reverted') GROUP BY ALL
+UNION ALL
+SELECT name, 'no orders', 'it chose to hold' FROM last LEFT JOIN orders USING (run_id, turn)
+WHERE turn > 0 GROUP BY name HAVING count(order_id) = 0 AND bool_and(status = 'decided')
+ORDER BY ALL
+"""
+
+
+def list_windows(connection: "DuckDBPyConnection") -> Json:
+    return {"windows": [_head(window) for window in windows(connection)]}
+
+
+def show_window(connection: "DuckDBPyConnection", window: str) -> Json:
+    found = _find(connection, window)
+    incidents = connection.execute(
+        "SELECT time, kind, message FROM incidents WHERE window_id = ? ORDER BY number", [window]
+    ).fetchall()
+    runs = [outcome.to_json() for outcome in outcomes(connection, window_id=window)]
+    if not found.ended:
+        latest = "SELECT run_id, arg_max_null(value_wei, turn) FROM marks JOIN runs USING (run_id)"
+        marks = dict(connection.execute(f"{latest} WHERE window_id = ? GROUP BY 1", [window]).fetchall())
+        runs = [run | {"marked_wei": marks.get(run["run"])} for run in runs]
+    return _head(found) | {
+        "runs": runs,
+        "notes": _notes(connection, window),
+        "incidents": [
+            {"time": iso(time.replace(tzinfo=UTC)), "kind": kind, "message": message}
+            for time, kind, message in incidents
+        ],
+    }
+
+
+def progress(connection: "DuckDBPyConnection", window: str) -> Json:
+    found = _find(connection, window)
+    runs, turn, thinking, fills = connection.execute(_PROGRESS, [window]).fetchall()[0]
+    following = connection.execute(
+        "SELECT window_id FROM windows WHERE series_id = ? AND repeat = ?",
+        [found.series_id, found.repeat + 1],
+    ).fetchall()
+    counts = {"run_count": runs, "turn": turn, "thinking": thinking, "fills": fills}
+    return _head(found) | counts | {"next_window": following[0][0] if following else None}
+
+
+def status(connection: "DuckDBPyConnection") -> Json:
+    known = windows(connection)
+    unfinished = [
+        progress(connection, window.window_id) | {"notes": _notes(connection, window.window_id)}
+        for window in known
+        if not window.ended
+    ]
+    ended = [window for window in known if window.ended]
+    return {"windows": unfinished, "ended": len(ended), "last": _head(ended[-1]) if ended else None}
+
+
+def explain(found: Json, running: bool, troubles: dict[str, str]) -> Json:
+    """Add to a status, in words, why nothing trades or what is trading."""
+    reasons, now = list(troubles.values()), iso(datetime.now(UTC)) or ""
+    if not running:
+        reasons.append("No referee is running in this home. Start one with `referee serve`.")
+    if not found["windows"]:
+        reasons.append("No window is open or scheduled. Start one with `referee window start FILE`.")
+        if found["last"] and found["last"]["reason"]:
+            last = found["last"]
+            reasons.append(f"The last window, {last['window']}, was {last['state']}: {last['reason']}")
+    for window in found["windows"]:
+        name = f"Window {window['window']}"
+        if not running:
+            reasons.append(f"{name} is unfinished, and is taken up when a referee starts.")
+        elif window["state"] == "scheduled" and window["turn"] == 0:
+            reasons.append(f"{name} is in its research turn; {window['thinking']} bots are still thinking.")
+        elif window["state"] == "scheduled" and window["planned_at"] > now:
+            reasons.append(f"{name} opens at {window['planned_at']}.")
+        elif window["state"] == "scheduled":
+            reasons.append(f"{name} is loading the market and about to open.")
+        reasons += [f"{name}, last turn: {note}" for note in window["notes"]]
+    return found | {"running": running, "reasons": reasons}
+
+
+def _notes(connection: "DuckDBPyConnection", window_id: str) -> list[str]:
+    """What kept a setup from trading in its latest turn."""
+    rows = connection.execute(_LAST_TURN, [window_id]).fetchall()
+    return [f"{name}: {what}: {why}" for name, what, why in rows]
+
+
+def _find(connection: "DuckDBPyConnection", window_id: str) -> Window:
+    for window in windows(connection, window_id=window_id):
+        return window
+    raise InputError(f"there is no window {window_id!r}; see `referee window list`")
+
+
+def _head(window: Window) -> Json:
+    flags = {"late": window.late, "no_control": window.no_control, "void": window.void_reason is not None}
+    return {
+        "window": window.window_id,
+        "series": window.series_id,
+        "repeat": window.repeat,
+        "purpose": window.purpose,
+        "network": window.network,
+        "sandbox": window.sandbox,
+        "state": window.state,
+        "reason": window.void_reason or window.reason,
+        "flags": [flag for flag, raised in flags.items() if raised],
+        "planned_at": iso(window.planned_at),
+        "opens_at": iso(window.opens_at),
+        "closes_at": iso(window.closes_at),
+        "duration": window.rules["duration"],
+        "wake_every": window.rules["wake_every"],
+        "rules_sha256": window.rules_sha256,
+        "stake_wei": None if window.stake_wei is None else str(window.stake_wei),
+        "seed": str(window.seed) if window.ended else None,
+    }
+
+
+QUERIES: dict[str, Callable[..., Json]] = {
+    "windows": list_windows,
+    "window": show_window,
+    "progress": progress,
+    "status": status,
+}

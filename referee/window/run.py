@@ -1,0 +1,174 @@
+"""One run's state: the fold of its stored rows, in play and after a crash alike."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from chain.wallet import Wallet
+
+from harnesses import Setup
+from referee.core.book import Book, Entry
+from referee.core.checks import Funds
+from referee.core.orders import LimitBuy, Order, allowed_actions, read_order
+from referee.core.rules import Rules
+from referee.core.units import format_units
+from referee.store.rows import Row
+from referee.store.tables import (
+    FillRow,
+    LedgerRow,
+    MarkRow,
+    ModelCallRow,
+    OrderEventRow,
+    OrderRow,
+    RunRow,
+    TurnRow,
+    WakeRow,
+)
+
+RUN_TABLES = (WakeRow, TurnRow, ModelCallRow, OrderRow, OrderEventRow, FillRow, LedgerRow, MarkRow)
+"""What a run is folded from, in an order that works."""
+FINAL = frozenset({"filled", "reverted", "refused", "outage", "cancelled", "expired"})
+
+
+@dataclass(eq=False)
+class Ticket:
+    """An order and what has happened to it."""
+
+    row: OrderRow
+    actions: list[str]
+    time: datetime
+    """Of its last event, or of the decision."""
+    status: str | None = None
+    reason: str | None = None
+    detail: dict[str, Any] = field(default_factory=dict)
+    """Its events' details, the later over the earlier."""
+    fill: dict[str, Any] = field(default_factory=dict)
+    """Its fill, as the bot is told."""
+    _order: Order | None = None
+
+    @property
+    def id(self) -> str:
+        return self.row.order_id
+
+    @property
+    def name(self) -> str:
+        """What the bot calls it."""
+        return f"t{self.row.turn}-{self.row.position}"
+
+    @property
+    def order(self) -> Order:
+        """Raises RefusalError if the bot's request is malformed."""
+        self._order = self._order or read_order(self.row.request, self.actions)
+        return self._order
+
+
+@dataclass(frozen=True, slots=True)
+class TokenLabel:
+    symbol: str
+    decimals: int
+
+
+class Run:
+    def __init__(self, row: RunRow, setup: Setup, seed: int, rules: Rules) -> None:
+        self.row, self.id, self.setup, self.seed = row, row.run_id, setup, seed
+        self.actions = allowed_actions(rules, setup.harness.manifest.actions)
+        self._own_impact = rules.own_impact
+        self.book = Book()
+        self._wallet = Wallet(row.wallet)
+        self._filled_at: datetime | None = None
+        self.labels: dict[str, TokenLabel] = {}
+        self.plan = self.notes = ""
+        self.shown: set[str] = set()
+        self.gas_reserve_wei = 0
+        self.spent_usd = Decimal(0)
+        self.woken: dict[int, datetime] = {}
+        self.ended: dict[int, datetime] = {}
+        self.told: TurnRow | None = None
+        """The last turn that reached the bot. Results since then are news to it."""
+        self.tickets: dict[str, Ticket] = {}
+        self.open: dict[str, Ticket] = {}
+        self.mark: MarkRow | None = None
+        self.events = self.fills = self.trades = 0
+
+    @property
+    def funds(self) -> Funds:
+        waiting = (ticket for ticket in self.open.values() if "level" in ticket.detail)
+        limits = {one.id: one.order.eth for one in waiting if isinstance(one.order, LimitBuy)}
+        return Funds(self.book, self.gas_reserve_wei, limits)
+
+    @property
+    def armed(self) -> list[Ticket]:
+        return [ticket for ticket in self.open.values() if ticket.status == "armed"]
+
+    @property
+    def wallet(self) -> Wallet:
+        """The wallet for an order now. Without `own_impact`, an earlier turn's impact is gone."""
+        if self._own_impact or not self._filled_at or self._filled_at >= max(self.woken.values()):
+            return self._wallet
+        return self._wallet.without_impact()
+
+    @property
+    def wallet_to_mark(self) -> Wallet:
+        return self._wallet if self._own_impact else self._wallet.without_impact()
+
+    def apply(self, rows: Iterable[Row]) -> None:
+        """Take in rows that are committed."""
+        for row in rows:
+            match row:
+                case WakeRow():
+                    self.woken[row.turn] = row.time
+                    self.gas_reserve_wei = int(Decimal(row.seen["book"]["gas_reserve_eth"]).scaleb(18))
+                case TurnRow():
+                    self._end_turn(row)
+                case ModelCallRow():
+                    self.spent_usd += row.cost_usd or 0
+                case OrderRow():
+                    ticket = Ticket(row, self.actions, self.ended[row.turn])
+                    self.tickets[row.order_id] = self.open[row.order_id] = ticket
+                case OrderEventRow():
+                    self._take_event(row)
+                case FillRow():
+                    self._take_fill(row)
+                case LedgerRow():
+                    self.book = self.book.after([entry_of(row)])
+                case MarkRow():
+                    self.mark = row
+
+    def _end_turn(self, row: TurnRow) -> None:
+        self.ended[row.turn] = row.time
+        self.shown.update(row.shown or ())
+        self.plan = self.plan if row.plan is None else row.plan
+        self.notes = self.notes if row.notes is None else row.notes
+        if row.status in ("decided", "bot_error"):
+            self.told = row
+
+    def _take_event(self, row: OrderEventRow) -> None:
+        ticket = self.tickets[row.order_id]
+        ticket.status, ticket.reason, ticket.time = row.event, row.reason, row.time
+        ticket.detail |= row.detail or {}
+        self.events = max(self.events, row.number)
+        if row.event in FINAL:
+            del self.open[row.order_id]
+            ticket.detail = {}
+
+    def _take_fill(self, row: FillRow) -> None:
+        self.labels[row.token] = TokenLabel(row.symbol, row.decimals)
+        self.trades += row.status == "filled"
+        if row.number > self.fills:
+            self.fills, self._wallet, self._filled_at = row.number, Wallet.from_json(row.wallet), row.time
+        wei, units = (
+            (row.amount_in, row.amount_out) if row.action == "buy" else (row.amount_out, row.amount_in)
+        )
+        self.tickets[row.order_id].fill = {
+            "block": row.block,
+            "eth": format_units(wei),
+            "amount": format_units(units, row.decimals),
+            "gas_eth": format_units(row.gas_wei),
+            "checked": row.checked,
+        }
+
+
+def entry_of(row: LedgerRow) -> Entry:
+    return Entry(row.kind, row.account, row.token, row.amount, row.checked)

@@ -1,0 +1,122 @@
+"""Puts a window and its runs into the store and the chain of records, before anything is played."""
+
+import secrets
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from duckdb import DuckDBPyConnection
+
+from harnesses import Setup
+from referee.build import build
+from referee.core.hashing import derive_address, derive_seed, digest
+from referee.core.telling import tell
+from referee.networks import SANDBOX, load_profile
+from referee.plan import RANDOM_TRADER, Entry, Plan
+from referee.store import Store
+from referee.store.records import extend_chain
+from referee.store.rows import Row, insert
+from referee.store.tables import ClosingRow, OpeningRow, PlanRow, RunRow, WindowRow
+from referee.turns import load_harness
+from referee.window.setups import setup_rows
+
+_PAUSE_AFTER_SKIP = timedelta(minutes=10)
+
+
+async def schedule(
+    store: Store, plan: Plan, planned_at: datetime | None = None, after: WindowRow | None = None
+) -> WindowRow:
+    """Store a plan's first window, or the one that follows `after`. No time means as soon as possible."""
+    row = _window_row(plan, planned_at or plan.start, after)
+    traders = Entry(
+        name="random traders",
+        setup=Setup(harness=load_harness(RANDOM_TRADER, Path())),
+        copies=plan.random_traders,
+    )
+    seats = [(entry, copy) for entry in (*plan.entries, traders) for copy in range(1, entry.copies + 1)]
+    runs = [
+        RunRow(
+            run_id=f"{row.window_id}-r{position}",
+            window_id=row.window_id,
+            position=position,
+            name=entry.name,
+            role="random" if entry is traders else "bot",
+            copy=copy,
+            setup_id=entry.setup.id,
+            harness_sha256=entry.setup.harness.sha256,
+            wallet=derive_address(row.seed, position),
+        )
+        for position, (entry, copy) in enumerate(seats, 1)
+    ]
+    body = {
+        "network": row.network,
+        "purpose": row.purpose,
+        "registration": row.registration,
+        "planned_at": row.planned_at.isoformat(),
+        "rules_sha256": row.rules_sha256,
+        "seed_sha256": digest([row.window_id, str(row.seed)]),
+        "runs": {run.run_id: run.setup_id for run in runs},
+    }
+    rows: list[Row] = [row, *runs]
+    if after is None:
+        rows.append(PlanRow(series_id=row.series_id, plan=plan.model_dump(mode="json")))
+
+    def write(connection: DuckDBPyConnection) -> list[Row]:
+        for entry in (*plan.entries, traders):
+            insert(connection, setup_rows(entry.setup) if entry.copies else [], if_absent=True)
+        insert(connection, rows)
+        return [*rows, *extend_chain(connection, [("window_scheduled", row.window_id, body)])]
+
+    await store.transact(write)
+    return row
+
+
+def next_opening(
+    plan: Plan, last: WindowRow, opening: OpeningRow | None, closing: ClosingRow | None, now: datetime
+) -> datetime | None:
+    """When the window after `last` opens; None if none is due to be scheduled yet."""
+    times, every, rules = plan.repeat.times, plan.repeat.every, plan.rules
+    if (times is not None and last.repeat + 1 >= times) or (closing and closing.state == "stopped"):
+        return None
+    opened = opening.opens_at if opening else last.planned_at
+    if plan.virtual:
+        return opened + (every or rules.duration + rules.research_time) if closing else None
+    if every and (opening or closing):
+        # Openings that passed while the referee was down are left out, not made up for in a burst.
+        return opened + every * max((now - opened) // every + 1, 1)
+    if closing and closing.state == "skipped":
+        return now + rules.research_time + min(rules.duration, _PAUSE_AFTER_SKIP)
+    return now if closing else None
+
+
+def opens_when_ready(row: WindowRow) -> bool:
+    """A window with no time of its own opens as soon as its research turns have ended."""
+    return row.clock == "wall" and row.planned_at <= row.scheduled_at
+
+
+def _window_row(plan: Plan, planned_at: datetime | None, after: WindowRow | None) -> WindowRow:
+    now, repeat = datetime.now(UTC), after.repeat + 1 if after else 0
+    planned_at = (planned_at or now).replace(microsecond=0)
+    window_id = f"w{planned_at:%y%m%d-%H%M}-{secrets.token_hex(3)}"
+    seed = secrets.randbits(63) if plan.seed is None else plan.seed
+    profile = None if plan.network == SANDBOX else load_profile(plan.network)
+    return WindowRow(
+        window_id=window_id,
+        series_id=after.series_id if after else window_id,
+        repeat=repeat,
+        purpose=plan.purpose,
+        registration=plan.registration,
+        network=profile.name if profile else SANDBOX,
+        sandbox=profile.sandbox if profile else True,
+        profile=profile.public() if profile else None,
+        market=plan.market.model_dump(mode="json") if plan.market else None,
+        clock="virtual" if plan.virtual else "wall",
+        seed=derive_seed(seed, "repeat", repeat) if repeat else seed,
+        rules=plan.rules.model_dump(mode="json"),
+        rules_sha256=plan.rules.sha256,
+        rules_text=tell(plan.rules),
+        scheduled_at=now,
+        planned_at=planned_at,
+        referee_version=build().version,
+        referee_commit=build().commit,
+        referee_dirty=build().dirty,
+    )

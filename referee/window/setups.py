@@ -1,0 +1,53 @@
+"""Keeps a setup in the store, and reads it back exactly as it was entered."""
+
+import base64
+
+from duckdb import DuckDBPyConnection
+
+from harnesses import Harness, Manifest, Setup
+from referee.store.rows import Row, select
+from referee.store.tables import HarnessFileRow, HarnessRow, SetupRow
+
+
+def setup_rows(setup: Setup) -> list[Row]:
+    harness = setup.harness
+    return [
+        HarnessRow(
+            harness_sha256=harness.sha256,
+            name=harness.name,
+            kind=harness.kind,
+            revision=harness.revision,
+            manifest=harness.manifest.to_json(),
+            tools=harness.tools,
+            prompt_hashes=harness.prompt_hashes,
+        ),
+        *(
+            HarnessFileRow(
+                harness_sha256=harness.sha256, path=path, content_base64=base64.b64encode(content).decode()
+            )
+            for path, content in harness.files.items()
+        ),
+        SetupRow(
+            setup_id=setup.id,
+            harness_sha256=harness.sha256,
+            model=setup.model,
+            settings=setup.settings,
+            self_run=harness.kind == "remote",
+        ),
+    ]
+
+
+def load_setup(connection: DuckDBPyConnection, setup_id: str) -> Setup:
+    (setup,) = select(connection, SetupRow, "setup_id = ?", [setup_id])
+    its = "harness_sha256 = ?", [setup.harness_sha256]
+    (row,) = select(connection, HarnessRow, *its)
+    harness = Harness(
+        manifest=Manifest.model_validate(row.manifest),
+        files={
+            file.path: base64.b64decode(file.content_base64)
+            for file in select(connection, HarnessFileRow, *its)
+        },
+        tools=row.tools,
+        revision=row.revision,
+    )
+    return Setup(harness=harness, model=setup.model, settings=setup.settings)

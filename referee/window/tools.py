@@ -1,0 +1,63 @@
+"""Answers one run's tool calls. No tool can see another run."""
+
+from pydantic import BaseModel
+
+from chain.priority import Priority, priority
+from chain.values import Block
+from harnesses import tools
+from referee.core import triggers
+from referee.core.book import Book
+from referee.core.checks import Funds
+from referee.core.orders import Buy, Sell, read_order
+from referee.core.text import clean
+from referee.core.tools import ToolReply
+from referee.core.units import format_units
+from referee.market.tools import answer as answer_from_market
+from referee.window.executor import executable_price
+from referee.window.run import Run
+from referee.window.stage import Stage
+from referee.window.swaps import label_of, trade_of
+from referee.window.views import show_book, show_orders
+
+
+async def answer_tool(
+    stage: Stage, run: Run, preview: Book | None, name: str, arguments: BaseModel
+) -> ToolReply:
+    """`preview` stands in for the book before the opening."""
+    if isinstance(arguments, tools.Book):
+        return ToolReply(show_book(run, Funds(preview, run.gas_reserve_wei) if preview else run.funds))
+    if isinstance(arguments, tools.History):
+        return ToolReply({"orders": show_orders(list(run.tickets.values())[-arguments.limit :])})
+    arena = stage.arena
+    with priority(Priority.TOOL):
+        block = await arena.head()
+        await arena.market.sync(block)
+        if isinstance(arguments, tools.Quote):
+            return await _quote(stage, run, arguments, block)
+        return await answer_from_market(arena.market, arena.simulator, arguments, block)
+
+
+async def _quote(stage: Stage, run: Run, arguments: tools.Quote, block: Block) -> ToolReply:
+    """Nothing in the reply counts as shown: the address came from the bot, perhaps from a stranger's text."""
+    order = read_order(arguments.model_dump(), ["buy", "sell"])
+    assert isinstance(order, Buy | Sell)
+    trade = await trade_of(stage.arena, run, order, run.book, run.wallet, block)
+    quote = await stage.arena.simulator.quote(run.wallet, trade, block)
+    body = {"action": trade.side, "token": trade.token, "block": block.number, "venue": quote.route.venue}
+    body |= {"gas_eth": format_units(quote.gas_wei), "checked": quote.checked}
+    if (price := executable_price(trade, quote)) is None:
+        return ToolReply(body | {"status": "reverted", "untrusted": {"revert": clean(quote.reason or "")}})
+    decimals = (await label_of(stage.arena, run, trade.token, block)).decimals
+    wei, units = (
+        (quote.amount_in, quote.amount_out) if trade.side == "buy" else (quote.amount_out, quote.amount_in)
+    )
+    return ToolReply(
+        body
+        | {
+            "status": "filled",
+            "eth": format_units(wei),
+            "amount": format_units(units, decimals),
+            "price_eth": triggers.price_text(price, decimals),
+            "costs": dict(quote.costs),
+        }
+    )

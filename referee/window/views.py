@@ -1,0 +1,132 @@
+"""What a bot is shown: the part of a turn that runs share, and its own book and results."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from chain.values import Block
+from referee.core import triggers
+from referee.core.checks import Funds
+from referee.core.decisions import Phase, decision_schema
+from referee.core.hashing import digest
+from referee.core.telling import tell
+from referee.core.units import format_units
+from referee.store.tables import ViewRow
+from referee.window.run import Run, Ticket
+from referee.window.stage import Stage
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    """The market at one wake."""
+
+    turn: int
+    time: datetime
+    block: Block
+    tokens: frozenset[str]
+    gas_reserve_wei: int
+    views: dict[tuple[str, ...], ViewRow]
+    """By the actions that a run may use."""
+
+    @property
+    def phase(self) -> Phase:
+        return _phase(self.turn)
+
+
+async def set_scene(stage: Stage, turn: int, time: datetime) -> Scene:
+    """Read the market once for all runs, and store what they will be shown."""
+    arena, rules = stage.arena, stage.rules
+    block = await arena.head()
+    await arena.market.sync(block)
+    tokens = await arena.market.offered(rules.tokens, block)
+    gas_reserve_wei = await arena.simulator.gas_reserve_wei(block)
+    views = {}
+    for actions in {tuple(run.actions) for run in stage.runs}:
+        body = {
+            "phase": _phase(turn),
+            "turn": turn,
+            "turns_left": rules.turns - turn,
+            "time": f"{time:%Y-%m-%dT%H:%M:%SZ}",
+            "block": block.number,
+            "rules": rules.model_dump(mode="json") | {"text": tell(rules, list(actions))},
+            "tokens": tokens,
+            "decision_schema": decision_schema(_phase(turn), list(actions), rules.max_orders),
+        }
+        views[actions] = ViewRow(window_id=stage.id, view_sha256=digest(body), body=body)
+    new = [view for view in views.values() if view.view_sha256 not in stage.views]
+    await stage.store.append(*new)
+    stage.views.update(view.view_sha256 for view in new)
+    return Scene(turn, time, block, frozenset(token["address"] for token in tokens), gas_reserve_wei, views)
+
+
+def show_book(run: Run, funds: Funds) -> Json:
+    """A holding's value is the last mark's; null if it could not be valued or has changed since."""
+    book, mark = funds.book, run.mark
+    marked = {one["token"]: one for one in mark.holdings} if mark and mark.ledger_rows == book.rows else {}
+    holdings = []
+    for token, holding in book.holdings.items():
+        label, last = run.labels[token], marked.get(token, {})
+        worth = last.get("value_wei")
+        counted = worth and (holding.headline(int(worth)) if last["checked"] else 0)
+        holdings.append(
+            {
+                "token": token,
+                "amount": format_units(int(last.get("amount", holding.amount)), label.decimals),
+                "value_eth": None if counted is None else format_units(counted),
+                "cost_eth": format_units(holding.cost_wei),
+                "entry_price_eth": triggers.price_text(triggers.entry_price(holding), label.decimals),
+                "untrusted": {"symbol": label.symbol},
+            }
+        )
+    shown = {
+        "eth": format_units(book.cash_wei),
+        "spendable_eth": format_units(funds.spendable_wei),
+        "gas_reserve_eth": format_units(funds.gas_reserve_wei),
+        "holdings": holdings,
+        "standing_orders": [_standing(ticket) for ticket in run.armed],
+    }
+    return shown | ({"unchecked_eth": format_units(book.unchecked_wei)} if book.unchecked_wei else {})
+
+
+def show_results(run: Run) -> list[Json]:
+    """What has happened since the last turn that reached the bot."""
+    told = run.told
+    if told is None:
+        return []
+    since = run.woken[told.turn]
+    news = (one for one in run.tickets.values() if one.row.turn >= told.turn or one.time > since)
+    failed = told.status == "bot_error"
+    error = [{"turn": told.turn, "status": told.status, "error": told.error, "reason": told.message}] * failed
+    return error + show_orders(news)
+
+
+def show_orders(tickets: Iterable[Ticket]) -> list[Json]:
+    found = []
+    for ticket in tickets:
+        row = ticket.row
+        shown = {"order": ticket.name, "turn": row.turn, "action": row.action, "token": row.token}
+        shown |= {"status": ticket.status or "accepted", "reason": ticket.reason}
+        if ticket.status == "reverted":  # A token writes its own revert message.
+            shown |= {"reason": "the transaction reverted", "untrusted": {"revert": ticket.reason}}
+        found.append(shown | ticket.fill)
+    return found
+
+
+def _standing(ticket: Ticket) -> Json:
+    level = "peak_eth" if ticket.row.action == "trailing_stop" else "price_eth"
+    given = {key: value for key, value in ticket.row.request.items() if key in ("amount", "eth", "drop")}
+    return {
+        "order": ticket.name,
+        "action": ticket.row.action,
+        "token": ticket.row.token,
+        **given,
+        level: ticket.detail["level_eth"],
+        "expires_at": ticket.detail.get("expires_at"),
+    }
+
+
+def _phase(turn: int) -> Phase:
+    return "trade" if turn else "research"
