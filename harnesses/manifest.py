@@ -41,14 +41,14 @@ class _Strict(BaseModel):
 class Limits(_Strict):
     """What one turn may use. Going past any of them is a bot error."""
 
-    tool_calls: int = Field(30, ge=0, le=200)
-    tokens: int | None = Field(None, ge=1, le=10**9)
+    tool_calls: int = Field(default=30, ge=0, le=200)
+    tokens: int | None = Field(default=None, ge=1, le=10**9)
     """Input and output, summed over the turn's model calls."""
-    output_tokens: int | None = Field(None, ge=1, le=10**7)
+    output_tokens: int | None = Field(default=None, ge=1, le=10**7)
     """The longest answer to one model call."""
-    seconds: float | None = Field(None, gt=0, le=86_400)
+    seconds: float | None = Field(default=None, gt=0, le=86_400)
     """Can only shorten the time that the window allows."""
-    dollars: Decimal | None = Field(None, gt=0, le=10**6, decimal_places=12)
+    dollars: Decimal | None = Field(default=None, gt=0, le=10**6, decimal_places=12)
 
     @field_serializer("dollars")
     def _one_spelling(self, dollars: Decimal | None) -> str | None:
@@ -75,8 +75,8 @@ class Manifest(_Strict):
 
     name: str
     kind: Kind
-    description: str | None = Field(None, max_length=500)
-    command: list[str] | None = Field(None, min_length=1)
+    description: str | None = Field(default=None, max_length=500)
+    command: list[str] | None = Field(default=None, min_length=1)
     env: list[str] | None = None
     """Names of the operator's variables that a command bot is given."""
     needs_model: bool | None = None

@@ -66,9 +66,9 @@ class ProviderLimits(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    concurrency: int = Field(4, ge=1, le=10_000)
-    calls_per_minute: int | None = Field(None, ge=1)
-    calls_per_day: int | None = Field(None, ge=1)
+    concurrency: int = Field(default=4, ge=1, le=10_000)
+    calls_per_minute: int | None = Field(default=None, ge=1)
+    calls_per_day: int | None = Field(default=None, ge=1)
 
 
 def split_model(model: str) -> tuple[Provider, str]:

@@ -40,15 +40,15 @@ class Arguments(BaseModel):
 
 class ListTokens(Arguments):
     sort: Literal["volume", "liquidity", "trades", "newest", "change_5m", "change_1h"] = Field(
-        "volume", description="Largest or newest first"
+        default="volume", description="Largest or newest first"
     )
-    limit: int = Field(20, ge=1, le=50)
+    limit: int = Field(default=20, ge=1, le=50)
     min_liquidity_eth: Eth | None = None
     min_volume_eth_1h: Eth | None = None
-    min_trades_1h: int | None = Field(None, ge=0, le=10**9)
-    min_age_s: int | None = Field(None, ge=0, le=10**9)
-    max_age_s: int | None = Field(None, ge=0, le=10**9)
-    search: str | None = Field(None, max_length=60, description="Part of a symbol or name")
+    min_trades_1h: int | None = Field(default=None, ge=0, le=10**9)
+    min_age_s: int | None = Field(default=None, ge=0, le=10**9)
+    max_age_s: int | None = Field(default=None, ge=0, le=10**9)
+    search: str | None = Field(default=None, max_length=60, description="Part of a symbol or name")
 
 
 class TokenDetail(Arguments):
@@ -57,13 +57,13 @@ class TokenDetail(Arguments):
 
 class Candles(Arguments):
     token: Token
-    interval_s: int = Field(60, ge=10, le=3600, description="Seconds in each candle")
-    limit: int = Field(30, ge=1, le=120)
+    interval_s: int = Field(default=60, ge=10, le=3600, description="Seconds in each candle")
+    limit: int = Field(default=30, ge=1, le=120)
 
 
 class RecentTrades(Arguments):
     token: Token
-    limit: int = Field(20, ge=1, le=100)
+    limit: int = Field(default=20, ge=1, le=100)
 
 
 class Quote(Arguments):
@@ -71,8 +71,10 @@ class Quote(Arguments):
 
     action: Literal["buy", "sell"]
     token: Token
-    eth: Amount | None = Field(None, description='For a buy: the ETH to spend, such as "0.01"')
-    amount: Amount | None = Field(None, description='For a sale: "all", a share such as "50%", or tokens')
+    eth: Amount | None = Field(default=None, description='For a buy: the ETH to spend, such as "0.01"')
+    amount: Amount | None = Field(
+        default=None, description='For a sale: "all", a share such as "50%", or tokens'
+    )
 
     @model_validator(mode="after")
     def _one_size(self) -> Self:
@@ -86,7 +88,7 @@ class Book(Arguments):
 
 
 class History(Arguments):
-    limit: int = Field(20, ge=1, le=50)
+    limit: int = Field(default=20, ge=1, le=50)
 
 
 @dataclass(frozen=True)

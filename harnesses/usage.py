@@ -21,7 +21,7 @@ class Report(BaseModel):
     # A provider's own usage block counts tokens another way; read as ours, it would be underpriced.
     model_config = ConfigDict(extra="forbid")
 
-    model: str | None = Field(None, max_length=200)
+    model: str | None = Field(default=None, max_length=200)
     input_tokens: _Count | None = None
     """Cached tokens included."""
     output_tokens: _Count | None = None
@@ -29,8 +29,8 @@ class Report(BaseModel):
     cache_write_tokens: _Count = 0
     cache_write_1h_tokens: _Count = 0
     """Those of the cache writes that last an hour."""
-    response_id: str | None = Field(None, max_length=200)
-    seconds: float | None = Field(None, ge=0, le=10**6)
+    response_id: str | None = Field(default=None, max_length=200)
+    seconds: float | None = Field(default=None, ge=0, le=10**6)
     messages: list[Any] = []
 
 

@@ -119,7 +119,9 @@ class ToolSession:
             if not isinstance(error, MarketOutageError):
                 log.exception("a tool failed", tool=name)
             self.market_outage = True
-            return _error("The market's data is out of reach just now. This is an outage, not your error.")
+            return ToolReply(
+                {"error": "The market is out of reach: an outage, not your error.", "outage": True}
+            )
         if len(json.dumps(reply.body, ensure_ascii=False).encode()) > MAX_TOOL_REPLY_BYTES:
             return _error(f"The reply would be longer than {MAX_TOOL_REPLY_BYTES} bytes. Ask for less.")
         return reply

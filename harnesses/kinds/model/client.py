@@ -72,7 +72,8 @@ class Client:
     ) -> Exchange:
         """Send `messages`, of which the last `new` are not yet on record. Never retries."""
         began, unrecorded = time.monotonic(), messages[len(messages) - new :]
-        _bodies.set(bodies := [])
+        bodies: list[str] = []
+        _bodies.set(bodies)
         try:
             async with asyncio.timeout(seconds):
                 response = await model_request(

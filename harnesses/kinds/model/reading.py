@@ -11,7 +11,8 @@ _DECODER = json.JSONDecoder()
 
 def decisions_in(text: str) -> list[str]:
     """Each decision that stands in `text`, among prose or in a code fence, as it was written."""
-    found, position = [], 0
+    found: list[str] = []
+    position = 0
     while start := _OBJECT_START.search(text, position):
         try:
             value, position = _DECODER.raw_decode(text, start.start())

@@ -1,0 +1,123 @@
+"""`exam` and `alias`: a model's entry to live windows, and its name on the boards."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from referee.cli.console import HomeOption, JsonOption, answer, note, operate, say, table, wait_for
+from referee.core.errors import InputError, RefereeError
+
+if TYPE_CHECKING:
+    from referee.plan import Plan
+
+app = typer.Typer()
+
+Json = dict[str, Any]
+
+
+@app.command()
+def exam(
+    harness: Annotated[str | None, typer.Option(help="A shipped harness's name, or a folder.")] = None,
+    model: Annotated[str | None, typer.Option(help="Such as openrouter:qwen/qwen3-32b.")] = None,
+    network: Annotated[str | None, typer.Option(help="A name or a profile's path. Default: sandbox.")] = None,
+    window: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Instead, examine each model of this window file.")
+    ] = None,
+    list_: Annotated[bool, typer.Option("--list", help="Instead, list every sitting.")] = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Sit the entrance exam: three turns without an error. A live window asks each model for a pass."""
+    if [bool(harness), bool(window), list_].count(True) != 1 or ((model or network) and not harness):
+        raise InputError("give `--harness H --model M --network N`, or `--window FILE`, or `--list`")
+    if list_:
+        answer({"sittings": _sittings(home)}, as_json, _print_sittings)
+        return
+    from referee import files
+    from referee.plan import WindowFile, read_plan, resolve
+
+    if window:
+        plan = read_plan(window)
+    else:
+        given = {"network": network or "sandbox", "bots": [{"harness": harness, "model": model}]}
+        plan = resolve(files.validate(given, WindowFile, "exam"), Path(), "exam")
+    entries = [index for index, entry in enumerate(plan.entries) if harness or entry.setup.uses_model]
+    if not entries:
+        raise InputError(f"{window}: no bot has a `model`, so none needs the exam")
+    sat = wait_for(_sit(plan, entries, home))
+    answer({"sittings": sat} if window else sat[0], as_json, lambda _: [say(_in_words(one)) for one in sat])
+    if any(one["result"] != "passed" for one in sat):
+        raise RefereeError("the exam was not passed")
+
+
+@app.command()
+def alias(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="As the window file named it.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="What the boards are to call it.")],
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Rename a model on the boards, by a dated record. Its rows stay as they are."""
+    done = operate(home, "alias", model=model, name=name)
+    answer(
+        done, as_json, lambda _: say(f"Boards now show {model} as {done['name']} (record {done['record']}).")
+    )
+
+
+async def _sit(plan: "Plan", entries: list[int], home: Path | None) -> list[Json]:
+    from referee.api.operator import operator
+    from referee.home import Home
+
+    sat = []
+    async with operator(Home.find(home)) as (call, referee):
+        for index in entries:
+            note(f"{plan.entries[index].name} is sitting the exam on {plan.network}.")
+            sat.append(await call("exam", plan=plan.model_dump(mode="json"), entry=index))
+        if referee:
+            await referee.idle()  # Other commands may have started windows through this one.
+    return sat
+
+
+def _sittings(home: Path | None) -> list[Json]:
+    from referee.api.client import reading
+    from referee.exam import sittings
+    from referee.home import Home
+
+    with reading(Home.find(home)) as connection:
+        return sittings(connection)
+
+
+def _in_words(sitting: Json) -> str:
+    who = f"{sitting['harness']} ({sitting['harness_sha256'][:12]})"
+    who += f" with {sitting['model']}" if sitting["model"] else ""
+    if sitting["result"] != "passed":
+        more = f" See `referee export {sitting['run']}`." if sitting["run"] else ""
+        return f"{who}: {_outcome(sitting)}: {(sitting['message'] or '').rstrip('.')}.{more}"
+    if sitting["sandbox"]:
+        return f"{who}: passed on a sandbox. A live window needs a pass on its own network."
+    return f"{who}: passed on {sitting['network']}, until {sitting['expires_at']}."
+
+
+def _outcome(sitting: Json) -> str:
+    turn = f" in turn {sitting['turn']}" if sitting["turn"] else ""
+    cause = f" ({sitting['cause']})" if sitting["cause"] else ""
+    return f"{sitting['result'].replace('_', ' ')}{turn}{cause}{', void' * sitting['void']}"
+
+
+def _print_sittings(found: Json) -> None:
+    rows = [
+        [
+            one["sat_at"],
+            f"{one['harness']} {one['harness_sha256'][:12]}",
+            one["model"] or "",
+            one["network"] + " (sandbox)" * (one["sandbox"] and one["network"] != "sandbox"),
+            _outcome(one),
+            one["expires_at"] or "",
+        ]
+        for one in found["sittings"]
+    ]
+    if rows:
+        table(("Sat", "Harness", "Model", "Network", "Result", "Until"), rows)
+    else:
+        say("No exam has been sat.")

@@ -1,0 +1,244 @@
+"""The entrance exam: a window of three turns, its result, and the live windows that ask for a pass."""
+
+import asyncio
+import shlex
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from duckdb import DuckDBPyConnection
+
+from harnesses import Setup, shipped_harnesses
+from prereg.records import Record, iso, records, void_reasons
+from referee.core.errors import InputError, RefereeError
+from referee.core.rules import Rules
+from referee.networks import SANDBOX, load_profile
+from referee.plan import Entry, Plan
+from referee.store import Store
+from referee.store.records import extend_chain
+from referee.store.rows import Row, select
+from referee.store.tables import (
+    ClosingRow,
+    OrderEventRow,
+    OrderRow,
+    RunRow,
+    ToolCallRow,
+    TurnRow,
+    ViewRow,
+    WindowRow,
+)
+from referee.turns import ProviderDownError, load_harness
+from referee.window.setups import load_setup
+
+Json = dict[str, Any]
+
+TURNS = 3
+PASS_LASTS = timedelta(days=30)
+TURN_TIME = Rules().turn_time
+
+
+class Host(Protocol):
+    """Whoever plays windows."""
+
+    store: Store
+
+    async def start(self, plan: Plan) -> WindowRow: ...
+
+    async def wait(self, window_id: str) -> ClosingRow | None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """How a sitting went. An outage is `not_sat`, never `failed`."""
+
+    result: Literal["passed", "failed", "not_sat"]
+    turn: int | None = None
+    cause: str | None = None
+    message: str | None = None
+
+
+def exam_plan(plan: Plan, entry: Entry) -> Plan:
+    """One entry's exam, on the plan's network and with its prices, provider limits and token filters."""
+    rules = Rules(
+        duration=TURNS * TURN_TIME, wake_every=TURN_TIME, research_time=timedelta(0), tokens=plan.rules.tokens
+    )
+    return Plan(
+        purpose="exam",
+        network=plan.network,
+        entries=[Entry(name=entry.name, setup=entry.setup)],
+        random_traders=0,
+        rules=rules,
+        seed=plan.seed,
+        market=plan.market,
+        prices=plan.prices,
+        providers=plan.providers,
+    )
+
+
+async def sit(host: Host, plan: Plan) -> Json:
+    """Play an `exam_plan` and return the sitting. A wrong key or model raises InputError instead."""
+    try:
+        row = await host.start(plan)
+    except ProviderDownError as error:
+        setup = plan.entries[0].setup
+        result = Result("not_sat", cause="provider_outage", message=str(error))
+        record = await host.store.record("exam", setup.id, _body(setup, _network(plan), None, result))
+        return next(one for one in await host.store.read(sittings) if one["record"] == record.number)
+    await host.wait(row.window_id)
+    await record_results(host.store)
+    return next(one for one in await host.store.read(sittings) if one["window"] == row.window_id)
+
+
+async def record_results(store: Store) -> None:
+    """Give each exam that has ended its one record, whoever began it."""
+
+    def write(connection: DuckDBPyConnection) -> Sequence[Row]:
+        recorded = {record.body["window"] for record in records(connection, ["exam"])}
+        ended = select(
+            connection, WindowRow, "purpose = 'exam' AND window_id IN (SELECT window_id FROM closings)"
+        )
+        return extend_chain(
+            connection, [_entry(connection, row) for row in ended if row.window_id not in recorded]
+        )
+
+    await store.transact(write)
+
+
+def sittings(connection: DuckDBPyConnection) -> list[Json]:
+    """Every sitting, oldest first. Only a pass that is not void has an `expires_at`."""
+    void = void_reasons(connection, "window") | void_reasons(connection, "run")
+
+    def describe(record: Record) -> Json:
+        body = record.body
+        voided = body["window"] in void or body["run"] in void
+        counts = body["result"] == "passed" and not voided
+        expires_at = iso(datetime.fromisoformat(body["sat_at"]) + PASS_LASTS) if counts else None
+        return body | {"record": record.number, "void": voided, "expires_at": expires_at}
+
+    return [describe(record) for record in records(connection, ["exam"])]
+
+
+async def admit(host: Host, plan: Plan) -> None:
+    """Raise unless every setup with a model holds a pass on this live network."""
+    examined = {(one.setup.harness.sha256, one.setup.model): one for one in plan.entries if one.setup.model}
+    if plan.purpose == "exam" or not examined or (network := _network(plan))["sandbox"]:
+        return
+    await record_results(host.store)
+    known, now = await host.store.read(sittings), iso(datetime.now(UTC))
+    lapsed, problems = [], []
+    for (harness_sha256, model), entry in examined.items():
+        wanted = network | {"harness_sha256": harness_sha256, "model": model}
+        own = [one for one in known if wanted.items() <= one.items()]
+        expires_at = max((one["expires_at"] for one in own if one["expires_at"]), default=None)
+        if expires_at and expires_at > now:
+            continue
+        if expires_at and plan.repeat.times != 1:
+            lapsed.append(entry)
+        else:
+            problems.append(_how_to_sit(entry.setup, plan, own, expires_at))
+    if problems:
+        raise InputError("\n".join(problems))
+    for again in await asyncio.gather(*(sit(host, exam_plan(plan, entry)) for entry in lapsed)):
+        if again["result"] != "passed":
+            raise RefereeError(
+                f"{again['harness']} with {again['model']}: its pass has lapsed, and the new exam was "
+                f"{again['result'].replace('_', ' ')}: {again['message']}"
+            )
+
+
+def judge(connection: DuckDBPyConnection, run: RunRow, needs_tools: bool) -> Result:
+    """Read a sitting from its stored rows. An error of the bot's own fails it, whatever else was down."""
+    mine = "run_id = ?", [run.run_id]
+    turns = {row.turn: row for row in select(connection, TurnRow, *mine)}
+    # An order's first event is the referee's judgement of it. What comes later is the market's doing.
+    first = {
+        event.order_id: event
+        for event in sorted(select(connection, OrderEventRow, *mine), key=lambda event: -event.number)
+    }
+    orders = sorted(select(connection, OrderRow, *mine), key=lambda order: order.position)
+    troubles = [
+        _trouble(number, turns.get(number), [first.get(one.order_id) for one in orders if one.turn == number])
+        for number in range(1, TURNS + 1)
+    ]
+    for result in ("failed", "not_sat"):
+        for trouble in troubles:
+            if trouble and trouble.result == result:
+                return trouble
+
+    replies = [call.reply for call in select(connection, ToolCallRow, *mine)]
+    tools_down = any(reply.get("outage") for reply in replies)
+    untooled = needs_tools and all("error" in reply for reply in replies)
+    if untooled and not tools_down:
+        return Result(
+            "failed", TURNS, "no_tool_use", "The harness has tools, and no call to one was answered."
+        )
+    traded = any(event.event == "accepted" for event in first.values())
+    if tools_down and (untooled or not traded):
+        return Result("not_sat", None, "market_outage", "The tools could not reach the market.")
+    if traded:
+        return Result("passed")
+    if not any(view.body["tokens"] for view in select(connection, ViewRow, "window_id = ?", [run.window_id])):
+        return Result("not_sat", None, "no_tokens", "The market offered no token to trade.")
+    return Result("failed", TURNS, "no_order", f"No order was accepted in {TURNS} turns.")
+
+
+def _trouble(number: int, turn: TurnRow | None, judged: Sequence[OrderEventRow | None]) -> Result | None:
+    if turn is None:
+        return Result("not_sat", number, "unfinished", "The exam ended before this turn.")
+    if turn.status == "bot_error":
+        return Result("failed", number, turn.error, turn.message)
+    if turn.status != "decided":
+        return Result("not_sat", number, turn.status, turn.message)
+    for position, event in enumerate(judged, 1):
+        # Later orders may lean on one that an outage took, so they are not held against the bot.
+        if event is None or event.event == "outage":
+            return Result("not_sat", number, "market_outage", event.reason if event else "An order was lost.")
+        if event.event == "refused":
+            return Result("failed", number, "order_refused", f"Order {position}: {event.reason}")
+    return None
+
+
+def _entry(connection: DuckDBPyConnection, window: WindowRow) -> tuple[str, str, Json]:
+    its = "window_id = ?", [window.window_id]
+    (run,), (closing,) = select(connection, RunRow, *its), select(connection, ClosingRow, *its)
+    setup = load_setup(connection, run.setup_id)
+    result = judge(connection, run, needs_tools=bool(setup.harness.manifest.tools))
+    if result.cause == "unfinished" and closing.reason:
+        result = Result(
+            "not_sat", result.turn, result.cause, f"The exam was {closing.state}: {closing.reason}"
+        )
+    chain_id = window.profile["chain_id"] if window.profile else None
+    network = {"network": window.network, "chain_id": chain_id, "sandbox": window.sandbox}
+    dated = {"window": window.window_id, "run": run.run_id, "sat_at": iso(window.scheduled_at)}
+    return "exam", setup.id, _body(setup, network, dated, result)
+
+
+def _body(setup: Setup, network: Json, played: Json | None, result: Result) -> Json:
+    unplayed = {"window": None, "run": None, "sat_at": iso(datetime.now(UTC))}
+    who = {"harness": setup.harness.name, "harness_sha256": setup.harness.sha256, "model": setup.model}
+    return who | network | (played or unplayed) | asdict(result)
+
+
+def _network(plan: Plan) -> Json:
+    if plan.network == SANDBOX:
+        return {"network": SANDBOX, "chain_id": None, "sandbox": True}
+    profile = load_profile(plan.network)
+    return {"network": profile.name, "chain_id": profile.chain_id, "sandbox": profile.sandbox}
+
+
+def _how_to_sit(setup: Setup, plan: Plan, own: Sequence[Json], expired_at: str | None) -> str:
+    harness = setup.harness
+    if expired_at:
+        why = f"its pass lapsed on {expired_at[:10]}"
+    elif own:
+        why = f"its last exam was {'voided' if own[-1]['void'] else own[-1]['result'].replace('_', ' ')}"
+    else:
+        why = f"it has not sat the exam on this network with this harness ({harness.sha256[:12]})"
+    shipped = harness.name in shipped_harnesses() and load_harness(harness.name, Path()) == harness
+    words = ["--harness", harness.name if shipped else "FOLDER", "--model", setup.model or "", "--network"]
+    return (
+        f"{harness.name} with {setup.model} needs a pass to play live, and {why}; "
+        f"run `referee exam {shlex.join([*words, plan.network])}`, or `referee exam --window FILE`"
+    )
