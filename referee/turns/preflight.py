@@ -53,7 +53,9 @@ class Preflight:
         except HarnessError as error:
             raise InputError(self._about(setup, error)) from None
 
-    def check_room(self, setups_with_copies: Sequence[tuple[Setup, int]], turns: int, round_s: float) -> None:
+    def check_room(
+        self, setups_with_copies: Sequence[tuple[Setup, int]], turns: int, wake_every_s: float, turn_s: float
+    ) -> None:
         """Count the fewest calls that make sense: one a turn, and two where there are tools to call."""
         each_round: Counter[str] = Counter()
         for setup, copies in setups_with_copies:
@@ -62,12 +64,12 @@ class Preflight:
         for provider, calls in each_round.items():
             gate = self._models.gate(provider)
             a_minute, a_day = gate.limits.calls_per_minute, gate.limits.calls_per_day
-            if a_minute and calls > a_minute * math.ceil(round_s / MINUTE_S):
+            if a_minute and calls > a_minute * math.ceil(turn_s / MINUTE_S):
                 raise InputError(
-                    f"{provider}: one round of turns needs at least {calls} calls in {round_s:g} s, and "
+                    f"{provider}: one round of turns needs at least {calls} calls in {turn_s:g} s, and "
                     f"`calls_per_minute` is {a_minute}; use fewer copies, or give the turns more time"
                 )
-            needed = calls * min(turns, math.ceil(DAY_S / round_s))
+            needed = calls * min(turns, math.ceil(DAY_S / wake_every_s))
             if a_day and needed > (left := max(0, a_day - gate.calls_today())):
                 raise InputError(
                     f"{provider}: the window needs at least {needed} calls in a day, and {left} of "

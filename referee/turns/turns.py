@@ -111,17 +111,18 @@ class Turns:
         providers: Mapping[str, ProviderLimits],
         prices: Mapping[str, Price] | None = None,
         capped: bool = False,
+        turn_s: float | None = None,
     ) -> None:
         """Raise InputError for what would spoil a window, before it opens.
 
-        `wake_every_s` is the time that one round of turns has; `capped` says that the rules cap a run's bill.
+        `capped` says that the rules cap a run's bill. `turn_s` is a turn's time, if not `wake_every_s`.
         """
         self.environment.reload()
         self.set_limits(providers)
         preflight = Preflight(self._commands, self._models, self.environment)
         for setup, _ in setups_with_copies:
             preflight.check_setup(setup, prices or {}, capped)
-        preflight.check_room(setups_with_copies, turns_each, wake_every_s)
+        preflight.check_room(setups_with_copies, turns_each, wake_every_s, turn_s or wake_every_s)
         for setup, _ in setups_with_copies:
             await preflight.probe(setup)
 
