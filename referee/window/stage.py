@@ -8,6 +8,7 @@ from typing import Any, Self
 import structlog
 from duckdb import DuckDBPyConnection
 
+from chain.values import Block
 from harnesses import Setup
 from referee.arena import Arena
 from referee.core.hashing import derive_seed
@@ -32,6 +33,8 @@ class Stage:
         self.stopped_at: datetime | None = None
         self.views: set[str] = set()
         """The digests of the views that are stored."""
+        self.shown_block: tuple[datetime, Block] | None = None
+        """The block that tools describe the market at, and when it was chosen."""
         self.on_opening: Callable[[], object] = lambda: None
         self._incidents = 0
 

@@ -1,5 +1,7 @@
 """Answers one run's tool calls. No tool can see another run."""
 
+from datetime import timedelta
+
 from pydantic import BaseModel
 
 from chain.priority import Priority, priority
@@ -19,6 +21,8 @@ from referee.window.stage import Stage
 from referee.window.swaps import label_of, trade_of
 from referee.window.views import show_book, show_orders
 
+SHARED_FOR = timedelta(seconds=30)
+
 
 async def answer_tool(
     stage: Stage, run: Run, preview: Book | None, name: str, arguments: BaseModel
@@ -30,11 +34,22 @@ async def answer_tool(
         return ToolReply({"orders": show_orders(list(run.tickets.values())[-arguments.limit :])})
     arena = stage.arena
     with priority(Priority.TOOL):
-        block = await arena.head()
-        await arena.market.sync(block)
         if isinstance(arguments, tools.Quote):
+            block = await arena.head()
+            await arena.market.sync(block)
             return await _quote(stage, run, arguments, block)
+        block = await _shared_block(stage)
         return await answer_from_market(arena.market, arena.simulator, arguments, block)
+
+
+async def _shared_block(stage: Stage) -> Block:
+    """Reading the market at a new block takes many requests, so runs share one while it is recent."""
+    now = stage.clock.now()
+    if stage.shown_block is None or now - stage.shown_block[0] > SHARED_FOR:
+        stage.shown_block = now, await stage.arena.head()
+    block = stage.shown_block[1]
+    await stage.arena.market.sync(block)
+    return block
 
 
 async def _quote(stage: Stage, run: Run, arguments: tools.Quote, block: Block) -> ToolReply:

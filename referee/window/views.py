@@ -42,6 +42,7 @@ async def set_scene(stage: Stage, turn: int, time: datetime) -> Scene:
     block = await arena.head()
     await arena.market.sync(block)
     tokens = await arena.market.offered(rules.tokens, block)
+    stage.shown_block = time, block
     gas_reserve_wei = await arena.simulator.gas_reserve_wei(block)
     views = {}
     for actions in {tuple(run.actions) for run in stage.runs}:
