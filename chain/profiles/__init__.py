@@ -152,6 +152,14 @@ class Profile(_Part):
     pons: Pons | None = None
     aggregators: tuple[Aggregator, ...] = ()
 
+    @field_validator("rpc", mode="before")
+    @classmethod
+    def _not_a_bare_url(cls, value: object) -> object:
+        # pydantic's own message would repeat the value.
+        if not isinstance(value, dict | RpcSettings):
+            raise ValueError("expected settings, as in `rpc: {urls: [URL]}`")
+        return value
+
     @model_validator(mode="after")
     def _has_pools(self) -> Self:
         if not (self.v2 or self.v3 or self.v4):

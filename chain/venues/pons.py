@@ -48,8 +48,8 @@ class PonsCurves:
     def events_of(self, pool: Pool) -> LogFilter:
         return LogFilter(pool.id, (tuple(self.shapes),))
 
-    def launches_of(self, ids: Sequence[str]) -> LogFilter:
-        return LogFilter(self._settings.factory, ((TOKEN_LAUNCHED,), (), tuple(map(abi.word, ids))))
+    def launch_of(self, pool_id: str) -> LogFilter:
+        return LogFilter(self._settings.factory, ((TOKEN_LAUNCHED,), (), (abi.word(pool_id),)))
 
     async def identify(self, reader: Reader, pool_id: str) -> Identity:
         (token,) = await reader.words(Read(pool_id, abi.selector("token()")))

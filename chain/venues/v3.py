@@ -76,7 +76,7 @@ class UniswapV3:
     def events_of(self, pool: Pool) -> LogFilter:
         return LogFilter(pool.id, (tuple(self.shapes),))
 
-    def launches_of(self, ids: Sequence[str]) -> None:
+    def launch_of(self, pool_id: str) -> None:
         return None
 
     async def identify(self, reader: Reader, pool_id: str) -> Identity:

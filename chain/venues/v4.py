@@ -81,8 +81,8 @@ class UniswapV4:
     def events_of(self, pool: Pool) -> LogFilter:
         return LogFilter(self._settings.pool_manager, (tuple(self.shapes), (pool.id,)))
 
-    def launches_of(self, ids: Sequence[str]) -> LogFilter:
-        return LogFilter(self._settings.pool_manager, ((INITIALIZE,), tuple(ids)))
+    def launch_of(self, pool_id: str) -> LogFilter:
+        return LogFilter(self._settings.pool_manager, ((INITIALIZE,), (pool_id,)))
 
     async def identify(self, reader: Reader, pool_id: str) -> Identity:
         manager = self._settings.position_manager

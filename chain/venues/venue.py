@@ -97,8 +97,8 @@ class Venue(Protocol):
     def events_of(self, pool: Pool) -> LogFilter:
         """The logs of one pool."""
 
-    def launches_of(self, ids: Sequence[str]) -> LogFilter | None:
-        """The launch logs of these pools, if `identify` can fail to name them."""
+    def launch_of(self, pool_id: str) -> LogFilter | None:
+        """One pool's launch log, on a venue where `identify` can fail to name a pool."""
 
     async def identify(self, reader: Reader, pool_id: str) -> Identity:
         """Name a pool that is known only by its events."""

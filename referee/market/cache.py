@@ -130,7 +130,9 @@ class Cache:
         )
         return found[0] if found else None
 
-    async def newest_swaps(self, pools: Sequence[str], first: int, last: int, limit: int) -> list[PoolEvent]:
+    async def newest_swaps(
+        self, pools: Sequence[str], first: int, last: int, limit: int | None = None
+    ) -> list[PoolEvent]:
         """The latest swaps of these pools in these blocks, the newest first."""
         where = "pool IN (SELECT unnest(string_split(?, ','))) AND block BETWEEN ? AND ? AND kind = 'swap'"
         return await self._events(

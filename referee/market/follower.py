@@ -75,9 +75,9 @@ class Follower:
 
     async def look_up(self, token: Address, reader: Reader) -> None:
         """Add the token's older pools that are cheap to find."""
-        if token not in self._looked_up and (before := self.unscanned_before()):
+        if token not in self._looked_up and self.unscanned_before():
             trims = self.trims
-            await self.add_older(await find_pools(self._network, reader, [token], before))
+            await self.add_older(await find_pools(self._network, reader, token))
             if trims == self.trims:
                 self._looked_up.add(token)
 
@@ -104,8 +104,7 @@ class Follower:
 
     def unscanned_before(self) -> int:
         """Pools made before this block must be looked for; 0 if there can be none."""
-        first = min(venue.first_block for venue in self._network.venues.values())
-        return self.coverage.launches_from if self.coverage and self.coverage.launches_from > first else 0
+        return self.coverage.launches_from if self.coverage else 0
 
     def _covering(self, block: Block, history: bool) -> Coverage | None:
         have = self.coverage
@@ -197,7 +196,10 @@ class Follower:
 
     async def _prune(self, have: Coverage, block: Block, time: int) -> Coverage:
         floor = (await self._network.block_at(time, block)).number
-        launches_from, events_from = max(floor, have.launches_from), max(floor, have.events_from)
+        launches_from, events_from = (
+            max(self._or_genesis(floor), have.launches_from),
+            max(floor, have.events_from),
+        )
         have = replace(
             have,
             launches_from=launches_from,
@@ -216,7 +218,11 @@ class Follower:
                 for span in (history.launches_s, history.swaps_s)
             )
         )
-        return day.number, hour.number
+        return self._or_genesis(day.number), hour.number
+
+    def _or_genesis(self, floor: int) -> int:
+        """On a short chain, reading every launch costs less than looking for the older ones."""
+        return floor if floor > self._network.profile.rpc.log_span_no_address else 0
 
     async def _store(
         self, coverage: Coverage, pools: Sequence[Pool], events: Sequence[PoolEvent] = ()

@@ -39,7 +39,7 @@ async def answer_tool(
             await arena.market.sync(block)
             return await _quote(stage, run, arguments, block)
         block = await _shared_block(stage)
-        return await answer_from_market(arena.market, arena.simulator, arguments, block)
+        return await answer_from_market(arena.market, arena.simulator, arguments, stage.rules.tokens, block)
 
 
 async def _shared_block(stage: Stage) -> Block:

@@ -1,0 +1,265 @@
+"""Answers the tools with which a bot looks at the market."""
+
+import asyncio
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+from chain.holders import concentration
+from chain.values import ETH, Address, Block
+from chain.venues import PoolEvent
+from harnesses.tools import Candles, ListTokens, RecentTrades, TokenDetail
+from referee.core.rules import TokenFilters
+from referee.core.tools import ToolReply
+from referee.market.listing import Listing, Row, figure
+from referee.market.market import Market
+from referee.market.valuer import Placing
+
+if TYPE_CHECKING:
+    from chain.simulate import Simulator
+
+_SORTED_AMONG = 200
+_SEARCHED_AMONG = 1000
+_HEADERS = 100
+_POOLS_SHOWN = 12
+_NO_TOKEN = ToolReply({"error": "no token with a pool that we can price answers at this address"})
+
+
+async def answer(
+    market: Market, simulator: "Simulator", asked: object, filters: TokenFilters, block: Block
+) -> ToolReply:
+    """Answer a market tool, by the type of its arguments.
+
+    The address that was asked about never counts as shown: a bot could have read it in a stranger's text.
+    """
+    match asked:
+        case ListTokens():
+            return await list_tokens(market, asked, filters, block)
+        case TokenDetail():
+            return await token_detail(market, simulator, asked, block)
+        case Candles():
+            return await candles(market, asked, block)
+        case RecentTrades():
+            return await recent_trades(market, asked, block)
+    raise TypeError(f"{type(asked).__name__} is not a market tool's arguments")
+
+
+async def list_tokens(market: Market, asked: ListTokens, filters: TokenFilters, block: Block) -> ToolReply:
+    """Tokens that pass both the window's filters and the bot's."""
+    listing = await market.listing(block)
+    order = asked.sort if asked.sort in ("trades", "newest") else "volume"
+    by_logs = order == asked.sort
+    sieved = bool(asked.search) or bool(asked.min_volume_eth_1h and order != "volume")
+    count = _SEARCHED_AMONG if sieved else asked.limit if by_logs else _SORTED_AMONG
+    tokens = await listing.passing(_narrowed(filters, asked), count, order)
+    tokens = [token for token in tokens if await _matches(listing, token, asked)]
+    if not by_logs:
+        measures = await asyncio.gather(*(_measure(listing, token, asked.sort) for token in tokens))
+        ranked = sorted(
+            zip(tokens, measures, strict=True), key=lambda pair: (pair[1] is None, -(pair[1] or 0))
+        )
+        tokens = [token for token, _ in ranked]
+    rows = await listing.rows(tokens[: asked.limit])
+    return ToolReply({"block": block.number, "tokens": rows}, frozenset(row["address"] for row in rows))
+
+
+async def token_detail(market: Market, simulator: "Simulator", asked: TokenDetail, block: Block) -> ToolReply:
+    """A token's figures, pools, taxes, test sale and holders."""
+    listing = await market.listing(block)
+    if not (placings := (await _placings(listing, asked.token))[:_POOLS_SHOWN]):
+        return _NO_TOKEN
+    (row,), inspection, holders = await asyncio.gather(
+        listing.rows([asked.token]), simulator.inspect(asked.token, block), _holders(listing, asked.token)
+    )
+    pools = [_pool(listing, placing, row["decimals"]) for placing in placings]
+    body = {"block": block.number, **row, "pools": pools, **inspection.to_json(), "holders": holders}
+    return ToolReply(body, frozenset({one.quote for one in placings} - {ETH, market.network.profile.weth}))
+
+
+async def recent_trades(market: Market, asked: RecentTrades, block: Block) -> ToolReply:
+    """The last hour's newest swaps in a token's pools."""
+    listing = await market.listing(block)
+    placings = {one.pool.id: one for one in await _placings(listing, asked.token)}
+    if not placings or not (info := await listing.token(asked.token)):
+        return _NO_TOKEN
+    valuer = listing.valuer
+    swaps = await valuer.cache.newest_swaps(list(placings), valuer.hour_ago + 1, block.number, asked.limit)
+    trades = []
+    for swap, time in zip(swaps, (await _times(market, swaps))[0], strict=True):
+        placing = placings[swap.pool]
+        tokens, wei = _sides(swap, placing)
+        trades.append(
+            {
+                "time": _stamp(time),
+                "block": swap.block,
+                "side": "buy" if tokens < 0 or wei > 0 else "sell",
+                "amount": figure(abs(tokens), info.decimals),
+                "eth": figure(abs(wei), 18),
+                "price_eth": figure(abs(wei / tokens) * 10**info.decimals, 18) if tokens else None,
+                "venue": swap.venue,
+            }
+        )
+    valuer.check()
+    return ToolReply({"block": block.number, "trades": trades, **_note(placings.values())})
+
+
+async def candles(market: Market, asked: Candles, block: Block) -> ToolReply:
+    """The last hour's prices in a token's main pool and its volume in all, without idle intervals."""
+    listing = await market.listing(block)
+    placings = {one.pool.id: one for one in await _placings(listing, asked.token)}
+    if not placings or not (info := await listing.token(asked.token)):
+        return _NO_TOKEN
+    valuer, step = listing.valuer, asked.interval_s
+    start = (block.time // step - asked.limit + 1) * step
+    since = max(valuer.hour_ago, await valuer.block_before(min(block.time - start + 1, 3600)))
+    swaps = (await valuer.cache.newest_swaps(list(placings), since + 1, block.number))[::-1]
+    times, estimated = await _times(market, swaps)
+    # A graduated token's history goes on from its curve.
+    priced = {next(iter(placings))} | {
+        one for one, placing in placings.items() if placing.depth.state.phase != "open"
+    }
+    groups: dict[int, list[PoolEvent]] = {}
+    for swap, time in zip(swaps, times, strict=True):
+        groups.setdefault(time // step * step, []).append(swap)
+    rows = await asyncio.to_thread(
+        lambda: [_candle(time, group, placings, priced, info.decimals) for time, group in groups.items()]
+    )
+    valuer.check()
+    body = {
+        "block": block.number,
+        "interval_s": step,
+        "times_estimated": estimated,
+        "candles": rows[-asked.limit :],
+    }
+    return ToolReply(body | _note(placings.values()))
+
+
+def _narrowed(filters: TokenFilters, asked: ListTokens) -> TokenFilters:
+    oldest = [
+        age
+        for age in (filters.max_age, None if asked.max_age_s is None else timedelta(seconds=asked.max_age_s))
+        if age is not None
+    ]
+    return filters.model_copy(
+        update={
+            "min_liquidity_eth": max(filters.min_liquidity_eth, asked.min_liquidity_eth or Decimal(0)),
+            "min_trades": max(filters.min_trades, asked.min_trades_1h or 0),
+            "min_age": max(filters.min_age, timedelta(seconds=asked.min_age_s or 0)),
+            "max_age": min(oldest, default=None),
+        }
+    )
+
+
+async def _matches(listing: Listing, token: Address, asked: ListTokens) -> bool:
+    info = await listing.token(token)
+    named = (
+        info is not None
+        and (asked.search or "").strip().casefold() in f"{info.symbol}\n{info.name}".casefold()
+    )
+    return named and await listing.volume_wei(token) >= Fraction(asked.min_volume_eth_1h or 0) * 10**18
+
+
+async def _measure(listing: Listing, token: Address, sort: str) -> Fraction | int | None:
+    standing = await listing.valuer.standing(token)
+    if sort == "liquidity":
+        return standing.liquidity_wei
+    return await listing.valuer.growth(standing.placings[0], 300 if sort == "change_5m" else 3600)
+
+
+async def _placings(listing: Listing, token: Address) -> Sequence[Placing]:
+    return (await listing.valuer.standing(token)).placings if await listing.token(token) else ()
+
+
+def _pool(listing: Listing, placing: Placing, decimals: int) -> Row:
+    pool, state = placing.pool, placing.depth.state
+    price, seen = placing.in_wei(state.price), listing.valuer.activity.get(pool.id)
+    return {
+        "id": pool.id,
+        "venue": pool.venue,
+        "quote": "ETH" if placing.quote in (ETH, listing.valuer.network.profile.weth) else placing.quote,
+        "fee_bps": figure(state.fee, 2),
+        "hooked": pool.hooks != ETH,
+        "phase": state.phase,
+        "liquidity_eth": figure(placing.liquidity_wei, 18),
+        "price_eth": figure(price and price * 10**decimals, 18),
+        "trades_1h": seen.trades if seen else 0,
+    } | ({"creator_tax_bps": state.tax_bps} if pool.venue == "pons" else {})
+
+
+async def _holders(listing: Listing, token: Address) -> Row | None:
+    valuer = listing.valuer
+    v4 = valuer.network.profile.v4
+    pools = {
+        v4.pool_manager if v4 and pool.venue == "v4" else pool.id
+        for pool in valuer.follower.known_pools(token, valuer.block)
+    }
+    born = listing.first_block(token)
+    found = await concentration(valuer.network, token, born, sorted(pools), valuer.block) if born else None
+    if found is None:
+        return None
+    shares = {
+        "largest_share": found.largest,
+        "top_ten_share": found.top_ten,
+        "share_in_pools": found.in_pools,
+    }
+    return {"count": found.holders} | {name: figure(round(share, 6)) for name, share in shares.items()}
+
+
+def _sides(swap: PoolEvent, placing: Placing) -> tuple[int, Fraction]:
+    """The tokens and the wei that went into the pool."""
+    tokens, quote = (
+        (swap.amount1, swap.amount0) if placing.quote == placing.pool.token0 else (swap.amount0, swap.amount1)
+    )
+    return tokens, quote * placing.quote_wei
+
+
+def _candle(
+    time: int, swaps: list[PoolEvent], placings: dict[str, Placing], priced: set[str], decimals: int
+) -> Row:
+    prices, volume = [], Fraction(0)
+    for swap in swaps:
+        tokens, wei = _sides(swap, placings[swap.pool])
+        volume += abs(wei)
+        # A curve's log has no price, and a pool's says nothing once the swap has run out of liquidity.
+        standing = placings[swap.pool].in_wei(swap.price) if swap.liquidity or swap.venue == "v2" else None
+        if swap.pool in priced and (standing or (tokens and wei)):
+            prices.append(standing or abs(wei / tokens))
+    ends = (prices[0], max(prices), min(prices), prices[-1]) if prices else (None,) * 4
+    shown = (figure(price and price * 10**decimals, 18) for price in ends)
+    return {
+        "time": _stamp(time),
+        **dict(zip(("open", "high", "low", "close"), shown, strict=True)),
+        "volume_eth": figure(volume, 18),
+        "trades": len(swaps),
+    }
+
+
+async def _times(market: Market, events: Sequence[PoolEvent]) -> tuple[list[int], bool]:
+    """Each event's time, and whether some are estimates: a header for every block could take minutes."""
+    missing = sorted({event.block for event in events if not event.time})
+    estimated = len(missing) > _HEADERS
+    if estimated:
+        missing = sorted({missing[(len(missing) - 1) * at // (_HEADERS - 1)] for at in range(_HEADERS)})
+    headers = await asyncio.gather(*map(market.header, missing))
+
+    def time_of(number: int) -> int:
+        after = bisect_left(missing, number)
+        low, high = headers[max(after - 1, 0)], headers[after]
+        if high.number == number:
+            return high.time
+        return low.time + (high.time - low.time) * (number - low.number) // (high.number - low.number)
+
+    return [event.time or time_of(event.block) for event in events], estimated
+
+
+def _stamp(time: int) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _note(placings: Iterable[Placing]) -> dict[str, Any]:
+    if all(placing.quote_wei == 1 for placing in placings):
+        return {}
+    return {"note": "Trades against other assets are turned into ETH at those assets' present prices."}
