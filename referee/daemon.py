@@ -11,6 +11,7 @@ from typing import Any, Literal
 import structlog
 
 from chain.sandbox import seeded_market
+from referee import exam
 from referee.arena import Arena, open_arena, private_arena
 from referee.clock import WallClock
 from referee.core.errors import InputError, RefereeError
@@ -39,7 +40,7 @@ class Referee:
 
     def __init__(self, home: Home, store: Store, turns: Turns, *, keeps_going: bool) -> None:
         self.home, self.store, self.turns, self.keeps_going = home, store, turns, keeps_going
-        self.gates: list[Gate] = []
+        self.gates: list[Gate] = [exam.admit]
         self.stages: dict[str, Stage] = {}
         """The windows in play, by id."""
         self.troubles: dict[str, str] = {}
@@ -159,6 +160,7 @@ class Referee:
             [(entry.setup, entry.copies) for entry in plan.entries],
             turns_each=plan.rules.turns,
             wake_every_s=plan.rules.wake_every.total_seconds(),
+            turn_s=plan.turn_s,
             providers=plan.providers,
             prices=plan.prices,
             capped=plan.rules.compute_cap_usd is not None,
@@ -179,6 +181,8 @@ class Referee:
             try:
                 if not await self._closing_of(row.window_id):
                     await self._attempt(row, plan, admitted, stop_reason)
+                if plan.purpose == "exam":
+                    await exam.record_results(self.store)
                 if not stop_reason:
                     await self._repeat(row, plan)
             except Exception as error:

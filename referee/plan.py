@@ -154,6 +154,12 @@ class Plan(_Terms):
     purpose: Literal["window", "exam", "trial"] = "window"
     registration: str | None = None
 
+    @property
+    def turn_s(self) -> float:
+        """Real time for a trading turn. On the wall clock, the next wake ends it too."""
+        rules = self.rules
+        return (rules.turn_time if self.virtual else min(rules.turn_time, rules.wake_every)).total_seconds()
+
     @classmethod
     def from_json(cls, data: object) -> Self:
         """The inverse of `model_dump(mode="json")`, in which a harness's files are base64."""

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from referee.api.setups import alias, exam
 from referee.core.errors import InputError
 from referee.core.text import clean
 from referee.daemon import Referee
@@ -75,5 +76,6 @@ def _reason(text: str) -> str:
 
 
 OPERATIONS: dict[str, Callable[..., Awaitable[Json]]] = {
-    operation.__name__: operation for operation in (query, snapshot, start, run, wait, stop, void)
+    operation.__name__: operation
+    for operation in (query, snapshot, start, run, wait, stop, void, exam, alias)
 }

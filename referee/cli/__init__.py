@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from referee.cli import play, serve, starter, store, window
+from referee.cli import exam, harness, play, serve, starter, store, window
 from referee.cli.console import complain
 from referee.core.errors import InputError, RefereeError
 
@@ -22,6 +22,8 @@ app.add_typer(play.app)
 app.add_typer(starter.app)
 app.add_typer(serve.app)
 app.add_typer(window.app, name="window")
+app.add_typer(harness.app, name="harness")
+app.add_typer(exam.app)
 app.add_typer(store.app)
 
 

@@ -71,7 +71,8 @@ class _Loop:
                 if run.open:
                     turns.spawn(self._recover(run, last_seen))
             follower = None if self._clock.virtual else turns.spawn(self._follow())
-            await self._wake_on_schedule(turns)
+            hurried = stage.plan.purpose == "exam" and not self._clock.virtual
+            await (self._wake_back_to_back() if hurried else self._wake_on_schedule(turns))
             await self._clock.sleep_until(stage.closes_at)
             await self._watcher.stop()
             if follower:
@@ -84,10 +85,8 @@ class _Loop:
     async def _end_cut_turns(self) -> None:
         message = "The referee stopped before the decision was stored."
         for run in self._stage.runs:
-            cut = [
-                lost_turn(self._stage, run, turn, "cut_off", message) for turn in run.woken.keys() - run.ended
-            ]
-            await self._stage.commit(run, cut)
+            for turn in sorted(run.woken.keys() - run.ended):
+                await self._stage.commit(run, lost_turn(self._stage, run, turn, "cut_off", message))
 
     async def _recover(self, run: Run, last_seen: datetime | None) -> None:
         async with self._lines[run.id].turn():
@@ -180,11 +179,21 @@ class _Loop:
                         continue
                     await self._miss(range(done + 1, int(turn)))
                     if marks is None or turn != done + 1:
-                        marks = turns.spawn(self._mark(int(turn)))
+                        marks = turns.spawn(self._mark_ahead(int(turn)))
                     done = int(turn)
                     await self._wake(done, marks, turns)
-                    marks = turns.spawn(self._mark(done + 1)) if done < last else None
+                    marks = turns.spawn(self._mark_ahead(done + 1)) if done < last else None
         await self._miss(range(done + 1, sum(self._due(n) < stage.closes_at for n in range(1, last + 1)) + 1))
+
+    async def _wake_back_to_back(self) -> None:
+        """A live exam tests conduct, not returns, so each turn follows the last one's landing."""
+        for turn in range(1, self._rules.turns + 1):
+            if self._clock.now() < self._stage.closes_at:
+                async with self._clock.group() as turns:
+                    marks = turns.spawn(self._mark(turn))
+                    await self._clock.wait(marks)
+                    await self._wake(turn, marks, turns)
+        self._stage.stopped_at = self._clock.now()
 
     async def _miss(self, turns: range) -> None:
         for turn in turns:
@@ -197,7 +206,7 @@ class _Loop:
                 "market_outage" if error == "no_market" else "missed_wake", f"turn {turn}: {cause}"
             )
             await asyncio.gather(
-                *(stage.commit(run, [lost_turn(stage, run, turn, error, cause)]) for run in runs)
+                *(stage.commit(run, lost_turn(stage, run, turn, error, cause)) for run in runs)
             )
 
     def _in_order(self, turn: int) -> list[Run]:
@@ -206,17 +215,20 @@ class _Loop:
         random.Random(derive_seed(self._stage.row.seed, "order", turn)).shuffle(runs)
         return [run for run in runs if turn not in run.woken and turn not in run.ended]
 
-    async def _mark(self, turn: int) -> None:
-        """Mark the books for a wake. On the wall clock it begins early enough not to delay the wake."""
-        stage, due = self._stage, self._due(turn)
+    async def _mark_ahead(self, turn: int) -> None:
+        """On the wall clock, a wake's marks begin early enough not to delay it."""
+        due = self._due(turn)
         if not self._clock.virtual:
             most = min(MAX_MARK_LEAD_S, self._rules.wake_every.total_seconds() / 2)
             await self._clock.sleep_until(due - timedelta(seconds=most))
             due -= timedelta(seconds=min(1 + 2 * self._holdings() * self._mark_s_per_holding, most))
         await self._clock.sleep_until(due)
-        if self._clock.now() >= self._due(turn + 1) or any(
-            run.mark and run.mark.turn >= turn for run in stage.runs
-        ):
+        if self._clock.now() < self._due(turn + 1):
+            await self._mark(turn)
+
+    async def _mark(self, turn: int) -> None:
+        stage = self._stage
+        if any(run.mark and run.mark.turn >= turn for run in stage.runs):
             return
         marking, began, now = Marking(stage, turn), time.monotonic(), self._clock.now()
         try:
@@ -252,14 +264,13 @@ class _Loop:
     async def _trade(self, run: Run, scene: Scene) -> None:
         stage = self._stage
         async with self._lines[run.id].turn():
-            allowed = seconds = self._rules.turn_time.total_seconds()
+            allowed = seconds = stage.plan.turn_s
             if not self._clock.virtual:
-                allowed = min(allowed, self._rules.wake_every.total_seconds())
                 ends = min(self._due(scene.turn + 1), stage.closes_at)
                 seconds = min(allowed, (ends - self._clock.now()).total_seconds())
             if seconds <= 0:
                 message = "The run's earlier orders were still landing."
-                await stage.commit(run, [lost_turn(stage, run, scene.turn, "missed", message)])
+                await stage.commit(run, lost_turn(stage, run, scene.turn, "missed", message))
             elif tickets := await take_turn(stage, run, scene, seconds, shortened=seconds < allowed / 2):
                 await self._executors[run.id].execute(tickets)
                 self._watcher.watch(run)

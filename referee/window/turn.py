@@ -7,7 +7,7 @@ from typing import Any
 
 import structlog
 
-from harnesses import Answer
+from harnesses import Answer, ModelCall
 from referee.core.book import Book
 from referee.core.decisions import Decision, read_decision
 from referee.core.errors import BotError
@@ -45,7 +45,7 @@ async def take_turn(
     began = time.monotonic()
     taken = await _ask(stage, run, view.body | seen, seconds, preview)
     if taken is None:
-        await stage.commit(run, [lost_turn(stage, run, turn, "fault", "The referee could not run the bot.")])
+        await stage.commit(run, lost_turn(stage, run, turn, "fault", "The referee could not run the bot."))
         return []
     decision, verdict = _judge(stage, scene, taken, shortened)
     ended = TurnRow(
@@ -74,9 +74,9 @@ async def take_turn(
     return [run.tickets[order.order_id] for order in orders]
 
 
-def lost_turn(stage: Stage, run: Run, turn: int, error: str, message: str) -> TurnRow:
-    """A turn that no bot is to blame for."""
-    return TurnRow(
+def lost_turn(stage: Stage, run: Run, turn: int, error: str, message: str) -> list[Row]:
+    """A turn that no bot is to blame for. If a model was asked, its bill is unknown, and so unpriced."""
+    ended = TurnRow(
         run_id=run.id,
         turn=turn,
         time=stage.clock.now(),
@@ -84,6 +84,10 @@ def lost_turn(stage: Stage, run: Run, turn: int, error: str, message: str) -> Tu
         error=error,
         message=message,
     )
+    if turn not in run.woken or run.setup.model is None:
+        return [ended]
+    unknown = ModelCall(model_asked=run.setup.model)
+    return [ended, ModelCallRow(run_id=run.id, turn=turn, number=1, **dict(unknown))]
 
 
 async def _ask(
