@@ -18,8 +18,8 @@ WindowState: TypeAlias = Literal["scheduled", "running", "closed", "stopped", "s
 
 _WINDOWS = """
 SELECT window_id, series_id, "repeat", purpose, registration, network, sandbox,
-       sandbox AND profile IS NULL AS private, seed, market, rules, rules_sha256, scheduled_at, planned_at,
-       referee_version, referee_commit, opens_at, closes_at, eth_usd, stake_wei, state, reason,
+       sandbox AND profile IS NULL AS private, clock, seed, market, rules, rules_sha256, scheduled_at,
+       planned_at, referee_version, referee_commit, opens_at, closes_at, eth_usd, stake_wei, state, reason,
        coalesce(late, false) AS late, coalesce(no_control, false) AS no_control, record
 FROM windows
 LEFT JOIN (SELECT window_id, opens_at, closes_at, eth_usd, stake_wei FROM openings) USING (window_id)
@@ -45,6 +45,7 @@ class Window:
     sandbox: bool
     private: bool
     """Played on a sandbox of its own, whose clock says nothing about other windows."""
+    clock: str
     seed: int | None = field(repr=False)
     """Secret until the close."""
     market_sha256: str | None
@@ -84,7 +85,7 @@ def windows(connection: "DuckDBPyConnection", *, window_id: str | None = None) -
     names = [column[0] for column in cursor.description]
     found = []
     for values in cursor.fetchall():
-        row = {
+        row: dict[str, Any] = {
             name: value.replace(tzinfo=UTC) if isinstance(value, datetime) else value
             for name, value in zip(names, values, strict=True)
         }

@@ -1,0 +1,236 @@
+"""Weighs one claim over windows. Every run counts, and what is missing counts against the claim."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, Self
+
+from prereg.evidence import e_path, lower_bound, noise_floor, p_value, win_score
+from prereg.outcomes import Outcome
+from prereg.windows import Window
+
+
+@dataclass(frozen=True, slots=True)
+class Pairing:
+    """One ended window of a claim: the claimant's copies, and the runs that they are compared with."""
+
+    window: Window
+    own: Sequence[Outcome]
+    other: Sequence[Outcome] = ()
+
+    def without_voids(self) -> "Pairing | None":
+        own, other = [r for r in self.own if not r.void], [r for r in self.other if not r.void]
+        return Pairing(self.window, own, other) if own and (other or not self.other) else None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Evidence:
+    """The betting test on one series of window scores. With no window, its figures are None."""
+
+    window_ids: tuple[str, ...]
+    scores: tuple[float, ...]
+    """One a window: the copies' mean return, or wins minus losses as a share of pairs."""
+    e_path: tuple[float, ...]
+    p: float
+    """Before any correction."""
+    mean: float | None
+    median: float | None
+    lower_bound: float | None
+    lead: float | None
+    """What the floor gates: the mean return, less the other side's in a comparison."""
+    floor: float | None
+    runs: int
+    missing: dict[str, int]
+    """Runs with a part unknown, by cause: `lost`, `no_quote`, `unpriced` or `no_control`."""
+
+    @property
+    def windows(self) -> int:
+        return len(self.scores)
+
+    @property
+    def clears_floor(self) -> bool:
+        return self.lead is not None and self.floor is not None and self.lead > self.floor
+
+    @property
+    def missing_share(self) -> Fraction:
+        return Fraction(sum(self.missing.values()), self.runs or 1)
+
+    def to_json(self, *, paths: bool = True) -> dict[str, Any]:
+        """Without `paths`, the figures alone: nothing that grows with the number of windows."""
+        series = ("window_ids", "scores", "e_path")
+        fields = {key: value for key, value in asdict(self).items() if key not in series}
+        fields |= {key: list(getattr(self, key)) for key in series if paths}
+        return {"windows": self.windows, "clears_floor": self.clears_floor, **fields}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Side:
+    """What one side of a claim did, as recorded. Its means leave out runs with no true closing value."""
+
+    name: str
+    runs: int
+    valued: int
+    mean: float | None
+    mean_after_compute: float | None
+    """None if any valued run is unpriced."""
+    no_trade_share: float
+    outage_share: float
+    """Of trading turns."""
+    served_models: tuple[str, ...]
+    self_reported: bool
+
+    @classmethod
+    def of(cls, name: str, runs: Sequence[Outcome]) -> Self:
+        valued = [run for run in runs if true_score(run) is not None]
+        scores = [score for run in valued if (score := run.score) is not None]
+        net = [score for run in valued if (score := run.after_compute_score) is not None]
+        return cls(
+            name=name,
+            runs=len(runs),
+            valued=len(valued),
+            mean=statistics.fmean(scores) if scores else None,
+            mean_after_compute=statistics.fmean(net) if net and len(net) == len(valued) else None,
+            no_trade_share=sum(not run.trades for run in runs) / (len(runs) or 1),
+            outage_share=sum(run.outage_turns for run in runs) / (sum(run.turns for run in runs) or 1),
+            served_models=tuple(sorted({model for run in runs for model in run.served_models})),
+            self_reported=any(run.self_reported for run in runs),
+        )
+
+
+def true_score(run: Outcome) -> Fraction | None:
+    """The score at the scheduled close; None if that is not known."""
+    return None if _gap(run) else run.score
+
+
+def largest_loss(rules: dict[str, Any]) -> float:
+    """The stake and the compute cap, as a share of the stake."""
+    return float(1 + _cap(rules) / Decimal(rules["stake_usd"]))
+
+
+def weigh_money(pairings: Sequence[Pairing], *, after_compute: bool = True, alpha: float = 0.05) -> Evidence:
+    """Is the expected return above 0, which is what holding ETH scores?"""
+    missing: Counter[str] = Counter()
+    copies = []
+    for pairing in pairings:
+        copies.append([float(_least(r) - (_charge(r) if after_compute else 0)) for r in pairing.own])
+        causes = (
+            _gap(r) or ("unpriced" if after_compute and not has_sure_bill(r) else None) for r in pairing.own
+        )
+        missing.update(cause for cause in causes if cause)
+    loss = max((largest_loss(p.window.rules) for p in pairings if after_compute), default=1.0)
+    scores = [statistics.fmean(one) for one in copies]
+    return _evidence(pairings, scores, scores, noise_floor(copies), missing, loss, alpha)
+
+
+def weigh_wins(pairings: Sequence[Pairing], *, alpha: float = 0.05) -> Evidence:
+    """Do the claimant's copies finish ahead of the other side's more often than behind, before compute?"""
+    missing: Counter[str] = Counter()
+    scores, own_copies, other_copies = [], [], []
+    for pairing in pairings:
+        window, own = pairing.window, [_least(run) for run in pairing.own]
+        other = [true_score(run) for run in pairing.other]
+        no_control = window.no_control and pairing.other[0].role == "random"
+        causes = (_gap(r) or ("no_control" if no_control else None) for r in (*pairing.own, *pairing.other))
+        missing.update(cause for cause in causes if cause)
+        scores.append(-1.0 if no_control else win_score(own, [math.inf if s is None else s for s in other]))
+        # The floor needs a number for an unknown rival: the best that the window is known to have held.
+        best = max([*own, *(s for run in pairing.other if (s := run.score) is not None), Fraction(0)])
+        own_copies.append([float(score) for score in own])
+        other_copies.append([float(best if score is None else score) for score in other])
+    leads = [statistics.fmean(a) - statistics.fmean(b) for a, b in zip(own_copies, other_copies, strict=True)]
+    return _evidence(pairings, scores, leads, noise_floor(own_copies, other_copies), missing, 1.0, alpha)
+
+
+def has_sure_bill(run: Outcome) -> bool:
+    """Its compute is priced, and was either nothing or under a cap. Without a cap no loss is the largest."""
+    capped = run.window.rules.get("compute_cap_usd") is not None
+    return run.compute_usd is not None and (capped or not run.compute_usd)
+
+
+def _cap(rules: dict[str, Any]) -> Decimal:
+    return Decimal(rules.get("compute_cap_usd") or 0)
+
+
+def _gap(run: Outcome) -> str | None:
+    # Whoever stops a window chooses its closing prices, so its books are as good as lost.
+    if run.window.state != "closed" or run.cash_wei is None:
+        return "lost"
+    return "no_quote" if run.final_wei is None or (run.window.late and run.holdings) else None
+
+
+def _least(run: Outcome) -> Fraction:
+    """The score where it is known, and otherwise the least that it can have been."""
+    gap = _gap(run)
+    values = [run.final_wei] if gap is None else [run.cash_wei, run.final_wei] if gap == "no_quote" else [0]
+    score = run.score_of(min(value for value in values if value is not None))
+    assert score is not None, "only opened windows are weighed"
+    return score
+
+
+def _charge(run: Outcome) -> Fraction:
+    """The bill as a share of the stake. An unpriced or lost run is charged the whole cap."""
+    unknown = run.compute_usd is None or _gap(run) == "lost"
+    wei = run.usd_to_wei(max(run.priced_usd, _cap(run.window.rules)) if unknown else run.priced_usd)
+    assert wei is not None and run.stake_wei, "only opened windows are weighed"
+    return Fraction(wei, run.stake_wei)
+
+
+def _evidence(
+    pairings: Sequence[Pairing],
+    scores: list[float],
+    leads: list[float],
+    floor: float | None,
+    missing: Counter[str],
+    loss: float,
+    alpha: float,
+) -> Evidence:
+    path = e_path(scores, loss)
+    return Evidence(
+        window_ids=tuple(pairing.window.window_id for pairing in pairings),
+        scores=tuple(scores),
+        e_path=tuple(path.tolist()),
+        p=p_value(path),
+        mean=statistics.fmean(scores) if scores else None,
+        median=statistics.median(scores) if scores else None,
+        lower_bound=lower_bound(scores, loss, alpha) if scores else None,
+        lead=statistics.fmean(leads) if leads else None,
+        floor=floor,
+        runs=sum(len(pairing.own) + len(pairing.other) for pairing in pairings),
+        missing=dict(sorted(missing.items())),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Weighed:
+    """A claim weighed with void runs kept and with them left out. It must hold both ways."""
+
+    with_voids: Evidence
+    without_voids: Evidence
+
+    @property
+    def p(self) -> float:
+        return max(self.with_voids.p, self.without_voids.p)
+
+    @property
+    def clears_floor(self) -> bool:
+        return self.with_voids.clears_floor and self.without_voids.clears_floor
+
+    @property
+    def has_voids(self) -> bool:
+        return self.with_voids.runs != self.without_voids.runs
+
+    def to_json(self, *, paths: bool = True) -> dict[str, Any]:
+        """The figures with voids kept; `without_voids` is null if nothing is void."""
+        without = self.without_voids.to_json(paths=paths) if self.has_voids else None
+        return {**self.with_voids.to_json(paths=paths), "without_voids": without}
+
+
+def both_ways(pairings: Sequence[Pairing], weigh: Callable[[Sequence[Pairing]], Evidence]) -> Weighed:
+    kept = weigh(pairings)
+    if not any(run.void for pairing in pairings for run in (*pairing.own, *pairing.other)):
+        return Weighed(kept, kept)
+    return Weighed(kept, weigh([left for pairing in pairings if (left := pairing.without_voids())]))

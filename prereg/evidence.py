@@ -1,0 +1,93 @@
+"""The arithmetic of evidence: the betting test, its bound, the noise floor and Holm's correction."""
+
+import math
+import statistics
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+
+BETS = (0.1, 0.3, 0.6, 1.0)
+"""Four bankrolls each stake one of these shares on every window. The e-value is their mean."""
+FLOOR_Z = 1.96
+_LARGEST_LOG = 700.0
+
+
+def log_growth(scores: ArrayLike, loss: float = 1.0, mean: float = 0.0) -> Floats:
+    """Each bankroll's log growth in each window, when betting against `mean`. The bets are the last axis."""
+    bets = np.array(BETS)
+    staked = loss + np.asarray(scores, dtype=np.float64)[..., np.newaxis] * bets
+    with np.errstate(divide="ignore"):  # A total loss ends the bankroll that staked everything.
+        return np.asarray(np.log(np.maximum(staked, 0.0)) - np.log(loss + bets * mean))
+
+
+def e_value(log_bankrolls: Floats) -> Floats:
+    return np.asarray(np.exp(np.minimum(log_bankrolls, _LARGEST_LOG)).mean(axis=-1))
+
+
+def e_path(scores: ArrayLike, loss: float = 1.0) -> Floats:
+    """The e-value after each window, against a mean of 0 or less. No score can be under `-loss`."""
+    return e_value(log_growth(scores, loss).cumsum(axis=-2))
+
+
+def p_value(path: ArrayLike) -> float:
+    """Valid however often anyone looks, by Ville's inequality."""
+    return 1.0 / float(np.max(path, initial=1.0))
+
+
+def lower_bound(scores: Sequence[float], loss: float = 1.0, alpha: float = 0.05) -> float:
+    """The mean at which the e-value is 1 / alpha: one point of a lower confidence sequence."""
+    low, high = -loss, max([-loss, *scores])
+    # The e-value falls as the mean rises. Bisection needs no finite value at either end, and errs low.
+    while high - low > 1e-12 * max(1.0, abs(high)):
+        middle = (low + high) / 2
+        if e_value(log_growth(scores, loss, middle).sum(axis=0)) >= 1 / alpha:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+def fewest_windows(score: float, threshold: float, loss: float = 1.0) -> int:
+    """Windows until the e-value reaches `threshold`, if each had this positive score."""
+    growth = log_growth(score, loss)
+    enough = math.ceil(math.log(threshold * len(BETS)) / growth.max())
+    return bisect_left(range(enough + 1), True, key=lambda n: bool(e_value(n * growth) >= threshold))
+
+
+def win_score(own: Sequence[Fraction | float], other: Sequence[Fraction | float]) -> float:
+    """Wins minus losses, as a share of all pairs. Half of one more than this is the win share."""
+    ordered = sorted(other)
+    lead = sum(bisect_left(ordered, score) - (len(ordered) - bisect_right(ordered, score)) for score in own)
+    return lead / (len(own) * len(ordered))
+
+
+def noise_floor(*sides: Sequence[Sequence[float]]) -> float | None:
+    """How far a mean, or a difference of two, moves by the luck of the copies alone.
+
+    A side is its copies' scores in each window. A window with one copy borrows the side's mean variance;
+    the floor is unknown if a side never had two.
+    """
+    total = 0.0
+    for side in sides:
+        variances = [float(np.var(copies, ddof=1)) if len(copies) > 1 else None for copies in side]
+        known = [variance for variance in variances if variance is not None]
+        if not known:
+            return None
+        usual = statistics.fmean(known)
+        total += sum((usual if v is None else v) / len(c) for v, c in zip(variances, side, strict=True))
+    return FLOOR_Z * math.sqrt(total) / len(sides[0])
+
+
+def holm(p_values: Sequence[float], family: int = 0) -> list[float]:
+    """Adjusted p-values. In a larger `family`, the members left out count as p = 1."""
+    size, highest = max(family, len(p_values)), 0.0
+    adjusted = [1.0] * len(p_values)
+    for place, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = adjusted[index] = max(highest, min(1.0, (size - place) * p_values[index]))
+    return adjusted

@@ -1,0 +1,181 @@
+"""The frozen document: a study with everything that its result depends on, and the seeds it commits to."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, Self
+
+import rfc8785
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from prereg.study import Hypothesis, Study
+
+METHOD = "betting(0.1,0.3,0.6,1)+holm+floor/1"
+
+_PART_OF_KEY = {
+    **dict.fromkeys(("title", "authors", "data_seen"), "description"),
+    # The betting test holds under any stopping rule, so changing these costs a result nothing.
+    **dict.fromkeys(("windows", "stop", "start", "end", "every_s"), "sample"),
+    **dict.fromkeys(("hypotheses", "alpha", "retries"), "hypothesis"),
+    **dict.fromkeys(("setups", "random_traders", "random_setup_id"), "setup"),
+    **dict.fromkeys(("void_reasons", "max_missing", "max_skipped"), "exclusion"),
+}
+MATERIAL = ("hypothesis", "setup", "outcome", "exclusion")
+"""A change to one of these parts makes a result exploratory."""
+
+
+class Entry(BaseModel):
+    """One of a test's bots."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    setup_id: str
+    harness: str
+    harness_sha256: str
+    prompt_hashes: dict[str, str]
+    file_hashes: dict[str, str]
+    """They are in `harness_sha256` too. Listed, they let a pause name the file that changed."""
+    model: str | None
+    settings: dict[str, Any]
+    copies: int
+
+
+class Registration(Study):
+    """Its canonical JSON is what is hashed and published."""
+
+    format: Literal[1] = 1
+    method: str = METHOD
+    network: str
+    sandbox: bool
+    profile_sha256: str | None
+    """None on a private sandbox."""
+    markets: list[str] = Field(default_factory=list)
+    """The digest of each window's script. None are listed if the seeds make the markets."""
+    rules: dict[str, Any]
+    rules_sha256: str
+    prices: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    setups: dict[str, Entry]
+    random_traders: int
+    random_setup_id: str
+    start: datetime | None = None
+    end: datetime | None = None
+    every_s: int
+    seed_commitment: str
+
+    # A null here is a value, not a line left blank.
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_absent(cls, data: Any) -> Any:
+        return data
+
+    @model_validator(mode="after")
+    def _can_be_judged(self) -> Self:
+        for hypothesis in self.hypotheses:
+            if problem := next(self._problems(hypothesis), None):
+                raise ValueError(f"hypothesis `{hypothesis.id}`: {problem}")
+        if self.markets and len(set(self.markets)) < len(self.markets):
+            raise ValueError(
+                "`markets`: two scripts are the same market, which counts once; make each differ"
+            )
+        if self.markets and len(self.markets) < self.windows:
+            raise ValueError(
+                f"`markets`: {self.windows} windows need as many scripts, got {len(self.markets)}"
+            )
+        return self
+
+    def _problems(self, hypothesis: Hypothesis) -> Iterator[str]:
+        for name in filter(None, (hypothesis.setup, hypothesis.against)):
+            if name not in self.setups:
+                yield f"no bot is named `{name}`; choose from {', '.join(f'`{n}`' for n in self.setups)}"
+            elif self.setups[name].copies < 2:
+                yield f"the noise floor is unknown with one copy; give `{name}` `copies: 3`"
+        if hypothesis.question == "beats_random" and self.random_traders < 2:
+            yield "it needs random traders; set `random_traders: 20`"
+        model = self.setups[hypothesis.setup].model
+        if hypothesis.question == "makes_money" and model is not None:
+            if model not in self.prices:
+                yield (
+                    f'a money claim needs a frozen price; add `prices: {{"{model}": '
+                    "{input_usd_per_mtok: 1, output_usd_per_mtok: 4}}` with the paid list price"
+                )
+            if self.rules.get("compute_cap_usd") is None:
+                yield "a money claim needs a cap on each run's bill; add `rules: {compute_cap_usd: 1}`"
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def claim(self, hypothesis: Hypothesis) -> tuple[object, ...]:
+        """What makes two hypotheses the same claim. Names and rules do not: they are too easy to vary."""
+        sides = (self.setups[name].setup_id for name in (hypothesis.setup, hypothesis.against) if name)
+        return (self.network, self.sandbox, hypothesis.question, *sides)
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One difference between two registrations."""
+
+    part: str
+    """description, sample, or one of `MATERIAL`."""
+    key: str
+    before: Any
+    after: Any
+
+    def __str__(self) -> str:
+        if self.before is None or self.after is None:
+            verb, value = ("added", self.after) if self.before is None else ("removed", self.before)
+            return f"{self.key} was {verb} ({_short(value)})"
+        return f"{self.key} changed from {_short(self.before)} to {_short(self.after)}"
+
+
+def changes(before: Registration, after: Registration) -> list[Change]:
+    old, new = before.to_json(), after.to_json()
+    for document in (old, new):
+        document["hypotheses"] = {one.pop("id"): one for one in document["hypotheses"]}
+    found = [
+        Change(_PART_OF_KEY.get(key, "outcome"), *difference)
+        for key in old
+        for difference in _differences(key, old[key], new[key])
+    ]
+    return [one for one in found if not _follows(one, found)]
+
+
+def document_sha256(document: dict[str, Any]) -> str:
+    """SHA-256 of the RFC 8785 form: the hash to publish."""
+    return hashlib.sha256(rfc8785.dumps(document)).hexdigest()
+
+
+def commitment(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def window_seed(secret: str, index: int) -> int:
+    """The seed of a test's window, counting from 0. Once public, it gives no later seed away."""
+    return int(hashlib.sha256(f"{secret}:{index}".encode()).hexdigest()[:16], 16) >> 1
+
+
+def _differences(key: str, before: Any, after: Any) -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        for name in sorted(before.keys() | after.keys()):
+            yield from _differences(f"{key}.{name}", before.get(name), after.get(name))
+    elif key == "markets" and len(before) == len(after):
+        for index, pair in enumerate(zip(before, after, strict=True)):
+            yield from _differences(f"{key}[{index}]", *pair)
+    elif before != after:
+        yield key, before, after
+
+
+def _follows(change: Change, found: list[Change]) -> bool:
+    """Whether it is a digest whose change the others already explain."""
+    if change.key == "rules_sha256":
+        return any(other.key.startswith("rules.") for other in found)
+    owner = change.key.removesuffix("setup_id")
+    return owner != change.key and any(other.key.startswith(owner) for other in found if other is not change)
+
+
+def _short(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if len(text) == 64 and not text.strip("0123456789abcdef"):
+        return text[:12]
+    return text if len(text) <= 80 else f"{text[:79]}…"

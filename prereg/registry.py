@@ -1,0 +1,107 @@
+"""Reads each registered test, and all that has happened to it, from the chained records."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from prereg.records import Record, iso, records
+from prereg.registration import MATERIAL, Change, Registration, changes, document_sha256
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+FREEZE, DEVIATION, PAUSED, RESUMED, ENDED, ABANDONED = KINDS = (
+    "freeze",
+    "deviation",
+    "test_paused",
+    "test_resumed",
+    "test_ended",
+    "test_abandoned",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Deviation:
+    record: Record
+    registration: Registration
+    """In force from this record on."""
+    changes: list[Change]
+
+    @property
+    def parts(self) -> list[str]:
+        """The material parts touched: those that differ in the documents, and any that the author names."""
+        touched = {change.part for change in self.changes} | {self.record.body.get("affects")}
+        return [part for part in MATERIAL if part in touched]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "time": iso(self.record.time),
+            **{key: self.record.body[key] for key in ("author", "reason", "windows_seen")},
+            "changes": [str(change) for change in self.changes],
+            "affects": self.parts,
+        }
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RegisteredTest:
+    freeze: Record
+    frozen: Registration
+    deviations: list[Deviation]
+    pauses: list[Record]
+    paused: list[str]
+    """Why no window opens now; empty if it is not paused."""
+    ending: Record | None
+    """The record that ended or abandoned it, and revealed the secret behind its seeds."""
+
+    @property
+    def sha256(self) -> str:
+        return self.freeze.subject
+
+    @property
+    def intact(self) -> bool:
+        return document_sha256(self.freeze.body["registration"]) == self.sha256
+
+    @property
+    def versions(self) -> list[Registration]:
+        return [self.frozen, *(deviation.registration for deviation in self.deviations)]
+
+    @property
+    def current(self) -> Registration:
+        return self.versions[-1]
+
+    @property
+    def abandoned(self) -> bool:
+        return self.ending is not None and self.ending.kind == ABANDONED
+
+    def in_force(self, record: int) -> Registration:
+        """The version that stood when that record was made."""
+        return self.versions[sum(deviation.record.number < record for deviation in self.deviations)]
+
+
+def registered_tests(connection: "DuckDBPyConnection") -> list[RegisteredTest]:
+    """Every test ever frozen, oldest first."""
+    histories: dict[str, list[Record]] = defaultdict(list)
+    for record in records(connection, KINDS):
+        histories[record.subject].append(record)
+    return [_test(history) for history in histories.values() if history[0].kind == FREEZE]
+
+
+def _test(history: list[Record]) -> RegisteredTest:
+    frozen = current = Registration.model_validate(history[0].body["registration"])
+    deviations = []
+    for record in (one for one in history if one.kind == DEVIATION):
+        document = record.body["registration"]
+        amended = current if document is None else Registration.model_validate(document)
+        deviations.append(Deviation(record, amended, changes(current, amended)))
+        current = amended
+    ending = next((one for one in history if one.kind in (ENDED, ABANDONED)), None)
+    switches = [one for one in history if one.kind in (PAUSED, RESUMED)]
+    paused = ending is None and switches and switches[-1].kind == PAUSED
+    return RegisteredTest(
+        freeze=history[0],
+        frozen=frozen,
+        deviations=deviations,
+        pauses=[one for one in switches if one.kind == PAUSED],
+        paused=switches[-1].body["reasons"] if paused else [],
+        ending=ending,
+    )

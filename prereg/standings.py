@@ -1,0 +1,134 @@
+"""Each setup's evidence on a board. Nobody registered it, so it is corrected for every setup ever tried."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import takewhile
+from typing import Any
+
+from prereg.claims import Pairing, Weighed, both_ways, has_sure_bill, weigh_money, weigh_wins
+from prereg.diagnostics import deflated_sharpe_of, sharpe
+from prereg.evidence import holm
+from prereg.outcomes import Outcome
+from prereg.windows import independent
+
+ALPHA = 0.05
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One question about one setup."""
+
+    evidence: Weighed
+    adjusted_p: float
+    """The larger p of with and without voids, by Holm over the setups tried."""
+
+    @property
+    def passes(self) -> bool:
+        return self.adjusted_p <= ALPHA and self.evidence.clears_floor
+
+    def to_json(self) -> dict[str, Any]:
+        return {"passes": self.passes, "adjusted_p": self.adjusted_p, **self.evidence.to_json(paths=False)}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Standing:
+    """What a board may say of one setup."""
+
+    setup_id: str
+    windows: int
+    """Ended windows that count as evidence."""
+    left_out: int
+    """Opened windows that do not count: repeats, overlaps, and any from its first open one on."""
+    before_compute: Finding
+    after_compute: Finding | None
+    """None if any run's bill is unpriced or had no cap."""
+    beats_random: Finding
+    deflated_sharpe: float | None
+    """A diagnostic of the returns before compute. It decides nothing."""
+
+    @property
+    def floor(self) -> float | None:
+        return self.before_compute.evidence.with_voids.floor
+
+    @property
+    def words(self) -> str:
+        """Whether it could be luck, in a line."""
+        if self.windows < 2:
+            return "One window is an anecdote." if self.windows else "No window has ended yet."
+        if self.floor is None:
+            return "Could be luck: floor unknown with one copy."
+        if self.after_compute and self.after_compute.passes:
+            return "Made money after compute, by more than luck, on these dates."
+        if self.before_compute.passes:
+            return "Gained before compute, by more than luck; a profit after compute is not shown."
+        if self.beats_random.passes:
+            return "Wins more often than random traders; a profit is not shown."
+        return "Could be luck."
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "setup_id": self.setup_id,
+            "words": self.words,
+            "windows": self.windows,
+            "left_out": self.left_out,
+            "floor": self.floor,
+            "before_compute": self.before_compute.to_json(),
+            "after_compute": self.after_compute.to_json() if self.after_compute else None,
+            "beats_random": self.beats_random.to_json(),
+            "deflated_sharpe": self.deflated_sharpe,
+        }
+
+
+def setups_tried(runs: Iterable[Outcome]) -> int:
+    """How many setups have been entered in a window that opened, void or not."""
+    return len(
+        {r.setup_id for r in runs if r.role == "bot" and r.window.opened and r.window.purpose == "window"}
+    )
+
+
+def standings(runs: Sequence[Outcome], *, tried: int) -> dict[str, Standing]:
+    """By setup id. Pass all of one board's runs, random traders and void, stopped or idle runs included."""
+    copies: dict[str, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
+    controls: dict[str, list[Outcome]] = defaultdict(list)
+    for run in runs:
+        if run.window.opened:
+            (copies[run.setup_id] if run.role == "bot" else controls)[run.window_id].append(run)
+    played = {setup: _pairings(by_window) for setup, by_window in copies.items()}
+    tried = max(tried, len(played))
+
+    def findings(weighed: dict[str, Weighed]) -> dict[str, Finding]:
+        adjusted = holm([one.p for one in weighed.values()], tried)
+        return {setup: Finding(weighed[setup], p) for setup, p in zip(weighed, adjusted, strict=True)}
+
+    gross = findings({s: both_ways(p, partial(weigh_money, after_compute=False)) for s, p in played.items()})
+    billed = {s: p for s, p in played.items() if all(has_sure_bill(run) for one in p for run in one.own)}
+    net = findings({setup: both_ways(pairings, weigh_money) for setup, pairings in billed.items()})
+    wins = findings({s: both_ways(_against(p, controls), weigh_wins) for s, p in played.items()})
+    returns = {setup: finding.evidence.with_voids.scores for setup, finding in gross.items()}
+    ratios = [ratio for scores in returns.values() if (ratio := sharpe(scores)) is not None]
+    spread = statistics.variance(ratios) if len(ratios) > 1 else None
+    return {
+        setup: Standing(
+            setup_id=setup,
+            windows=len(pairings),
+            left_out=len(copies[setup]) - len(pairings),
+            before_compute=gross[setup],
+            after_compute=net.get(setup),
+            beats_random=wins[setup],
+            deflated_sharpe=deflated_sharpe_of(returns[setup], tried, spread),
+        )
+        for setup, pairings in played.items()
+    }
+
+
+def _pairings(by_window: dict[str, list[Outcome]]) -> list[Pairing]:
+    counted = independent(copies[0].window for copies in by_window.values())
+    # Evidence waits for an open window. Otherwise a bad one could be left open for ever.
+    return [Pairing(w, by_window[w.window_id]) for w in takewhile(lambda window: window.ended, counted)]
+
+
+def _against(pairings: Sequence[Pairing], controls: dict[str, list[Outcome]]) -> list[Pairing]:
+    return [Pairing(p.window, p.own, other) for p in pairings if (other := controls.get(p.window.window_id))]

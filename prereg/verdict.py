@@ -1,0 +1,234 @@
+"""Judges registered tests, from their registrations and the ledger alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from prereg.claims import Pairing, Side, Weighed, both_ways, weigh_money, weigh_wins
+from prereg.evidence import holm
+from prereg.outcomes import outcomes
+from prereg.registration import Registration
+from prereg.registry import RegisteredTest, registered_tests
+from prereg.sample import Sample
+from prereg.standings import setups_tried
+from prereg.study import Hypothesis
+from prereg.windows import Window
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Ruling: TypeAlias = Literal["running", "supported", "not_shown", "compromised", "abandoned"]
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """Which try at a claim this is, and what that costs."""
+
+    number: int
+    penalty: float
+    """Multiplies the p-value, so that all tries together keep to the first one's alpha."""
+    allowed: bool
+    """False if the first try kept no alpha for this one."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Result:
+    """One hypothesis, weighed."""
+
+    hypothesis: Hypothesis
+    attempt: Attempt
+    evidence: Weighed
+    adjusted_p: float
+    sides: list[Side]
+    passes_test: bool
+    too_much_missing: bool
+
+    @property
+    def passes(self) -> bool:
+        return self.passes_test and self.evidence.clears_floor and not self.too_much_missing
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Verdict:
+    """How one registered test stands. `prereg.telling` puts it in words and in JSON."""
+
+    sample: Sample
+    results: list[Result]
+    original: list[Result] | None
+    """After a material deviation: the frozen analysis, over the windows played as frozen."""
+    faults: list[str]
+    setups_tried: int
+    earlier_tests: int
+    """Frozen before it on the same network, whatever became of them."""
+
+    @property
+    def test(self) -> RegisteredTest:
+        return self.sample.test
+
+    @property
+    def primary(self) -> list[Result]:
+        return [result for result in self.results if not result.hypothesis.exploratory]
+
+    @property
+    def over(self) -> bool:
+        """No more windows are due."""
+        registration = self.test.current
+        decided = registration.stop == "when_supported" and all(result.passes for result in self.primary)
+        complete = len(self.sample.counted) >= registration.windows
+        return self.test.ending is not None or complete or (decided and not self.sample.unfinished)
+
+    @property
+    def status(self) -> Ruling:
+        """`supported` only if every primary hypothesis is."""
+        rulings = {self.ruling(result) for result in self.primary}
+        if "abandoned" in rulings:
+            return "abandoned"
+        if "compromised" in rulings:
+            return "compromised"
+        if not self.over:
+            return "running"
+        return "supported" if rulings == {"supported"} else "not_shown"
+
+    def ruling(self, result: Result) -> Ruling:
+        if self.test.abandoned:
+            return "abandoned"
+        if self.faults or (self.over and result.too_much_missing):
+            return "compromised"
+        if result.passes and (self.over or self.test.current.stop == "when_supported"):
+            return "supported"
+        return "not_shown" if self.over else "running"
+
+    def why_exploratory(self, result: Result) -> str | None:
+        """None if the result can confirm its claim."""
+        parts = dict.fromkeys(part for deviation in self.test.deviations for part in deviation.parts)
+        if parts:
+            return f"its {' and '.join(parts)} changed after the freeze"
+        if not result.attempt.allowed:
+            return f"this is try {result.attempt.number} at the claim, and the first allowed no retries"
+        return "it was registered as exploratory" if result.hypothesis.exploratory else None
+
+    @property
+    def exploratory(self) -> bool:
+        return any(self.why_exploratory(result) for result in self.primary)
+
+
+def verdicts(connection: "DuckDBPyConnection") -> list[Verdict]:
+    """Every test ever frozen, oldest first. Each is judged knowing those before it."""
+    tests = registered_tests(connection)
+    runs = outcomes(connection) if tests else []
+    tried = setups_tried(runs)
+    found: list[Verdict] = []
+    for test in tests:
+        sample, frozen, original = Sample.of(test, runs), test.frozen, None
+        weigh = partial(_results, sample, earlier=found, frozen_at=test.freeze.number)
+        if any(deviation.parts for deviation in test.deviations):
+            unchanged = [window for window in sample.counted if _as_frozen(sample, window)]
+            original = weigh(frozen, unchanged[: frozen.windows])
+        found.append(
+            Verdict(
+                sample=sample,
+                results=weigh(test.current, sample.counted),
+                original=original,
+                faults=sample.faults(),
+                setups_tried=tried,
+                earlier_tests=sum(one.test.frozen.network == frozen.network for one in found),
+            )
+        )
+    return found
+
+
+def attempt(
+    registration: Registration,
+    hypothesis: Hypothesis,
+    earlier: Sequence[Verdict],
+    frozen_at: int | None = None,
+) -> Attempt:
+    """Count the earlier tries at a claim. `frozen_at` is the freeze's record; None if yet to come."""
+    claim = registration.claim(hypothesis)
+    tries = [verdict.test.frozen for verdict in earlier if _spent_alpha(verdict, claim, frozen_at)]
+    first, number = (tries or [registration])[0], len(tries) + 1
+    shares = number * (number + 1) if first.retries or tries else 1
+    return Attempt(
+        number, shares * max(1.0, float(registration.alpha / first.alpha)), first.retries or not tries
+    )
+
+
+def _spent_alpha(verdict: Verdict, claim: tuple[object, ...], frozen_at: int | None) -> bool:
+    test = verdict.test
+    if not any(version.claim(one) == claim for version in test.versions for one in version.primary):
+        return False
+    # A test that was still open at the later freeze always counts, or the better of the two could be kept.
+    if test.ending is None or (frozen_at is not None and test.ending.number > frozen_at):
+        return True
+    confirmed = any(
+        test.current.claim(result.hypothesis) == claim
+        and verdict.ruling(result) == "supported"
+        and not verdict.why_exploratory(result)
+        for result in verdict.results
+    )
+    # To repeat a confirmed claim is replication, and a test that opened no window saw nothing.
+    return bool(verdict.sample.opened) and not confirmed
+
+
+def _as_frozen(sample: Sample, window: Window) -> bool:
+    frozen, then = sample.test.frozen, sample.test.in_force(window.record or 0)
+    same_terms = (then.prices, then.profile_sha256) == (frozen.prices, frozen.profile_sha256)
+    return same_terms and not sample.mismatch(window, frozen)
+
+
+def _results(
+    sample: Sample,
+    registration: Registration,
+    windows: Sequence[Window],
+    *,
+    earlier: Sequence[Verdict],
+    frozen_at: int,
+) -> list[Result]:
+    alpha, hypotheses = float(registration.alpha), registration.hypotheses
+    pairings = {one.id: _pairings(sample, one, windows) for one in hypotheses}
+    attempts = {one.id: attempt(registration, one, earlier, frozen_at) for one in hypotheses}
+    weighed = {
+        one.id: both_ways(
+            pairings[one.id],
+            partial(weigh_money if one.question == "makes_money" else weigh_wins, alpha=alpha),
+        )
+        for one in hypotheses
+    }
+
+    def corrected(family: list[Hypothesis]) -> dict[str, float]:
+        raw = [weighed[one.id].p * attempts[one.id].penalty for one in family]
+        return dict(zip((one.id for one in family), holm(raw), strict=True))
+
+    # Exploratory hypotheses are corrected for all the others, and cost the primary ones nothing.
+    adjusted = corrected(hypotheses) | corrected(registration.primary)
+    return [
+        Result(
+            hypothesis=one,
+            attempt=attempts[one.id],
+            evidence=weighed[one.id],
+            adjusted_p=adjusted[one.id],
+            sides=_sides(one, pairings[one.id]),
+            passes_test=adjusted[one.id] <= alpha,
+            too_much_missing=weighed[one.id].with_voids.missing_share > Fraction(registration.max_missing),
+        )
+        for one in hypotheses
+    ]
+
+
+def _pairings(sample: Sample, hypothesis: Hypothesis, windows: Sequence[Window]) -> list[Pairing]:
+    alone = hypothesis.question == "makes_money"
+    found = [
+        Pairing(w, sample.side(w, hypothesis.setup), () if alone else sample.side(w, hypothesis.against))
+        for w in windows
+    ]
+    # A side is absent only from windows before the deviation that brought it in, or from faulty ones.
+    return [pairing for pairing in found if pairing.own and (alone or pairing.other)]
+
+
+def _sides(hypothesis: Hypothesis, pairings: Sequence[Pairing]) -> list[Side]:
+    own = Side.of(hypothesis.setup, [run for pairing in pairings for run in pairing.own])
+    if hypothesis.question == "makes_money":
+        return [own]
+    return [own, Side.of(hypothesis.against or "random traders", [r for p in pairings for r in p.other])]
