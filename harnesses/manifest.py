@@ -4,6 +4,7 @@ import difflib
 import hashlib
 import re
 import shlex
+import unicodedata
 from collections.abc import Mapping
 from decimal import Decimal
 from functools import cached_property
@@ -90,6 +91,11 @@ class Manifest(_Strict):
     actions: list[str] | None = None
     """The order actions offered. Left out, all that the window allows."""
     limits: Limits = Limits()
+
+    @field_validator("name", "description", mode="before")
+    @classmethod
+    def _one_spelling(cls, text: object) -> object:
+        return " ".join(unicodedata.normalize("NFC", text).split()) if isinstance(text, str) else text
 
     @field_validator("name")
     @classmethod
