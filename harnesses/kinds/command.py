@@ -113,6 +113,8 @@ def _copy(harness: Harness, folder: Path) -> None:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(content)
             file.chmod(0o700)  # The hash does not cover modes, so they must not matter.
+        # dotenv libraries search upward, and would otherwise find the operator's keys.
+        (draft / ".env").touch()
         draft.chmod(0o700)
         draft.rename(folder)
 

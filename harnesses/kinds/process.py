@@ -7,6 +7,7 @@ import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import Literal, cast
 
 from harnesses.protocol import MAX_REPLY_BYTES
@@ -32,7 +33,9 @@ async def run_process(
     """Raises OSError if the program cannot be started."""
     loop = asyncio.get_running_loop()
     async with contextlib.AsyncExitStack() as stack:
-        watcher, watching = await loop.subprocess_exec(_Output, *_WATCHER, env={}, process_group=0)
+        watcher, watching = await loop.subprocess_exec(
+            _Output, *_WATCHER, stdout=DEVNULL, stderr=DEVNULL, env={}, process_group=0
+        )
         stack.push_async_callback(_close, watcher, watching)
         group = watcher.get_pid()
         stack.callback(_end_group, group)

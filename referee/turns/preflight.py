@@ -45,7 +45,7 @@ class Preflight:
             if harness.kind == "model" and setup.model:
                 files.validate(setup.settings, ModelSettings, f"{harness.name}: settings")
                 find_endpoint(setup.model, self._environment)
-                if (capped or manifest.limits.dollars) and not has_price(setup.model, prices):
+                if _limits_dollars(setup, capped) and not has_price(setup.model, prices):
                     raise HarnessError(
                         f"{setup.model} has no known price, so a dollar limit cannot be kept; "
                         "give it one under `prices`, or remove the limit"
@@ -76,11 +76,11 @@ class Preflight:
                     f"`calls_per_day` ({a_day}) are left; use fewer copies or fewer turns"
                 )
 
-    async def probe(self, setup: Setup) -> None:
+    async def probe(self, setup: Setup, capped: bool) -> None:
         if setup.harness.kind != "model":
             return
         try:
-            trouble = await self._models.probe(setup)
+            trouble = await self._models.probe(setup, needs_usage=_limits_dollars(setup, capped))
         except HarnessError as error:
             raise InputError(self._about(setup, error)) from None
         except UnreachableError as error:
@@ -106,3 +106,7 @@ class Preflight:
     def _about(self, setup: Setup, problem: object) -> str:
         name = " with ".join(filter(None, [setup.harness.name, setup.model]))
         return clean(scrub(f"{name}: {problem}", self._environment.secrets()), 700)
+
+
+def _limits_dollars(setup: Setup, capped: bool) -> bool:
+    return capped or setup.harness.manifest.limits.dollars is not None

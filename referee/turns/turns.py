@@ -121,10 +121,12 @@ class Turns:
         self.set_limits(providers)
         preflight = Preflight(self._commands, self._models, self.environment)
         for setup, _ in setups_with_copies:
+            if setup.harness.kind not in self.runners:
+                raise InputError(f"{setup.harness.name}: this referee takes no {setup.harness.kind} turns")
             preflight.check_setup(setup, prices or {}, capped)
         preflight.check_room(setups_with_copies, turns_each, wake_every_s, turn_s or wake_every_s)
         for setup, _ in setups_with_copies:
-            await preflight.probe(setup)
+            await preflight.probe(setup, capped)
 
     def set_limits(self, providers: Mapping[str, ProviderLimits]) -> None:
         """The newest limits given for a provider hold for all windows."""

@@ -171,3 +171,11 @@ async def test_reported_usage_counts_against_the_cap(turns):
     usage = {"model": "gpt-4o", "input_tokens": 1000, "output_tokens": 100}
     bot = python_bot(f"print(json.dumps({{'orders': [], 'usage': {usage!r}}}))")
     assert (await take(turns, bot, dollars=Decimal("0.003"))).answer.error == "dollar_cap"
+
+
+async def test_a_bots_own_dotenv_library_does_not_find_the_operators_keys(turns, tmp_path):
+    (tmp_path / ".env").write_text("OPERATORS=1")
+    source = "import dotenv; dotenv.load_dotenv(); print('OPERATORS' in os.environ)"
+    assert (
+        await take(turns, python_bot(source, command=[sys.executable, "bot.py"]))
+    ).answer.reply == "False\n"

@@ -277,3 +277,10 @@ async def test_a_key_comes_from_a_dotenv_saved_on_windows(provider, tmp_path, mo
     await preflight(turns, shipped("minimal", OPENAI))
     await turns.close()
     assert provider.probes[0].key == KEY
+
+
+async def test_a_cap_is_refused_where_no_usage_is_reported(turns, provider):
+    provider.probe = Say("OK", tokens=None)
+    await preflight(turns, shipped("minimal", OPENAI))
+    with pytest.raises(InputError, match="reports no usage"):
+        await preflight(turns, shipped("minimal", OPENAI), capped=True)

@@ -53,7 +53,7 @@ class ModelRunner:
         gate = self.gate(client.endpoint.provider.name)
         return await Conversation(client, gate, setup, grant, deadline).hold(turn, tools)
 
-    async def probe(self, setup: Setup) -> str | None:
+    async def probe(self, setup: Setup, *, needs_usage: bool) -> str | None:
         """Try the key, model, settings and tools in one small request. Returns any passing trouble."""
         client = await self._client(setup)
         endpoint, provider = client.endpoint, client.endpoint.provider
@@ -80,7 +80,12 @@ class ModelRunner:
             raise HarnessError(f"{mends[exchange.failure]} ({exchange.detail})")
         if exchange.failure:
             return exchange.detail
-        self._probed_at[endpoint, setup.id] = time.monotonic()
+        if exchange.call.input_tokens is not None:
+            self._probed_at[endpoint, setup.id] = time.monotonic()
+        elif needs_usage:
+            raise HarnessError(
+                f"{endpoint.host} reports no usage, so a dollar limit cannot be kept; remove it"
+            )
         return None
 
     async def close(self) -> None:
