@@ -4,7 +4,7 @@ import asyncio
 import hmac
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -45,6 +45,13 @@ async def hold(home: Home, *, port: int = 0, keeps_going: bool = False) -> Async
             finally:
                 # Bots lose their tools only once their turns are over, so none is blamed for it.
                 await referee.close()
+
+
+def serve_tools(referee: Referee, host: str, port: int) -> AbstractAsyncContextManager[str]:
+    """The tools with no operator route beside them, for bots on other machines."""
+    app = web.Application()
+    app.add_routes(tools.routes(referee.turns))
+    return listen(app, host, port)
 
 
 @asynccontextmanager

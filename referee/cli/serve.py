@@ -1,12 +1,14 @@
 """`serve`, `status` and `sandbox`: what keeps running, and what it is doing."""
 
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from referee.cli.console import HomeOption, InterruptionError, JsonOption, answer, note, say, table, wait_for
+from referee.cli.worker import QUEUE, QueueOption
+from referee.core.errors import InputError
 
 app = typer.Typer()
 
@@ -16,17 +18,40 @@ def serve(
     port: Annotated[
         int, typer.Option(min=0, max=65535, help="The operator's API, on loopback. 0 picks one.")
     ] = 0,
+    temporal: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Send bots' turns to workers through this server.")
+    ] = None,
+    queue: QueueOption = QUEUE,
+    tools_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Also serve the tools alone here, for workers.")
+    ] = None,
+    tools_host: Annotated[str, typer.Option(help="The address that `--tools-port` binds to.")] = "127.0.0.1",
+    tools_url: Annotated[
+        str | None, typer.Option(help="That port as workers reach it, if by a proxy.")
+    ] = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run the daemon: play scheduled windows, and take up those that were cut short."""
     import asyncio
 
-    from referee.api.operator import hold
+    from referee.api.operator import hold, serve_tools
     from referee.home import Home
 
+    if (tools_port and not temporal) or (tools_url and not tools_port):
+        raise InputError("`--tools-url` needs `--tools-port`, which needs `--temporal`")
+
     async def forever() -> None:
-        async with hold(Home.find(home), port=port, keeps_going=True) as referee:
+        async with hold(Home.find(home), port=port, keeps_going=True) as referee, AsyncExitStack() as stack:
+            if temporal:
+                from referee.workers import dispatch_to_workers
+
+                url = None
+                if tools_port:
+                    bound = await stack.enter_async_context(serve_tools(referee, tools_host, tools_port))
+                    url = f"{(tools_url or bound).rstrip('/')}/tools"
+                await stack.enter_async_context(dispatch_to_workers(referee.turns, temporal, queue, url))
+            stack.push_async_callback(referee.close)  # Windows stop before what serves them does.
             await referee.resume()
             ready = {"home": str(referee.home.path), "operator": referee.home.address.read_text()}
             answer(
@@ -88,7 +113,6 @@ def sandbox(
     from chain.sandbox import MarketScript, Sandbox, seeded_market
     from referee import files
     from referee.arena import follow_wall_clock
-    from referee.core.errors import InputError
     from referee.core.units import parse_duration
     from referee.home import Home
 

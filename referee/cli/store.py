@@ -1,10 +1,11 @@
-"""`sql`: the store, read directly."""
+"""`sql` and `backup`: the store, read directly and copied."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from referee.cli.console import HomeOption, JsonOption, answer, table
+from referee.cli.console import HomeOption, JsonOption, answer, operate, say, table
 from referee.core.errors import InputError
 
 app = typer.Typer()
@@ -49,3 +50,36 @@ def sql(
         as_json,
         lambda _: table(names, (["NULL" if value is None else value for value in row] for row in rows)),
     )
+
+
+@app.command()
+def backup(
+    destination: Annotated[Path, typer.Argument(metavar="DIR", help="A folder, which then works as a home.")],
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Copy the store as of one moment, also while the daemon writes."""
+    import shutil
+
+    from referee.home import Home
+    from referee.store import connect
+
+    source, target = Home.find(home), Home.find(destination)
+    if not source.store.exists():
+        raise InputError(f"{source.path}: has no store to copy; check `--home`")
+    if target.store.exists():
+        raise InputError(f"{target.store}: is there already; choose another folder")
+    snapshot, draft = Path(operate(home, "snapshot")["path"]), target.store.with_suffix(".part")
+    try:
+        target.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        shutil.move(snapshot, draft)
+        with connect(draft, read_only=True) as copy:
+            records, head = copy.execute("SELECT count(*), arg_max(digest, number) FROM records").fetchall()[
+                0
+            ]
+        draft.rename(target.store)
+    finally:
+        snapshot.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
+    done = {"path": str(target.store), "records": records, "head": head}
+    answer(done, as_json, lambda _: say(f"Copied the store, with {records} records, to {target.store}"))

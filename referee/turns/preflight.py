@@ -32,7 +32,10 @@ class Preflight:
     def __init__(self, commands: CommandRunner, models: ModelRunner, environment: Environment) -> None:
         self._commands, self._models, self._environment = commands, models, environment
 
-    def check_setup(self, setup: Setup, prices: Mapping[str, Price], capped: bool) -> None:
+    def check_setup(
+        self, setup: Setup, prices: Mapping[str, Price], capped: bool, *, here: bool = True
+    ) -> None:
+        """Programs and keys are looked for only if the setup's turns are taken `here`."""
         harness, manifest = setup.harness, setup.harness.manifest
         try:
             self._check_secrets(setup)
@@ -40,11 +43,12 @@ class Preflight:
                 raise HarnessError("a built-in bot has no model; remove `model` and `settings`")
             if not setup.model and (harness.kind == "model" or manifest.needs_model):
                 raise HarnessError("needs a model; add one, such as `model: anthropic:claude-haiku-4-5`")
-            if harness.kind == "command":
+            if harness.kind == "command" and here:
                 self._commands.check(harness)
             if harness.kind == "model" and setup.model:
                 files.validate(setup.settings, ModelSettings, f"{harness.name}: settings")
-                find_endpoint(setup.model, self._environment)
+                if here:
+                    find_endpoint(setup.model, self._environment)
                 if _limits_dollars(setup, capped) and not has_price(setup.model, prices):
                     raise HarnessError(
                         f"{setup.model} has no known price, so a dollar limit cannot be kept; "

@@ -1,7 +1,7 @@
 """Hands a turn to its kind's runner, under a grant, and returns a record that is safe to store."""
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -47,6 +47,9 @@ class Turns:
             "command": self._commands,
             "model": self._models,
         }
+        self.checks_elsewhere: dict[str, Callable[[Setup, Mapping[str, Price], bool], Awaitable[None]]] = {}
+        """By kind: stands in for `check_setup` where the programs and keys are on another machine."""
+        self.limits: dict[str, ProviderLimits] = {}
         self._sessions: dict[str, ToolSession] = {}
 
     async def take(
@@ -123,10 +126,20 @@ class Turns:
         for setup, _ in setups_with_copies:
             if setup.harness.kind not in self.runners:
                 raise InputError(f"{setup.harness.name}: this referee takes no {setup.harness.kind} turns")
-            preflight.check_setup(setup, prices or {}, capped)
+            preflight.check_setup(
+                setup, prices or {}, capped, here=setup.harness.kind not in self.checks_elsewhere
+            )
         preflight.check_room(setups_with_copies, turns_each, wake_every_s, turn_s or wake_every_s)
         for setup, _ in setups_with_copies:
-            await preflight.probe(setup, capped)
+            check = self.checks_elsewhere.get(setup.harness.kind)
+            await (check(setup, prices or {}, capped) if check else preflight.probe(setup, capped))
+
+    async def check_setup(self, setup: Setup, prices: Mapping[str, Price], capped: bool) -> None:
+        """Raise InputError unless this machine can take the setup's turns."""
+        self.environment.reload()
+        preflight = Preflight(self._commands, self._models, self.environment)
+        preflight.check_setup(setup, prices, capped)
+        await preflight.probe(setup, capped)
 
     def set_limits(self, providers: Mapping[str, ProviderLimits]) -> None:
         """The newest limits given for a provider hold for all windows."""
@@ -135,7 +148,7 @@ class Turns:
                 raise InputError(
                     f"`providers`: there is no `{clean(name)}`; choose from {', '.join(PROVIDERS)}"
                 )
-            self._models.gate(name).limits = limits
+            self._models.gate(name).limits = self.limits[name] = limits
 
     def release(self, run: str) -> None:
         """Drop a finished run's private folder."""

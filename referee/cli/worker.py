@@ -1,0 +1,49 @@
+"""`worker`: takes a referee's turns on this machine."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from referee.cli.console import HomeOption, InterruptionError, JsonOption, answer, say, wait_for
+
+app = typer.Typer()
+
+QUEUE = "referee-turns"
+QueueOption = Annotated[str, typer.Option(metavar="NAME", help="The Temporal task queue for turns.")]
+
+
+@app.command()
+def worker(
+    temporal: Annotated[str, typer.Option(metavar="HOST:PORT", help="The Temporal server.")],
+    queue: QueueOption = QUEUE,
+    slots: Annotated[int, typer.Option(min=1, help="Turns at once.")] = 8,
+    allow: Annotated[
+        list[str] | None, typer.Option(metavar="SHA256", help="Run only this harness. May be repeated.")
+    ] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Take bots' turns for a referee elsewhere, with this machine's programs and keys."""
+    from referee.home import Home
+    from referee.turns import Turns
+    from referee.workers import work
+
+    place = Home.find(home)
+
+    def ready() -> None:
+        taking = {"temporal": temporal, "queue": queue, "slots": slots}
+        answer(taking, as_json, lambda _: say(f"Taking turns from {queue} at {temporal}, {slots} at a time."))
+
+    async def forever() -> None:
+        turns = Turns(place.scratch / "worker", dotenvs=(Path(".env"), place.path / ".env"))
+        try:
+            await work(
+                turns, temporal, queue, slots=slots, allowed={one.lower() for one in allow or ()}, ready=ready
+            )
+        finally:
+            await turns.close()
+
+    with suppress(InterruptionError):
+        wait_for(forever(), verbose=True)

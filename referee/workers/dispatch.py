@@ -1,0 +1,101 @@
+"""The referee's side: a turn runner that sends each turn to whichever worker is free."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from datetime import timedelta
+
+from temporalio.client import Client, WorkflowFailureError
+from temporalio.exceptions import TimeoutError as TemporalTimeoutError
+from temporalio.exceptions import TimeoutType
+from temporalio.service import RPCError
+from temporalio.worker import Worker
+
+from harnesses import Answer, Grant, ModelCall, Price, Setup
+from harnesses.protocol import Json, Tools
+from referee.core.errors import InputError
+from referee.turns import ProviderDownError, Turns
+from referee.workers.errands import (
+    GRACE_S,
+    MAX_PACKED_BYTES,
+    CheckErrand,
+    ErrandWorkflow,
+    TurnErrand,
+    connect,
+    pack,
+    unpack,
+)
+
+KINDS = ("command", "model")
+CHECK_S = 120
+_ROOM_FOR_A_TURN = 200_000
+
+
+class WorkerRunner:
+    def __init__(
+        self, client: Client, queue: str, own_queue: str, turns: Turns, tools_url: str | None
+    ) -> None:
+        self._client, self._queue, self._own_queue = client, queue, own_queue
+        self._turns, self._tools_url = turns, tools_url
+
+    async def take(self, setup: Setup, turn: Json, grant: Grant, tools: Tools) -> Answer:
+        """The worker calls `tools` over HTTP, with the grant's token."""
+        errand = TurnErrand(
+            setup=setup,
+            harness_sha256=setup.harness.sha256,
+            providers=self._turns.limits,
+            turn=turn,
+            grant=grant.model_copy(update={"tools_url": self._tools_url or grant.tools_url}),
+        )
+        answer = await self._send("take_turn", pack(errand), grant.seconds)
+        if answer.error == "worker_lost" and setup.model:  # It may have been billed: unknown, not free.
+            return answer.model_copy(update={"model_calls": [ModelCall(model_asked=setup.model)]})
+        return answer
+
+    async def check(self, setup: Setup, prices: Mapping[str, Price], capped: bool) -> None:
+        errand = CheckErrand(
+            setup=setup,
+            harness_sha256=setup.harness.sha256,
+            providers=self._turns.limits,
+            prices=dict(prices),
+            capped=capped,
+        )
+        if len(packed := pack(errand)) > MAX_PACKED_BYTES - _ROOM_FOR_A_TURN:
+            raise InputError(f"{setup.harness.name}: is too large to send to a worker; keep it under 1.5 MB")
+        answer = await self._send("check_setup", packed, CHECK_S)
+        if answer.status != "answered":
+            raise (ProviderDownError if answer.status == "provider_outage" else InputError)(answer.message)
+
+    async def _send(self, activity: str, packed: bytes, seconds: float) -> Answer:
+        limit = seconds + 2 * GRACE_S
+        try:
+            async with asyncio.timeout(limit):
+                answer = await self._client.execute_workflow(
+                    ErrandWorkflow.run,
+                    args=[activity, self._queue, seconds, packed],
+                    id=f"{activity}-{secrets.token_hex(12)}",
+                    task_queue=self._own_queue,
+                    execution_timeout=timedelta(seconds=limit),
+                )
+        except (WorkflowFailureError, RPCError, TimeoutError) as error:
+            cause = getattr(getattr(error, "cause", None), "cause", None)
+            if isinstance(cause, TemporalTimeoutError) and cause.type is TimeoutType.SCHEDULE_TO_START:
+                message = f"No worker was free on the queue `{self._queue}`; start a `referee worker`."
+                return Answer(status="provider_outage", error="no_worker", message=message)
+            message = f"The worker, or the way to it, was lost: {cause or error or 'no answer came'}"
+            return Answer(status="provider_outage", error="worker_lost", message=message)
+        return unpack(answer, Answer)
+
+
+@asynccontextmanager
+async def dispatch_to_workers(
+    turns: Turns, address: str, queue: str, tools_url: str | None
+) -> AsyncIterator[None]:
+    """While it lasts, `command` and `model` turns go to workers, which reach the tools at `tools_url`."""
+    client, own_queue = await connect(address), f"{queue}-referee-{secrets.token_hex(6)}"
+    runner = WorkerRunner(client, queue, own_queue, turns, tools_url)
+    async with Worker(client, task_queue=own_queue, workflows=[ErrandWorkflow]):
+        for kind in KINDS:
+            turns.runners[kind], turns.checks_elsewhere[kind] = runner, runner.check
+        yield

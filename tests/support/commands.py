@@ -1,0 +1,54 @@
+"""Runs the `referee` command as a user would."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+REFEREE = str(Path(sys.executable).with_name("referee"))
+
+
+def referee(*words, code=0, **options):
+    """Run a command to its end and check its exit code."""
+    done = subprocess.run([REFEREE, *map(str, words)], capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == code, done.stderr + done.stdout
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def referee_json(*words, **options):
+    return json.loads(referee(*words, "--json", **options).stdout)
+
+
+@contextmanager
+def running(*words, **options):
+    """A command that keeps running, with `ready` set to the JSON that it prints once it is."""
+    with subprocess.Popen(
+        [REFEREE, *map(str, words), "--json"], stdout=subprocess.PIPE, text=True, **options
+    ) as process:
+        try:
+            lines = []
+            while (line := process.stdout.readline()) and line != "}\n":
+                lines.append(line)
+            assert lines, f"`referee {words[0]}` ended before it was ready"
+            process.ready = json.loads("".join(lines) + "}")
+            yield process
+        finally:
+            process.terminate()
+
+
+def until(condition, seconds=120):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.1)
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
