@@ -1,0 +1,121 @@
+"""`export`, `dataset` and `report`: the public record, written out."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from referee.cli.console import HomeOption, JsonOption, answer, say
+from referee.core.errors import InputError, RefereeError
+
+if TYPE_CHECKING:
+    from reports import Public
+
+app = typer.Typer()
+
+DatasetOption = Annotated[
+    Path | None, typer.Option("--dataset", metavar="DIR", help="Read this dataset instead of the home.")
+]
+
+
+@app.command()
+def export(
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help="A run's id.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Write a .json file, or a folder of JSON and CSV.")
+    ] = None,
+    csv: Annotated[
+        str | None, typer.Option(metavar="TABLE", help="Print one table as CSV: run, fills, marks, ...")
+    ] = None,
+    schema: Annotated[bool, typer.Option("--schema", help="Print the JSON Schema of an export.")] = False,
+    source: DatasetOption = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Print all of one run as JSON. While its window is open, only its marks' values."""
+    import json
+
+    from reports import export_files, run_export, run_schema
+    from reports.export import DOCUMENT, export_csv
+
+    if (run is None) != schema:
+        raise InputError("give a run's id, or `--schema` alone")
+    if (csv and (as_json or out)) or (schema and (csv or out)):
+        raise InputError("`--csv` and `--schema` print one thing; use each without the other options")
+    with _open(home, source) as public:
+        document = run_schema(public) if run is None else run_export(public, run)
+        if csv:
+            print(export_csv(public, document, csv), end="", flush=True)
+            return
+        if out is None:
+            print(json.dumps(document, indent=2), flush=True)
+            return
+        files = export_files(public, document)
+    if out.suffix.lower() == ".json":
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_text(files[DOCUMENT], encoding="utf-8")
+    else:
+        _claim(out, DOCUMENT)
+        for name, text in files.items():
+            (out / name).write_text(text, encoding="utf-8")
+    answer({"run": run, "path": str(out.absolute())}, as_json, lambda _: say(f"Wrote run {run} to {out}."))
+
+
+@app.command()
+def dataset(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write every public table as Parquet, with a data dictionary and checksums."""
+    from reports.dataset import MANIFEST, write_dataset
+
+    with _open(home, None) as public:
+        _claim(out, MANIFEST)
+        manifest = write_dataset(public, out)
+    rows = {name: table["rows"] for name, table in manifest["tables"].items()}
+    head = manifest["head"] and manifest["head"]["digest"]
+    words = f"Wrote {rows['windows']:,} windows and {rows['runs']:,} runs to {out}."
+    answer(
+        {"path": str(out.absolute()), "head": head, "rows": rows},
+        as_json,
+        lambda _: say(f"{words} The chain's head is {head}." if head else words),
+    )
+
+
+@contextmanager
+def _open(home: Path | None, folder: Path | None) -> Iterator["Public"]:
+    """The public rows of the dataset in `folder`, or else of the home."""
+    import duckdb
+
+    from referee.api.client import reading
+    from referee.home import Home
+    from referee.published import blank_store, load_dataset, published
+    from reports import ReportError
+
+    with blank_store() if folder else reading(Home.find(home)) as connection:
+        if folder and (problems := load_dataset(connection, folder)):
+            raise RefereeError(f"{folder}: {problems[0]}; download it again")
+        try:
+            with published(connection) as public:
+                yield public
+        except ReportError as error:
+            raise InputError(str(error)) from None
+        except duckdb.IOException as error:
+            raise RefereeError(str(error)) from None
+        except (ValueError, TypeError, LookupError, AttributeError, duckdb.Error) as error:
+            if folder is None:
+                raise
+            raise InputError(f"{folder}: holds rows that no referee writes ({error!r}); verify it") from None
+
+
+def _claim(folder: Path, marker: str) -> None:
+    """Make the folder. One that holds files is written into only if it is an earlier output of this kind."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: is a file; `--out` takes a folder")
+    if any(folder.glob("[!.]*")) and not (folder / marker).exists():
+        raise InputError(f"{folder}: holds other files; give `--out` a new or empty folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / marker).touch()  # So that a write cut short can be done again.

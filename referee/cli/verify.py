@@ -1,0 +1,77 @@
+"""`verify`: check a home, a dataset or an export."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from referee.cli.console import HomeOption, JsonOption, answer, say, table
+from referee.core.errors import RefereeError
+
+app = typer.Typer()
+
+_MOST_SHOWN = 50
+
+
+@app.command()
+def verify(
+    path: Annotated[
+        Path | None, typer.Argument(metavar="[PATH]", help="A run's export, a dataset or a home.")
+    ] = None,
+    head: Annotated[
+        str | None, typer.Option(metavar="HASH", help="A head of the chain that you saved earlier.")
+    ] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Rebuild every book from its fills, and check the chained digests."""
+    from referee import verify as checks
+    from referee.api.client import reading
+    from referee.home import Home
+
+    with checks.verify(path or Home.find(home).path, reading, head=head) as (audit, _):
+        answer(audit.to_json(), as_json, _in_words)
+    if failures := audit.failures:
+        first = f"{failures[0].subject}: {failures[0].message}"
+        raise RefereeError(f"verification failed in {_counted(len(failures), 'place')}; first, {first}")
+
+
+def _in_words(audit: dict[str, Any]) -> None:
+    counts = ", ".join(_counted(number, name[:-1]) for name, number in audit["checked"].items())
+    say(f"Checked the {audit['source']} at {audit['path']}: {counts}.")
+    if audit["fills"] is not None:
+        _print_fills(audit["fills"])
+    for failure in audit["failures"][:_MOST_SHOWN]:
+        say(f"FAILED {failure['subject']}: {failure['message']}")
+    if audit["failures"][_MOST_SHOWN:]:
+        say(f"And {len(audit['failures']) - _MOST_SHOWN:,} more; `--json` lists all.")
+    if not audit["ok"]:
+        return
+    if audit["unsealed"]:
+        say(f"Not ended, so not sealed: {', '.join(audit['unsealed'])}.")
+    if audit["anchor"] is None:
+        say("OK: self-consistent only. A chain rewritten as a whole would pass too; `--head` rules that out.")
+    elif audit["unanchored"]:
+        later = ", ".join(audit["unanchored"])
+        say(f"OK: unchanged up to your head, record {audit['anchor']}. Self-consistent only: {later}.")
+    else:
+        say(f"OK: unchanged up to your head, record {audit['anchor']}, which covers every sealed window.")
+    if audit["head"]:
+        say(f"The chain's head is {audit['head']}.")
+
+
+def _print_fills(fills: list[dict[str, Any]]) -> None:
+    results = {True: "ok", False: "FAILED", None: "not checked"}
+    if fills:
+        rows = (
+            [one["order_id"], one["block"], one["check"], results[one["ok"]], one["note"] or ""]
+            for one in fills
+        )
+        table(("Fill", "Block", "Check", "Result", "Note"), rows, numbers=[1])
+    kinds = (f"{number} {check}" for check, number in Counter(one["check"] for one in fills).items())
+    say(f"Against the node: {', '.join(kinds) or 'no fills'}.")
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,103 @@
+"""What a verification found: what it checked, and each failure by name."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, TypeAlias
+
+import duckdb
+
+from referee.core.text import clean
+
+Source: TypeAlias = Literal["home", "dataset", "export"]
+FillCheck: TypeAlias = Literal["simulated", "pool_logs", "block_hash", "none"]
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    subject: str
+    """Such as `run w1-r2`, `window w1` or `record 7`."""
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Rechecked:
+    """The strongest check that a node allowed for one fill."""
+
+    order_id: str
+    block: int
+    check: FillCheck
+    ok: bool | None
+    """None if nothing could be checked."""
+    note: str | None = None
+
+
+@dataclass(slots=True)
+class Audit:
+    source: Source
+    path: str
+    only_run: str | None = None
+    """An export holds the rows of this run alone."""
+    failures: list[Failure] = field(default_factory=list)
+    checked: Counter[str] = field(default_factory=Counter)
+    unsealed: list[str] = field(default_factory=list)
+    """Windows that have not ended, and so have no digests yet."""
+    head: str | None = None
+    anchor: int | None = None
+    """The record that has the digest saved earlier."""
+    unanchored: list[str] = field(default_factory=list)
+    """Windows sealed after that record, for which it cannot vouch."""
+    fills: list[Rechecked] | None = None
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures
+
+    @property
+    def result(self) -> str:
+        if self.failures:
+            return "failed"
+        if self.anchor is None or len(self.unanchored) == self.checked["windows"] > 0:
+            return "self-consistent"
+        return "partly-anchored" if self.unanchored else "anchored"
+
+    def fail(self, subject: str, message: str) -> None:
+        self.failures.append(Failure(clean(subject), clean(message, 600)))
+
+    def expect(self, subject: str, what: str, found: object, expected: object, because: str) -> bool:
+        """Fail, with both values, unless they are equal. `because` reads as in "the ledger gives"."""
+        if found != expected:
+            self.fail(subject, f"{what} is {_shown(found)}; {because} {_shown(expected)}")
+        return found == expected
+
+    @contextmanager
+    def reading(self, subject: str) -> Iterator[None]:
+        """A stranger's rows can have any shape. One that a check cannot read fails that check alone."""
+        try:
+            yield
+        except (
+            *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
+            *(RecursionError, duckdb.Error),
+        ) as error:
+            self.fail(subject, f"its rows cannot be checked: {type(error).__name__}: {error}")
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "result": self.result,
+            "source": self.source,
+            "path": self.path,
+            "checked": {key: self.checked[key] for key in ("records", "windows", "runs", "fills", "marks")},
+            "unsealed": self.unsealed,
+            "head": self.head,
+            "anchor": self.anchor,
+            "unanchored": self.unanchored,
+            "fills": None if self.fills is None else [asdict(fill) for fill in self.fills],
+            "failures": [asdict(failure) for failure in self.failures],
+        }
+
+
+def _shown(value: object) -> str:
+    return clean(value if isinstance(value, str) else json.dumps(value, default=str), 200)

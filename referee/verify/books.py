@@ -1,0 +1,130 @@
+"""Rebuilds each book from its fills, and compares the ledger and the marks with it."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import zip_longest
+from typing import Any, TypeVar
+
+from duckdb import DuckDBPyConnection
+
+from referee.core.book import Book, Entry, Worth
+from referee.store.records import OF_WINDOW
+from referee.store.rows import Row, select
+from referee.store.tables import ClosingRow, FillRow, LedgerRow, MarkRow, OpeningRow, OrderEventRow
+from referee.verify.audit import Audit
+from referee.verify.seals import WindowCheck
+
+_Row = TypeVar("_Row", bound=Row)
+
+
+def check_books(connection: DuckDBPyConnection, audit: Audit, window: WindowCheck) -> None:
+    window_id = window.row.window_id
+    fills, ledger = by_run(connection, FillRow, window_id), by_run(connection, LedgerRow, window_id)
+    marks, events = by_run(connection, MarkRow, window_id), by_run(connection, OrderEventRow, window_id)
+    for run_id in (run.run_id for run in window.runs if audit.only_run in (None, run.run_id)):
+        run = _BookCheck(audit, f"run {run_id}")
+        in_order = sorted(fills[run_id], key=lambda fill: fill.number)
+        with audit.reading(run.subject):
+            run.check_fills(in_order, events[run_id])
+            books = run.check_ledger(window.opening, in_order, ledger[run_id])
+            for mark in marks[run_id]:
+                run.check_mark(mark, books)
+            if window.opening and window.closing:
+                run.check_close(window.closing, marks[run_id], max(books))
+        audit.checked.update(runs=1, fills=len(in_order), marks=len(marks[run_id]))
+
+
+def by_run(connection: DuckDBPyConnection, kind: type[_Row], window_id: str) -> dict[str, list[_Row]]:
+    found = defaultdict(list)
+    for row in select(connection, kind, OF_WINDOW, [window_id]):
+        found[vars(row)["run_id"]].append(row)
+    return found
+
+
+@dataclass(frozen=True, slots=True)
+class _BookCheck:
+    audit: Audit
+    subject: str
+
+    def _expect(self, what: str, found: object, expected: object, because: str) -> bool:
+        return self.audit.expect(self.subject, what, found, expected, because)
+
+    def check_fills(self, fills: Sequence[FillRow], events: Sequence[OrderEventRow]) -> None:
+        ended = {event.order_id: event.event for event in events}
+        sent = {event.order_id for event in events if event.event == "sent"}
+        for number, fill in enumerate(fills, 1):
+            name = f"fill {fill.order_id}"
+            self._expect(f"{name}: `number`", fill.number, number, "its place is")
+            self._expect(f"{name}: `status`", fill.status, ended.get(fill.order_id), "its order ended as")
+            if fill.status == "reverted":
+                self._expect(
+                    f"{name}: what it swapped", fill.amount_in or fill.amount_out, 0, "a revert swaps"
+                )
+        for order_id in sorted(sent - {fill.order_id for fill in fills}):
+            if ended[order_id] in ("filled", "reverted"):
+                self.audit.fail(self.subject, f"order {order_id} was {ended[order_id]}, and has no fill")
+
+    def check_ledger(
+        self, opening: OpeningRow | None, fills: Sequence[FillRow], ledger: Sequence[LedgerRow]
+    ) -> dict[int, Book]:
+        """Returns the book after the deposit and after each fill, by its number of ledger rows."""
+        deposit = [Entry("deposit", "cash", None, opening.stake_wei)] if opening else []
+        book = Book().after(deposit)
+        books, entries = {book.rows: book}, [asdict(entry) | {"order_id": None} for entry in deposit]
+        for fill in fills:
+            made = book.entries(fill.action, fill.token, fill)
+            book = books[book.rows + len(made)] = book.after(made)
+            entries += [asdict(entry) | {"order_id": fill.order_id} for entry in made]
+        for number, (row, entry) in enumerate(zip_longest(ledger, entries), 1):
+            if not self._check_row(number, row, entry):
+                break  # One row too many or too few would put every later one out of step.
+        return books
+
+    def _check_row(self, number: int, row: LedgerRow | None, entry: dict[str, Any] | None) -> bool:
+        name = f"ledger row {number}"
+        if entry is None:
+            self.audit.fail(self.subject, f"{name} is there, and no fill accounts for it")
+            return False
+        source = f"fill {entry['order_id']} gives" if entry["order_id"] else "the opening gives"
+        if row is None:
+            self.audit.fail(self.subject, f"{name} is missing; {source} {entry['kind']} {entry['amount']}")
+            return False
+        cells = {"number": number} | entry
+        return all(self._expect(f"{name}: `{key}`", getattr(row, key), cells[key], source) for key in cells)
+
+    def check_mark(self, mark: MarkRow, books: Mapping[int, Book]) -> None:
+        name, book = f"mark {mark.turn}", books.get(mark.ledger_rows)
+        if book is None:
+            self.audit.fail(self.subject, f"{name}: `ledger_rows` is {mark.ledger_rows}, where no fill ends")
+            return
+        self._expect(f"{name}: `cash_wei`", mark.cash_wei, book.cash_wei, "the fills give")
+        marked = sorted(holding["token"] for holding in mark.holdings)
+        if not self._expect(f"{name}: what it values", marked, sorted(book.holdings), "the book holds"):
+            return
+        worths, unmoved = _worths(mark, "value_wei"), _worths(mark, "unmoved_wei")
+        value = None if worths is None else book.value(worths)
+        expected = {
+            "value_wei": value.headline_wei if value else None,
+            "every_fill_wei": value.every_fill_wei if value else None,
+            "unmoved_wei": book.value(unmoved).headline_wei if mark.closing and unmoved is not None else None,
+        }
+        for key, amount in expected.items():
+            self._expect(f"{name}: `{key}`", getattr(mark, key), amount, "cash and holdings give")
+
+    def check_close(self, closing: ClosingRow, marks: Sequence[MarkRow], rows: int) -> None:
+        final = [mark for mark in marks if mark.closing]
+        if self._expect("its number of closing marks", len(final), 1, "a run that ended has"):
+            (mark,) = final
+            self._expect("the closing mark: `ledger_rows`", mark.ledger_rows, rows, "the fills give")
+            for key in ("block", "block_hash"):
+                self._expect(
+                    f"the closing mark: `{key}`", getattr(mark, key), getattr(closing, key), "its window has"
+                )
+
+
+def _worths(mark: MarkRow, key: str) -> list[Worth] | None:
+    """None if any holding is unvalued."""
+    if any(holding.get(key) is None for holding in mark.holdings):
+        return None
+    return [Worth(holding["token"], int(holding[key]), holding["checked"]) for holding in mark.holdings]

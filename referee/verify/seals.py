@@ -1,0 +1,196 @@
+"""Checks the chain of records, and that the rows are the ones that its records sealed."""
+
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import TypeAlias
+
+from duckdb import DuckDBPyConnection
+
+from referee.core.hashing import derive_address, digest
+from referee.core.units import parse_number
+from referee.published import PUBLIC
+from referee.store.records import GENESIS, record_digest, run_digests, window_digest
+from referee.store.rows import select
+from referee.store.tables import (
+    ClosingRow,
+    HarnessRow,
+    OpeningRow,
+    RecordRow,
+    RunRow,
+    SetupRow,
+    ViewRow,
+    WindowRow,
+)
+from referee.verify.audit import Audit
+from referee.window.setups import load_setup
+
+Records: TypeAlias = Mapping[tuple[str, str], RecordRow]
+"""The records that a window or a run has once each, by kind and subject."""
+
+_ONCE = ("window_scheduled", "window_opened", "window_closed", "run_closed")
+
+
+def check_chain(connection: DuckDBPyConnection, audit: Audit, saved_head: str | None) -> Records:
+    records = select(connection, RecordRow)
+    number, previous = 0, GENESIS
+    if audit.only_run and records and records[0].number > 1:  # An export begins at its window's records.
+        number, previous = records[0].number - 1, records[0].previous
+    once: dict[tuple[str, str], RecordRow] = {}
+    for record in records:
+        subject = f"record {record.number} ({record.kind} {record.subject})"
+        if record.number != number + 1:
+            audit.fail(subject, f"it follows record {number}: what lay between them is missing")
+        else:
+            audit.expect(subject, "`previous`", record.previous, previous, "the record before has the digest")
+        with audit.reading(subject):
+            audit.expect(subject, "`digest`", record.digest, record_digest(record), "its fields give")
+        if record.kind in _ONCE and once.setdefault((record.kind, record.subject), record) is not record:
+            audit.fail(subject, f"it repeats record {once[record.kind, record.subject].number}")
+        number, previous = record.number, record.digest
+    audit.checked["records"], audit.head = len(records), records[-1].digest if records else None
+    if saved_head:
+        _anchor(audit, records, saved_head)
+    return once
+
+
+def _anchor(audit: Audit, records: Sequence[RecordRow], saved_head: str) -> None:
+    audit.anchor = next((record.number for record in records if record.digest == saved_head), None)
+    if audit.anchor is None:
+        cause = "the chain was cut short or rewritten, or this copy is older than that head"
+        if audit.only_run:
+            cause += ", or that head is older than the run's window"
+        audit.fail("the chain", f"none of its {len(records)} records has the digest {saved_head}: {cause}")
+
+
+def check_nothing_missing(connection: DuckDBPyConnection, audit: Audit, records: Records) -> None:
+    """Each window that the chain names is here, and no row is of a run or a window that is not."""
+    windows = {row for (row,) in connection.execute("SELECT window_id FROM windows").fetchall()}
+    for (kind, window_id), record in records.items():
+        if kind == "window_scheduled" and window_id not in windows and not audit.only_run:
+            with audit.reading(f"window {window_id}"):
+                runs = ", ".join(record.body["runs"])
+                audit.fail(f"window {window_id}", f"is missing; record {record.number} scheduled it: {runs}")
+    for name, table in PUBLIC.items():
+        for key in (column.name for column in table.columns if column.name in ("run_id", "window_id")):
+            owner = key.removesuffix("_id")
+            strays = f"SELECT DISTINCT {key} FROM {name} ANTI JOIN {owner}s USING ({key})"
+            for (stray,) in connection.execute(f"{strays} WHERE {key} IS NOT NULL ORDER BY 1").fetchall():
+                audit.fail(f"{owner} {stray}", f"has rows in `{name}` and none in `{owner}s`")
+
+
+def check_setups(connection: DuckDBPyConnection, audit: Audit) -> None:
+    """Each harness and setup has the hash that names it."""
+    played = "harness_sha256 IN (SELECT harness_sha256 FROM runs SEMI JOIN closings USING (window_id))"
+    harnesses = {row.harness_sha256: row for row in select(connection, HarnessRow)}
+    # A harness's files are public only once it has played a window to its end.
+    for row in select(connection, SetupRow, "true" if audit.source == "home" else played):
+        subject = f"setup {row.setup_id}"
+        with audit.reading(subject):
+            stored, setup = harnesses[row.harness_sha256], load_setup(connection, row.setup_id)
+            subject, harness = f"harness {stored.name} ({row.harness_sha256})", setup.harness
+            if audit.expect(subject, "its hash", row.harness_sha256, harness.sha256, "its contents give"):
+                audit.expect(subject, "its setup's id", row.setup_id, setup.id, "model and settings give")
+            audit.expect(subject, "`prompt_hashes`", stored.prompt_hashes, harness.prompt_hashes, "they are")
+
+
+class WindowCheck:
+    """One window's rows against its records."""
+
+    def __init__(
+        self, connection: DuckDBPyConnection, audit: Audit, records: Records, row: WindowRow
+    ) -> None:
+        self._connection, self._audit, self._records, self.row = connection, audit, records, row
+        self._subject, its = f"window {row.window_id}", ("window_id = ?", [row.window_id])
+        self.opening = next(iter(select(connection, OpeningRow, *its)), None)
+        self.closing = next(iter(select(connection, ClosingRow, *its)), None)
+        self.runs = select(connection, RunRow, *its)
+        self.withheld = self.closing is None and audit.source != "home"
+
+    def check(self) -> None:
+        for step in (self._schedule, self._seed, self._opening, self._views, self._seals):
+            with self._audit.reading(self._subject):
+                step()
+
+    def _record(self, kind: str, table: str, stored: bool) -> RecordRow | None:
+        """The record of this kind, if both it and its row are there. One without the other fails."""
+        record = self._records.get((kind, self.row.window_id))
+        if record and not stored:
+            self._audit.fail(self._subject, f"its row in `{table}` is missing; see record {record.number}")
+        elif stored and not record:
+            self._audit.fail(self._subject, f"it has a row in `{table}` and no {kind} record")
+        return record if stored else None
+
+    def _agree(self, record: RecordRow, found: Mapping[str, object]) -> None:
+        for key, value in found.items():
+            self._audit.expect(
+                self._subject, f"`{key}`", value, record.body[key], f"record {record.number} has"
+            )
+
+    def _schedule(self) -> None:
+        row, audit = self.row, self._audit
+        audit.expect(self._subject, "`rules_sha256`", row.rules_sha256, digest(row.rules), "its rules give")
+        if not (record := self._record("window_scheduled", "windows", True)):
+            return
+        terms = {key: getattr(row, key) for key in ("network", "purpose", "registration", "rules_sha256")}
+        self._agree(record, terms | {"planned_at": row.planned_at.isoformat()})
+        found, listed = {run.run_id: run.setup_id for run in self.runs}, record.body["runs"]
+        for run_id in sorted(found.keys() | listed.keys()):
+            subject, source = f"run {run_id}", f"record {record.number}"
+            if run_id not in found:
+                audit.fail(subject, f"is missing; {source} scheduled it in window {row.window_id}")
+            elif run_id not in listed:
+                audit.fail(subject, f"is not among the runs that {source} scheduled")
+            else:
+                audit.expect(subject, "`setup_id`", found[run_id], listed[run_id], f"{source} has")
+
+    def _seed(self) -> None:
+        if self.withheld:
+            return
+        row = self.row
+        if record := self._records.get(("window_scheduled", row.window_id)):
+            self._agree(record, {"seed_sha256": digest([row.window_id, str(row.seed)])})
+        for run in self.runs:
+            wallet = derive_address(row.seed, run.position)
+            if not self._audit.expect(f"run {run.run_id}", "`wallet`", run.wallet, wallet, "the seed gives"):
+                return
+
+    def _opening(self) -> None:
+        opening, record = self.opening, self._record("window_opened", "openings", self.opening is not None)
+        if opening is None:
+            return
+        stake = int(parse_number(self.row.rules["stake_usd"]) / Fraction(opening.eth_usd) * 10**18)
+        self._audit.expect(self._subject, "`stake_wei`", opening.stake_wei, stake, "rules and price give")
+        if record:
+            block = {"block": opening.block, "block_hash": opening.block_hash}
+            self._agree(record, block | {"stake_wei": str(opening.stake_wei)})
+
+    def _views(self) -> None:
+        for view in select(self._connection, ViewRow, "window_id = ?", [self.row.window_id]):
+            self._audit.expect(
+                self._subject, "a view's digest", view.view_sha256, digest(view.body), "its body gives"
+            )
+
+    def _seals(self) -> None:
+        window_id, audit = self.row.window_id, self._audit
+        record = self._record("window_closed", "closings", self.closing is not None)
+        if self.closing is None:
+            audit.unsealed.append(window_id)
+            return
+        audit.checked["windows"] += 1
+        if record:
+            self._agree(record, {"state": self.closing.state})
+            self._sealed(self._subject, record, window_digest(self._connection, window_id))
+            if audit.anchor is not None and record.number > audit.anchor:
+                audit.unanchored.append(window_id)
+        for run_id, found in run_digests(self._connection, window_id).items():
+            if audit.only_run not in (None, run_id):
+                continue
+            seal = self._records.get(("run_closed", run_id))
+            if seal is None or (record and seal.number > record.number):
+                audit.fail(f"run {run_id}", "no run_closed record sealed it before its window was")
+            else:
+                self._sealed(f"run {run_id}", seal, found)
+
+    def _sealed(self, subject: str, record: RecordRow, found: str) -> None:
+        what = "a row was changed, added or removed after the close: the rows' digest"
+        self._audit.expect(subject, what, found, record.body["digest"], f"record {record.number} sealed")

@@ -1,0 +1,144 @@
+"""Opens a home, a dataset or an export, and puts it through every check that it allows."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from itertools import islice, zip_longest
+from pathlib import Path
+
+import duckdb
+from duckdb import DuckDBPyConnection
+
+from referee.core.errors import InputError
+from referee.home import Home
+from referee.published import blank_store, load_dataset, load_export, published, read_document
+from referee.store import connect
+from referee.store.rows import select
+from referee.store.tables import WindowRow
+from referee.verify.audit import Audit
+from referee.verify.books import check_books
+from referee.verify.seals import WindowCheck, check_chain, check_nothing_missing, check_setups
+from reports import dataset, export
+from reports.public import Json
+
+HomeReader = Callable[[Home], AbstractContextManager[DuckDBPyConnection]]
+"""Gives a view of a home's store, whether or not a referee is running there."""
+
+_MOST_DIFFERENCES = 20
+_ABSENT = "absent"
+_PROGRAMS = """
+SELECT view_name FROM duckdb_views() WHERE NOT internal
+UNION ALL SELECT function_name FROM duckdb_functions() WHERE database_name = current_database()
+"""
+
+
+@contextmanager
+def verify(
+    path: Path, reading: HomeReader, *, head: str | None = None
+) -> Iterator[tuple[Audit, DuckDBPyConnection]]:
+    """Check what is at `path`, and keep its rows open for a check against a node.
+
+    `head` is a record's digest that was saved earlier. What cannot be read at all raises InputError.
+    """
+    if head is not None and not re.fullmatch(
+        r"[0-9a-f]{64}", head := head.strip().lower().removeprefix("0x")
+    ):
+        raise InputError("`--head` takes a record's whole digest, 64 hex digits")
+    with _opened(path, reading) as (audit, connection):
+        connection.execute("SET enable_external_access = false")
+        with audit.reading("the store"):
+            _check_rows(connection, audit, head)
+        if audit.only_run and audit.unsealed:
+            audit.fail(f"run {audit.only_run}", "its window was open, so nothing seals it; export it again")
+        yield audit, connection
+
+
+def _check_rows(connection: DuckDBPyConnection, audit: Audit, head: str | None) -> None:
+    records = check_chain(connection, audit, head)
+    check_nothing_missing(connection, audit, records)
+    check_setups(connection, audit)
+    for row in select(connection, WindowRow):
+        with audit.reading(f"window {row.window_id}"):
+            window = WindowCheck(connection, audit, records, row)
+            if not window.withheld:
+                check_books(connection, audit, window)
+            window.check()
+
+
+@contextmanager
+def _opened(path: Path, reading: HomeReader) -> Iterator[tuple[Audit, DuckDBPyConnection]]:
+    home = Home(path.absolute())
+    if home.store.is_file() or (path.is_file() and path.suffix == ".duckdb"):
+        with reading(home) if path.is_dir() else _store_file(path) as connection:
+            # A view or a macro in a stranger's file could stand in for a table or a function of ours.
+            for (name,) in connection.execute(_PROGRAMS).fetchall():
+                raise InputError(f"{path}: defines the view or macro {name!r}, which no referee makes")
+            yield Audit("home", str(path)), connection
+    elif (path / dataset.MANIFEST).is_file():
+        with blank_store() as connection:
+            audit = Audit("dataset", str(path))
+            for problem in load_dataset(connection, path):
+                audit.fail("the dataset", problem)
+            yield audit, connection
+    elif path.is_file() or (path / export.DOCUMENT).is_file():
+        with blank_store() as connection:
+            yield _open_export(connection, path), connection
+    elif path.exists():
+        files = f"{home.store.name}, {dataset.MANIFEST} or {export.DOCUMENT}"
+        raise InputError(f"{path}: holds no {files}; give a home, a dataset or a run's export")
+    else:
+        raise InputError(f"{path}: there is no such file or folder")
+
+
+def _store_file(path: Path) -> DuckDBPyConnection:
+    try:
+        return connect(path, read_only=True)
+    except (duckdb.Error, TypeError, ValueError) as error:
+        raise InputError(f"{path}: is not a referee's store: {error}") from None
+
+
+def _open_export(connection: DuckDBPyConnection, path: Path) -> Audit:
+    """Load an export's rows, export them again, and compare: that checks every derived figure."""
+    file = path / export.DOCUMENT if path.is_dir() else path
+    document = read_document(file, export.FORMAT, export.VERSION)
+    run_id = document.get("run")
+    if not isinstance(run_id, str) or not run_id:
+        raise InputError(f"{file}: `run` is missing or is not text")
+    load_export(connection, document, str(file))
+    audit, subject = Audit("export", str(path), only_run=run_id), f"run {run_id}"
+    with audit.reading(subject), published(connection) as public:
+        again = export.run_export(public, run_id)
+        for where, found, expected in islice(_differences("", document, again), _MOST_DIFFERENCES):
+            audit.fail(subject, f"`{where.lstrip('.')}` is {_brief(found)}; its rows give {_brief(expected)}")
+        if path.is_dir():
+            _compare_sheets(audit, subject, path, export.export_files(public, again))
+    return audit
+
+
+def _compare_sheets(audit: Audit, subject: str, folder: Path, files: Json) -> None:
+    for name, text in files.items():
+        if name != export.DOCUMENT and (folder / name).is_file():
+            with (folder / name).open(encoding="utf-8", errors="replace") as file:
+                found = file.read(len(text) + 1000)
+            lines = enumerate(zip_longest(found.split("\n"), text.split("\n")), 1)
+            for number, _ in islice((line for line in lines if line[1][0] != line[1][1]), 1):
+                audit.fail(subject, f"line {number} of {name} is not what {export.DOCUMENT} gives")
+
+
+def _differences(where: str, found: object, expected: object) -> Iterator[tuple[str, object, object]]:
+    if isinstance(found, dict) and isinstance(expected, dict):
+        for key in expected | found:
+            # An export made before a table or a nullable column was added lacks it.
+            if key in found or expected[key] not in (None, []):
+                yield from _differences(f"{where}.{key}", found.get(key, _ABSENT), expected.get(key, _ABSENT))
+    elif isinstance(found, list) and isinstance(expected, list):
+        for index, pair in enumerate(zip_longest(found, expected, fillvalue=_ABSENT)):
+            yield from _differences(f"{where}[{index}]", *pair)
+    elif found != expected or isinstance(found, bool) != isinstance(expected, bool) or found is _ABSENT:
+        yield where, found, expected
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "a list"
+    return "null" if value is None else str(value)[:120]

@@ -1,0 +1,5 @@
+"""The one error that reports raise."""
+
+
+class ReportError(ValueError):
+    """What was asked for does not exist. The message names the mend."""

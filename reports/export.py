@@ -1,0 +1,113 @@
+"""One run as one JSON document, with all that is needed to verify it."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from prereg import Outcome, outcomes
+from reports.errors import ReportError
+from reports.public import Json, Public
+from reports.spreadsheet import to_csv
+
+FORMAT, VERSION = "onchain-referee/run", 1
+DOCUMENT = "run.json"
+ORDER_FIELDS = ("status", "reason")
+"""What an export adds to each row of `orders`, from the order's last event."""
+
+_USED = {"setups": "setup_id", "harnesses": "harness_sha256", "harness_files": "harness_sha256"}
+_UNTIL_THE_END = (
+    *("compute_wei", "compute_usd", "trades", "outage_turns", "error_turns"),
+    *("served_models", "self_reported", "plan", "gas_wei"),
+)
+"""Made from withheld rows, so null in an open window: a zero would be a wrong number."""
+_FIRST_RECORD = """
+SELECT least(
+    (SELECT min(number) FROM records WHERE subject = $window),
+    (SELECT max(number) FROM records WHERE kind = 'alias' AND subject = $model)
+)
+"""
+
+
+def run_tables(public: Public) -> list[str]:
+    """The tables whose rows belong to one run."""
+    return [name for name, one in public.tables.items() if one.has("run_id") and not one.has("window_id")]
+
+
+def shared_tables(public: Public) -> dict[str, str]:
+    """The tables that a window's digest covers, each with the condition that picks one window's rows."""
+    own = {name: "window_id = ?" for name, table in public.tables.items() if table.has("window_id")}
+    return own | {
+        name: f"{key} IN (SELECT {key} FROM runs WHERE window_id = ?)" for name, key in _USED.items()
+    }
+
+
+def run_export(public: Public, run_id: str) -> Json:
+    found = outcomes(public.connection, run_id=run_id)
+    if not found:
+        raise ReportError(f"there is no run {run_id!r}; `referee window show WINDOW --json` lists a window's")
+    return next(window_exports(public, found))
+
+
+def window_exports(public: Public, runs: Sequence[Outcome]) -> Iterator[Json]:
+    """The exports of runs that share a window."""
+    window_id, head = runs[0].window_id, public.head()
+    shared = {name: public.rows(name, where, window_id) for name, where in shared_tables(public).items()}
+    chains = {model: _chain(public, window_id, model) for model in {run.model for run in runs}}
+    for run, own in zip(runs, rows_by_run(public, [run.run_id for run in runs]), strict=True):
+        about = {"format": FORMAT, "version": VERSION, **summary(run, own)}
+        yield about | own | {"shared": shared, "records": chains[run.model], "head": head and head["digest"]}
+
+
+def rows_by_run(
+    public: Public, run_ids: Sequence[str], without: Mapping[str, Sequence[str]] | None = None
+) -> list[dict[str, list[Json]]]:
+    """Each run's rows by table, in the order in which they happened. `without` names columns to leave out."""
+    found: list[dict[str, list[Json]]] = [{} for _ in run_ids]
+    # The range lets DuckDB skip most of a large table unread.
+    where = "run_id BETWEEN ? AND ? AND run_id IN (SELECT unnest(from_json(?, '[\"VARCHAR\"]')))"
+    chosen = min(run_ids), max(run_ids), json.dumps(list(run_ids))
+    for name in run_tables(public):
+        grouped = defaultdict(list)
+        for row in public.rows(name, where, *chosen, without=(without or {}).get(name, ())):
+            grouped[row["run_id"]].append(row)
+        for run_id, tables in zip(run_ids, found, strict=True):
+            tables[name] = grouped[run_id]
+    for tables in found:
+        tables["fills"].sort(key=lambda fill: fill["number"])
+        last = {event["order_id"]: event for event in tables["order_events"]}
+        for order in tables["orders"]:
+            event = last.get(order["order_id"], {})
+            order |= {"status": event.get("event"), "reason": event.get("reason")}
+    return found
+
+
+def summary(run: Outcome, own: Mapping[str, Sequence[Json]]) -> Json:
+    """The figures at the top of an export."""
+    figures = run.to_json() | {
+        "plan": next((turn["plan"] for turn in own["turns"] if turn["plan"] is not None), None),
+        "gas_wei": str(sum(int(fill["gas_wei"]) for fill in own["fills"])),
+    }
+    return figures if run.window.ended else figures | dict.fromkeys(_UNTIL_THE_END)
+
+
+def export_files(public: Public, document: Json) -> dict[str, str]:
+    """An export as a folder: the document, its figures as `run.csv`, and a CSV for each of its tables."""
+    tables = {f"{name}.csv": export_csv(public, document, name) for name in ("run", *run_tables(public))}
+    return {DOCUMENT: json.dumps(document, indent=1) + "\n", **tables}
+
+
+def export_csv(public: Public, document: Json, table: str) -> str:
+    own = run_tables(public)
+    if table == "run":
+        figures = [key for key in document if key not in (*own, "shared", "records")]
+        return to_csv(figures, [document])
+    if table not in own:
+        raise ReportError(f"a run has no table {table!r}; choose from run, {', '.join(own)}")
+    names = [column.name for column in public.tables[table].columns]
+    return to_csv([*names, *(ORDER_FIELDS if table == "orders" else ())], document[table])
+
+
+def _chain(public: Public, window_id: str, model: str | None) -> list[Json]:
+    """Every record from the first that bears on a run to the head, so that none between can be left out."""
+    ((first,),) = public.connection.execute(_FIRST_RECORD, {"window": window_id, "model": model}).fetchall()
+    return public.rows("records", "number >= ?", first)
