@@ -260,9 +260,13 @@ class Rpc:
             if unserved:
                 raise _NoAnswerError("is throttling", smaller=True)
         except _NoAnswerError as failure:
-            if failure.smaller and len(batch) > 1:
-                # The node may cap batches, or count each call in one against its rate.
-                endpoint.batch_limit = min(endpoint.batch_limit, len(batch) // 2)
+            # The node may cap batches, or count each call in one against its rate. One refusal may be chance.
+            if (
+                failure.smaller
+                and len(batch) > 1
+                and (endpoint.failures or any(call.failures for call in batch))
+            ):
+                endpoint.batch_limit, endpoint.successes = min(endpoint.batch_limit, len(batch) // 2), 0
             for call in unserved:
                 self._retry(call, f"{origin(endpoint.url)} {failure}", pause=False)
             self._rest(endpoint, failure)
@@ -360,7 +364,6 @@ class Rpc:
     def _rest(self, endpoint: _Endpoint, failure: _NoAnswerError) -> None:
         """Leave an endpoint alone for a while, and give up on calls that no endpoint has served for long."""
         now = monotonic()
-        endpoint.successes = 0
         endpoint.failures += 1
         endpoint.failing_since = min(endpoint.failing_since, now)
         endpoint.problem = f"{origin(endpoint.url)} {failure}"

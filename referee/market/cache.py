@@ -156,10 +156,13 @@ class Cache:
             found[pool] = Activity(venue, trades, in0 - out0, in1 - out1, in1 + out1)
         return found
 
-    async def last_removal(self, pool: str, last: int) -> int | None:
-        """The last block, up to `last`, in which liquidity may have left a pool."""
+    async def last_removal(self, pool: str, first: int, last: int) -> int | None:
+        """The last of these blocks in which liquidity may have left a pool."""
         rows = await self._select(
-            f"SELECT max(block) FROM events WHERE pool = ? AND block <= ? AND ({_REMOVAL})", pool, last
+            f"SELECT max(block) FROM events WHERE pool = ? AND block BETWEEN ? AND ? AND ({_REMOVAL})",
+            pool,
+            first,
+            last,
         )
         block: int | None = rows[0][0]
         return block
@@ -186,7 +189,7 @@ class Cache:
         if self._path:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             try:
-                self._db = duckdb.connect(self._path, config=_CONFIG)
+                self._db = self._connect()
                 state = self._db.execute(
                     "SELECT coverage FROM state WHERE identity = ?", [self._identity]
                 ).fetchone()
@@ -201,13 +204,17 @@ class Cache:
         if self._path:
             for suffix in ("", ".wal"):
                 Path(f"{self._path}{suffix}").unlink(missing_ok=True)
-        self._db = duckdb.connect(self._path or ":memory:", config=_CONFIG)
+        self._db = self._connect()
         pools, events = (", ".join(map(" ".join, columns.items())) for columns in (_POOLS, _EVENTS))
         self._db.execute(f"CREATE TABLE pools ({pools}, PRIMARY KEY (id)); CREATE TABLE events ({events})")
         self._db.execute(
             "CREATE TABLE state AS SELECT ? AS identity, NULL::VARCHAR AS coverage", [self._identity]
         )
         return None, []
+
+    def _connect(self) -> duckdb.DuckDBPyConnection:
+        limit: dict[str, Any] = {"memory_limit": "256MB"} if self._path else {}
+        return duckdb.connect(self._path or ":memory:", config=_CONFIG | limit)
 
     def _pools(self) -> list[Pool]:
         return [Pool(*row) for row in self._db.execute("SELECT * FROM pools").fetchall()]

@@ -8,7 +8,7 @@ from dataclasses import replace
 import structlog
 
 from chain.network import Network
-from chain.older import find_pools, name_pools
+from chain.older import find_pools, name_pools, search_pools
 from chain.priority import PriorityLock
 from chain.reads import Reader
 from chain.scan import scan, scan_launches
@@ -37,6 +37,7 @@ class Follower:
         self._ids_of = defaultdict[Address, set[str]](set)
         self._foreign: set[str] = set()
         self._looked_up: set[Address] = set()
+        self._searched: set[Address] = set()
         self._checkpoints = deque[Block](maxlen=32)
         self._wanted: list[Block] = []
         self._resumed = coverage is not None
@@ -75,11 +76,25 @@ class Follower:
 
     async def look_up(self, token: Address, reader: Reader) -> None:
         """Add the token's older pools that are cheap to find."""
-        if token not in self._looked_up and self.unscanned_before():
+        if token not in self._looked_up and self._unscanned_before():
             trims = self.trims
-            await self.add_older(await find_pools(self._network, reader, token))
+            await self._add_older(await find_pools(self._network, reader, token))
             if trims == self.trims:
                 self._looked_up.add(token)
+
+    async def search(self, token: Address, block: Block) -> None:
+        """Add its older V4 pools of any key, unless a young or a traded pool spares it that long search."""
+        if token in self._searched or not (before := self._unscanned_before()):
+            return
+        trims, pools, profile = self.trims, self.known_pools(token, block), self._network.profile
+        lately = block.number - int(profile.history.swaps_s / profile.block_time_s)
+        if not (
+            any(pool.created_block >= before for pool in pools)
+            or await self._cache.newest_swaps([pool.id for pool in pools], lately, block.number, 1)
+        ):
+            await self._add_older(await search_pools(self._network, token, before))
+        if trims == self.trims:
+            self._searched.add(token)
 
     async def name_active(self, activity: dict[str, Activity], reader: Reader) -> None:
         """Add the older pools that swaps point to, the busiest first."""
@@ -88,21 +103,21 @@ class Follower:
             for one, seen in activity.items()
             if one not in self.pools and one not in self._foreign
         )
-        if unknown and (before := self.unscanned_before()):
+        if unknown and (before := self._unscanned_before()):
             named = await name_pools(
                 self._network, reader, [(one, venue) for _, one, venue in unknown], before
             )
             self._foreign.update(named.foreign)
-            await self.add_older(named.pools)
+            await self._add_older(named.pools)
 
-    async def add_older(self, pools: Iterable[Pool]) -> None:
+    async def _add_older(self, pools: Iterable[Pool]) -> None:
         """Store pools that were found on demand. One that was scanned keeps its block of birth."""
         new = {pool.id: pool for pool in pools if pool.id not in self.pools}
         if new:
             self._index(new.values())
             await self._cache.add(None, list(new.values()))
 
-    def unscanned_before(self) -> int:
+    def _unscanned_before(self) -> int:
         """Pools made before this block must be looked for; 0 if there can be none."""
         return self.coverage.launches_from if self.coverage else 0
 
@@ -239,7 +254,7 @@ class Follower:
             self.coverage = None
             self.trims += 1
             pools = await self._cache.trim(coverage)
-            for forgotten in (self.pools, self._ids_of, self._foreign, self._looked_up):
+            for forgotten in (self.pools, self._ids_of, self._foreign, self._looked_up, self._searched):
                 forgotten.clear()
             self._index(pools)
             self.coverage = coverage

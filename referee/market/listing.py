@@ -40,9 +40,8 @@ class Listing:
     ) -> None:
         self.valuer = valuer
         self.token = token
-        self.row = Memo(self._row)
-        """A token's line in a list; None if it is no token. Shared, so do not change it."""
-        self._header = header
+        self.header = header
+        self._rows = Memo(self._row)
         self._trading = Memo(self._tally)
         self._offered = Memo(self._offer, size=16)
 
@@ -60,14 +59,11 @@ class Listing:
             some, waiting = waiting[:_AT_ONCE], waiting[_AT_ONCE:]
             verdicts = await asyncio.gather(*(self._passes(token, filters) for token in some))
             passed += (token for token, verdict in zip(some, verdicts, strict=True) if verdict)
-        self.valuer.check()
         return passed[:count]
 
     async def rows(self, tokens: Sequence[Address]) -> list[Row]:
-        """These tokens' lines."""
-        rows = await asyncio.gather(*map(self.row, tokens))
-        self.valuer.check()
-        return list(filter(None, rows))
+        """These tokens' lines in a list. They are shared, so do not change them."""
+        return list(filter(None, await asyncio.gather(*map(self._rows, tokens))))
 
     async def volume_wei(self, token: Address) -> int:
         """The last hour's volume, at the quote assets' present prices."""
@@ -94,8 +90,7 @@ class Listing:
                 )
                 trades[pool.other(quote)] += seen.trades
 
-        valuer.check()
-        await asyncio.gather(*[count(valuer.follower.pools[one]) for one in valuer.activity])
+        await asyncio.gather(*map(count, valuer.traded))
         return volume, trades
 
     async def _ranked(self, filters: TokenFilters, order: str) -> list[Address]:
@@ -177,7 +172,7 @@ class Listing:
 
     async def _age_s(self, token: Address) -> int:
         longest, born = self.valuer.network.profile.history.launches_s, self.first_block(token)
-        return min(longest, self.valuer.block.time - (await self._header(born)).time) if born else longest
+        return min(longest, self.valuer.block.time - (await self.header(born)).time) if born else longest
 
 
 def _change(growth: Fraction | None) -> str | None:

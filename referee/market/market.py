@@ -1,12 +1,11 @@
 """One network's market, as windows and simulation ask about it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from chain.network import Network
-from chain.older import search_pools
 from chain.reads import Reader
 from chain.scan import scan_pool
 from chain.survival import is_anchor, may_remove, surviving_share
@@ -20,8 +19,11 @@ from referee.market.cache import Cache
 from referee.market.follower import Follower
 from referee.market.listing import Listing
 from referee.market.memo import Memo
-from referee.market.valuer import HOUR_S, Valuer
+from referee.market.valuer import Valuer
 
+_Result = TypeVar("_Result")
+
+_STRETCH = 2**15
 _TOKENS_KEPT = 20_000
 _LOOK_BACK_QUERIES = 100
 
@@ -36,13 +38,11 @@ class Market:
         self._cache = Cache(cache, digest(network.profile.model_dump(mode="json", include=contracts)))
         self._follower: Follower
         self._tokens: dict[Address, TokenInfo] = {}
-        self._searched: set[Address] = set()
         self._trims = 0
         self._listings = Memo(self._listing, size=4)
         self._shares = Memo(self._share, size=5000)
         self._last_removal = Memo(self._find_last_removal, size=2000)
-        self.header = Memo(network.block)
-        """A past block by its number."""
+        self._header = Memo(network.block)
 
     async def __aenter__(self) -> Self:
         self._follower = Follower(self.network, self._cache, *await self._cache.open())
@@ -57,12 +57,15 @@ class Market:
 
     async def offered(self, filters: TokenFilters, block: Block) -> list[dict[str, Any]]:
         """The tokens that a turn lists."""
-        return await (await self.listing(block)).offered(filters)
+        return await self.with_listing(block, lambda listing: listing.offered(filters))
 
-    async def listing(self, block: Block) -> Listing:
-        """The tokens' figures at a block."""
-        await self.sync(block)
-        return await self._listings(block)
+    async def with_listing(self, block: Block, work: Callable[[Listing], Awaitable[_Result]]) -> _Result:
+        """Work with the tokens' figures at a block; and again, if the cache lost rows meanwhile."""
+
+        async def attempt() -> _Result:
+            return await work(await self._listings(block))
+
+        return await self._steadily(block, attempt, history=True)
 
     async def token(self, address: Address, block: Block) -> TokenInfo | None:
         """A token's decimals and cleaned names; None if it does not answer as a token."""
@@ -70,17 +73,7 @@ class Market:
 
     async def pools_of(self, token: Address, block: Block) -> Sequence[Pool]:
         """The token's pools, by id. For a quote asset, only those with another quote asset."""
-        await self._reach(block)
-        follower, quotes = self._follower, self.network.profile.quotes
-        await follower.look_up(token, self.network.reader(block))
-        if token in quotes:
-            return follower.between(token, quotes, block)
-        if token not in self._searched and (before := follower.unscanned_before()):
-            if not await self._has_live_pool(token, block, before):
-                await follower.add_older(await search_pools(self.network, token, before))
-            self._searched.add(token)
-        await self._reach(block)
-        return follower.known_pools(token, block)
+        return await self._steadily(block, lambda: self._pools_of(token, block))
 
     async def swaps(self, pool: Pool, since_block: int, block: Block) -> Sequence[PoolEvent]:
         """A pool's swaps and changes of liquidity after `since_block`, up to `block`, in order."""
@@ -92,7 +85,7 @@ class Market:
         if pool.venue == "pons" or since_block >= block.number:
             return Fraction(1)
         await self._reach(block)
-        if await self._last_removal((pool.id, block)) <= since_block:
+        if await self._last_removal((pool.id, since_block - since_block % _STRETCH, block)) <= since_block:
             return Fraction(1)
         return await self._shares((pool, since_block, block))
 
@@ -108,8 +101,27 @@ class Market:
         await self._follower.reach(block, history=history)
         if self._trims != self._follower.trims:
             self._trims = self._follower.trims
-            for stale in (self._listings, self._shares, self._last_removal, self.header, self._searched):
+            for stale in (self._listings, self._shares, self._last_removal, self._header):
                 stale.clear()
+
+    async def _steadily(
+        self, block: Block, work: Callable[[], Awaitable[_Result]], *, history: bool = False
+    ) -> _Result:
+        """What was read while the cache was pruned or rewound may lack a pool, so it is read again."""
+        while True:
+            await self._reach(block, history=history)
+            trims = self._follower.trims
+            result = await work()
+            if trims == self._follower.trims:
+                return result
+
+    async def _pools_of(self, token: Address, block: Block) -> list[Pool]:
+        follower, quotes = self._follower, self.network.profile.quotes
+        await follower.look_up(token, self.network.reader(block))
+        if token in quotes:
+            return follower.between(token, quotes, block)
+        await follower.search(token, block)
+        return follower.known_pools(token, block)
 
     async def _token(self, address: Address, reader: Reader) -> TokenInfo | None:
         if address not in self._tokens:
@@ -125,15 +137,7 @@ class Market:
 
     async def _listing(self, block: Block) -> Listing:
         valuer = await Valuer.at(self.network, self._follower, self._cache, block)
-        return Listing(valuer, lambda token: self._token(token, valuer.reader), self.header)
-
-    async def _has_live_pool(self, token: Address, block: Block, before: int) -> bool:
-        """A token with a young or a traded pool is spared the long search for a dormant one."""
-        pools = self._follower.known_pools(token, block)
-        if any(pool.created_block >= before for pool in pools):
-            return True
-        first = block.number - int(HOUR_S / self.network.profile.block_time_s)
-        return bool(await self._cache.newest_swaps([pool.id for pool in pools], first, block.number, 1))
+        return Listing(valuer, lambda token: self._token(token, valuer.reader), self._header)
 
     async def _towards_eth(self, token: Address, block: Block) -> set[str]:
         profile = self.network.profile
@@ -153,11 +157,11 @@ class Market:
             return cached
         return await scan_pool(self.network, pool, first, min(last, floor - 1)) + cached
 
-    async def _find_last_removal(self, key: tuple[str, Block]) -> int:
-        """No removal came after this block. One query serves every book that is marked at the block."""
-        pool, block = key
-        floor = (await self._follower.reach(block)).events_from
-        return await self._cache.last_removal(pool, block.number) or floor - 1
+    async def _find_last_removal(self, key: tuple[str, int, Block]) -> int:
+        """No removal came after this block. One query serves all books whose fills lie in one stretch."""
+        pool, first, block = key
+        first = max(first, (await self._follower.reach(block)).events_from)
+        return await self._cache.last_removal(pool, first, block.number) or first - 1
 
     async def _share(self, key: tuple[Pool, int, Block]) -> Fraction:
         pool, since_block, block = key

@@ -35,21 +35,25 @@ async def answer(
 
     The address that was asked about never counts as shown: a bot could have read it in a stranger's text.
     """
-    match asked:
-        case ListTokens():
-            return await list_tokens(market, asked, filters, block)
-        case TokenDetail():
-            return await token_detail(market, simulator, asked, block)
-        case Candles():
-            return await candles(market, asked, block)
-        case RecentTrades():
-            return await recent_trades(market, asked, block)
-    raise TypeError(f"{type(asked).__name__} is not a market tool's arguments")
+
+    async def reply(listing: Listing) -> ToolReply:
+        match asked:
+            case ListTokens():
+                return await _list_tokens(listing, asked, filters)
+            case TokenDetail():
+                return await _token_detail(listing, asked, simulator)
+            case Candles():
+                return await _candles(listing, asked)
+            case RecentTrades():
+                return await _recent_trades(listing, asked)
+        raise TypeError(f"{type(asked).__name__} is not a market tool's arguments")
+
+    found = await market.with_listing(block, reply)
+    return ToolReply({"block": block.number} | found.body, found.shown)
 
 
-async def list_tokens(market: Market, asked: ListTokens, filters: TokenFilters, block: Block) -> ToolReply:
+async def _list_tokens(listing: Listing, asked: ListTokens, filters: TokenFilters) -> ToolReply:
     """Tokens that pass both the window's filters and the bot's."""
-    listing = await market.listing(block)
     order = asked.sort if asked.sort in ("trades", "newest") else "volume"
     by_logs = order == asked.sort
     sieved = bool(asked.search) or bool(asked.min_volume_eth_1h and order != "volume")
@@ -63,32 +67,36 @@ async def list_tokens(market: Market, asked: ListTokens, filters: TokenFilters, 
         )
         tokens = [token for token, _ in ranked]
     rows = await listing.rows(tokens[: asked.limit])
-    return ToolReply({"block": block.number, "tokens": rows}, frozenset(row["address"] for row in rows))
+    return ToolReply({"tokens": rows}, frozenset(row["address"] for row in rows))
 
 
-async def token_detail(market: Market, simulator: "Simulator", asked: TokenDetail, block: Block) -> ToolReply:
+async def _token_detail(listing: Listing, asked: TokenDetail, simulator: "Simulator") -> ToolReply:
     """A token's figures, pools, taxes, test sale and holders."""
-    listing = await market.listing(block)
     if not (placings := (await _placings(listing, asked.token))[:_POOLS_SHOWN]):
         return _NO_TOKEN
     (row,), inspection, holders = await asyncio.gather(
-        listing.rows([asked.token]), simulator.inspect(asked.token, block), _holders(listing, asked.token)
+        listing.rows([asked.token]),
+        simulator.inspect(asked.token, listing.valuer.block),
+        _holders(listing, asked.token),
     )
     pools = [_pool(listing, placing, row["decimals"]) for placing in placings]
-    body = {"block": block.number, **row, "pools": pools, **inspection.to_json(), "holders": holders}
-    return ToolReply(body, frozenset({one.quote for one in placings} - {ETH, market.network.profile.weth}))
+    body = {**row, "pools": pools, **inspection.to_json(), "holders": holders}
+    return ToolReply(
+        body, frozenset({one.quote for one in placings} - {ETH, listing.valuer.network.profile.weth})
+    )
 
 
-async def recent_trades(market: Market, asked: RecentTrades, block: Block) -> ToolReply:
+async def _recent_trades(listing: Listing, asked: RecentTrades) -> ToolReply:
     """The last hour's newest swaps in a token's pools."""
-    listing = await market.listing(block)
     placings = {one.pool.id: one for one in await _placings(listing, asked.token)}
     if not placings or not (info := await listing.token(asked.token)):
         return _NO_TOKEN
     valuer = listing.valuer
-    swaps = await valuer.cache.newest_swaps(list(placings), valuer.hour_ago + 1, block.number, asked.limit)
+    swaps = await valuer.cache.newest_swaps(
+        list(placings), valuer.hour_ago + 1, valuer.block.number, asked.limit
+    )
     trades = []
-    for swap, time in zip(swaps, (await _times(market, swaps))[0], strict=True):
+    for swap, time in zip(swaps, (await _times(listing, swaps))[0], strict=True):
         placing = placings[swap.pool]
         tokens, wei = _sides(swap, placing)
         trades.append(
@@ -102,21 +110,19 @@ async def recent_trades(market: Market, asked: RecentTrades, block: Block) -> To
                 "venue": swap.venue,
             }
         )
-    valuer.check()
-    return ToolReply({"block": block.number, "trades": trades, **_note(placings.values())})
+    return ToolReply({"trades": trades, **_note(placings.values())})
 
 
-async def candles(market: Market, asked: Candles, block: Block) -> ToolReply:
+async def _candles(listing: Listing, asked: Candles) -> ToolReply:
     """The last hour's prices in a token's main pool and its volume in all, without idle intervals."""
-    listing = await market.listing(block)
     placings = {one.pool.id: one for one in await _placings(listing, asked.token)}
     if not placings or not (info := await listing.token(asked.token)):
         return _NO_TOKEN
     valuer, step = listing.valuer, asked.interval_s
-    start = (block.time // step - asked.limit + 1) * step
-    since = max(valuer.hour_ago, await valuer.block_before(min(block.time - start + 1, 3600)))
-    swaps = (await valuer.cache.newest_swaps(list(placings), since + 1, block.number))[::-1]
-    times, estimated = await _times(market, swaps)
+    start = (valuer.block.time // step - asked.limit + 1) * step
+    since = max(valuer.hour_ago, await valuer.block_before(min(valuer.block.time - start + 1, 3600)))
+    swaps = (await valuer.cache.newest_swaps(list(placings), since + 1, valuer.block.number))[::-1]
+    times, estimated = await _times(listing, swaps)
     # A graduated token's history goes on from its curve.
     priced = {next(iter(placings))} | {
         one for one, placing in placings.items() if placing.depth.state.phase != "open"
@@ -127,9 +133,7 @@ async def candles(market: Market, asked: Candles, block: Block) -> ToolReply:
     rows = await asyncio.to_thread(
         lambda: [_candle(time, group, placings, priced, info.decimals) for time, group in groups.items()]
     )
-    valuer.check()
     body = {
-        "block": block.number,
         "interval_s": step,
         "times_estimated": estimated,
         "candles": rows[-asked.limit :],
@@ -237,13 +241,13 @@ def _candle(
     }
 
 
-async def _times(market: Market, events: Sequence[PoolEvent]) -> tuple[list[int], bool]:
+async def _times(listing: Listing, events: Sequence[PoolEvent]) -> tuple[list[int], bool]:
     """Each event's time, and whether some are estimates: a header for every block could take minutes."""
     missing = sorted({event.block for event in events if not event.time})
     estimated = len(missing) > _HEADERS
     if estimated:
         missing = sorted({missing[(len(missing) - 1) * at // (_HEADERS - 1)] for at in range(_HEADERS)})
-    headers = await asyncio.gather(*map(market.header, missing))
+    headers = await asyncio.gather(*map(listing.header, missing))
 
     def time_of(number: int) -> int:
         after = bisect_left(missing, number)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
-from chain.errors import MarketOutageError
 from chain.network import Network
 from chain.prices import Depth, depth
 from chain.values import ETH, Address, Block, Pool
@@ -67,11 +66,11 @@ class Valuer:
         self.reader = network.reader(block)
         self.activity: dict[str, Activity] = {}
         """The last hour's swaps in each known pool."""
+        self.traded: list[Pool] = []
         self.standing = Memo(self._standing)
         self.block_before = Memo(self._block_before)
         """The last block that is at least this many seconds older."""
         self._quotes = network.profile.quotes
-        self._trims = follower.trims
         self._traded_pools = Counter[Address]()
         self._direct = Memo(self._direct_standing)
         self._activity_since = Memo[int, dict[str, Activity]](
@@ -87,14 +86,9 @@ class Valuer:
         activity = await valuer._activity_since(valuer.hour_ago)
         await follower.name_active(activity, valuer.reader)
         valuer.activity = {one: seen for one, seen in activity.items() if one in follower.pools}
-        for one in valuer.activity:
-            valuer._traded_pools.update((follower.pools[one].token0, follower.pools[one].token1))
+        valuer.traded = [follower.pools[one] for one in valuer.activity]
+        valuer._traded_pools.update(side for pool in valuer.traded for side in (pool.token0, pool.token1))
         return valuer
-
-    def check(self) -> None:
-        """Figures that were read while the cache lost rows may be wrong."""
-        if self._trims != self.follower.trims:
-            raise MarketOutageError("the market cache was rebuilt during the request; ask again")
 
     async def quote_of(self, pool: Pool) -> Address | None:
         """The side of a pool that the other is priced in."""

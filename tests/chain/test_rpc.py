@@ -76,6 +76,13 @@ async def test_batches_shrink_where_each_call_counts_against_the_rate():
         await echo_all(rpc, 100)
 
 
+async def test_throttling_by_chance_leaves_batches_large():
+    async with served(Limits(throttle_every=4)) as (proxy, rpc):
+        for _ in range(20):
+            await echo_all(rpc, 100)
+        assert proxy.requests < 35
+
+
 async def test_the_rate_is_kept():
     async with served(requests_per_s=50, batch_size=1) as (_, rpc):
         started = time.monotonic()

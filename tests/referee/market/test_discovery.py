@@ -93,7 +93,9 @@ async def test_a_pool_that_a_lagging_backend_left_out_is_found_later_without_bat
 
 @pytest.mark.parametrize("chain", ["short", "long", "long, without a position manager"])
 async def test_old_pools_are_found_when_traded_or_asked_for(sandbox, chain):
-    traded = [await launch(sandbox, venue) for venue in VENUES] + [await launch(sandbox, "v4", hook="fee")]
+    traded = [await launch(sandbox, venue) for venue in VENUES] + [
+        await launch(sandbox, "v4", hook="dynamic_fee")
+    ]
     dormant = [await launch(sandbox, venue) for venue in VENUES] + [
         await launch(sandbox, "v4", hook="dynamic_fee")
     ]
@@ -176,6 +178,22 @@ async def test_what_is_older_than_two_days_is_pruned_and_still_answered(sandbox)
         assert await market.swaps(x.pool, 0, await sandbox.head()) == before
         assert proxy.methods["eth_getLogs"] > asked
         assert await pool_ids(market, x) == [x.pool.id]
+
+
+async def test_a_dormant_pool_is_not_lost_to_a_question_that_a_rebuild_interrupts(sandbox):
+    x = await launch(sandbox, "v4", hook="dynamic_fee")
+    await sandbox.play(after=10)
+    await sandbox.play(after=2 * DAY)
+    early = await sandbox.head()
+    await sandbox.play(after=2 * 3600)
+    late = await sandbox.head()
+    for pause in range(8):
+        async with market_on(as_if_long(sandbox.profile)) as market:
+            await market.sync(early)
+            rebuilding = asyncio.ensure_future(market.sync(late))
+            await asyncio.sleep(pause / 200)
+            assert [pool.id for pool in await market.pools_of(x.token, early)] == [x.pool.id]
+            await rebuilding
 
 
 async def test_syncs_that_overlap_or_are_cancelled_store_each_log_once(sandbox):
