@@ -3,6 +3,7 @@
 from chain.sandbox.errors import SandboxError
 from chain.sandbox.sandbox import Sandbox
 from chain.sandbox.script import MarketScript
+from chain.sandbox.seeded import seeded_market
 from chain.sandbox.specs import TOKEN_KINDS, PoolSpec, TokenSpec
 
-__all__ = ["TOKEN_KINDS", "MarketScript", "PoolSpec", "Sandbox", "SandboxError", "TokenSpec"]
+__all__ = ["TOKEN_KINDS", "MarketScript", "PoolSpec", "Sandbox", "SandboxError", "TokenSpec", "seeded_market"]

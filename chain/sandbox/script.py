@@ -31,8 +31,8 @@ class MarketScript(Part):
     """A block is mined at each multiple of this, and in each second that has an action."""
     blocks_from: Seconds = -LEAD_S
     """Before this, only actions make blocks, so a long history costs nothing."""
-    tokens: dict[str, TokenSpec] = {}
-    pools: dict[str, PoolSpec] = {}
+    tokens: dict[str, TokenSpec] = Field(default_factory=dict)
+    pools: dict[str, PoolSpec] = Field(default_factory=dict)
     actions: tuple[Action, ...] = ()
 
     def timeline(self) -> list[tuple[int, int]]:
