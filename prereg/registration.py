@@ -48,9 +48,12 @@ class Registration(Study):
     format: Literal[1] = 1
     method: str = METHOD
     network: str
+    chain_id: int | None
     sandbox: bool
     profile_sha256: str | None
-    """None on a private sandbox."""
+    """Like `chain_id`, None on a private sandbox."""
+    virtual: bool
+    """Played on the virtual clock, back to back, so that `start` and `every_s` hold nothing up."""
     markets: list[str] = Field(default_factory=list)
     """The digest of each window's script. None are listed if the seeds make the markets."""
     rules: dict[str, Any]
@@ -109,7 +112,7 @@ class Registration(Study):
     def claim(self, hypothesis: Hypothesis) -> tuple[object, ...]:
         """What makes two hypotheses the same claim. Names and rules do not: they are too easy to vary."""
         sides = (self.setups[name].setup_id for name in (hypothesis.setup, hypothesis.against) if name)
-        return (self.network, self.sandbox, hypothesis.question, *sides)
+        return (self.chain_id, self.sandbox, hypothesis.question, *sides)
 
 
 @dataclass(frozen=True, slots=True)

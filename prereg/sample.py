@@ -66,12 +66,12 @@ class Sample:
             {(name, entry.setup_id): entry.copies for name, entry in registration.setups.items()}
         )
         wanted[None, registration.random_setup_id] = registration.random_traders
+        scripts: set[str | None] = set(registration.markets) or {None}
+        withheld = window.seed is None and not window.ended  # As in the public data of an open window.
         agrees = {
             "network": (window.network, window.sandbox) == (registration.network, registration.sandbox),
             "rules": window.rules_sha256 == registration.rules_sha256,
-            "market": window.market_sha256 in registration.markets
-            if registration.markets
-            else not window.market_sha256,
+            "market": withheld or window.market_sha256 in scripts,
             "runs": played == wanted,
         }
         return " and ".join(name for name, same in agrees.items() if not same) or None
@@ -91,7 +91,9 @@ class Sample:
         secret = test.ending.body["secret"]
         if commitment(secret) != test.frozen.seed_commitment:
             yield "the revealed secret is not the one committed to"
-        elif wrong := [w for n, w in enumerate(self.scheduled) if w.seed != window_seed(secret, n)]:
+        elif wrong := [
+            w for n, w in enumerate(self.scheduled) if w.ended and w.seed != window_seed(secret, n)
+        ]:
             yield f"window {wrong[0].window_id} did not use the committed seed"
 
     def _window_faults(self) -> Iterator[str]:

@@ -134,7 +134,7 @@ async def admit(host: Host, plan: Plan) -> None:
         expires_at = max((one["expires_at"] for one in own if one["expires_at"]), default=None)
         if expires_at and expires_at > now:
             continue
-        if expires_at and plan.repeat.times != 1:
+        if expires_at and (plan.repeat.times != 1 or plan.registration):
             lapsed.append(entry)
         else:
             problems.append(_how_to_sit(entry.setup, plan, own, expires_at))

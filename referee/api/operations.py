@@ -10,6 +10,8 @@ from referee.core.text import clean
 from referee.daemon import Referee
 from referee.plan import Plan
 from referee.queries import QUERIES, progress
+from referee.registered.conductor import advance_test
+from referee.registered.registrar import abandon_test, deviate_test, freeze_test
 from referee.store.tables import PlanRow, RecordRow, RunRow, WindowRow
 
 Json = dict[str, Any]
@@ -77,5 +79,8 @@ def _reason(text: str) -> str:
 
 OPERATIONS: dict[str, Callable[..., Awaitable[Json]]] = {
     operation.__name__: operation
-    for operation in (query, snapshot, start, run, wait, stop, void, exam, alias)
+    for operation in (
+        *(query, snapshot, start, run, wait, stop, void, exam, alias),
+        *(freeze_test, advance_test, deviate_test, abandon_test),
+    )
 }

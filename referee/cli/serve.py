@@ -37,6 +37,7 @@ def serve(
 
     from referee.api.operator import hold, serve_tools
     from referee.home import Home
+    from referee.registered.conductor import conduct_tests
 
     if (tools_port and not temporal) or (tools_url and not tools_port):
         raise InputError("`--tools-url` needs `--tools-port`, which needs `--temporal`")
@@ -53,6 +54,7 @@ def serve(
                 await stack.enter_async_context(dispatch_to_workers(referee.turns, temporal, queue, url))
             stack.push_async_callback(referee.close)  # Windows stop before what serves them does.
             await referee.resume()
+            referee.spawn(conduct_tests(referee))
             ready = {"home": str(referee.home.path), "operator": referee.home.address.read_text()}
             answer(
                 ready, as_json, lambda _: say(f"Serving {ready['home']}; operator API at {ready['operator']}")

@@ -50,6 +50,15 @@ class PlanRow(Row, table="plans", key="series_id", public=False):
     plan: Annotated[dict[str, Any], "The window file, with its harnesses read in."]
 
 
+class RegistrationRow(Row, table="registrations", key="test_sha256 number", public=False):
+    """The private side of each registered test. The registration is in its `freeze` record."""
+
+    test_sha256: Annotated[str, "The frozen hash."]
+    number: Annotated[int, "Counts the places that its file has had, from 1."]
+    path: Annotated[str, "The file, which is read again before each window."]
+    secret: Annotated[str, "What its windows' seeds derive from. Published when the test ends."]
+
+
 class WindowRow(Row, table="windows", key="window_id"):
     """Each window that was scheduled."""
 
@@ -312,6 +321,7 @@ TABLES: tuple[type[Row], ...] = (
     HarnessFileRow,
     SetupRow,
     PlanRow,
+    RegistrationRow,
     WindowRow,
     OpeningRow,
     ClosingRow,

@@ -33,6 +33,8 @@ def registration(**changed: Any) -> Registration:
         "hypotheses": [MONEY],
         "windows": 10,
         "network": "robinhood",
+        "chain_id": 1,
+        "virtual": False,
         "sandbox": False,
         "profile_sha256": None,
         "rules": Rules().model_dump(mode="json"),

@@ -1,0 +1,178 @@
+"""Prints a registration's check and a test's verdict."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from referee.cli.console import say, table
+
+Json = dict[str, Any]
+
+_MISSING = {
+    "lost": "lost or stopped",
+    "no_quote": "with no closing quote",
+    "unpriced": "unpriced",
+    "no_control": "in windows with no control",
+}
+
+
+def print_check(found: Json) -> None:
+    from datetime import timedelta
+
+    from prereg.power import HORIZON
+    from referee.core.units import format_duration
+
+    terms, planned = found["registration"], found["planned"]
+    every = format_duration(timedelta(seconds=terms["every_s"]))
+    say(terms["title"])
+    lasting = terms["rules"]["duration"]
+    say(f"On {terms['network']}: at most {planned['windows']:,} windows of {lasting}, one every {every}.")
+    clock = " (of virtual time)" * terms["virtual"]
+    say(f"Days: {planned['days']:,.1f}{clock}. Model bill, at most: {_dollars(planned['most_usd'])}.")
+    say(f"Alpha {terms['alpha']}; stops {terms['stop'].replace('_', ' ')}.")
+    for name, setup in terms["setups"].items():
+        model = f", {setup['model']}" if setup["model"] else ""
+        say(f"{name}: {setup['copies']} copies of harness {setup['harness_sha256'][:12]}{model}.")
+    say(f"Random traders: {terms['random_traders']}.")
+    for one in found["hypotheses"]:
+        say()
+        remarks = ["exploratory"] * one["exploratory"] + [f"try {one['attempt']}"] * (one["attempt"] > 1)
+        say(f"{one['id']}: {one['claim']}" + f" ({', '.join(remarks)})" * bool(remarks))
+        say(f"If its edge is {100 * one['edge']:+g}% a window:")
+        rows = [
+            [
+                power["shape"].replace("_", " "),
+                f"{power['chance']:.0%}",
+                *(
+                    [f"over {HORIZON:,}", "", ""]
+                    if power["windows_needed"] is None
+                    else [
+                        f"{power['windows_needed']:,}",
+                        f"{power['days']:,.1f}",
+                        _dollars(power["most_usd"]),
+                    ]
+                ),
+            ]
+            for power in one["power"]
+        ]
+        headers = ("Returns", f"Power in {planned['windows']:,}", "Windows for 80%", "Days", "Bill, at most")
+        table(headers, rows, numbers=range(1, 5))
+    say()
+    say("The returns are invented shapes, not market data. `--json` shows every default.")
+    if found["frozen_as"]:
+        say(f"Frozen as {found['frozen_as']}.")
+
+
+def print_verdict(found: Json) -> None:
+    say(found["sentence"])
+    say()
+    say(found["title"])
+    say(f"On {found['network']}, frozen {found['frozen_at']} as {found['test']}")
+    for one in found["hypotheses"]:
+        say()
+        say(f"{one['id']}: {one['claim'] if one['sentence'] == found['sentence'] else one['sentence']}")
+        _print_hypothesis(one, found)
+    for one in found["original"] or ():
+        say()
+        outcome = "passes" if one["passes"] else "does not pass"
+        say(f"As frozen, over the windows played as frozen, {one['id']} {outcome}: {one['claim']}")
+        _print_hypothesis(one, found)
+    say()
+    for line in _account(found):
+        say(line)
+
+
+def _print_hypothesis(one: Json, found: Json) -> None:
+    account = found["windows"]
+    say(f"Null: {one['null']}")
+    if not one["windows"]:
+        return
+    if account["counted"] == one["windows"]:
+        clock = ", on the virtual clock" * account["virtual_clock"]
+        say(f"Dates: {account['first_opened']} to {account['last_closed']}{clock}.")
+    money, both = one["question"] == "makes_money", [one, *filter(None, [one["without_voids"]])]
+    show = _signed if money else _win_share
+    rows = [
+        ["Windows", *(part["windows"] for part in both)],
+        [f"Mean {'return after compute' if money else 'win share'}", *(show(part["mean"]) for part in both)],
+        ["Median", *(show(part["median"]) for part in both)],
+        [
+            f"Lower bound ({100 - 100 * found['alpha']:g}%, uncorrected)",
+            *(show(p["lower_bound"]) for p in both),
+        ],
+        *([] if money else [["Difference in mean return", *(_signed(part["lead"]) for part in both)]]),
+        ["Noise floor", *("unknown" if p["floor"] is None else f"{p['floor']:.2%}" for p in both)],
+        ["p", *(f"{part['p']:.3g}" for part in both)],
+        [f"Adjusted p (passes at {found['alpha']:g})", f"{one['adjusted_p']:.3g}"],
+    ]
+    table(["Figure", "All windows", "Without voids"][: len(both) + 1], rows, numbers=(1, 2))
+    say()
+    sides = [
+        [
+            side["name"],
+            f"{side['valued']}/{side['runs']}",
+            "unpriced"
+            if side["valued"] and side["mean_after_compute"] is None
+            else _signed(side["mean_after_compute"]),
+            f"{side['no_trade_share']:.0%}",
+            f"{side['outage_share']:.0%}",
+            ", ".join(side["served_models"]),
+        ]
+        for side in one["sides"]
+    ]
+    headers = ("Side", "Runs valued", "Mean after compute", "No trade", "Outage turns", "Served models")
+    table(headers, [*sides, ["holding ETH", "", _signed(0)]], numbers=range(1, 5))
+    if one["missing"]:
+        missing = ", ".join(f"{count} {_MISSING[cause]}" for cause, count in one["missing"].items())
+        say(f"Counted against the claim, of {one['runs']} runs: {missing}.")
+    if one["attempt"] > 1:
+        say(f"This is try {one['attempt']} at the claim.")
+    for caution in one.get("cautions", ()):
+        say(caution)
+
+
+def _account(found: Json) -> Iterator[str]:
+    account = found["windows"]
+    counts = {
+        "unfinished": len(account["unfinished"]),
+        **{key: len(account[key]) for key in ("skipped", "stopped", "void", "late")},
+        "missed while none was scheduled": account["missed_openings"],
+        "ignored as outside the test": account["ignored"],
+    }
+    others = "".join(f"; {count} {what}" for what, count in counts.items() if count)
+    yield f"Windows: {account['counted']} counted, of at most {account['planned']}{others}."
+    for key in ("skipped", "stopped", "void"):
+        yield from (f"- {one['window']} was {key}: {one['reason']}" for one in account[key])
+    for label, key in (("Bots' runs", "bot_runs"), ("Random traders' runs", "random_runs")):
+        if account[key]:
+            yield f"{label}: {', '.join(f'{n} {status}' for status, n in account[key].items())}.".replace(
+                "_", " "
+            )
+    yield f"Setups ever tried here: {found['setups_tried']}."
+    yield f"Earlier tests on this network: {found['earlier_tests']}."
+    if len(account["referees"]) > 1:
+        yield f"The referee changed during the test: {', '.join(account['referees'])}."
+    yield f"Deviations: {len(found['deviations']) or 'none'}. Pauses: {len(found['pauses']) or 'none'}."
+    for one in found["deviations"]:
+        yield f"- {one['time']}, by {one['author']}, windows seen {one['windows_seen']}: {one['reason']}"
+        yield from (f"-- {change}" for change in one["changes"])
+    yield from (f"Fault: {fault}." for fault in found["faults"])
+    yield from (f"PAUSED: {reason}" for reason in found["paused"])
+    changed = (change for change in found["file_changes"] if change not in found["paused"])
+    yield from (f"FILES DIFFER from what is registered: {change}" for change in changed)
+    if found["ended_at"]:
+        yield f"Ended {found['ended_at']}: {found['end_reason']}"
+        yield f"The secret behind its seeds: {found['secret']}"
+
+
+def _signed(share: float | None) -> str:
+    return "none" if share is None else f"{share:+.2%}"
+
+
+def _win_share(score: float | None) -> str:
+    return "none" if score is None else f"{(1 + score) / 2:.1%}"
+
+
+def _dollars(amount: str | None) -> str:
+    from decimal import ROUND_UP, Decimal
+
+    return "no cap" if amount is None else f"${Decimal(amount).quantize(Decimal('0.01'), ROUND_UP):,}"

@@ -1,0 +1,1 @@
+"""Registered tests: their files, their records, and the scheduling of their windows. `prereg` judges them."""

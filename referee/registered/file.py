@@ -1,0 +1,156 @@
+"""A registration's YAML, and the draft that it resolves to."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from chain.sandbox import MarketScript
+from harnesses import Setup
+from prereg.registration import Registration
+from prereg.study import Study
+from prereg.windows import market_digest
+from referee import files
+from referee.core.errors import InputError
+from referee.core.units import Duration, format_duration
+from referee.networks import SANDBOX, load_profile
+from referee.plan import RANDOM_TRADER, Entry, Plan, WindowFile, resolve
+from referee.turns import load_harness
+
+_NOT_FOR_TESTS = {
+    "seed": "a test's seeds are drawn at the freeze, so that nobody can rehearse them; remove it",
+    "repeat": "a test has `windows` and `every` instead",
+    "market": "one script counts once as evidence; list one for each window under `markets`",
+}
+_SHORTEST_GAP, _LONGEST_GAP = timedelta(seconds=10), timedelta(minutes=10)
+
+
+class RegistrationFile(WindowFile, Study):
+    """A window file, with a study and a schedule."""
+
+    every: Duration | None = None
+    end: datetime | None = None
+    markets: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = Field(
+        default_factory=list
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_a_tests_keys(cls, data: Any) -> Any:
+        for key, mend in _NOT_FOR_TESTS.items():
+            if data.get(key) is not None:
+                raise ValueError(f"`{key}`: {mend}")
+        return data
+
+    @field_validator("end", mode="before")
+    @classmethod
+    def _like_start(cls, value: object) -> object:
+        return cls._with_zone(value)
+
+    @model_validator(mode="after")
+    def _one_window_at_a_time(self) -> Self:
+        if self.every is not None and self.every <= self.busy:
+            raise ValueError(
+                f"`every`: a window and its research turn take {format_duration(self.busy)}; make it longer"
+            )
+        return self
+
+    @property
+    def busy(self) -> timedelta:
+        return self.rules.duration + self.rules.research_time
+
+    @property
+    def every_s(self) -> int:
+        """By default there is a gap in which to close one window and check the next."""
+        gap = min(_LONGEST_GAP, max(_SHORTEST_GAP, self.rules.duration / 6))
+        return int((self.every or self.busy + gap).total_seconds())
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """What a file says now, with all that it names read in."""
+
+    registration: Registration
+    plan: Plan
+    markets: list[MarketScript]
+
+    def plan_of(self, test: str, seed: int, opened: int) -> Plan:
+        """The window that follows `opened` others."""
+        market = self.markets[opened] if self.markets else None
+        return self.plan.model_copy(
+            update={"registration": test, "seed": seed, "market": market, "start": None}
+        )
+
+
+def read_draft(path: Path, seed_commitment: str = "") -> Draft:
+    file = files.load(path, RegistrationFile)
+    plan = resolve(file, path.parent, str(path))
+    if file.markets and plan.network != SANDBOX:
+        raise InputError(f"{path}: `markets` needs `network: sandbox`; remove it")
+    markets = [files.load(path.parent / os.path.expanduser(name), MarketScript) for name in file.markets]
+    terms = plan.model_dump(mode="json", include={"rules", "prices", "random_traders"})
+    document = {
+        **file.model_dump(mode="json", include=set(Study.model_fields)),
+        **terms,
+        **_network(plan),
+        "virtual": plan.virtual,
+        "markets": [market_digest(market.model_dump(mode="json")) for market in markets],
+        "rules_sha256": plan.rules.sha256,
+        "prices": {
+            model: {key: f"{rate.normalize():f}" for key, rate in price if rate is not None}
+            for model, price in plan.prices.items()
+        },
+        "setups": {entry.name: _entry(entry) for entry in plan.entries},
+        "random_setup_id": Setup(harness=load_harness(RANDOM_TRADER, Path())).id,
+        "start": file.start,
+        "end": file.end,
+        "every_s": file.every_s,
+        "seed_commitment": seed_commitment,
+    }
+    return Draft(files.validate(document, Registration, str(path)), plan, markets)
+
+
+def date_problem(registration: Registration) -> str | None:
+    """Why a test frozen now could not keep to its dates."""
+    now, start, end = datetime.now(UTC), registration.start, registration.end
+    if start and start < now and not registration.virtual:
+        return f"`start` is in the past ({start:%Y-%m-%d %H:%M} UTC); move it or remove it"
+    span = timedelta(seconds=0 if registration.virtual else (registration.windows - 1) * registration.every_s)
+    if end and end - (now if registration.virtual else start or now) < span:
+        return f"`end` comes before the last of {registration.windows} windows; move it, or lower `windows`"
+    return None
+
+
+def _network(plan: Plan) -> dict[str, Any]:
+    if plan.network == SANDBOX:
+        return {"network": SANDBOX, "chain_id": None, "sandbox": True, "profile_sha256": None}
+    profile = load_profile(plan.network)
+    # A node can be swapped, or its limits tuned, in the middle of a test: the chain is the same.
+    market = json.dumps(
+        {key: value for key, value in profile.public().items() if key != "rpc"}, sort_keys=True
+    )
+    return {
+        "network": profile.name,
+        "chain_id": profile.chain_id,
+        "sandbox": profile.sandbox,
+        "profile_sha256": hashlib.sha256(market.encode()).hexdigest(),
+    }
+
+
+def _entry(entry: Entry) -> dict[str, Any]:
+    setup, harness = entry.setup, entry.setup.harness
+    return {
+        "setup_id": setup.id,
+        "harness": harness.name,
+        "harness_sha256": harness.sha256,
+        "prompt_hashes": harness.prompt_hashes,
+        "file_hashes": {path: hashlib.sha256(content).hexdigest() for path, content in harness.files.items()},
+        "model": setup.model,
+        "settings": setup.settings,
+        "copies": entry.copies,
+    }

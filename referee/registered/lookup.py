@@ -1,0 +1,104 @@
+"""Finds a registered test in a store, and compares it with its file. Nothing here writes."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from prereg import telling
+from prereg.registration import Registration, changes
+from prereg.sizing import expense, sizings
+from prereg.verdict import Verdict, verdicts
+from referee.core.errors import InputError
+from referee.core.text import clean
+from referee.registered.file import Draft, date_problem, read_draft
+from referee.store.rows import select
+from referee.store.tables import RegistrationRow
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Known:
+    """A test's public verdict, with what only the operator has: its file's place and its secret."""
+
+    verdict: Verdict
+    private: RegistrationRow
+
+    @property
+    def sha256(self) -> str:
+        return self.verdict.test.sha256
+
+    def draft(self, path: Path | None = None) -> Draft:
+        return read_draft(path or Path(self.private.path), self.verdict.test.frozen.seed_commitment)
+
+    def differences(self, draft: Draft) -> list[str]:
+        return [str(change) for change in changes(self.verdict.test.current, draft.registration)]
+
+
+def known_tests(connection: DuckDBPyConnection) -> list[Known]:
+    private = {row.test_sha256: row for row in select(connection, RegistrationRow)}
+    return [Known(verdict, private[verdict.test.sha256]) for verdict in verdicts(connection)]
+
+
+def absolute(name: str) -> str:
+    """A test's name as a referee in another folder must be given it."""
+    return name.lower() if _is_hash(name) and not os.path.isfile(name) else os.path.realpath(name)
+
+
+def find(connection: DuckDBPyConnection, name: str) -> Known:
+    """By the start of its hash, or the newest frozen from a file."""
+    name, known = absolute(name), known_tests(connection)
+    found = [one for one in known if one.sha256.startswith(name)]
+    if len(found) > 1:
+        raise InputError(f"{len(found)} tests begin with {name}; give more of the hash")
+    for one in found or reversed([one for one in known if one.private.path == name]):
+        return one
+    if os.path.isfile(name):
+        raise InputError(f"{name}: is not frozen in this home; run `referee prereg freeze` on it first")
+    raise InputError(f"there is no test or file {clean(name, 300)}; see `referee prereg list`")
+
+
+def unfinished_from(known: Sequence[Known], path: Path) -> Known | None:
+    """The test that still reads this file."""
+    reading = (one for one in known if one.private.path == os.path.realpath(path))
+    return next((one for one in reading if one.verdict.test.ending is None), None)
+
+
+def report(known: Known) -> Json:
+    """The verdict, with how the file now differs from what is registered."""
+    try:
+        differences = known.differences(known.draft())
+    except InputError as error:
+        differences = [] if known.verdict.test.ending else str(error).splitlines()
+    return telling.to_json(known.verdict) | {"file_changes": differences}
+
+
+def refusals(registration: Registration, earlier: Sequence[Verdict]) -> list[str]:
+    """Why a registration that reads well still cannot be frozen."""
+    found = [date_problem(registration), *(sizing.refusal for sizing in sizings(registration, earlier))]
+    return [reason for reason in found if reason]
+
+
+def check(known: Sequence[Known], path: Path) -> Json:
+    """A file's defaults, power and cost. If it is frozen, how it has changed since."""
+    frozen = unfinished_from(known, path)
+    draft = frozen.draft(path) if frozen else read_draft(path)
+    registration = draft.registration
+    earlier = [one.verdict for one in (known[: known.index(frozen)] if frozen else known)]
+    return {
+        "registration": registration.to_json(),
+        "planned": {"windows": registration.windows, **expense(registration, registration.windows)},
+        "hypotheses": [sizing.to_json() for sizing in sizings(registration, earlier)],
+        "refusals": [] if frozen else refusals(registration, earlier),
+        "frozen_as": frozen.sha256 if frozen else None,
+        "file_changes": frozen.differences(draft) if frozen else [],
+    }
+
+
+def _is_hash(name: str) -> bool:
+    return re.fullmatch("[0-9a-fA-F]{4,64}", name) is not None

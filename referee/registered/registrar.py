@@ -1,0 +1,136 @@
+"""Writes a registered test's freeze, deviations and abandonment into the chained records."""
+
+import asyncio
+import os
+import secrets
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from prereg import registry, telling
+from prereg.registration import MATERIAL, commitment, document_sha256
+from referee.core.errors import InputError
+from referee.core.text import clean
+from referee.daemon import Referee
+from referee.registered.file import read_draft
+from referee.registered.lookup import Known, find, known_tests, refusals, unfinished_from
+from referee.store.tables import RegistrationRow
+
+Json = dict[str, Any]
+
+_LOCKS: WeakKeyDictionary[Referee, defaultdict[str, asyncio.Lock]] = WeakKeyDictionary()
+
+
+def _lock(referee: Referee, name: str) -> asyncio.Lock:
+    return _LOCKS.setdefault(referee, defaultdict(asyncio.Lock))[name]
+
+
+@asynccontextmanager
+async def holding(referee: Referee, sha256: str) -> AsyncIterator[Known]:
+    """A test as it stands. Nobody else amends, advances or ends it meanwhile."""
+    async with _lock(referee, sha256):
+        yield await look_up(referee, sha256)
+
+
+async def look_up(referee: Referee, name: str) -> Known:
+    return await referee.store.read(lambda connection: find(connection, name))
+
+
+async def freeze_test(referee: Referee, file: str) -> Json:
+    """Freezing a file again, unchanged, gives the test that is still reading it."""
+    path, secret = Path(os.path.realpath(file)), secrets.token_hex(32)
+    async with _lock(referee, "freeze"):
+        known = await referee.store.read(known_tests)
+        if frozen := unfinished_from(known, path):
+            if differences := frozen.differences(await asyncio.to_thread(frozen.draft)):
+                name = frozen.sha256[:12]
+                mend = f"Undo that, or run `referee prereg deviate {name}` or `referee prereg abandon {name}`"
+                raise InputError(
+                    "\n".join([f"{path}: is frozen as {name}, and since then:", *differences, mend])
+                )
+            return telling.to_json(frozen.verdict) | {"new": False}
+        registration = (await asyncio.to_thread(read_draft, path, commitment(secret))).registration
+        if reasons := refusals(registration, [one.verdict for one in known]):
+            raise InputError("\n".join(f"{path}: {reason}" for reason in reasons))
+        document = registration.to_json()
+        sha256 = document_sha256(document)
+        private = RegistrationRow(test_sha256=sha256, number=1, path=str(path), secret=secret)
+        await referee.store.record(registry.FREEZE, sha256, {"registration": document}, private)
+    return await _standing(referee, sha256) | {"new": True}
+
+
+async def deviate_test(
+    referee: Referee,
+    test: str,
+    reason: str,
+    author: str | None = None,
+    affects: str | None = None,
+    file: str | None = None,
+) -> Json:
+    """Record a deviation. Whatever the file now says differently is part of it, and holds from here on."""
+    if affects is not None and (affects := affects.strip().lower()) not in MATERIAL:
+        raise InputError(f"`--affects`: expected one of {', '.join(MATERIAL)}, got {clean(affects)!r}")
+    async with holding(referee, (await look_up(referee, test)).sha256) as known:
+        standing, moved = known.verdict.test, []
+        if file is not None:
+            path = Path(os.path.realpath(file))
+            other = unfinished_from(await referee.store.read(known_tests), path)
+            if other and other.sha256 != known.sha256:
+                raise InputError(f"{path}: is the file of test {other.sha256[:12]}; give this one its own")
+            moved.append(replace(known.private, number=known.private.number + 1, path=str(path)))
+            known = replace(known, private=moved[0])
+        body = {
+            "author": clean(author or "", 200) or ", ".join(standing.current.authors) or "not stated",
+            "reason": _reason(reason),
+            "windows_seen": len(known.verdict.sample.opened),
+            "affects": affects,
+            "registration": None if standing.ending else await asyncio.to_thread(_amendment, known),
+        }
+        await referee.store.record(registry.DEVIATION, known.sha256, body, *moved)
+    return await _standing(referee, known.sha256)
+
+
+async def abandon_test(referee: Referee, test: str, reason: str) -> Json:
+    """End a test without a verdict. It stays listed, and counts as a try at its claims."""
+    async with holding(referee, (await look_up(referee, test)).sha256) as known:
+        # Otherwise an unwelcome verdict could be swapped for none.
+        if known.verdict.test.ending or (known.verdict.over and not known.verdict.faults):
+            raise InputError(f"test {known.sha256[:12]} has ended already; see `referee prereg verdict`")
+        for window in known.verdict.sample.unfinished:
+            raise InputError(
+                f"window {window.window_id} is unfinished, and abandoning reveals its seed; "
+                f"let it close, or run `referee window stop {window.window_id}`"
+            )
+        await end(referee, known, registry.ABANDONED, _reason(reason))
+    return await _standing(referee, known.sha256)
+
+
+async def end(referee: Referee, known: Known, kind: str, reason: str) -> None:
+    """Close a test to further windows, and reveal the secret behind its seeds."""
+    await referee.store.record(kind, known.sha256, {"reason": reason, "secret": known.private.secret})
+
+
+def _amendment(known: Known) -> Json | None:
+    draft, frozen = known.draft(), known.verdict.test.frozen
+    amended, opened = draft.registration, len(known.verdict.sample.opened)
+    if (amended.chain_id, amended.sandbox) != (frozen.chain_id, frozen.sandbox):
+        raise InputError(f"{known.private.path}: a test keeps its `network`; abandon it and freeze another")
+    if amended.windows < opened:
+        raise InputError(
+            f"{known.private.path}: `windows`: {opened} have opened already, and all of them count"
+        )
+    return amended.to_json() if known.differences(draft) else None
+
+
+async def _standing(referee: Referee, sha256: str) -> Json:
+    return telling.to_json((await look_up(referee, sha256)).verdict)
+
+
+def _reason(text: str) -> str:
+    if reason := clean(text, 1000):
+        return reason
+    raise InputError("the reason is empty; give one with `--reason`")
