@@ -1,0 +1,210 @@
+"""The transactions that trade: Universal Router swaps, curve trades and their approvals.
+
+One encoding is right on routers 2.1.0 to 2.1.2: V2 and V3 commands end in an empty `minHopPriceX36`, and
+V4 always uses the path actions. It is written out by hand, as hex, because every mark needs one.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import groupby
+from typing import TypeAlias
+
+from chain.abi import calldata, selector
+from chain.profiles import Profile
+from chain.trades import Hop
+from chain.values import ETH, Address, Transaction
+from chain.wallet import Approval
+
+DEADLINE = 2**40
+"""Constant, so that a transaction's gas does not depend on the date."""
+
+MAX_AMOUNT = 2**127 - 1
+"""The most that every venue's calldata can carry."""
+
+_V3_IN, _V3_OUT, _SWEEP, _V2_IN, _V2_OUT = 0x00, 0x01, 0x04, 0x08, 0x09
+_WRAP, _UNWRAP, _BALANCE_CHECK, _V4 = 0x0B, 0x0C, 0x0E, 0x10
+_V4_IN, _V4_OUT, _SETTLE, _SETTLE_ALL, _TAKE = 0x07, 0x09, 0x0B, 0x0C, 0x0E
+_ROUTER_ITSELF = "0x" + "2".zfill(40)
+_WHOLE_BALANCE = 2**255
+_OPEN_DELTA = 0
+
+_Command: TypeAlias = tuple[int, str]
+"""A router command or a V4 action: its code and its encoded input."""
+
+
+class _Tail(str):
+    """The encoding of a dynamic ABI value, which its tuple reaches by an offset."""
+
+
+def swap(
+    profile: Profile,
+    hops: Sequence[Hop],
+    recipient: Address,
+    amount_in: int,
+    min_out: int,
+    *,
+    min_balance: int | None = None,
+) -> Transaction:
+    """An exact-input swap. WETH at either end is paid or received as ETH; unspent input comes back.
+
+    V3 and V4 compare `min_out` with what the pool sends, before a token's tax. `min_balance` also
+    checks what the recipient holds in the end.
+    """
+    asset_in, asset_out = hops[0].asset_in, hops[-1].asset_out
+    wraps, unwraps = asset_in == profile.weth, asset_out == profile.weth
+    commands = [(_WRAP, _tuple(_ROUTER_ITSELF, amount_in))] if wraps else []
+    runs = [list(run) for _, run in groupby(hops, lambda hop: hop.pool.venue)]
+    for run in runs:
+        first, last = run is runs[0], run is runs[-1]
+        to = recipient if last and not unwraps else _ROUTER_ITSELF
+        amount, least = amount_in if first else _WHOLE_BALANCE, min_out if last else 0
+        user_pays = first and not wraps
+        if run[0].pool.venue == "v4":
+            commands.append(_v4_exact_in(run, to, recipient, amount, least, user_pays, first and wraps))
+        else:
+            code, path = (_V2_IN, _v2_path(run)) if run[0].pool.venue == "v2" else (_V3_IN, _v3_path(run))
+            commands.append((code, _tuple(to, amount, least, path, user_pays, _array([]))))
+    # A V3 or V4 pool that runs dry takes only part of its input, and the rest would stay in the router.
+    commands += [(_SWEEP, _tuple(hop.asset_in, recipient, 0)) for hop in hops[1:] if hop.pool.venue == "v3"]
+    if unwraps or (wraps and hops[0].pool.venue != "v2"):
+        commands.append((_UNWRAP, _tuple(recipient, 0)))
+    if asset_in == ETH:
+        commands.append((_SWEEP, _tuple(ETH, recipient, 0)))
+    if min_balance is not None:
+        commands.append((_BALANCE_CHECK, _tuple(recipient, asset_out, min_balance)))
+    return _execute(profile, commands, amount_in if wraps or asset_in == ETH else 0)
+
+
+def swap_exact_out(
+    profile: Profile, hops: Sequence[Hop], recipient: Address, amount_out: int, max_in: int
+) -> Transaction:
+    """An exact-output swap within one Uniswap version. A V4 pool that runs dry delivers less."""
+    asset_in, venue = hops[0].asset_in, hops[0].pool.venue
+    wraps = asset_in == profile.weth
+    commands = [(_WRAP, _tuple(_ROUTER_ITSELF, max_in))] if wraps else []
+    if venue == "v4":
+        path = _array([_path_key(hop, hop.asset_in) for hop in hops])
+        trade = _V4_OUT, _tuple(_Tail(_tuple(hops[-1].asset_out, path, _array([]), amount_out, max_in)))
+        if asset_in == ETH:
+            actions = [trade, (_SETTLE_ALL, _tuple(ETH, max_in))]
+        elif wraps:
+            actions = [trade, (_SETTLE, _tuple(asset_in, _OPEN_DELTA, False))]
+        else:
+            actions = [(_SETTLE, _tuple(asset_in, max_in, True)), trade, _take(asset_in, recipient)]
+        commands.append((_V4, _tuple(*_plan([*actions, _take(hops[-1].asset_out, recipient)]))))
+    else:
+        backwards = [hop.reversed() for hop in reversed(hops)]
+        code, path = (_V2_OUT, _v2_path(hops)) if venue == "v2" else (_V3_OUT, _v3_path(backwards))
+        commands.append((code, _tuple(recipient, amount_out, max_in, path, not wraps, _array([]))))
+    if wraps:
+        commands.append((_UNWRAP, _tuple(recipient, 0)))
+    if asset_in == ETH:
+        commands.append((_SWEEP, _tuple(ETH, recipient, 0)))
+    return _execute(profile, commands, max_in if wraps or asset_in == ETH else 0)
+
+
+def sweep(profile: Profile, assets: Sequence[Address], recipient: Address) -> Transaction:
+    """Empty the router of these assets."""
+    return _execute(profile, [(_SWEEP, _tuple(asset, recipient, 0)) for asset in assets], 0)
+
+
+def curve_trade(hop: Hop, recipient: Address, amount_in: int, min_out: int) -> Transaction:
+    """A buy or a sale on a Pons curve, which the router cannot reach."""
+    name = "buy" if hop.asset_in == hop.pool.token0 else "sell"
+    data = selector(f"{name}(uint256,uint256,address)") + _tuple(amount_in, min_out, recipient)
+    return Transaction(hop.pool.id, data, amount_in if hop.asset_in == ETH else 0)
+
+
+def approvals_for(profile: Profile, hop: Hop) -> tuple[Approval, ...]:
+    """What must be allowed before a transaction that starts with this hop."""
+    token, on_curve = hop.asset_in, hop.pool.venue == "pons"
+    if token == ETH or (token == profile.weth and not on_curve):
+        return ()
+    if on_curve:
+        return (Approval(token, hop.pool.id),)
+    return Approval(token, profile.permit2), Approval(token, profile.universal_router, through_permit2=True)
+
+
+@lru_cache(maxsize=4096)
+def approve(permit2: Address, approval: Approval) -> Transaction:
+    """Always for the most there is: some tokens refuse to give Permit2 less."""
+    token, spender, through_permit2 = approval
+    if through_permit2:
+        signature = "approve(address,address,uint160,uint48)"
+        return Transaction(permit2, calldata(signature, token, spender, 2**160 - 1, 2**48 - 1))
+    return Transaction(token, calldata("approve(address,uint256)", spender, 2**256 - 1))
+
+
+def _v4_exact_in(
+    hops: Sequence[Hop],
+    to: Address,
+    refund_to: Address,
+    amount: int,
+    min_out: int,
+    user_pays: bool,
+    wrapped: bool,
+) -> _Command:
+    asset_in = hops[0].asset_in
+    path = _array([_path_key(hop, hop.asset_out) for hop in hops])
+
+    def trade(amount_in: int) -> _Command:
+        return _V4_IN, _tuple(_Tail(_tuple(asset_in, path, _array([]), amount_in, min_out)))
+
+    unspent = [hop.asset_in for hop in hops[1:]]
+    if asset_in == ETH:
+        actions = [trade(amount), (_SETTLE_ALL, _tuple(ETH, amount))]
+    elif wrapped:
+        actions = [trade(amount), (_SETTLE, _tuple(asset_in, _OPEN_DELTA, False))]
+    else:
+        # Settling first swaps what really arrived, so a taxed token can be sold.
+        actions = [(_SETTLE, _tuple(asset_in, amount, user_pays)), trade(_OPEN_DELTA)]
+        unspent.insert(0, asset_in)
+    actions += [_take(hops[-1].asset_out, to), *(_take(asset, refund_to) for asset in unspent)]
+    return _V4, _tuple(*_plan(actions))
+
+
+def _take(asset: Address, recipient: Address) -> _Command:
+    return _TAKE, _tuple(asset, recipient, _OPEN_DELTA)
+
+
+def _path_key(hop: Hop, asset: Address) -> _Tail:
+    return _Tail(_tuple(asset, hop.pool.fee, hop.pool.tick_spacing, hop.pool.hooks, _bytes("")))
+
+
+def _v2_path(hops: Sequence[Hop]) -> _Tail:
+    return _array([hops[0].asset_in, *(hop.asset_out for hop in hops)])
+
+
+def _v3_path(hops: Sequence[Hop]) -> _Tail:
+    return _bytes(hops[0].asset_in[2:] + "".join(f"{hop.pool.fee:06x}{hop.asset_out[2:]}" for hop in hops))
+
+
+def _execute(profile: Profile, commands: Sequence[_Command], value_wei: int) -> Transaction:
+    data = selector("execute(bytes,bytes[],uint256)") + _tuple(*_plan(commands), DEADLINE)
+    return Transaction(profile.universal_router, data, value_wei)
+
+
+def _plan(commands: Sequence[_Command]) -> tuple[_Tail, _Tail]:
+    codes = bytes(code for code, _ in commands).hex()
+    return _bytes(codes), _array([_bytes(encoded) for _, encoded in commands])
+
+
+def _tuple(*values: int | str) -> str:
+    head, tail = "", ""
+    for value in values:
+        if isinstance(value, int):
+            head += value.to_bytes(32).hex()
+        elif isinstance(value, _Tail):
+            head += (32 * len(values) + len(tail) // 2).to_bytes(32).hex()
+            tail += value
+        else:
+            head += value[2:].zfill(64)
+    return head + tail
+
+
+def _array(values: Sequence[str]) -> _Tail:
+    return _Tail(len(values).to_bytes(32).hex() + _tuple(*values))
+
+
+def _bytes(digits: str) -> _Tail:
+    return _Tail((len(digits) // 2).to_bytes(32).hex() + digits + "0" * (-len(digits) % 64))

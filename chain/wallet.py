@@ -1,0 +1,126 @@
+"""A paper wallet: all that the chain would remember of it, had its trades been mined."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+from chain.values import Address
+
+
+class Slot(NamedTuple):
+    """One word of a contract's storage."""
+
+    contract: Address
+    key: int
+    word: int
+
+
+class Approval(NamedTuple):
+    """An unlimited allowance. With `through_permit2` it is the one that Permit2 keeps, not the token."""
+
+    token: Address
+    spender: Address
+    through_permit2: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Holding:
+    """What the wallet's fills left in a token's storage."""
+
+    amount: int
+    """The balance after the last fill. A rebasing token's has moved since: ask the simulator."""
+    slots: tuple[Slot, ...] = ()
+    """Empty when the balance could not be found in storage. Its sales can then only be estimated."""
+    doubt: str | None = None
+    """Why the holding may not behave as a real one does. Its fills and marks are then unchecked."""
+
+    @property
+    def plain(self) -> bool:
+        """Whether the token keeps nothing about the wallet but its balance, as a number."""
+        return [slot.word for slot in self.slots if slot.word] == [self.amount]
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """What one fill did to one pool."""
+
+    pool: str
+    block: int
+    asset_in: Address
+    sent: int
+    """What was paid for `amount_in`, with taxes and fees."""
+    amount_in: int
+    """The part that moved the price."""
+    amount_out: int
+    """What left the pool, before taxes and hook fees."""
+    fleeting: bool = False
+    """Arbitrage would restore the price, so the move counts in its own block only."""
+
+
+@dataclass(frozen=True, slots=True)
+class Wallet:
+    """An address with its token storage, allowances and earlier fills. Its ETH is the book's business."""
+
+    address: Address
+    holdings: Mapping[Address, Holding] = field(default_factory=dict, hash=False)
+    approvals: frozenset[Approval] = frozenset()
+    moves: tuple[Move, ...] = ()
+
+    def without_impact(self) -> Self:
+        """The same wallet, facing pools that its fills never moved."""
+        return replace(self, moves=())
+
+    def after(
+        self,
+        holdings: Mapping[Address, Holding],
+        approvals: Iterable[Approval] = (),
+        moves: Iterable[Move] = (),
+    ) -> Self:
+        """The wallet that a fill leaves."""
+        return replace(
+            self,
+            holdings={**self.holdings, **holdings},
+            approvals=self.approvals.union(approvals),
+            moves=(*self.moves, *moves),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """Equal wallets give equal JSON."""
+        return {
+            "address": self.address,
+            "holdings": {
+                token: {"amount": str(held.amount), "slots": slots_to_json(held.slots), "doubt": held.doubt}
+                for token, held in sorted(self.holdings.items())
+            },
+            "approvals": [list(approval) for approval in sorted(self.approvals)],
+            "moves": [
+                [m.pool, m.block, m.asset_in, str(m.sent), str(m.amount_in), str(m.amount_out), m.fleeting]
+                for m in self.moves
+            ],
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        """The inverse of `to_json`."""
+        return cls(
+            data["address"],
+            {
+                token: Holding(int(held["amount"]), slots_from_json(held["slots"]), held["doubt"])
+                for token, held in data["holdings"].items()
+            },
+            frozenset(Approval(*approval) for approval in data["approvals"]),
+            tuple(
+                Move(pool, block, asset, int(sent), int(amount_in), int(amount_out), fleeting)
+                for pool, block, asset, sent, amount_in, amount_out, fleeting in data["moves"]
+            ),
+        )
+
+
+def slots_to_json(slots: Iterable[Slot]) -> list[list[str]]:
+    """Each slot as `[contract, key, word]`, in hex."""
+    return [[slot.contract, hex(slot.key), hex(slot.word)] for slot in slots]
+
+
+def slots_from_json(data: Iterable[list[str]]) -> tuple[Slot, ...]:
+    """The inverse of `slots_to_json`."""
+    return tuple(Slot(contract, int(key, 16), int(word, 16)) for contract, key, word in data)
