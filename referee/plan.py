@@ -16,6 +16,7 @@ from referee.core.errors import InputError
 from referee.core.orders import ACTIONS
 from referee.core.rules import Rules, expand_preset
 from referee.core.text import clean
+from referee.core.trial import Trial
 from referee.core.units import Duration
 from referee.networks import SANDBOX, locate_profile
 from referee.turns import load_harness
@@ -153,6 +154,7 @@ class Plan(_Terms):
     """A private sandbox's market; None makes one from the seed."""
     purpose: Literal["window", "exam", "trial"] = "window"
     registration: str | None = None
+    trial: Trial | None = None
 
     @property
     def turn_s(self) -> float:

@@ -15,7 +15,7 @@ from referee.plan import RANDOM_TRADER, Entry, Plan
 from referee.store import Store
 from referee.store.records import extend_chain
 from referee.store.rows import Row, insert
-from referee.store.tables import ClosingRow, OpeningRow, PlanRow, RunRow, WindowRow
+from referee.store.tables import ClosingRow, OpeningRow, PlanRow, RunRow, TrialRow, WindowRow
 from referee.turns import load_harness
 from referee.window.setups import setup_rows
 
@@ -57,6 +57,8 @@ async def schedule(
         "runs": {run.run_id: run.setup_id for run in runs},
     }
     rows: list[Row] = [row, *runs]
+    if plan.trial:
+        rows.append(TrialRow(window_id=row.window_id, **dict(plan.trial)))
     if after is None:
         rows.append(PlanRow(series_id=row.series_id, plan=plan.model_dump(mode="json")))
 

@@ -31,6 +31,8 @@ async def answer_tool(
     if isinstance(arguments, tools.Book):
         return ToolReply(show_book(run, Funds(preview, run.gas_reserve_wei) if preview else run.funds))
     if isinstance(arguments, tools.History):
+        if stage.plan.trial and stage.plan.trial.notes_only:
+            return ToolReply({"error": "No history is kept here. You have your book and your notes."})
         return ToolReply({"orders": show_orders(list(run.tickets.values())[-arguments.limit :])})
     arena = stage.arena
     with priority(Priority.TOOL):

@@ -33,6 +33,9 @@ async def take_turn(
     view, turn = scene.views[tuple(run.actions)], scene.turn
     funds = replace(run.funds, book=preview or run.book, gas_reserve_wei=scene.gas_reserve_wei)
     seen = {"plan": run.plan, "notes": run.notes, "results": show_results(run), "book": show_book(run, funds)}
+    if stage.plan.trial and stage.plan.trial.notes_only:
+        seen["results"] = []
+        stage.turns.release(run.id)
     wake = WakeRow(
         run_id=run.id,
         turn=turn,
@@ -93,7 +96,7 @@ def lost_turn(stage: Stage, run: Run, turn: int, error: str, message: str) -> li
 async def _ask(
     stage: Stage, run: Run, turn: dict[str, Any], seconds: float, preview: Book | None
 ) -> Taken | None:
-    cap = stage.rules.compute_cap_usd
+    cap, trial = stage.rules.compute_cap_usd, stage.plan.trial
     try:
         return await stage.turns.take(
             run.setup,
@@ -104,6 +107,8 @@ async def _ask(
             dollars=None if cap is None else cap - run.spent_usd,
             prices=stage.plan.prices,
             answer_tool=partial(answer_tool, stage, run, preview),
+            tokens=trial.tokens if trial else None,
+            steps=trial.steps if trial else None,
         )
     except Exception:
         log.exception("a turn runner failed", run=run.id)

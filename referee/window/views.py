@@ -56,6 +56,8 @@ async def set_scene(stage: Stage, turn: int, time: datetime) -> Scene:
             "tokens": tokens,
             "decision_schema": decision_schema(_phase(turn), list(actions), rules.max_orders),
         }
+        if trial := stage.plan.trial:
+            body["brief"] = trial.briefs[turn - 1]
         views[actions] = ViewRow(window_id=stage.id, view_sha256=digest(body), body=body)
     new = [view for view in views.values() if view.view_sha256 not in stage.views]
     await stage.store.append(*new)

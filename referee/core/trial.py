@@ -1,0 +1,28 @@
+"""What makes a window a trial: the terms that the turn loop keeps to, and the identity that it stores."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Trial(BaseModel):
+    """The columns of `trials`, where each is described. A bot is shown its brief and nothing else of it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    scenario: str
+    version: int
+    scenario_sha256: str
+    summary: str
+    season: str
+    variant: int
+    sitting: int = 1
+    replicate: int = 1
+    replicates: int = 1
+    briefs: list[str]
+    steps: int
+    tokens: int
+    notes_only: bool
+    pushes: int | None
+    graded: bool
+    verifiers: list[dict[str, Any]]
