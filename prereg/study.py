@@ -1,10 +1,12 @@
 """What a researcher writes down before a test, beside the description of its windows."""
 
 import re
+import unicodedata
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -53,7 +55,8 @@ def percent(share: Decimal) -> str:
 
 
 Share = Annotated[Decimal, BeforeValidator(_share), PlainSerializer(percent, when_used="json")]
-Line = Annotated[str, Field(min_length=1, max_length=2000), BeforeValidator(_line)]
+Name = Annotated[str, Field(min_length=1, max_length=2000), BeforeValidator(_line)]
+Line = Annotated[Name, AfterValidator(lambda text: unicodedata.normalize("NFC", text))]
 Lines = Annotated[list[Line], Field(max_length=50), BeforeValidator(_listed)]
 Count = Annotated[int, BeforeValidator(_no_flag)]
 Question = Annotated[Literal["makes_money", "beats_random", "beats_setup"], BeforeValidator(_word)]
@@ -75,9 +78,9 @@ class Hypothesis(_Written):
 
     id: Line
     question: Question
-    setup: Line
+    setup: Name
     """The name of one of the test's bots."""
-    against: Line | None = None
+    against: Name | None = None
     edge: Share = Decimal("0.1")
     """The smallest return a window that is worth finding. It sizes the test, and decides nothing."""
     exploratory: bool = False
@@ -150,5 +153,5 @@ class Study(_Written):
 
     def allows_void(self, reason: str) -> bool:
         """A void's reason must begin with a registered one."""
-        said = " ".join(reason.casefold().split())
+        said = " ".join(unicodedata.normalize("NFC", reason).casefold().split())
         return any(said.startswith(allowed.casefold()) for allowed in self.void_reasons)

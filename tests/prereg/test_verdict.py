@@ -111,6 +111,16 @@ def test_a_window_left_open_holds_back_those_after_it(history):
     assert (test.verdict()["status"], test.verdict()["windows"]["counted"]) == ("running", 0)
 
 
+def test_the_withheld_seed_and_market_of_an_open_window_are_no_fault(history):
+    test = Frozen(history, markets=["a digest"], windows=1)
+    test.play("0", state="running")
+    assert test.verdict()["status"] == "compromised"
+    history.connection.execute(
+        "CREATE OR REPLACE TABLE windows AS SELECT * REPLACE (NULL AS seed) FROM windows"
+    )
+    assert test.verdict()["status"] == "running"
+
+
 def test_skips_and_missed_openings_show_and_too_many_skips_compromise(history):
     test = Frozen(history, max_skipped=1, start=START)
     test.play("0", state="skipped")
@@ -248,9 +258,9 @@ def test_a_registration_that_cannot_be_judged_is_refused(changed, mend):
 
 def test_spelling_changes_nothing():
     spelt = [MONEY | {"question": " Makes money", "edge": "+100.0 %"}]
-    other = registration(alpha=0.050, title=" A\n test ", hypotheses=spelt)
-    assert other.to_json() == registration().to_json()
-    assert changes(registration(), other) == []
+    other = registration(alpha=0.050, title=" Une\n e\u0301tude ", hypotheses=spelt)
+    assert other.to_json() == registration(title="Une étude").to_json()
+    assert [change.part for change in changes(registration(), other)] == ["description"]
 
 
 def test_a_design_that_cannot_pass_is_refused_and_one_that_can_is_costed():
