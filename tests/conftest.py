@@ -1,6 +1,11 @@
-"""The one sandbox that tests share."""
+"""The one sandbox that tests share, and a guard against reaching a live node."""
+
+import os
 
 import pytest
+
+# Shipped profiles take their URLs from these, so a test that uses one meets a closed loopback port.
+os.environ["REFEREE_ROBINHOOD_RPC"] = os.environ["REFEREE_BASE_RPC"] = "http://127.0.0.1:9"
 
 
 @pytest.fixture(scope="session")
@@ -10,7 +15,7 @@ async def shared_sandbox():
 
     # Blocks come only from what a test does; `sandbox.play(after=60)` mines an empty one.
     script = MarketScript(block_every="365d", blocks_from=0)
-    async with Sandbox(script, OPENS_AT, lead_s=0) as sandbox:
+    async with Sandbox(script, OPENS_AT, lead_s=0, port=None) as sandbox:
         yield sandbox
 
 

@@ -88,9 +88,7 @@ class Miner:
 
     async def mine(self) -> None:
         """Mine one block, empty if nothing waits."""
-        await self._node.call("evm_mine", self.time)
-        # Left alone, the fee would fall by an eighth with each near-empty block.
-        await self._node.call("anvil_setNextBlockBaseFeePerGas", hex(BASE_FEE_WEI))
+        await self._node.mine(self.time)
         self.height += 1
         mined, self._waiting = self._waiting, []
         for sent, step in mined:

@@ -10,6 +10,7 @@ import aiohttp
 
 from chain.sandbox import packages
 from chain.sandbox.errors import SandboxError
+from chain.sandbox.gate import Gate
 
 CHAIN_ID = 31337
 BASE_FEE_WEI = 20_000_000
@@ -26,12 +27,23 @@ class Node:
 
     def __init__(self, url: str, session: aiohttp.ClientSession) -> None:
         self.url = url
+        self.gate = Gate()
         self._session = session
 
     async def call(self, method: str, *params: Any) -> Any:
         """One JSON-RPC call's result."""
         reply = await self._post({"jsonrpc": "2.0", "id": 0, "method": method, "params": params})
         return _result(method, reply)
+
+    async def mine(self, time: int) -> None:
+        """Mine one block at a Unix time."""
+        async with self.gate.shut():
+            await self.call("evm_mine", time)
+            await self.hold_base_fee()
+
+    async def hold_base_fee(self) -> None:
+        """Left alone, the fee would fall by an eighth with each near-empty block."""
+        await self.call("anvil_setNextBlockBaseFeePerGas", hex(BASE_FEE_WEI))
 
     async def call_in_any_order(self, calls: list[tuple[str, list[Any]]]) -> None:
         """Make many calls in one request."""
@@ -51,11 +63,11 @@ class Node:
 
 
 @asynccontextmanager
-async def start_node(*, genesis_time: int, kept_blocks: int, port: int = 0) -> AsyncIterator[Node]:
-    """An empty chain that mines only when told to. Port 0 takes a free one."""
+async def start_node(*, genesis_time: int, kept_blocks: int) -> AsyncIterator[Node]:
+    """An empty chain that mines only when told to, on a free port."""
     options = {
         "host": "127.0.0.1",
-        "port": port,
+        "port": 0,
         "accounts": 0,
         "chain-id": CHAIN_ID,
         "hardfork": "cancun",

@@ -15,7 +15,7 @@ from chain.sandbox.actions import Action, Launch
 from chain.sandbox.deployment import load_deployment
 from chain.sandbox.errors import SandboxError
 from chain.sandbox.miner import Miner, Receipt
-from chain.sandbox.node import BASE_FEE_WEI, BLOCK_GAS, CHAIN_ID, start_node
+from chain.sandbox.node import BLOCK_GAS, CHAIN_ID, start_node
 from chain.sandbox.script import LEAD_S, STABLE, STABLE_POOL, MarketScript
 from chain.sandbox.specs import PoolSpec, TokenSpec
 from chain.sandbox.stage import Stage
@@ -30,9 +30,11 @@ class Sandbox:
     """The chain at a time is a function of the script and `opens_at`, however often `advance` is called.
 
     Entering it mines the history up to `lead_s` before the opening. State is kept for the last
-    `kept_blocks` blocks, and logs for all. Port 0 takes a free one.
+    `kept_blocks` blocks, and logs for all. Port 0 takes a free one. With no port, readers go straight to
+    the node, which then answers even while this event loop is blocked, but must not be read while it mines.
     """
 
+    url: str
     profile: Profile
     contracts: dict[str, Address]
     """Uniswap's and our own, by names such as `v2_router`."""
@@ -44,7 +46,7 @@ class Sandbox:
         *,
         lead_s: int = LEAD_S,
         kept_blocks: int = 2048,
-        port: int = 0,
+        port: int | None = 0,
     ) -> None:
         self.script = script
         self.opens_at = opens_at
@@ -65,8 +67,11 @@ class Sandbox:
         self.contracts = deployment.addresses
         async with AsyncExitStack() as stack:
             self._node = await stack.enter_async_context(
-                start_node(genesis_time=genesis, kept_blocks=self._kept_blocks, port=self._port)
+                start_node(genesis_time=genesis, kept_blocks=self._kept_blocks)
             )
+            self.url = self._node.url
+            if self._port is not None:
+                self.url = await stack.enter_async_context(self._node.gate.serving(self.url, self._port))
             await deployment.install(self._node)
             self._stage = Stage(Miner(self._node, genesis), self.contracts, self.script.seed)
             await self._open_stable_pool()
@@ -78,11 +83,6 @@ class Sandbox:
 
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
-
-    @property
-    def url(self) -> str:
-        """The node's JSON-RPC endpoint."""
-        return self._node.url
 
     @property
     def tokens(self) -> Mapping[str, Address]:
@@ -151,7 +151,7 @@ class Sandbox:
         finally:
             await self.call("anvil_dropAllTransactions")
             await self.call("evm_revert", snapshot)
-            await self.call("anvil_setNextBlockBaseFeePerGas", hex(BASE_FEE_WEI))
+            await self._node.hold_base_fee()
             self._stage = stage
 
     @asynccontextmanager

@@ -63,12 +63,14 @@ class MarketScript(Part):
     def _problem(self, action: Action, venues: dict[str, str]) -> str | None:
         """Why the action cannot be played. `venues` follows the pools that are open by then."""
         if isinstance(action, actions.TokenAction):
+            if problem := _unknown("token", action.token, [*self.tokens, STABLE]):
+                return problem
             token = self.tokens.get(action.token, TokenSpec())
             if isinstance(action, actions.Blacklist) and not token.blacklist:
                 return f"give the token `{action.token}` a `blacklist`"
             if isinstance(action, actions.Rebase) and not token.rebases:
                 return f"give the token `{action.token}` `rebases: true`"
-            return _unknown("token", action.token, [*self.tokens, STABLE])
+            return None
         if problem := _unknown("pool", action.pool, [*self.pools, STABLE_POOL]):
             return problem
         if isinstance(action, actions.Launch):

@@ -64,12 +64,12 @@ def beforeSwap(sender: address, key: v4.PoolKey, swap: v4.SwapParams, data: Byte
 
 
 @external
-def afterSwap(sender: address, key: v4.PoolKey, swap: v4.SwapParams, delta: bytes32, data: Bytes[256]) -> (bytes4, int128):
+def afterSwap(sender: address, key: v4.PoolKey, swap: v4.SwapParams, delta: int256, data: Bytes[256]) -> (bytes4, int128):
     """@dev Charges the side that the trader left open: the output of an exact-input swap."""
     assert msg.sender == MANAGER.address
     pool: bytes32 = keccak256(abi_encode(key))
     charges_1: bool = (swap.amountSpecified < 0) == swap.zeroForOne
-    signed: int256 = convert(delta << 128 if charges_1 else delta, int256) >> 128
+    signed: int256 = (delta << 128 if charges_1 else delta) >> 128
     amount: uint256 = convert(abs(signed), uint256)
     taken: uint256 = amount * self.terms[pool].fee_bps // 10_000 + amount * self.terms[pool].creator_tax_bps // 10_000
     if taken > 0:
