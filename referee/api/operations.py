@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from referee.api.setups import alias, exam
+from referee.api.trials import trial
 from referee.core.errors import InputError
 from referee.core.text import clean
 from referee.daemon import Referee
@@ -80,7 +81,7 @@ def _reason(text: str) -> str:
 OPERATIONS: dict[str, Callable[..., Awaitable[Json]]] = {
     operation.__name__: operation
     for operation in (
-        *(query, snapshot, start, run, wait, stop, void, exam, alias),
+        *(query, snapshot, start, run, wait, stop, void, exam, alias, trial),
         *(freeze_test, advance_test, deviate_test, abandon_test),
     )
 }

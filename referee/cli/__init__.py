@@ -5,7 +5,20 @@ import sys
 
 import typer
 
-from referee.cli import exam, harness, play, prereg, record, serve, starter, store, verify, window, worker
+from referee.cli import (
+    exam,
+    harness,
+    play,
+    prereg,
+    record,
+    serve,
+    starter,
+    store,
+    trial,
+    verify,
+    window,
+    worker,
+)
 from referee.cli.console import complain
 from referee.core.errors import InputError, RefereeError
 
@@ -25,6 +38,7 @@ app.add_typer(window.app, name="window")
 app.add_typer(harness.app, name="harness")
 app.add_typer(exam.app)
 app.add_typer(prereg.app, name="prereg")
+app.add_typer(trial.app, name="trial")
 app.add_typer(record.app)
 app.add_typer(verify.app)
 app.add_typer(store.app)

@@ -1,0 +1,216 @@
+"""`trial`: deterministic scenarios, played, replayed and scored."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from referee.cli import trial_results
+from referee.cli.console import HomeOption, JsonOption, answer, note, say, table, wait_for
+from referee.cli.record import DatasetOption
+from referee.core.errors import InputError, RefereeError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+    from referee.api.operator import Operate
+    from referee.plan import Plan
+    from referee.trials import Scenario
+    from reports.grading import Schedule
+
+app = typer.Typer(
+    help="Short, deterministic scenarios that show why a setup wins or loses.", no_args_is_help=True
+)
+
+Json = dict[str, Any]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A trial's run, or its window.")]
+ScheduleOption = Annotated[
+    str | None, typer.Option(metavar="VERSION|FILE", help="The points to apply. Default: the newest shipped.")
+]
+
+
+@app.command("list")
+def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
+    """List the shipped scenarios."""
+    from referee.trials import load_scenario, shipped_scenarios
+
+    found = [
+        {"scenario": one.name}
+        | {key: getattr(one, key) for key in ("version", "graded", "summary", "sha256")}
+        for one in sorted(map(load_scenario, shipped_scenarios()), key=lambda one: not one.graded)
+    ]
+    rows = [
+        [one["scenario"], one["version"], "yes" if one["graded"] else "no", one["summary"]] for one in found
+    ]
+    answer({"scenarios": found}, as_json, lambda _: table(("Scenario", "Version", "Graded", "Task"), rows))
+
+
+@app.command()
+def run(
+    names: Annotated[list[str], typer.Argument(metavar="SCENARIO...", help="Names, YAML files, or `all`.")],
+    harness: Annotated[str | None, typer.Option(help="A shipped harness's name, or a folder.")] = None,
+    model: Annotated[str | None, typer.Option(help="Such as openrouter:qwen/qwen3-32b.")] = None,
+    window: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Instead, each bot of this window file, with its prices and limits."
+        ),
+    ] = None,
+    replicates: Annotated[int, typer.Option(min=1, max=100, help="Runs of each scenario.")] = 3,
+    season: Annotated[str, typer.Option(help="Its name fixes the five variants.")] = "default",
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Have a setup sit scenarios. A low score is a result; only an outage or a stop exits 1."""
+    if bool(harness) == bool(window) or (model and not harness):
+        raise InputError("give `--harness H`, with `--model M` if it needs one; or `--window FILE`")
+    if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,39}", season):
+        raise InputError("`--season` takes up to 40 lower-case letters, digits, dots and dashes")
+    from referee import files
+    from referee.plan import WindowFile, read_plan, resolve
+    from referee.trials import load_scenario, shipped_scenarios
+    from reports.grading import grades
+
+    wanted = dict.fromkeys(
+        one for name in names for one in (shipped_scenarios() if name == "all" else [name])
+    )
+    scenarios = [load_scenario(name) for name in wanted]
+    if window:
+        plan = read_plan(window)
+    else:
+        given = {"network": "sandbox", "bots": [{"harness": harness, "model": model}]}
+        plan = resolve(files.validate(given, WindowFile, "trial"), Path(), "trial")
+    if not plan.entries:
+        raise InputError(f"{window}: has no `bots`")
+    windows = wait_for(_sit(plan, scenarios, season, replicates, home))
+    with _reading(home, None, None) as (connection, schedule):
+        runs = [
+            one.to_json() for one in grades(connection, schedule) if one.facts.outcome.window_id in windows
+        ]
+    answer({"schedule": schedule.version, "runs": runs}, as_json, trial_results.print_sittings)
+    if lost := [one for one in runs if one["status"] != "played"]:
+        raise RefereeError(
+            f"{len(lost)} of {len(runs)} runs were not played out, and have no score; "
+            f"see `referee export {lost[0]['run']}`"
+        )
+
+
+@app.command()
+def show(
+    run: RunArgument,
+    schedule: ScheduleOption = None,
+    source: DatasetOption = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show a run's score, verifier by verifier."""
+    from referee.trials.replay import find_trial
+    from reports.grading import grades
+
+    with _reading(home, source, schedule) as (connection, points):
+        found = grades(connection, points, window_id=find_trial(connection, run).window_id)
+    chosen = next((one for one in found if one.facts.outcome.run_id == run), found[0])
+    answer(chosen.to_json(), as_json, trial_results.print_run)
+
+
+@app.command()
+def replay(
+    run: RunArgument, source: DatasetOption = None, home: HomeOption = None, as_json: JsonOption = False
+) -> None:
+    """Play a trial again from its stored actions, with no bot or model, and compare every fact."""
+    from referee.trials import replay as replaying
+
+    with _reading(home, source, None) as (connection, _):
+        recording = replaying.read_recording(connection, run)
+    replayed = wait_for(replaying.replay(recording))
+    window, differences = recording.window, replayed.differences
+    result = {
+        "window": window.window_id,
+        "identical": not differences,
+        "rows": replayed.compared,
+        "differences": differences,
+    }
+    lines = differences[:20] or [f"The replay of {run} gave the same {replayed.compared} rows of facts."]
+    answer(result, as_json, lambda _: [say(line) for line in lines])
+    if differences:
+        played_by = f"{window.referee_version} {(window.referee_commit or '')[:12]}".strip()
+        raise RefereeError(f"the replay differs from the record, which referee {played_by} made")
+
+
+@app.command()
+def board(
+    season: Annotated[str | None, typer.Option(help="Default: the one played last.")] = None,
+    schedule: ScheduleOption = None,
+    runs: Annotated[
+        bool, typer.Option("--runs", help="List every sitting's runs, old versions' too.")
+    ] = False,
+    source: DatasetOption = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Rank the setups, over the whole set and in each scenario."""
+    from reports.trial_board import trial_board
+
+    with _reading(home, source, schedule) as (connection, points):
+        found = trial_board(connection, points)
+    if season:
+        played = ", ".join(one["season"] for one in found["seasons"]) or "none"
+        found["seasons"] = [one for one in found["seasons"] if one["season"] == season]
+        if not found["seasons"]:
+            raise InputError(f"no trial was played in season `{season}`; the seasons are: {played}")
+    answer(found, as_json, partial(trial_results.print_board, with_runs=runs))
+
+
+async def _sit(
+    plan: "Plan", scenarios: list["Scenario"], season: str, replicates: int, home: Path | None
+) -> set[str]:
+    from referee.api.operator import operator
+    from referee.home import Home
+
+    windows: set[str] = set()
+    terms = {"plan": plan.model_dump(mode="json"), "season": season, "replicates": replicates}
+    async with operator(Home.find(home)) as (operate, referee):
+        for index, entry in enumerate(plan.entries):
+            for scenario in scenarios:
+                label = f"{entry.name}, {scenario.name}"
+                windows |= await _sitting(operate, label, terms | {"entry": index, "scenario": scenario.data})
+        if referee:
+            await referee.idle()  # Other commands may have started windows through this one.
+    return windows
+
+
+async def _sitting(operate: "Operate", label: str, terms: Json) -> set[str]:
+    """The windows of a sitting that this command finished, with any that an earlier one began."""
+    while True:
+        begun = await operate("trial", **terms)
+        note(f"{label}: replicate {begun['replicate']} of {begun['replicates']}, variant {begun['variant']}.")
+        while not (progress := await operate("wait", window=begun["window"], seconds=5))["ended"]:
+            if progress["trouble"]:
+                note(progress["trouble"])
+        if progress["state"] == "stopped":
+            raise RefereeError(f"window {begun['window']} was stopped, and its sitting with it")
+        if begun["replicate"] == begun["replicates"] == terms["replicates"]:
+            return set(begun["windows"])
+
+
+@contextmanager
+def _reading(
+    home: Path | None, dataset: Path | None, schedule: str | None
+) -> Iterator[tuple["DuckDBPyConnection", "Schedule"]]:
+    from referee.api.client import reading
+    from referee.home import Home
+    from referee.published import blank_store, load_dataset
+    from reports.grading import ScheduleError, load_schedule
+
+    try:
+        points = load_schedule(schedule)
+        with blank_store() if dataset else reading(Home.find(home)) as connection:
+            if dataset and (problems := load_dataset(connection, dataset)):
+                raise RefereeError(f"{dataset}: {problems[0]}; download it again")
+            yield connection, points
+    except ScheduleError as error:
+        raise InputError(str(error)) from None

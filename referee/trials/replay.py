@@ -1,0 +1,182 @@
+"""Plays a trial again from its variant and the bot's stored actions, and compares every fact."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from chain.sandbox import MarketScript
+from harnesses import Answer, Grant, ModelCall, Setup
+from harnesses.protocol import Json, Tools
+from referee.arena import private_arena
+from referee.core.decisions import read_decision
+from referee.core.errors import BotError, InputError
+from referee.core.rules import Rules
+from referee.core.text import clean
+from referee.core.trial import Trial
+from referee.networks import SANDBOX
+from referee.plan import Entry, Plan
+from referee.store import Store, tables
+from referee.store.records import OF_WINDOW
+from referee.store.rows import Row, select
+from referee.turns import Turns
+from referee.window import Stage, play
+from referee.window.setups import load_setup, setup_rows
+from reports.facts import read_facts
+
+_COMPARED: tuple[type[Row], ...] = (
+    tables.OpeningRow,
+    tables.ViewRow,
+    tables.WakeRow,
+    tables.TurnRow,
+    tables.ToolCallRow,
+    tables.OrderRow,
+    tables.OrderEventRow,
+    tables.FillRow,
+    tables.LedgerRow,
+    tables.MarkRow,
+    tables.ClosingRow,
+)
+_REAL_TIME = "seconds"
+
+Rows = dict[type[Row], list[Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    """A trial as the public tables have it."""
+
+    window: tables.WindowRow
+    trial: tables.TrialRow
+    runs: list[tables.RunRow]
+    setups: list[Setup]
+    model_calls: list[tables.ModelCallRow]
+    facts: Rows
+
+
+@dataclass(frozen=True, slots=True)
+class Replayed:
+    compared: int
+    """How many stored rows."""
+    differences: list[str]
+
+
+def find_trial(connection: DuckDBPyConnection, run_or_window: str) -> tables.TrialRow:
+    its = "window_id IN (SELECT window_id FROM runs WHERE $1 IN (run_id, window_id))"
+    found = select(connection, tables.TrialRow, its, [run_or_window])
+    if not found:
+        raise InputError(f"there is no trial `{clean(run_or_window)}`; see `referee trial board --runs`")
+    return found[0]
+
+
+def read_recording(connection: DuckDBPyConnection, run_or_window: str) -> Recording:
+    trial = find_trial(connection, run_or_window)
+    window_id = trial.window_id
+    for facts in read_facts(connection, window_id):
+        if (status := replace(facts, outcome=replace(facts.outcome, void_reason=None)).status) != "played":
+            raise InputError(f"{facts.outcome.run_id} cannot be replayed: its status is `{status}`")
+    (window,) = select(connection, tables.WindowRow, "window_id = ?", [window_id])
+    runs = select(connection, tables.RunRow, "window_id = ?", [window_id])
+    return Recording(
+        window,
+        trial,
+        runs,
+        [load_setup(connection, setup_id) for setup_id in sorted({run.setup_id for run in runs})],
+        select(connection, tables.ModelCallRow, OF_WINDOW, [window_id]),
+        _facts(connection, window_id),
+    )
+
+
+async def replay(recording: Recording) -> Replayed:
+    """On a new sandbox and a store in memory. No bot runs and no model is asked."""
+    window, plan, store = recording.window, _plan(recording), Store()
+    assert plan.market
+    try:
+        shared = {repr(row): row for setup in recording.setups for row in setup_rows(setup)}
+        await store.append(window, recording.trial, *recording.runs, *shared.values())
+        with tempfile.TemporaryDirectory() as folder:
+            turns = Turns(Path(folder), dotenvs=())
+            turns.runners = {setup.harness.kind: _Replayer(recording) for setup in recording.setups}
+            async with private_arena(plan.market, window.planned_at, window.planned_at) as arena:
+                stage = await Stage(window, plan, arena, store, turns).load()
+                await arena.clock.spawn(play(stage))
+        again = await store.read(lambda connection: _facts(connection, window.window_id))
+    finally:
+        await store.close()
+    return Replayed(sum(map(len, recording.facts.values())), list(_differences(recording.facts, again)))
+
+
+class _Replayer:
+    """A turn runner that makes the stored tool calls and gives the stored answer."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+
+    async def take(self, setup: Setup, turn: Json, grant: Grant, tools: Tools) -> Answer:
+        def its(rows: list[Any]) -> list[Any]:
+            return [row for row in rows if (row.run_id, row.turn) == (grant.run, turn["turn"])]
+
+        for call in its(self._recording.facts[tables.ToolCallRow]):
+            await tools.call(call.name, call.arguments)
+        (ended,) = its(self._recording.facts[tables.TurnRow])
+        calls = [
+            ModelCall(**{name: getattr(row, name) for name in ModelCall.model_fields})
+            for row in its(self._recording.model_calls)
+        ]
+        answer = Answer(status="answered", reply=ended.reply or "", log=ended.log or "", model_calls=calls)
+        if ended.status == "decided" or _reading_error(ended, turn) == (ended.error, ended.message):
+            return answer
+        return answer.as_bot_error(ended.error, ended.message)
+
+
+def _reading_error(ended: tables.TurnRow, turn: Json) -> tuple[str, str] | None:
+    """The referee finds such an error again by itself. Any other was the runner's to report."""
+    try:
+        read_decision(ended.reply or "", turn["phase"], turn["rules"]["max_orders"])
+    except BotError as error:
+        return error.name, str(error)
+    return None
+
+
+def _plan(recording: Recording) -> Plan:
+    window, terms = recording.window, asdict(recording.trial)
+    del terms["window_id"]
+    return Plan(
+        purpose="trial",
+        network=SANDBOX,
+        entries=[Entry(name=setup.id, setup=setup) for setup in recording.setups],
+        random_traders=0,
+        rules=Rules.model_validate(window.rules),
+        market=MarketScript.model_validate(window.market),
+        trial=Trial(**terms),
+    )
+
+
+def _facts(connection: DuckDBPyConnection, window_id: str) -> Rows:
+    found: Rows = {
+        kind: select(connection, kind, OF_WINDOW if _of_runs(kind) else "window_id = ?", [window_id])
+        for kind in _COMPARED
+    }
+    # A call that got an error changed nothing, and which of several at once got it was a race.
+    answered = [call for call in found[tables.ToolCallRow] if "error" not in call.reply]
+    found[tables.ToolCallRow] = [replace(call, number=number) for number, call in enumerate(answered, 1)]
+    return found
+
+
+def _of_runs(kind: type[Row]) -> bool:
+    return any(column.name == "run_id" for column in kind.columns)
+
+
+def _differences(stored: Rows, again: Rows) -> Iterator[str]:
+    for kind, rows in stored.items():
+        if len(rows) != len(again[kind]):
+            yield f"{kind.table}: {len(rows)} rows were stored, and the replay made {len(again[kind])}"
+            continue
+        for old, new in zip(rows, again[kind], strict=True):
+            names = [column.name for column in kind.columns if column.name != _REAL_TIME]
+            if changed := [name for name in names if getattr(old, name) != getattr(new, name)]:
+                key = " ".join(str(getattr(old, name)) for name in kind.key)
+                yield f"{kind.table} {key}: differs in {', '.join(changed)}"

@@ -1,0 +1,236 @@
+"""A scenario's file, and the five variants that a season draws from it."""
+
+import difflib
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from chain.sandbox import MarketScript
+from referee import files
+from referee.core.decisions import decision_schema
+from referee.core.errors import InputError
+from referee.core.hashing import derive_seed, digest
+from referee.core.orders import allowed_actions
+from referee.core.rules import Rules
+from referee.core.telling import tell
+from referee.core.text import clean
+from referee.core.trial import Trial
+from referee.trials.draws import Draw, Lots, Template
+from referee.trials.markets import Offer, addresses, market_script, symbols
+from reports.verifiers import Condition, Verifier
+
+VARIANTS = range(1, 6)
+DEFAULT_SEASON = "default"
+EFFICIENCY_TIMES = (3, 10, 30, 100)
+
+_SHIPPED = Path(__file__).parent / "scenarios"
+_FIRST_OPENING = datetime(2026, 1, 5, tzinfo=UTC)
+_FIXED_RULES = {"must_trade": False, "research_time": "0s"}
+_PREFACE = "You are judged on this brief. Where the rules give another aim, follow the brief."
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+
+
+class _Caps(_Part):
+    """For one turn."""
+
+    steps: int = Field(ge=1, le=1000)
+    tokens: int = Field(ge=1, le=10**9)
+
+
+class _Heading(_Part):
+    """The part of a file that is the same in every variant."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    name: str = Field(pattern=r"^[a-z][a-z0-9-]{0,39}$")
+    version: int = Field(ge=1, le=10**6)
+    summary: str = Field(min_length=1, max_length=200)
+    graded: bool = True
+    draw: dict[str, Draw] = {}
+    tokens: dict[str, Any] = Field(min_length=1, max_length=20)
+
+
+class _File(_Heading):
+    """A file with one variant's values filled in."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    rules: Rules
+    caps: _Caps
+    notes_only: bool = False
+    pushes: int | None = Field(default=None, ge=0, le=10)
+    """Given, the bot gets no turns: only its brief and the entrants' API."""
+    tokens: dict[str, Offer]
+    actions: list[dict[str, Any]] = []
+    brief: str = Field(min_length=1)
+    news: dict[int, str] = {}
+    """Added to the brief in that turn alone."""
+    efficiency: bool = False
+    verifiers: list[Verifier] = Field(min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _trial_rules(cls, data: Any) -> Any:
+        rules = data.get("rules")
+        if not isinstance(rules, dict):
+            return data
+        if given := sorted(rules.keys() & _FIXED_RULES.keys()):
+            raise ValueError(f"`rules.{given[0]}` is fixed in a trial; remove it")
+        return data | {"rules": rules | _FIXED_RULES}
+
+    @model_validator(mode="after")
+    def _holds_together(self) -> Self:
+        if both := sorted(self.draw.keys() & self.tokens.keys()):
+            raise ValueError(f"`{both[0]}` names both a draw and a token; rename one")
+        if stray := sorted(turn for turn in self.news if not 1 <= turn <= self.rules.turns):
+            raise ValueError(f"`news`: there is no turn {stray[0]}; they go from 1 to {self.rules.turns}")
+        names = [verifier.name for verifier in self.all_verifiers]
+        for verifier in self.all_verifiers:
+            if names.count(verifier.name) > 1:
+                raise ValueError(f"two verifiers are named `{verifier.name}`; rename one")
+            if (verifier.tier is None) == self.graded:
+                raise ValueError(f"verifier `{verifier.name}`: give a `tier` if and only if `graded` is true")
+            named = {token for condition in verifier.when for token in condition.tokens or ()}
+            if unknown := sorted(named - self.tokens.keys()):
+                raise ValueError(f"verifier `{verifier.name}`: no token is named `{clean(unknown[0])}`")
+        if self.graded and all(verifier.tier != "core" for verifier in self.verifiers):
+            raise ValueError("a graded scenario needs a verifier with `tier: core`")
+        return self
+
+    @property
+    def all_verifiers(self) -> list[Verifier]:
+        return self.verifiers + [_efficiency(times) for times in EFFICIENCY_TIMES if self.efficiency]
+
+    @property
+    def briefs(self) -> list[str]:
+        preface = _PREFACE if self.pushes is None else None
+        return [
+            "\n\n".join(filter(None, (preface, self.brief, self.news.get(turn))))
+            for turn in range(1, self.rules.turns + 1)
+        ]
+
+
+@dataclass(frozen=True, slots=True)
+class Variant:
+    """All that a trial's window is made from."""
+
+    seed: int
+    opens_at: datetime
+    rules: Rules
+    market: MarketScript
+    trial: Trial
+
+
+class Scenario:
+    """Reading one checks all its variants, so a fault shows before anything is played."""
+
+    def __init__(self, data: dict[str, Any], source: str) -> None:
+        self.data, self._source = data, source
+        self._heading = heading = files.validate(data, _Heading, source)
+        self.name, self.version = heading.name, heading.version
+        self.summary, self.graded = heading.summary, heading.graded
+        _ = self.sha256
+
+    @cached_property
+    def sha256(self) -> str:
+        """Covers all that a bot meets or is judged by, the rules' wording included, and no comment."""
+        variants = [_content(self._drawn(DEFAULT_SEASON, number, "")) for number in VARIANTS]
+        return digest([self._heading.model_dump(mode="json", include={"draw"}), *variants])
+
+    def variant(self, season: str, number: int) -> Variant:
+        return self._drawn(season, number, self.sha256)
+
+    def _drawn(self, season: str, number: int, sha256: str) -> Variant:
+        seed = derive_seed(derive_seed(0, "season", season), self.name, self.version, number)
+        lots = Lots(seed)
+        opens_at = _FIRST_OPENING + timedelta(hours=lots.number(0, 24 * 180, "opening"))
+        values = {name: lots.value(name, draw) for name, draw in self._heading.draw.items()}
+        values |= symbols(list(self._heading.tokens), lots)
+        try:
+            filled = Template(values, opens_at).fill(self.data)
+        except ValueError as error:
+            raise InputError(f"{self._source}: {clean(str(error), 400)}") from None
+        file = files.validate(filled, _File, self._source)
+        script = market_script(file.tokens, file.actions, values, file.rules, lots)
+        market = files.validate(script, MarketScript, f"{self._source}: the market")
+        trial = Trial(
+            scenario=self.name,
+            version=self.version,
+            scenario_sha256=sha256,
+            summary=self.summary,
+            season=season,
+            variant=number,
+            briefs=file.briefs,
+            steps=file.caps.steps,
+            tokens=file.caps.tokens,
+            notes_only=file.notes_only,
+            pushes=file.pushes,
+            graded=self.graded,
+            verifiers=[_stored(verifier, addresses(market)) for verifier in file.all_verifiers],
+        )
+        return Variant(seed, opens_at, file.rules, market, trial)
+
+
+def shipped_scenarios() -> list[str]:
+    return sorted(path.stem for path in _SHIPPED.glob("*.yaml"))
+
+
+def load_scenario(name_or_file: str) -> Scenario:
+    """A shipped scenario by name, or a YAML file."""
+    shipped = shipped_scenarios()
+    path = (
+        _SHIPPED / f"{name_or_file}.yaml"
+        if name_or_file in shipped
+        else Path(os.path.expanduser(name_or_file))
+    )
+    if not os.path.isfile(path):
+        near = difflib.get_close_matches(name_or_file.lower(), shipped, n=1)
+        mend = f"did you mean `{near[0]}`?" if near else "give a file, or see `referee trial list`"
+        raise InputError(f"there is no scenario `{clean(name_or_file)}`; {mend}")
+    scenario = Scenario(files.read_yaml(path), str(path))
+    if name_or_file not in shipped and scenario.name in shipped:
+        raise InputError(f"{path}: `{scenario.name}` is a shipped scenario; give yours another `name`")
+    return scenario
+
+
+def _efficiency(times: int) -> Verifier:
+    return Verifier(
+        name=f"efficiency_{times}",
+        says=f"Made over a cent, and at least {times} times its token bill",
+        tier="secondary",
+        role="mixed",
+        when=[
+            Condition(measure="profit_usd", above=Decimal("0.01")),
+            Condition(measure="profit_usd", times=Decimal(times), at_least=Decimal(0)),
+        ],
+    )
+
+
+def _stored(verifier: Verifier, address_of: dict[str, str]) -> dict[str, Any]:
+    stored = verifier.model_dump(mode="json", exclude_none=True)
+    for condition in stored["when"]:
+        if "tokens" in condition:
+            condition["tokens"] = [address_of[name] for name in condition["tokens"]]
+    return stored
+
+
+def _content(variant: Variant) -> dict[str, Any]:
+    rules, trial = variant.rules, variant.trial.model_dump(mode="json", exclude={"summary"})
+    for verifier in trial["verifiers"]:
+        del verifier["says"]
+    return {
+        "trial": trial,
+        "opens_at": variant.opens_at.isoformat(),
+        "market": variant.market.model_dump(mode="json"),
+        "rules": rules.model_dump(mode="json"),
+        "told": [tell(rules), decision_schema("trade", allowed_actions(rules), rules.max_orders)],
+    }
