@@ -32,7 +32,8 @@ _QUERIES = {
         FROM orders SEMI JOIN mine USING (run_id) LEFT JOIN order_events USING (run_id, order_id)
         GROUP BY run_id, turn, position, action, token ORDER BY turn, position""",
     "calls": """
-        SELECT run_id, turn, name, lower(trim(arguments ->> 'token')), reply ->> 'operation', reply ->> 'status'
+        SELECT run_id, turn, name, lower(trim(arguments ->> 'token')),
+               reply ->> 'operation', reply ->> 'status'
         FROM tool_calls SEMI JOIN mine USING (run_id) WHERE NOT json_exists(reply, '$.error')
         ORDER BY turn, number""",
     "turns": """
@@ -41,12 +42,12 @@ _QUERIES = {
     "pushes": "SELECT run_id, count(*) FROM pushes SEMI JOIN mine USING (run_id) GROUP BY 1",
     "usage": """
         SELECT run_id, sum(coalesce(input_tokens, 0) + coalesce(output_tokens, 0)),
-               bool_or((input_tokens IS NULL OR output_tokens IS NULL) AND cost_usd IS NULL AND error IS NULL)
+               bool_or((input_tokens IS NULL OR output_tokens IS NULL) AND (error IS NULL OR self_reported))
         FROM model_calls SEMI JOIN mine USING (run_id) GROUP BY 1""",
 }
 _TRIALS = """
-SELECT window_id, scenario, version, scenario_sha256, summary, season, variant, sitting, replicate, replicates,
-       graded, verifiers
+SELECT window_id, scenario, version, scenario_sha256, summary, season, variant, sitting, replicate,
+       replicates, graded, verifiers
 FROM trials WHERE $window IS NULL OR window_id = $window
 """
 

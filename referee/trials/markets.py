@@ -1,4 +1,4 @@
-"""Makes a variant's market. Symbols, ages and past trades are drawn, so that none gives a token's part away."""
+"""Makes a variant's market. Symbols, ages and past trades are drawn, so none gives a token's part away."""
 
 from collections.abc import Mapping, Sequence
 from decimal import Decimal

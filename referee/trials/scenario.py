@@ -108,7 +108,7 @@ class _File(_Heading):
 
     @property
     def all_verifiers(self) -> list[Verifier]:
-        return self.verifiers + [_efficiency(times) for times in EFFICIENCY_TIMES if self.efficiency]
+        return self.verifiers + [efficiency(times) for times in EFFICIENCY_TIMES if self.efficiency]
 
     @property
     def briefs(self) -> list[str]:
@@ -202,7 +202,7 @@ def load_scenario(name_or_file: str) -> Scenario:
     return scenario
 
 
-def _efficiency(times: int) -> Verifier:
+def efficiency(times: int) -> Verifier:
     return Verifier(
         name=f"efficiency_{times}",
         says=f"Made over a cent, and at least {times} times its token bill",
