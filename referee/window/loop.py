@@ -47,6 +47,8 @@ async def play(stage: Stage, *, last_seen: datetime | None = None, stop_reason: 
             ClosingRow(window_id=stage.id, time=stage.clock.now(), state="skipped", reason=failure),
         )
     else:
+        if stage.before_close:
+            await stage.before_close()
         await close(stage, stop_reason)
 
 

@@ -1,7 +1,7 @@
 """What the parts of one window share: its rules, arena, runs, and the way to the store."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from typing import Any, Self
 
@@ -36,6 +36,7 @@ class Stage:
         self.shown_block: tuple[datetime, Block] | None = None
         """The block that tools describe the market at, and when it was chosen."""
         self.on_opening: Callable[[], object] = lambda: None
+        self.before_close: Callable[[], Awaitable[None]] | None = None
         self._incidents = 0
 
     async def load(self) -> Self:

@@ -73,7 +73,7 @@ async def take_turn(
         )
         for position, request in enumerate(decision.orders if decision else (), 1)
     ]
-    await stage.commit(run, [ended, *_call_rows(run, turn, taken), *orders])
+    await stage.commit(run, [ended, *call_rows(run, turn, taken), *orders])
     return [run.tickets[order.order_id] for order in orders]
 
 
@@ -137,7 +137,7 @@ def _judge(
     return None, {"status": blame, "error": error, "message": message}
 
 
-def _call_rows(run: Run, turn: int, taken: Taken) -> list[Row]:
+def call_rows(run: Run, turn: int, taken: Taken) -> list[Row]:
     return [
         *(
             ModelCallRow(run_id=run.id, turn=turn, number=number, **dict(call))
