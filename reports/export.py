@@ -17,7 +17,7 @@ ORDER_FIELDS = ("status", "reason")
 _USED = {"setups": "setup_id", "harnesses": "harness_sha256", "harness_files": "harness_sha256"}
 _UNTIL_THE_END = (
     *("compute_wei", "compute_usd", "trades", "outage_turns", "error_turns"),
-    *("served_models", "self_reported", "plan", "gas_wei"),
+    *("served_models", "self_reported"),
 )
 """Made from withheld rows, so null in an open window: a zero would be a wrong number."""
 _FIRST_RECORD = """
@@ -54,7 +54,7 @@ def window_exports(public: Public, runs: Sequence[Outcome]) -> Iterator[Json]:
     shared = {name: public.rows(name, where, window_id) for name, where in shared_tables(public).items()}
     chains = {model: _chain(public, window_id, model) for model in {run.model for run in runs}}
     for run, own in zip(runs, rows_by_run(public, [run.run_id for run in runs]), strict=True):
-        about = {"format": FORMAT, "version": VERSION, **summary(run, own)}
+        about = {"format": FORMAT, "version": VERSION, **_summary(run, own)}
         yield about | own | {"shared": shared, "records": chains[run.model], "head": head and head["digest"]}
 
 
@@ -81,13 +81,16 @@ def rows_by_run(
     return found
 
 
-def summary(run: Outcome, own: Mapping[str, Sequence[Json]]) -> Json:
-    """The figures at the top of an export."""
-    figures = run.to_json() | {
+def figures(run: Outcome) -> Json:
+    """A run's outcome as the public may have it."""
+    return run.to_json() | ({} if run.window.ended else dict.fromkeys(_UNTIL_THE_END))
+
+
+def _summary(run: Outcome, own: Mapping[str, Sequence[Json]]) -> Json:
+    return figures(run) | {
         "plan": next((turn["plan"] for turn in own["turns"] if turn["plan"] is not None), None),
-        "gas_wei": str(sum(int(fill["gas_wei"]) for fill in own["fills"])),
+        "gas_wei": str(sum(int(fill["gas_wei"]) for fill in own["fills"])) if run.window.ended else None,
     }
-    return figures if run.window.ended else figures | dict.fromkeys(_UNTIL_THE_END)
 
 
 def export_files(public: Public, document: Json) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from reports import Public
 
 app = typer.Typer()
+
+EXPORTS = 100
+"""A static site holds the exports of the newest runs alone: an export can be a megabyte."""
 
 DatasetOption = Annotated[
     Path | None, typer.Option("--dataset", metavar="DIR", help="Read this dataset instead of the home.")
@@ -85,6 +88,40 @@ def dataset(
     )
 
 
+@app.command()
+def report(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
+    exports: Annotated[
+        int, typer.Option(min=0, metavar="N", help="How many of the newest runs get a JSON download.")
+    ] = EXPORTS,
+    source: DatasetOption = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Build the site as static files, with the dataset inside it."""
+    built = write_site(home, out, source, exports)
+    answer(
+        built, as_json, lambda _: say(f"Wrote {built['files']:,} files. Open {Path(built['page']).as_uri()}")
+    )
+
+
+def write_site(
+    home: Path | None, out: Path, source: Path | None = None, exports: int = EXPORTS
+) -> dict[str, Any]:
+    from reports.site import INDEX, build_site
+
+    with _open(home, source) as public:
+        _claim(out, "runs.js")
+        site = build_site(public, out, exports=exports)
+    return {
+        "page": str(out.absolute() / INDEX),
+        "files": len(site.files),
+        "runs": len(site.runs),
+        "boards": [f"boards/{board['id']}.json" for board in site.boards],
+        "head": site.head and site.head["digest"],
+    }
+
+
 @contextmanager
 def _open(home: Path | None, folder: Path | None) -> Iterator["Public"]:
     """The public rows of the dataset in `folder`, or else of the home."""
@@ -105,7 +142,7 @@ def _open(home: Path | None, folder: Path | None) -> Iterator["Public"]:
             raise InputError(str(error)) from None
         except duckdb.IOException as error:
             raise RefereeError(str(error)) from None
-        except (ValueError, TypeError, LookupError, AttributeError, duckdb.Error) as error:
+        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, duckdb.Error) as error:
             if folder is None:
                 raise
             raise InputError(f"{folder}: holds rows that no referee writes ({error!r}); verify it") from None

@@ -133,7 +133,7 @@ class WindowCheck:
             return
         terms = {key: getattr(row, key) for key in ("network", "purpose", "registration", "rules_sha256")}
         self._agree(record, terms | {"planned_at": row.planned_at.isoformat()})
-        found, listed = {run.run_id: run.setup_id for run in self.runs}, record.body["runs"]
+        found, listed = {run.run_id: run.setup_id for run in self.runs}, record.body["runs"] | self._joined()
         for run_id in sorted(found.keys() | listed.keys()):
             subject, source = f"run {run_id}", f"record {record.number}"
             if run_id not in found:
@@ -142,6 +142,16 @@ class WindowCheck:
                 audit.fail(subject, f"is not among the runs that {source} scheduled")
             else:
                 audit.expect(subject, "`setup_id`", found[run_id], listed[run_id], f"{source} has")
+
+    def _joined(self) -> dict[str, str]:
+        """The setups of the runs that entrants added, which they can do only before the opening."""
+        opened, runs = self._records.get(("window_opened", self.row.window_id)), {}
+        its = "kind = 'run_joined' AND subject = ?", [self.row.window_id]
+        for record in select(self._connection, RecordRow, *its):
+            if opened and record.number > opened.number:
+                self._audit.fail(self._subject, f"record {record.number} adds a run after the opening")
+            runs |= record.body["runs"]
+        return runs
 
     def _seed(self) -> None:
         if self.withheld:

@@ -1,0 +1,103 @@
+"""`status --watch`: the open windows' progress and marks, redrawn until Ctrl-C."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+from statistics import median
+from typing import TYPE_CHECKING, Any
+
+from referee.core.text import clean
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from referee.home import Home
+
+Json = dict[str, Any]
+
+EVERY_S = 1.0
+_MOST_WINDOWS, _MOST_SETUPS = 4, 12
+
+
+def watch(home: "Home", as_json: bool) -> None:
+    """On a terminal it redraws. Into a pipe it prints each change, under `--json` as one line."""
+    from rich.console import Console, Group
+    from rich.live import Live
+
+    console = Console(width=None if sys.stdout.isatty() else 120)
+    with suppress(KeyboardInterrupt):
+        if as_json or not console.is_terminal:
+            for found in _changes(home):
+                print(json.dumps(found), flush=True) if as_json else console.print(Group(*_view(found)))
+        with Live(console=console, auto_refresh=False) as live:
+            for found in _changes(home):
+                live.update(Group(*_view(found)), refresh=True)
+
+
+def _changes(home: "Home") -> Iterator[Json]:
+    from referee.api.client import query
+    from referee.queries import explain
+
+    last = None
+    while True:
+        status, troubles = query(home, "status")
+        found = explain(status, troubles is not None, troubles or {})
+        for window in [one for one in found["windows"] if one["state"] == "running"][:_MOST_WINDOWS]:
+            window["runs"] = query(home, "window", window=window["window"])[0]["runs"]
+        if found != last:
+            yield (last := found)
+        time.sleep(EVERY_S)
+
+
+def _view(found: Json) -> Iterator["RenderableType"]:
+    from rich.text import Text
+
+    yield Text(
+        f"{len(found['windows'])} windows unfinished, {found['ended']} ended. Ctrl-C leaves this view."
+    )
+    for window in found["windows"]:
+        if "runs" in window:
+            yield Text()
+            yield from _window(window)
+    yield Text()
+    for reason in found["reasons"]:
+        yield Text(clean(reason, 400))
+
+
+def _window(window: Json) -> Iterator["RenderableType"]:
+    from rich.table import Table
+    from rich.text import Text
+
+    from referee.core.units import parse_duration
+
+    turn, turns = (
+        window["turn"] or 0,
+        -(-parse_duration(window["duration"]) // parse_duration(window["wake_every"])),
+    )
+    place = window["network"] + " (SANDBOX: not a real market)" * window["sandbox"]
+    done = 20 * turn // turns
+    yield Text(clean(f"Window {window['window']} on {place}, closing at {window['closes_at']}"), style="bold")
+    yield Text(
+        f"[{'#' * done:.<20}] turn {turn} of {turns}, {window['thinking']} thinking, {window['fills']} fills"
+    )
+    groups: dict[tuple[str, str], list[Json]] = {}
+    for run in window["runs"]:
+        groups.setdefault((run["role"], run["name"]), []).append(run)
+    table = Table("Setup", "Score at the last mark", "Every fill", "Trades", box=None, pad_edge=False)
+    for (_, name), runs in sorted(groups.items(), key=lambda group: group[0][0] != "random")[:_MOST_SETUPS]:
+        lines = (
+            _spread(runs, key, int(window["stake_wei"])) for key in ("marked_wei", "marked_every_fill_wei")
+        )
+        table.add_row(Text(clean(f"{name} x{len(runs)}")), *lines, str(sum(run["trades"] for run in runs)))
+    yield table
+
+
+def _spread(runs: list[Json], key: str, stake: int) -> str:
+    """The copies' median, with the worst and the best."""
+    if any(run.get(key) is None for run in runs):
+        return "unvalued"
+    scores = sorted(float(Fraction(int(run[key]), stake) - 1) for run in runs)
+    return f"{median(scores):+.2%}" + f" ({scores[0]:+.2%} to {scores[-1]:+.2%})" * (len(scores) > 1)

@@ -1,0 +1,188 @@
+"""Posts the chain's head, and troubles, to the operator's webhook. It never holds up a window."""
+
+import asyncio
+import hashlib
+import hmac
+import json
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+import structlog
+from yarl import URL
+
+from harnesses.environment import Environment
+from prereg.records import iso
+from referee.core.errors import InputError
+from referee.daemon import Referee
+from referee.store.rows import Row
+from referee.store.tables import ClosingRow, IncidentRow, OrderEventRow, RecordRow, TurnRow, WindowRow
+from referee.window.executor import CLOSED
+
+Json = dict[str, Any]
+
+URL_VARIABLE, SECRET_VARIABLE = "REFEREE_WEBHOOK_URL", "REFEREE_WEBHOOK_SECRET"
+PAUSES_S = (1, 5, 25)
+"""Between the tries at one message."""
+TIMEOUT_S = 10
+QUIET_S = 600
+"""An outage is told once in this time, for each window and cause."""
+LAST_WORDS_S = 5
+"""How long a referee that is ending waits for its messages to go."""
+
+_MOST_WAITING = 1000
+_HEADS = {
+    "freeze": "Test {} is frozen",
+    "window_opened": "Window {} opened",
+    "window_closed": "Window {} ended",
+}
+_OUTAGES = {
+    "market_outage": "the market is out of reach",
+    "provider_outage": "a model's provider is out of reach",
+    "missed_wake": "the referee missed a turn",
+}
+
+log = structlog.get_logger()
+
+
+class Webhook:
+    """Hears committed rows, and queues a message for each that matters."""
+
+    def __init__(self, referee: Referee, url: URL, secret: str | None, outcomes: Counter[str]) -> None:
+        self._referee, self._url, self._secret, self._outcomes = referee, url, secret, outcomes
+        self._told: dict[tuple[str, str], float] = {}
+        self.waiting: asyncio.Queue[Json] = asyncio.Queue(_MOST_WAITING)
+
+    def hear(self, rows: Sequence[Row]) -> None:
+        for message in self._messages(rows):
+            if self.waiting.full():  # The oldest goes: a later head vouches for all that an earlier one did.
+                self.waiting.get_nowait()
+                self.waiting.task_done()
+                self._outcomes["dropped"] += 1
+            self.waiting.put_nowait(message)
+
+    async def deliver(self) -> None:
+        """Send what is queued, in order, for ever."""
+        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=TIMEOUT_S)) as session:
+            while True:
+                message = await self.waiting.get()
+                try:
+                    if labelled := await self._labelled(message):
+                        self._count(message, await self._send(session, labelled))
+                except asyncio.CancelledError:
+                    self._count(message, "the referee ended first")
+                    raise
+                except Exception as error:  # Never its text: that may hold the URL, which is a secret.
+                    self._count(message, type(error).__name__)
+                self.waiting.task_done()
+
+    def _count(self, message: Json, failure: str | None) -> None:
+        self._outcomes["failed" if failure else "sent"] += 1
+        if failure:
+            log.warning("the webhook was not delivered", about=message["text"], cause=failure)
+
+    def _messages(self, rows: Sequence[Row]) -> Iterator[Json]:
+        for row in rows:
+            match row:
+                case RecordRow(kind=kind, subject=subject) if kind in _HEADS:
+                    text = f"{_HEADS[kind].format(subject)}. The head is record {row.number}, {row.digest}."
+                    about = {"test" if kind == "freeze" else "window": subject}
+                    state = {"state": row.body["state"]} if kind == "window_closed" else {}
+                    head = {"head": row.digest, "record": row.number}
+                    yield {"event": kind, "text": text, "time": iso(row.time)} | about | state | head
+                case ClosingRow(no_control=True):
+                    text = f"Window {row.window_id} has no control: no random trader traded."
+                    yield {
+                        "event": "no_control",
+                        "text": text,
+                        "time": iso(row.time),
+                        "window": row.window_id,
+                    }
+                case IncidentRow():
+                    yield from self._outage(row.window_id, row.kind, row)
+                case TurnRow():
+                    yield from self._outage(self._window_of(row.run_id), row.status, row)
+                case OrderEventRow(event="outage") if row.reason != CLOSED:
+                    yield from self._outage(self._window_of(row.run_id), "market_outage", row)
+
+    def _window_of(self, run_id: str) -> str:
+        return next((window for window in self._referee.stages if run_id.startswith(window)), run_id)
+
+    def _outage(self, window: str, cause: str, row: IncidentRow | TurnRow | OrderEventRow) -> Iterator[Json]:
+        """The row's own words stay out: they can name a token that an open book holds."""
+        now = time.monotonic()
+        if cause in _OUTAGES and self._told.get((window, cause), now - QUIET_S) <= now - QUIET_S:
+            self._told = {key: at for key, at in self._told.items() if at > now - QUIET_S} | {
+                (window, cause): now
+            }
+            text = f"Outage in window {window}: {_OUTAGES[cause]}. See `referee status`."
+            yield {"event": "outage", "text": text, "time": iso(row.time), "window": window, "cause": cause}
+
+    async def _labelled(self, message: Json) -> Json | None:
+        """With its window's network. None for the missing control of an exam or a trial, which want none."""
+        for row in await self._referee.store.select(WindowRow, "window_id = ?", message.get("window")):
+            if message["event"] == "no_control" and row.purpose != "window":
+                return None
+            text = f"[sandbox] {message['text']}" if row.sandbox else message["text"]
+            return message | {
+                "text": text,
+                "network": row.network,
+                "sandbox": row.sandbox,
+                "purpose": row.purpose,
+            }
+        return message
+
+    async def _send(self, session: aiohttp.ClientSession, message: Json) -> str | None:
+        """Returns why it failed, if it did."""
+        # Slack shows `text`, and Discord `content`.
+        body = json.dumps(message | {"content": message["text"]}).encode()
+        headers = {"Content-Type": "application/json"}
+        if self._secret:
+            signature = hmac.new(self._secret.encode(), body, hashlib.sha256).hexdigest()
+            headers["X-Referee-Signature"] = f"sha256={signature}"
+        for pause in (0, *PAUSES_S):
+            await asyncio.sleep(pause)
+            try:
+                async with session.post(
+                    self._url, data=body, headers=headers, allow_redirects=False
+                ) as answer:
+                    if answer.status < 300:
+                        return None
+                    failure = f"HTTP {answer.status}"
+                    if answer.status < 500 and answer.status not in (408, 429):
+                        break
+            except (aiohttp.ClientError, TimeoutError) as error:
+                failure = type(error).__name__
+        return failure
+
+
+@asynccontextmanager
+async def announcing(referee: Referee) -> AsyncIterator[Mapping[str, int]]:
+    """Post to the webhook, if one is set, while the referee runs. Gives a live count of messages by fate."""
+    outcomes = Counter(sent=0, failed=0, dropped=0)
+    variables = Environment((Path(".env"), referee.home.path / ".env"))
+    if URL_VARIABLE not in variables:
+        yield outcomes
+        return
+    hook = Webhook(referee, _url(variables[URL_VARIABLE]), variables.get(SECRET_VARIABLE), outcomes)
+    referee.store.listeners.append(hook.hear)
+    sender = asyncio.create_task(hook.deliver())
+    try:
+        yield outcomes
+    finally:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(hook.waiting.join(), LAST_WORDS_S)
+        sender.cancel()
+        await asyncio.wait([sender])
+
+
+def _url(text: str) -> URL:
+    with suppress(ValueError):
+        url = URL(text.strip())
+        if url.scheme in ("http", "https") and url.host:
+            return url
+    raise InputError(f"{URL_VARIABLE} is not an http or https URL; mend it or unset it")

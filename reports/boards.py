@@ -1,0 +1,223 @@
+"""The boards: setups ranked within the windows that they shared, for each network, rules and season."""
+
+import hashlib
+import json
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise
+from statistics import fmean
+from typing import Any, TypeVar
+
+from prereg import Outcome, Window, independent
+from prereg.claims import Pairing, true_score, weigh_money
+from prereg.diagnostics import rank_stability
+from prereg.records import iso
+from prereg.standings import Standing, setups_tried, standings
+from reports.conduct import conduct_of_runs, summarise
+from reports.public import Json, Public
+from reports.seasons import Season, seasons
+
+_Key = TypeVar("_Key")
+
+GROUPS = ("verified", "self_run")
+"""Setups that the operator ran, and those that entrants ran. They are never ranked against each other."""
+MOST_DOTS = 41
+"""A row carries at most this many scores, so that a board's size does not grow with its runs."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Rank:
+    """A setup's rank in one window. Ties share the mean of their ranks."""
+
+    rank: Fraction
+    field: int
+
+    @property
+    def share(self) -> Fraction:
+        """From 0 for first to 1 for last, so that last of two is not better than third of ten."""
+        return (self.rank - 1) / (self.field - 1)
+
+
+def grouped(runs: Iterable[Outcome], key: Callable[[Outcome], _Key]) -> dict[_Key, list[Outcome]]:
+    found = defaultdict(list)
+    for run in runs:
+        found[key(run)].append(run)
+    return dict(found)
+
+
+def boards(public: Public, runs: Sequence[Outcome]) -> list[Json]:
+    """Live networks first, then by the latest opening. A board of all dates precedes its seasons' boards."""
+    played = grouped(
+        (run for run in runs if run.window.purpose == "window" and run.window.opened),
+        lambda run: (run.window.sandbox, run.window.network, run.window.rules_sha256),
+    )
+    maker, named, found = _Boards(public, setups_tried(runs)), seasons(public.connection), []
+    for key in sorted(played, key=lambda key: (key[0], -(played[key][-1].window.record or 0))):
+        own = played[key]
+        parts = [(season, held) for season in named if (held := [r for r in own if season.holds(r.window)])]
+        by_season = [maker.board(held, season) for season, held in parts]
+        stability = [
+            {"first": first.name, "second": second.name, **rank_stability(earlier, later).to_json()}
+            for (first, earlier), (second, later) in pairwise(parts)
+            if first.last_day < second.first_day
+        ]
+        whole = maker.board(own, None) | {"seasons": [board["id"] for board in by_season]}
+        found += [whole | {"stability": _rounded(stability)}, *by_season]
+    return found
+
+
+def self_run_setups(public: Public) -> set[str]:
+    return {row["setup_id"] for row in public.rows("setups", "self_run")}
+
+
+def board_id(window: Window, season: Season | None = None) -> str:
+    named = [window.network, window.sandbox, window.rules_sha256, season and season.name]
+    kind = "sandbox" if window.sandbox else "live"
+    return f"{kind}-{hashlib.sha256(json.dumps(named).encode()).hexdigest()[:16]}"
+
+
+class _Boards:
+    def __init__(self, public: Public, tried: int) -> None:
+        self._tried, self._conduct = tried, conduct_of_runs(public)
+        self._self_run = self_run_setups(public)
+
+    def board(self, runs: Sequence[Outcome], season: Season | None) -> Json:
+        windows = list({run.window_id: run.window for run in runs}.values())
+        counted = [window for window in independent(windows) if window.ended]
+        ids, window = {one.window_id for one in counted}, windows[0]
+        setups = grouped((run for run in runs if run.role == "bot"), lambda run: run.setup_id)
+        evidence = standings(runs, tried=self._tried)
+        groups = {
+            group: self._rows(
+                {setup: own for setup, own in setups.items() if (setup in self._self_run) == self_run},
+                evidence,
+            )
+            for group, self_run in zip(GROUPS, (False, True), strict=True)
+        }
+        randoms = [run for run in runs if run.role == "random" and run.window_id in ids]
+        board = {
+            "id": board_id(window, season),
+            "network": window.network,
+            "sandbox": window.sandbox,
+            "rules_sha256": window.rules_sha256,
+            "rules": {key: window.rules[key] for key in ("duration", "wake_every", "stake_usd")},
+            "season": season and season.to_json(),
+            "windows": len(counted),
+            "open_windows": sum(not one.ended for one in windows),
+            "repeated_windows": sum(one.ended for one in windows) - len(counted),
+            "no_control_windows": sum(one.no_control for one in counted),
+            "first_opened": iso(min(one.opens_at for one in windows if one.opens_at)),
+            "last_opened": iso(max(one.opens_at for one in windows if one.opens_at)),
+            "setups_tried": self._tried,
+            **groups,
+            "random": self._figures(randoms) if randoms else None,
+        }
+        return dict(_rounded(board))
+
+    def _rows(self, setups: Mapping[str, Sequence[Outcome]], evidence: Mapping[str, Standing]) -> list[Json]:
+        ranks, rows, shares = _ranks(setups), [], {}
+        for setup, runs in setups.items():
+            # Every figure of a row is over the windows that its evidence counts.
+            counted = set(evidence[setup].before_compute.evidence.with_voids.window_ids)
+            own = [rank for window_id, rank in ranks[setup].items() if window_id in counted]
+            if own:
+                shares[setup] = sum(rank.share for rank in own) / len(own)
+            last = runs[-1]
+            rows.append(
+                {
+                    "setup_id": setup,
+                    "name": last.name,
+                    "model": last.alias or last.model,
+                    "harness_sha256": last.harness_sha256,
+                    "self_reported": any(run.self_reported for run in runs),
+                    "mean_rank": fmean(rank.rank for rank in own) if own else None,
+                    "mean_field": fmean(rank.field for rank in own) if own else None,
+                    "shared_windows": len(own),
+                    **self._figures([run for run in runs if run.window_id in counted]),
+                    **_luck(evidence[setup]),
+                }
+            )
+        order = sorted(shares.values())
+        for row in rows:
+            row["place"] = (
+                bisect_left(order, shares[setup]) + 1 if (setup := row["setup_id"]) in shares else None
+            )
+        return sorted(
+            rows, key=lambda row: (row["place"] or len(rows) + 1, -(row["mean"] or 0), row["setup_id"])
+        )
+
+    def _figures(self, runs: Sequence[Outcome]) -> Json:
+        """Means leave out void runs and those with no closing value, and say how many those are."""
+        valued = [(run, score) for run in runs if (score := true_score(run)) is not None]
+        kept = [(run, score) for run, score in valued if not run.void]
+        counted, scores = [run for run, _ in kept], sorted(float(score) for _, score in kept)
+        steps = min(len(scores), MOST_DOTS)
+        return {
+            "runs": len(runs),
+            "void_runs": sum(run.void for run in runs),
+            "unvalued_runs": sum(not run.void for run in runs) - len(kept),
+            "statuses": dict(sorted(Counter(run.status for run in runs).items())),
+            "mean": _mean(counted, lambda run: run.score),
+            "every_fill": _mean(counted, lambda run: run.every_fill_score),
+            "after_compute": _mean(counted, lambda run: run.after_compute_score),
+            "compute_usd": _mean(counted, lambda run: run.compute_usd),
+            "mean_with_voids": _mean([run for run, _ in valued], lambda run: run.score),
+            "best": scores[-1] if scores else None,
+            "dots": [scores[step * (len(scores) - 1) // max(steps - 1, 1)] for step in range(steps)],
+            **summarise(kept, self._conduct),
+        }
+
+
+def _ranks(setups: Mapping[str, Sequence[Outcome]]) -> dict[str, dict[str, _Rank]]:
+    """By setup and window. A setup is ranked where one of its copies is, by the mean of all of them."""
+    fields: dict[str, dict[str, float]] = defaultdict(dict)
+    for setup, runs in setups.items():
+        windows = grouped((run for run in runs if not run.void), lambda run: run.window_id).values()
+        entered = [Pairing(own[0].window, own) for own in windows if any(run.ranked for run in own)]
+        weighed = weigh_money(entered, after_compute=False)
+        for window_id, score in zip(weighed.window_ids, weighed.scores, strict=True):
+            fields[window_id][setup] = score
+    ranks: dict[str, dict[str, _Rank]] = defaultdict(dict)
+    for window_id, field in fields.items():
+        order = sorted(-score for score in field.values())
+        for setup, score in field.items() if len(field) > 1 else ():
+            rank = Fraction(bisect_left(order, -score) + 1 + bisect_right(order, -score), 2)
+            ranks[setup][window_id] = _Rank(rank, len(field))
+    return ranks
+
+
+def _mean(runs: Sequence[Outcome], figure: Callable[[Outcome], Any]) -> float | None:
+    """The mean of the windows' means, as the evidence has it. None if any run lacks the figure."""
+    windows = [[figure(run) for run in own] for own in grouped(runs, lambda run: run.window_id).values()]
+    if not windows or any(value is None for values in windows for value in values):
+        return None
+    return fmean(fmean(map(float, values)) for values in windows)
+
+
+def _luck(standing: Standing) -> Json:
+    findings = {name: getattr(standing, name) for name in ("before_compute", "after_compute", "beats_random")}
+    evidence = standing.before_compute.evidence.with_voids
+    return {
+        "words": standing.words,
+        "windows": standing.windows,
+        "left_out": standing.left_out,
+        "floor": standing.floor,
+        "mean_in_evidence": evidence.mean,
+        "deflated_sharpe": standing.deflated_sharpe,
+        "tests": {
+            name: finding and {"passes": finding.passes, "adjusted_p": finding.adjusted_p}
+            for name, finding in findings.items()
+        },
+    }
+
+
+def _rounded(value: Any) -> Any:
+    """Floats to 8 significant digits: further ones would be noise, and bulk."""
+    if isinstance(value, dict):
+        return {key: _rounded(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_rounded(item) for item in value]
+    return float(f"{value:.8g}") if isinstance(value, float) else value

@@ -1,0 +1,120 @@
+"""How each run traded: figures shown beside a score, and never blended into one."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from fractions import Fraction
+from itertools import pairwise
+from statistics import fmean
+from typing import Any
+
+from prereg import Outcome
+from reports.public import Json, Public
+
+LONGEST_GAP = timedelta(minutes=15)
+"""The most that the time after an action counts as active."""
+
+_ORDERS = """
+SELECT run_id, turns.time, request, coalesce(event IN ('refused', 'reverted'), false)
+FROM orders JOIN turns USING (run_id, turn)
+LEFT JOIN (SELECT order_id, arg_max(event, number) AS event FROM order_events GROUP BY 1) USING (order_id)
+ORDER BY run_id, turn, position
+"""
+_TOKENS = """
+SELECT run_id, sum(input_tokens) + sum(output_tokens),
+       bool_or((error IS NULL OR self_reported) AND (input_tokens IS NULL OR output_tokens IS NULL))
+FROM model_calls GROUP BY 1
+"""
+
+
+@dataclass(slots=True)
+class Conduct:
+    """One run's. An action is an order given, good or bad."""
+
+    values_wei: list[int] = field(default_factory=list)
+    """Its headline marks in order, without the unvalued ones."""
+    costs_wei: int = 0
+    """Gas, and the fees, taxes and impact that are known."""
+    costs_whole: bool = True
+    orders: int = 0
+    failed: int = 0
+    repeated: int = 0
+    acted_at: set[datetime] = field(default_factory=set)
+    tokens: int | None = None
+    """Model tokens in and out. None if it made no call, or one went unreported."""
+
+    def drawdown(self, stake_wei: int) -> Fraction:
+        """The deepest fall from an earlier peak, the stake included."""
+        peak, deepest = stake_wei, Fraction(0)
+        for value in self.values_wei:
+            peak = max(peak, value)
+            if value < peak:
+                deepest = max(deepest, Fraction(peak - value, peak))
+        return deepest
+
+    def active(self, closes_at: datetime) -> timedelta:
+        """The time from each action to the next, or to the close, with every gap capped."""
+        moments = sorted({*(min(time, closes_at) for time in self.acted_at), closes_at})
+        return sum((min(later - time, LONGEST_GAP) for time, later in pairwise(moments)), timedelta())
+
+
+def conduct_of_runs(public: Public) -> Mapping[str, Conduct]:
+    found: dict[str, Conduct] = defaultdict(Conduct)
+
+    def rows(query: str) -> list[Any]:
+        return public.connection.execute(query).fetchall()
+
+    for run_id, value in rows("SELECT run_id, value_wei FROM marks WHERE value_wei NOTNULL ORDER BY turn"):
+        found[run_id].values_wei.append(int(value))
+    for run_id, gas_wei, status, costs in rows("SELECT run_id, gas_wei, status, costs FROM fills"):
+        parts = list(cost_parts(json.loads(costs)).values()) if status == "filled" else [0]
+        found[run_id].costs_wei += int(gas_wei) + sum(part or 0 for part in parts)
+        found[run_id].costs_whole &= bool(parts) and None not in parts
+    before = None
+    for run_id, time, request, failed in rows(_ORDERS):
+        conduct, order = found[run_id], (run_id, json.loads(request))
+        conduct.orders += 1
+        conduct.failed += failed
+        conduct.repeated += order == before
+        conduct.acted_at.add(time.replace(tzinfo=UTC))
+        before = order
+    for run_id, tokens, unreported in rows(_TOKENS):
+        found[run_id].tokens = None if unreported else tokens
+    return found
+
+
+def cost_parts(costs: Json) -> dict[str, int | None]:
+    """A fill's costs other than gas, in wei, by their names in words. None is unknown."""
+    return {
+        name.removesuffix("_wei").replace("_", " "): None if wei is None else int(wei)
+        for name, wei in costs.items()
+        if name.endswith("_wei")
+    }
+
+
+def summarise(scored: Sequence[tuple[Outcome, Fraction]], conduct: Mapping[str, Conduct]) -> Json:
+    """A setup's figures, over its runs that have a closing value."""
+    runs, own = [run for run, _ in scored], [conduct[run.run_id] for run, _ in scored]
+    staked = [(one, run.stake_wei) for run, one in zip(runs, own, strict=True) if run.stake_wei]
+    spans = (conduct[run.run_id].active(run.window.closes_at) for run in runs if run.window.closes_at)
+    hours, orders = sum(spans, timedelta()) / timedelta(hours=1), sum(one.orders for one in own)
+    tokens = _total(one.tokens for one in own)
+    return {
+        "drawdown": max((float(one.drawdown(stake)) for one, stake in staked), default=None),
+        "costs": fmean(one.costs_wei / stake for one, stake in staked) if staked else None,
+        "costs_whole": all(one.costs_whole for one in own),
+        "trades_per_hour": sum(run.trades for run in runs) / hours if hours else None,
+        "score_per_hour": sum(float(score) for _, score in scored) / hours if hours else None,
+        "tokens_per_action": tokens / orders if orders and tokens is not None else None,
+        "orders": orders,
+        "failed_orders": sum(one.failed for one in own),
+        "repeated_orders": sum(one.repeated for one in own),
+    }
+
+
+def _total(counts: Iterable[int | None]) -> int | None:
+    """None if any is unknown: leaving it out would flatter the rest."""
+    listed = list(counts)
+    return None if None in listed else sum(count or 0 for count in listed)

@@ -1,0 +1,51 @@
+"""The front page, each board, and the seasons."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+
+from reports.boards import GROUPS
+from reports.conduct import LONGEST_GAP
+from reports.public import Json, Public
+from reports.seasons import seasons
+from reports.site.charts import Ruler
+from reports.site.site import INDEX, File, Page, Site
+
+
+def files(site: Site, public: Public) -> Iterator[File | Page]:
+    for board in site.boards:
+        data = json.dumps(board, separators=(",", ":"))
+        yield File(f"boards/{board['id']}.json", partial(_text, data))
+        yield Page(f"boards/{board['id']}.html", "board.html", partial(_board, site, data))
+    if site.boards:
+        # A board with nothing to show yet does not push a full one off the front page.
+        front = min(site.boards, key=lambda board: not board["windows"])
+        yield Page(INDEX, "board.html", partial(_board, site, json.dumps(front)))
+    else:
+        yield Page(INDEX, "empty.html", lambda _: {})
+    yield Page("seasons.html", "seasons.html", partial(_seasons, site))
+
+
+def _text(data: str, public: Public) -> str:
+    return data
+
+
+def _board(site: Site, data: str, public: Public) -> Json:
+    """The page is drawn from the board's file alone, but for its links to the other boards."""
+    board = json.loads(data)
+    rows = [row for group in GROUPS for row in board[group]] + [board["random"]] * bool(board["random"])
+    return {
+        "board": board,
+        "boards": site.boards,
+        "ruler": Ruler(dot for row in rows for dot in row["dots"]),
+        "gap_minutes": LONGEST_GAP.seconds // 60,
+    }
+
+
+def _seasons(site: Site, public: Public) -> Json:
+    by_id, tables = {board["id"]: board for board in site.boards}, []
+    for whole in (board for board in site.boards if board.get("seasons")):
+        parts = [by_id[one] for one in whole["seasons"]]
+        rows = [{row["setup_id"]: row for group in GROUPS for row in part[group]} for part in parts]
+        tables.append({"board": whole, "parts": parts, "rows": rows})
+    return {"seasons": [season.to_json() for season in seasons(public.connection)], "tables": tables}

@@ -1,0 +1,128 @@
+"""How pages write numbers, times and ids. What is unknown is a word, never a zero."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable
+from datetime import datetime
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+from markupsafe import Markup, escape
+
+from prereg.telling import counted
+
+Number = Fraction | Decimal | float | int
+
+MINUS = "\N{MINUS SIGN}"
+LONGEST_TEXT = 20_000
+
+_SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,80}")
+_DECIMAL = re.compile(r"-?[0-9]{1,100}(\.[0-9]{1,300})?")
+
+
+def slug(name: str) -> str:
+    """An id as a file's name. A stranger's dataset may hold any text there."""
+    return name if _SAFE_NAME.fullmatch(name) else hashlib.sha256(name.encode(errors="replace")).hexdigest()
+
+
+def score(value: Number | None, unknown: str = "unvalued") -> str:
+    """Only an exact 0 has no sign."""
+    if value is None:
+        return unknown
+    return f"{'+' if value > 0 else MINUS if value < 0 else ''}{share(abs(value))}"
+
+
+def share(value: Number | None, unknown: str = "unknown") -> str:
+    if value is None:
+        return unknown
+    return f"{float(value):,.2%}" if abs(value) < 10**7 else f"{float(value) * 100:.2e}%"
+
+
+def dollars(value: Number | str | None) -> str:
+    if value is None:
+        return "unpriced"
+    amount = float(value)
+    return "<$0.0001" if 0 < amount < 0.0001 else f"${amount:,.{4 if 0 < amount < 1 else 2}f}"
+
+
+def units(amount: int | str | None, decimals: int = 18) -> str:
+    return "unknown" if amount is None else rough(_exact(amount, decimals))
+
+
+def rough(decimal: str) -> str:
+    """A decimal to six significant digits, or a whole number. Downloads have every digit."""
+    if not _DECIMAL.fullmatch(decimal):
+        return decimal
+    number = Decimal(decimal)
+    text = f"{number:,.{max(5 - number.adjusted(), 0)}f}"
+    return (text.rstrip("0").rstrip(".") if "." in text else text).replace("-", MINUS)
+
+
+def _exact(amount: int | str, decimals: int) -> str:
+    return f"{Decimal(f'{int(amount)}e-{min(max(decimals, 0), 255)}'):f}"
+
+
+def p_value(value: float) -> str:
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def moment(time: datetime | str | None) -> str:
+    return "" if time is None else f"{str(time)[:10]} {str(time)[11:16]} UTC"
+
+
+def clock(time: str) -> str:
+    return time[11:19]
+
+
+def plain(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def cut(value: Any) -> str:
+    """A bot's text, or JSON, at a length that a page can bear."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    more = len(text) - LONGEST_TEXT
+    return text if more <= 0 else f"{text[:LONGEST_TEXT]}\n… and {more:,} more characters, in the download."
+
+
+def cell(value: Number | str | None, shown: str, kind: str = "") -> Markup:
+    """A number's cell. It sorts and downloads by `value`, and reads as `shown`."""
+    if value is None:
+        return Markup(f'<td class="n unknown">{escape(shown)}</td>')
+    raw = escape(value) if isinstance(value, str | int) else repr(float(value))
+    return Markup(f'<td class="n {kind}" data-v="{raw}">{escape(shown)}</td>')
+
+
+def score_cell(value: Number | None, unknown: str = "unvalued") -> Markup:
+    return cell(value, score(value, unknown), "" if not value else "up" if value > 0 else "down")
+
+
+def units_cell(amount: int | str | None, decimals: int = 18, unknown: str = "unknown") -> Markup:
+    return cell(None, unknown) if amount is None else cell(_exact(amount, decimals), units(amount, decimals))
+
+
+def rounded_cell(value: float | None, unknown: str, places: int = 1) -> Markup:
+    return cell(value, unknown if value is None else f"{value:,.{places}f}".replace("-", MINUS))
+
+
+def token_cells(token: dict[str, Any]) -> Markup:
+    """A listed token's figures, as bots are given them."""
+    cells = []
+    for key in ("liquidity_eth", "price_eth", "change_5m", "change_1h", "volume_eth_1h", "trades_1h"):
+        value = token.get(key)
+        if value is not None and key.startswith("change"):
+            cells.append(score_cell(float(value)))
+        else:
+            cells.append(cell(value, "unknown" if value is None else rough(str(value))))
+    return Markup("".join(cells))
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    function.__name__: function
+    for function in (
+        *(slug, score, share, dollars, units, rough, p_value, moment, clock, plain, cut, counted),
+        *(cell, score_cell, units_cell, rounded_cell, token_cells),
+    )
+}
