@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
+from datetime import timedelta
 from decimal import ROUND_DOWN, Context, Decimal
 from fractions import Fraction
 from typing import Any, Literal
@@ -106,24 +107,16 @@ class Listing:
             )
             tokens.update(token for pool in young for token in (pool.token0, pool.token1))
         tokens -= {ETH, profile.weth, profile.stable}
-        if order == "newest" or filters.max_age is not None or not filters.min_trades:
-            born = {token: self.first_block(token) for token in tokens}
-            if filters.max_age is not None:
-                # Finding older pools can only make a token older, so these need no closer look.
-                oldest = await valuer.block_before(int(filters.max_age.total_seconds()) + 1)
-                tokens = {token for token in tokens if born[token] > oldest}
-            if order == "newest":
-                return sorted(tokens, key=lambda token: (-born[token], token))
-            untraded = sorted(
-                (token for token in tokens if not trades[token]), key=lambda token: (-born[token], token)
-            )
-        else:
-            untraded = []
-        measure = volume if order == "volume" else trades
-        return (
-            sorted((token for token in tokens if trades[token]), key=lambda token: (-measure[token], token))
-            + untraded
-        )
+        if filters.max_age is not None:
+            # Finding older pools can only make a token older, so the others need no closer look.
+            tokens = {token for token in tokens if await self._is_within(token, filters.max_age)}
+        measure = {"volume": volume, "trades": trades, "newest": Counter[Address]()}[order]
+        return sorted(tokens, key=lambda token: (-measure[token], -self.first_block(token), token))
+
+    async def _is_within(self, token: Address, age: timedelta) -> bool:
+        """Whether it is known to be no older. By blocks, so that only listed tokens cost a header each."""
+        seconds = min(int(age.total_seconds()) + 1, self.valuer.network.profile.history.launches_s)
+        return self.first_block(token) > await self.valuer.block_before(seconds)
 
     async def _passes(self, token: Address, filters: TokenFilters) -> bool:
         standing, info = await asyncio.gather(self.valuer.standing(token), self.token(token))
@@ -131,14 +124,11 @@ class Listing:
             return False
         if standing.liquidity_wei < Fraction(filters.min_liquidity_eth) * 10**18:
             return False
-        # By blocks, so that only the tokens that are listed cost a header each.
-        born, longest = self.first_block(token), self.valuer.network.profile.history.launches_s
-        least = int(filters.min_age.total_seconds())
-        if least and (least > longest or born > await self.valuer.block_before(least)):
+        if filters.min_age.total_seconds() > self.valuer.network.profile.history.launches_s:
             return False
-        return filters.max_age is None or born > await self.valuer.block_before(
-            min(int(filters.max_age.total_seconds()) + 1, longest)
-        )
+        if filters.min_age and await self._is_within(token, filters.min_age - timedelta(seconds=1)):
+            return False
+        return filters.max_age is None or await self._is_within(token, filters.max_age)
 
     async def _row(self, token: Address) -> Row | None:
         valuer = self.valuer

@@ -1,17 +1,22 @@
 """Encodings and venues against recorded chain data and eth-abi."""
 
+from dataclasses import replace
+
 import eth_abi
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from chain import abi
+from chain.network import Network
+from chain.prices import depth
 from chain.profiles import Profile, shipped_profiles
 from chain.scan import decode_events
 from chain.venues import pons, v4, venues_of
 from chain.venues.ticks import MAX_TICK, sqrt_price_at
 from referee import files
 from tests.support.recorded import recorded
+from tests.support.sandbox import launch, read
 
 ROBINHOOD = files.load(shipped_profiles()["robinhood"], Profile)
 
@@ -101,3 +106,28 @@ def test_the_fast_encoding_is_eth_abis(amount, tick, raw):
 def test_a_number_that_does_not_fit_is_refused(amount):
     with pytest.raises(eth_abi.exceptions.EncodingError):
         abi.calldata("f(uint128)", amount)
+
+
+@pytest.mark.parametrize("fee", [100, 500, 10_000])
+@pytest.mark.parametrize("token_first", [True, False])
+async def test_a_tick_walk_finds_what_a_pool_holds_of_either_asset(sandbox, fee, token_first):
+    x = await launch(sandbox, "v3", fee=fee, tokens="5%", range=("-8%", "+8%"), token_first=token_first)
+    for span in (("-30%", "-5%"), ("+3%", "+40%"), ("-20%", "+20%")):
+        await sandbox.play(
+            {"do": "add_liquidity", "pool": x.name, "depth": "1", "tokens": "5%", "range": span}
+        )
+    async with Network(sandbox.profile) as network:
+        reader = network.reader(await network.head())
+        for asset in (x.pool.token0, x.pool.token1):
+            (held,) = await read(sandbox, asset, "balanceOf(address)", x.pool.id)
+            assert (
+                held * (1 - 1e-9) < (await depth(network.venues["v3"], reader, x.pool, asset)).reserve <= held
+            )
+
+
+@pytest.mark.parametrize("venue", ["v2", "v3", "v4", "pons"])
+async def test_a_pool_is_named_from_its_id_without_logs(sandbox, venue):
+    x = await launch(sandbox, venue)
+    async with Network(sandbox.profile) as network:
+        named = await network.venues[venue].identify(network.reader(await network.head()), x.pool.id)
+    assert named == replace(x.pool, created_block=0)

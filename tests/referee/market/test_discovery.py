@@ -1,6 +1,7 @@
 """The cache follows the chain: from cold, after a restart, behind a bad node, and for old pools."""
 
 import asyncio
+import sys
 from dataclasses import replace
 
 import pytest
@@ -221,3 +222,18 @@ async def test_a_token_is_touched_by_any_pool_on_its_way_to_eth(sandbox):
         assert await market.touched(tokens, since, await sandbox.head()) == {traded.token}
         await sandbox.play(buy(stock, "0.1"))
         assert await market.touched(tokens, since + 1, await sandbox.head()) == {meme.token}
+
+
+async def test_a_cache_that_another_process_holds_is_left_alone(sandbox, tmp_path):
+    x, path = await launch(sandbox), tmp_path / "cache.duckdb"
+    holding = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); input()"
+    pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE}
+    holder = await asyncio.create_subprocess_exec(sys.executable, "-c", holding, path, **pipes)
+    try:
+        await holder.stdout.readline()
+        before = path.stat().st_ino, path.read_bytes()
+        async with market_on(sandbox.profile, path) as market:
+            assert list(await offered(market)) == [x.token]
+        assert (path.stat().st_ino, path.read_bytes()) == before
+    finally:
+        await holder.communicate(b"\n")
