@@ -23,6 +23,7 @@ from referee.store.tables import ClosingRow, OpeningRow, PlanRow, WindowRow
 from referee.turns import Turns
 from referee.window import Stage, next_opening, opens_when_ready, play, schedule, seal
 from referee.window.history import last_seen
+from referee.window.seats import gather, with_time_to_gather
 
 log = structlog.get_logger()
 
@@ -56,6 +57,8 @@ class Referee:
         now, opens_at = datetime.now(UTC), planned_at or plan.start
         if opens_at and opens_at < now and not plan.virtual:
             raise InputError(f"`start` is in the past ({opens_at:%Y-%m-%d %H:%M} UTC); move it or remove it")
+        if opens_at and with_time_to_gather(plan, opens_at, now) != opens_at:
+            raise InputError("`start` leaves entrants no time to join before the research turn; move it")
         await self._admit(plan)
         row = await schedule(self.store, plan, opens_at)
         if play:
@@ -156,6 +159,10 @@ class Referee:
     async def _admit(self, plan: Plan) -> None:
         if plan.network != SANDBOX:
             load_profile(plan.network)
+        if plan.entrants and "remote" not in self.turns.runners:
+            raise InputError(
+                "`entrants`: this referee is closed to them; run `referee serve --entrants invited`"
+            )
         await self.turns.preflight(
             [(entry.setup, entry.copies) for entry in plan.entries],
             turns_each=plan.rules.turns,
@@ -241,7 +248,7 @@ class Referee:
         except RefereeError as error:
             return str(error)
         await clock.sleep_until(begins)
-        return None
+        return await gather(self.store, row, plan)
 
     @asynccontextmanager
     async def _arena_for(self, row: WindowRow, plan: Plan, seen: datetime | None) -> AsyncIterator[Arena]:

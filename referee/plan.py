@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -64,6 +64,28 @@ class Repeat(_Part):
         return value
 
 
+class Seats(_Part):
+    """What a window offers to entrants."""
+
+    seats: Annotated[Whole, Field(ge=1, le=1000)]
+    gather: Duration = timedelta(minutes=10)
+    """Real time in which they can join, unless `start` or `repeat.every` sets the opening."""
+    exam: bool = True
+    """Only a sandbox window can do without it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _seats_alone(cls, value: object) -> object:
+        return {"seats": value} if isinstance(value, int | str) else value
+
+    @field_validator("gather")
+    @classmethod
+    def _some_time(cls, gather: timedelta) -> timedelta:
+        if not gather:
+            raise ValueError("leaves no time to join; make it longer than 0")
+        return gather
+
+
 class Bot(_Part):
     """One line of `bots:`."""
 
@@ -86,6 +108,7 @@ class _Terms(_Part):
     rules: Rules = Rules()
     seed: Seed | None = None
     random_traders: Whole = Field(default=20, ge=0, le=MAX_RUNS)
+    entrants: Seats | None = None
     start: datetime | None = None
     repeat: Repeat = Repeat(times=1)
     clock: Literal["wall", "virtual"] | None = None
@@ -170,6 +193,7 @@ class Plan(_Terms):
     @model_validator(mode="after")
     def _holds_together(self) -> Self:
         runs = self.random_traders + sum(entry.copies for entry in self.entries)
+        runs += self.entrants.seats if self.entrants else 0
         if not 0 < runs <= MAX_RUNS:
             raise ValueError(f"a window has 1 to {MAX_RUNS:,} runs, not {runs:,}; see `bots` and `copies`")
         if self.network != SANDBOX and (self.market or self.clock == "virtual"):

@@ -4,6 +4,8 @@ import secrets
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from referee.api.entrants.operations import invite, retire
+from referee.api.seasons import season
 from referee.api.setups import alias, exam
 from referee.api.trials import trial
 from referee.core.errors import InputError
@@ -81,7 +83,8 @@ def _reason(text: str) -> str:
 OPERATIONS: dict[str, Callable[..., Awaitable[Json]]] = {
     operation.__name__: operation
     for operation in (
-        *(query, snapshot, start, run, wait, stop, void, exam, alias, trial),
+        *(query, snapshot, start, run, wait, stop, void, exam, alias, season, trial),
         *(freeze_test, advance_test, deviate_test, abandon_test),
+        *(invite, retire),
     )
 }

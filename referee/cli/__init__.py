@@ -6,11 +6,13 @@ import sys
 import typer
 
 from referee.cli import (
+    entrant,
     exam,
     harness,
     play,
     prereg,
     record,
+    season,
     serve,
     starter,
     store,
@@ -39,9 +41,11 @@ app.add_typer(harness.app, name="harness")
 app.add_typer(exam.app)
 app.add_typer(prereg.app, name="prereg")
 app.add_typer(trial.app, name="trial")
+app.add_typer(season.app, name="season")
 app.add_typer(record.app)
 app.add_typer(verify.app)
 app.add_typer(store.app)
+app.add_typer(entrant.app, name="entrant")
 app.add_typer(worker.app)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from referee.cli import entrant
 from referee.cli.console import HomeOption, InterruptionError, JsonOption, answer, note, say, table, wait_for
 from referee.cli.worker import QUEUE, QueueOption
 from referee.core.errors import InputError
@@ -18,6 +19,10 @@ def serve(
     port: Annotated[
         int, typer.Option(min=0, max=65535, help="The operator's API, on loopback. 0 picks one.")
     ] = 0,
+    site_port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The public site, which only reads. 0 picks one.")
+    ] = 0,
+    site_host: Annotated[str, typer.Option(help="The address that the site binds to.")] = "127.0.0.1",
     temporal: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Send bots' turns to workers through this server.")
     ] = None,
@@ -29,6 +34,10 @@ def serve(
     tools_url: Annotated[
         str | None, typer.Option(help="That port as workers reach it, if by a proxy.")
     ] = None,
+    entrants: entrant.AdmissionOption = "closed",
+    entrants_port: entrant.PortOption = None,
+    entrants_host: entrant.HostOption = None,
+    entrants_url: entrant.PublicUrlOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -36,11 +45,13 @@ def serve(
     import asyncio
 
     from referee.api.operator import hold, serve_tools
+    from referee.api.public import serve_site
     from referee.home import Home
     from referee.registered.conductor import conduct_tests
 
     if (tools_port and not temporal) or (tools_url and not tools_port):
         raise InputError("`--tools-url` needs `--tools-port`, which needs `--temporal`")
+    entrance = entrant.entrance(entrants, entrants_host, entrants_port, entrants_url)
 
     async def forever() -> None:
         async with hold(Home.find(home), port=port, keeps_going=True) as referee, AsyncExitStack() as stack:
@@ -52,13 +63,14 @@ def serve(
                     bound = await stack.enter_async_context(serve_tools(referee, tools_host, tools_port))
                     url = f"{(tools_url or bound).rstrip('/')}/tools"
                 await stack.enter_async_context(dispatch_to_workers(referee.turns, temporal, queue, url))
+            opened = await stack.enter_async_context(entrance(referee))
+            site = await stack.enter_async_context(serve_site(referee, site_host, site_port))
             stack.push_async_callback(referee.close)  # Windows stop before what serves them does.
             await referee.resume()
             referee.spawn(conduct_tests(referee))
-            ready = {"home": str(referee.home.path), "operator": referee.home.address.read_text()}
-            answer(
-                ready, as_json, lambda _: say(f"Serving {ready['home']}; operator API at {ready['operator']}")
-            )
+            ready = {"home": str(referee.home.path), "operator": referee.home.address.read_text()} | opened
+            words = f"Serving {ready['home']}; site at {site}; operator API at {ready['operator']}"
+            answer(ready | {"site": site}, as_json, lambda _: say(words))
             await asyncio.Event().wait()
 
     with suppress(InterruptionError):
@@ -66,13 +78,21 @@ def serve(
 
 
 @app.command()
-def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
+def status(
+    watch: Annotated[bool, typer.Option("--watch", help="Follow the open windows until Ctrl-C.")] = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
     """Say what is running, and why nothing is trading."""
     from referee.api.client import query
+    from referee.cli.watch import follow_status
     from referee.home import Home
     from referee.queries import explain
 
     place = Home.find(home)
+    if watch:
+        follow_status(place, as_json)
+        return
     found, troubles = query(place, "status")
     answer(
         {"home": str(place.path)} | explain(found, troubles is not None, troubles or {}),

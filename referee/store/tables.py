@@ -59,6 +59,15 @@ class RegistrationRow(Row, table="registrations", key="test_sha256 number", publ
     secret: Annotated[str, "What its windows' seeds derive from. Published when the test ends."]
 
 
+class InvitationRow(Row, table="invitations", key="code_sha256", public=False):
+    """Each code that lets one entrant bind a key. Never exported."""
+
+    code_sha256: Annotated[str, "The code itself is not kept."]
+    note: Annotated[str, "The operator's reminder of whom it is for."]
+    created_at: Annotated[datetime, "Real time."]
+    expires_at: Annotated[datetime, "It cannot be used after this."]
+
+
 class WindowRow(Row, table="windows", key="window_id"):
     """Each window that was scheduled."""
 
@@ -355,6 +364,7 @@ TABLES: tuple[type[Row], ...] = (
     SetupRow,
     PlanRow,
     RegistrationRow,
+    InvitationRow,
     WindowRow,
     OpeningRow,
     ClosingRow,

@@ -17,6 +17,7 @@ from referee.store.records import extend_chain
 from referee.store.rows import Row, insert
 from referee.store.tables import ClosingRow, OpeningRow, PlanRow, RunRow, TrialRow, WindowRow
 from referee.turns import load_harness
+from referee.window.seats import with_time_to_gather
 from referee.window.setups import setup_rows
 
 _PAUSE_AFTER_SKIP = timedelta(minutes=10)
@@ -97,7 +98,7 @@ def opens_when_ready(row: WindowRow) -> bool:
 
 def _window_row(plan: Plan, planned_at: datetime | None, after: WindowRow | None) -> WindowRow:
     now, repeat = datetime.now(UTC), after.repeat + 1 if after else 0
-    planned_at = (planned_at or now).replace(microsecond=0)
+    planned_at = with_time_to_gather(plan, planned_at or now, now).replace(microsecond=0)
     window_id = f"w{planned_at:%y%m%d-%H%M}-{secrets.token_hex(3)}"
     seed = secrets.randbits(63) if plan.seed is None else plan.seed
     profile = None if plan.network == SANDBOX else load_profile(plan.network)

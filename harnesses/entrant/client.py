@@ -1,0 +1,105 @@
+"""Sends signed requests to one referee, and to nowhere else."""
+
+import asyncio
+import json
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+import aiohttp
+from yarl import URL
+
+from harnesses.entrant.errors import EntrantError, RefusedError
+from harnesses.entrant.keys import Key
+from harnesses.entrant.signatures import base_url, sign
+from harnesses.protocol import Json
+
+MAX_REPLY_BYTES = 4_000_000
+_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=15, sock_read=180)
+_PASSING = (408, 429, 500, 502, 503, 504)
+_LONGEST_PAUSE_S = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int
+    body: Any
+    """JSON if the referee sent JSON, else text."""
+    retry_after_s: int = 0
+
+
+class Client:
+    """An async context manager. Raises ValueError for a `url` that is none."""
+
+    def __init__(self, url: str, key: Key) -> None:
+        self.url, self.key = base_url(url), key
+
+    async def __aenter__(self) -> Self:
+        self._session = aiohttp.ClientSession(timeout=_TIMEOUT, trust_env=self.url.startswith("https:"))
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self._session.close()
+
+    async def request(self, method: str, path: str, body: Json | str | None = None) -> Reply:
+        """One attempt, whatever its status. `path` is under the referee's URL; text is sent as it is."""
+        method, url = method.upper(), self._locate(path)
+        text = json.dumps(body, ensure_ascii=False) if isinstance(body, dict) else body or ""
+        data = text.encode(errors="replace")
+        headers = sign(self.key, method, str(url), data) | {"Content-Type": "application/json"}
+        try:
+            async with self._session.request(
+                method, url, data=data or None, headers=headers, allow_redirects=False
+            ) as response:
+                return await _read(response)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise EntrantError(f"{self.url} does not answer: {str(error) or 'timed out'}") from None
+
+    async def call(self, method: str, path: str, body: Json | None = None, *, patience_s: float = 0) -> Json:
+        """The answer to a request that is safe to repeat. Passing trouble is waited out for `patience_s`."""
+        deadline, pause = time.monotonic() + patience_s, 0.25
+        while True:
+            try:
+                reply = await self.request(method, path, body)
+            except EntrantError:
+                if time.monotonic() + pause > deadline:
+                    raise
+            else:
+                pause = max(pause, reply.retry_after_s)
+                if reply.status not in _PASSING or time.monotonic() + pause > deadline:
+                    return self._answer(reply)
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, _LONGEST_PAUSE_S)
+
+    def _locate(self, path: str) -> URL:
+        # The path may come from a model that has read strangers' text.
+        text = path if "://" in path.partition("?")[0] else f"{self.url}/{path.lstrip('/')}"
+        with suppress(ValueError):
+            url = URL(text).with_fragment(None)
+            if f"{url}/".startswith(f"{self.url}/"):
+                return url
+        raise EntrantError(f"this key signs only for {self.url}; give a path such as /")
+
+    def _answer(self, reply: Reply) -> Json:
+        if not isinstance(reply.body, dict) or "next" not in reply.body:
+            raise EntrantError(
+                f"{self.url} answered {reply.status}, and not as a referee does; check the URL"
+            )
+        if reply.status != 200:
+            raise RefusedError(reply.body)
+        return reply.body
+
+
+async def _read(response: aiohttp.ClientResponse) -> Reply:
+    data = bytearray()
+    async for chunk in response.content.iter_any():
+        data += chunk
+        if len(data) > MAX_REPLY_BYTES:
+            raise EntrantError(f"the referee's answer is longer than {MAX_REPLY_BYTES} bytes")
+    body: Any = data.decode(errors="replace")
+    if response.content_type.endswith("json"):
+        with suppress(ValueError, RecursionError):
+            body = json.loads(body)
+    wait = response.headers.get("Retry-After", "")
+    return Reply(response.status, body, int(wait) if wait.isdecimal() else 0)

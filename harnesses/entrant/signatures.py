@@ -1,0 +1,119 @@
+"""Signs and verifies requests by RFC 9421. Both sides take the terms from here."""
+
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from urllib.parse import urlsplit
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from http_message_signatures import (
+    HTTPMessageSignaturesException,
+    HTTPMessageSigner,
+    HTTPMessageVerifier,
+    HTTPSignatureKeyResolver,
+    InvalidSignature,
+    MappingKeyResolver,
+    algorithms,
+)
+from yarl import URL
+
+from harnesses.entrant.keys import Key
+
+COMPONENTS = ("@method", "@target-uri")
+"""Always covered. A body adds `content-digest`."""
+LIFE_S = 60
+SKEW_S = 10
+NONCE_LENGTHS = range(8, 129)
+
+
+class SignatureError(ValueError):
+    """The signature does not prove who sent this very request."""
+
+
+class StaleError(SignatureError):
+    """The signature is too old, or dated ahead."""
+
+
+@dataclass(frozen=True, slots=True)
+class Signed:
+    """A good signature. Whether its nonce is new is for the caller to know."""
+
+    key: str
+    nonce: str
+    good_until: int
+    """Unix time, after which it is stale."""
+
+
+@dataclass
+class _Message:
+    method: str
+    url: str
+    headers: Mapping[str, str]
+
+
+def base_url(text: str) -> str:
+    """A referee's address in the one spelling that both sides sign. Raises ValueError."""
+    try:
+        url = URL(text.strip())
+        good = url.scheme in ("http", "https") and url.host and not (url.user or url.query or url.fragment)
+    except ValueError:
+        good = False
+    if not good or re.search(r"\s", urlsplit(str(url)).netloc):
+        raise ValueError(f"expected a URL such as https://referee.example.org, got {text[:100]!r}")
+    return str(url).rstrip("/")
+
+
+def sign(key: Key, method: str, url: str, body: bytes = b"") -> dict[str, str]:
+    """The headers that sign one request."""
+    headers: dict[str, str] = {}
+    now = datetime.now(UTC)
+    keys = MappingKeyResolver(public_keys={}, private_keys={key.id: key.private})
+    HTTPMessageSigner(signature_algorithm=algorithms.ED25519, key_resolver=keys).sign(
+        _Message(method, url, headers),
+        key_id=key.id,
+        label="sig",
+        created=now,
+        expires=now + timedelta(seconds=LIFE_S),
+        nonce=secrets.token_hex(16),
+        covered_component_ids=COMPONENTS,
+        body=body or None,
+    )
+    return headers
+
+
+def verify(method: str, url: str, headers: Mapping[str, str], body: bytes) -> Signed:
+    """`url` is the one that the sender must have signed. Raises SignatureError."""
+    verifier = _Verifier(signature_algorithm=algorithms.ED25519, key_resolver=_KeyIsItsId())
+    try:
+        (found,) = verifier.verify(
+            _Message(method, url, headers),
+            max_age=timedelta(seconds=LIFE_S),
+            require_components=COMPONENTS,
+            body=body,
+        )
+    except HTTPMessageSignaturesException as error:
+        raise SignatureError(str(error) or "It was not made by that key over this request") from None
+    if len(found.nonce or "") not in NONCE_LENGTHS:
+        raise SignatureError(f"It needs a `nonce` of {NONCE_LENGTHS[0]} to {NONCE_LENGTHS[-1]} characters")
+    good_until = int(found.parameters["created"]) + LIFE_S + SKEW_S
+    return Signed(str(found.parameters["keyid"]), str(found.nonce), good_until)
+
+
+class _KeyIsItsId(HTTPSignatureKeyResolver):
+    def resolve_public_key(self, key_id: str) -> Ed25519PublicKey:
+        if not re.fullmatch("[0-9a-f]{64}", key_id):
+            raise InvalidSignature("`keyid` must be the public key's 32 bytes in lower-case hex")
+        return Ed25519PublicKey.from_public_bytes(bytes.fromhex(key_id))
+
+
+class _Verifier(HTTPMessageVerifier):
+    max_clock_skew = timedelta(seconds=SKEW_S)
+
+    def validate_created_and_expires(self, sig_input: Any, max_age: timedelta | None = None) -> None:
+        try:
+            super().validate_created_and_expires(sig_input, max_age)  # type: ignore[no-untyped-call]
+        except InvalidSignature as error:
+            raise (StaleError if "created" in sig_input.params else SignatureError)(str(error)) from None

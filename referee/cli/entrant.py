@@ -1,0 +1,282 @@
+"""`entrant`: playing on someone else's referee, and keeping the roll of one's own."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from referee.cli.console import (
+    HomeOption,
+    InterruptionError,
+    JsonOption,
+    answer,
+    note,
+    operate,
+    say,
+    table,
+    wait_for,
+)
+from referee.core.errors import InputError, RefereeError
+
+if TYPE_CHECKING:
+    from harnesses.entrant import Client, Key
+    from referee.daemon import Referee
+
+app = typer.Typer(help="Play on someone else's referee, or admit entrants to yours.", no_args_is_help=True)
+
+Json = dict[str, Any]
+UrlArgument = Annotated[str, typer.Argument(metavar="URL", help="The referee's address.")]
+KeyOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--key", metavar="FILE", help="Your key, made if missing. Default: entrant.pem in the home."
+    ),
+]
+
+PORT = 8421
+AdmissionOption = Annotated[
+    Literal["closed", "invited", "open"], typer.Option(case_sensitive=False, help="Who may bind a key.")
+]
+PortOption = Annotated[
+    int | None, typer.Option(min=0, max=65535, help=f"The entrants' API. Default: {PORT}; 0 picks one.")
+]
+HostOption = Annotated[str | None, typer.Option(help="The address that it binds to. Default: 127.0.0.1.")]
+PublicUrlOption = Annotated[str | None, typer.Option(help="Its URL as entrants reach it, if by a proxy.")]
+
+
+def entrance(
+    admission: Literal["closed", "invited", "open"], host: str | None, port: int | None, url: str | None
+) -> Callable[["Referee"], AbstractAsyncContextManager[dict[str, str]]]:
+    """Check `serve`'s options. The result opens a referee as they say, and gives its addresses."""
+    from harnesses.entrant.signatures import base_url
+    from referee.api.entrants.server import serve_entrants
+    from referee.api.operator import LOOPBACK
+
+    if admission == "closed" and (host or url or port is not None):
+        raise InputError("entrants are shut out by default; add `--entrants invited` or `--entrants open`")
+    if host in ("0.0.0.0", "::") and not url:
+        raise InputError("entrants sign the URL that they call; give it with `--entrants-url`")
+    try:
+        public_url = base_url(url) if url else None
+    except ValueError as error:
+        raise InputError(f"`--entrants-url`: {error}") from None
+
+    @asynccontextmanager
+    async def opened(referee: "Referee") -> AsyncIterator[dict[str, str]]:
+        if admission == "closed":
+            yield {}
+            return
+        async with serve_entrants(
+            referee,
+            admission,
+            host=host or LOOPBACK,
+            port=PORT if port is None else port,
+            public_url=public_url,
+        ) as bound:
+            note(f"Entrants ({admission}) come in at {public_url or bound}.")
+            yield {"entrants": public_url or bound, "entrants_listener": bound}
+
+    return opened
+
+
+@app.command("key")
+def key_(key: KeyOption = None, home: HomeOption = None, as_json: JsonOption = False) -> None:
+    """Make your key if there is none, and print its public half."""
+    path = _key_path(key, home)
+    answer({"key": _key(path).id, "file": str(path)}, as_json, lambda found: say(found["key"]))
+
+
+@app.command()
+def play(
+    url: UrlArgument,
+    harness: Annotated[str, typer.Option(help="A shipped harness's name, or a folder.")],
+    model: Annotated[str | None, typer.Option(help="Such as openrouter:qwen/qwen3-32b.")] = None,
+    name: Annotated[str | None, typer.Option(help="On the boards. Default: the harness's.")] = None,
+    invitation: Annotated[
+        str | None, typer.Option(metavar="CODE", envvar="REFEREE_INVITATION", help="From the operator.")
+    ] = None,
+    window: Annotated[str | None, typer.Option(help="Default: the first with a seat.")] = None,
+    key: KeyOption = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Play one window there with a harness that runs here, sitting the exam if need be."""
+    from aiohttp import web
+
+    from harnesses import Setup
+    from harnesses.entrant.visit import Visit
+    from referee.api import tools
+    from referee.api.operator import LOOPBACK, listen
+    from referee.entrants.local import LocalBot
+    from referee.home import Home
+    from referee.turns import Turns, load_harness
+
+    place, setup = Home.find(home), Setup(harness=load_harness(harness, Path()), model=model)
+    if setup.harness.kind == "remote":
+        raise InputError(f"{harness}: a remote harness has nothing to run; give a command or model harness")
+
+    async def visit() -> Json:
+        turns = Turns(place.scratch / "entrant", dotenvs=(Path(".env"), place.path / ".env"))
+        relay = web.Application()
+        relay.add_routes(tools.routes(turns))
+        try:
+            async with _client(url, key, home) as client, listen(relay, LOOPBACK, 0) as local:
+                turns.tools_url = local + tools.PREFIX
+                # Before the key is bound, since it keeps even a mistyped model for life.
+                await turns.check_setup(setup, {}, False)
+                bot = LocalBot(turns, setup, client.key)
+                way = Visit(client, bot.take, note)
+                await way.bind(setup, name, invitation)
+                result = await way.play(window)
+                bot.release()
+                return result
+        finally:
+            await turns.close()
+
+    try:
+        result = wait_for(visit())
+    except InterruptionError:
+        raise RefereeError("interrupted; the same command takes up the run") from None
+    del result["next"]
+    answer(result, as_json, _print_result)
+
+
+@app.command()
+def mcp(
+    url: UrlArgument, key: KeyOption = None, home: HomeOption = None, as_json: JsonOption = False
+) -> None:
+    """Be an MCP server on stdio, with one tool that signs requests to that referee."""
+    from harnesses.entrant.bridge import serve_stdio
+
+    async def bridge() -> None:
+        async with _client(url, key, home) as client:
+            await serve_stdio(client)
+
+    with suppress(InterruptionError):
+        wait_for(bridge())
+
+
+@app.command()
+def request(
+    url: UrlArgument,
+    path: Annotated[str, typer.Argument(metavar="[PATH]", help="Such as /entrant.")] = "/",
+    post: Annotated[
+        str | None, typer.Option(metavar="JSON", help="POST this body, instead of a GET.")
+    ] = None,
+    key: KeyOption = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Send one signed request, and print the answer."""
+
+    async def once() -> tuple[int, Any]:
+        async with _client(url, key, home) as client:
+            reply = await client.request("GET" if post is None else "POST", path, post)
+            return reply.status, reply.body
+
+    status, body = wait_for(once())
+    answer(body, as_json or not isinstance(body, str), lambda text: [say(one) for one in text.splitlines()])
+    if status != 200:
+        raise RefereeError(f"the referee answered {status}")
+
+
+@app.command()
+def invite(
+    note_: Annotated[str, typer.Option("--note", help="Whom it is for. Never published.")] = "",
+    lasts: Annotated[str, typer.Option(help="How long it can be used.")] = "7d",
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """As the operator: make a code that binds one key. It is shown only now."""
+    answer(operate(home, "invite", note=note_, lasts=lasts), as_json, lambda made: say(made["invitation"]))
+
+
+@app.command("list")
+def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
+    """As the operator: list the entrants, and the invitations not yet used."""
+    from referee.api.client import reading
+    from referee.entrants.roll import SHORT_KEY, listing
+    from referee.home import Home
+
+    def in_words(found: Json) -> None:
+        rows = [
+            [
+                one["key"][:SHORT_KEY],
+                one["name"],
+                one["model"] or "",
+                sum(run["purpose"] == "window" for run in one["runs"]),
+                one["bound_at"],
+                one["retired_at"] or "",
+                one["note"] or "",
+            ]
+            for one in found["entrants"]
+        ]
+        if rows:
+            table(("Key", "Name", "Model", "Windows", "Bound", "Retired", "Note"), rows, numbers=[3])
+        else:
+            say("No key is bound.")
+        for one in found["invitations"]:
+            say(f"An invitation is unused, and lasts until {one['expires_at']}. {one['note']}")
+
+    with reading(Home.find(home)) as connection:
+        answer(listing(connection), as_json, in_words)
+
+
+@app.command()
+def retire(
+    key: Annotated[str, typer.Argument(metavar="KEY", help="An entrant's key, or its first digits.")],
+    reason: Annotated[str, typer.Option(help="Published with the retirement.")],
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """As the operator: retire a key for good. Its results stay."""
+    done = operate(home, "retire", key=key, reason=reason)
+    answer(done, as_json, lambda _: say(f"Key {done['key']} is retired, since {done['retired_at']}."))
+
+
+def _key_path(given: Path | None, home: Path | None) -> Path:
+    from referee.home import Home
+
+    return given.expanduser() if given else Home.find(home).path / "entrant.pem"
+
+
+def _key(path: Path) -> "Key":
+    from harnesses.entrant import Key
+
+    try:
+        if not path.exists():
+            Key().save(path)
+            note(f"Made a new key in {path}. Keep it: it is your identity.")
+        return Key.load(path)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be used as a key: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+@asynccontextmanager
+async def _client(url: str, key: Path | None, home: Path | None) -> AsyncIterator["Client"]:
+    from harnesses.entrant import Client, EntrantError
+    from harnesses.entrant.signatures import base_url
+
+    try:
+        url = base_url(url)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    try:
+        async with Client(url, _key(_key_path(key, home))) as client:
+            yield client
+    except EntrantError as error:
+        raise RefereeError(str(error)) from None
+
+
+def _print_result(run: Json) -> None:
+    from decimal import Decimal
+
+    score = "no score" if run["score"] is None else f"score {Decimal(run['score']):+.2%}"
+    where = (
+        f"{run['network']} (sandbox)" if run["sandbox"] and run["network"] != "sandbox" else run["network"]
+    )
+    say(f"Run {run['run']} on {where}: {run['status'].replace('_', ' ')}, {score}, trades: {run['trades']}.")

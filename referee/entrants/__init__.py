@@ -1,0 +1,1 @@
+"""Outside entrants: who they are, their exams and seats, and their turns."""

@@ -1,0 +1,257 @@
+"""What an entrant does before it plays: binds its key, finds a window, sits the exam and joins."""
+
+import asyncio
+import math
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
+
+import structlog
+from duckdb import DuckDBPyConnection
+
+from chain.errors import ChainError
+from harnesses import Setup
+from prereg.records import iso
+from referee import exam
+from referee.core.errors import RefereeError
+from referee.entrants.problems import ProblemError
+from referee.entrants.roll import BOUND, Entrant, Roll, declaration, invitation_digest, retire
+from referee.entrants.terms import Admission, Limits
+from referee.plan import Entry, Plan
+from referee.store import Store
+from referee.store.records import extend_chain
+from referee.store.rows import Row, insert, select
+from referee.store.tables import InvitationRow, PlanRow, RunRow, WindowRow
+from referee.window.seats import Seating, take_seat
+from referee.window.setups import load_setup, setup_rows
+
+Json = dict[str, Any]
+_Result = TypeVar("_Result")
+
+DAY = timedelta(days=1)
+RENEWABLE = timedelta(days=3)
+"""A pass can be renewed this long before it lapses."""
+EXAM_PAUSE_S = 300
+"""After an exam could not be started. The attempt asks the node, and no quota counts it."""
+
+_UNFINISHED = """window_id NOT IN (SELECT window_id FROM closings) AND series_id IN
+    (SELECT series_id FROM plans WHERE (plan ->> '$.entrants.seats') IS NOT NULL)"""
+
+log = structlog.get_logger()
+
+
+class Lobby:
+    """`start` schedules and plays a window, for exams."""
+
+    def __init__(
+        self,
+        store: Store,
+        admission: Admission,
+        limits: Limits,
+        start: Callable[[Plan], Awaitable[WindowRow]] | None = None,
+    ) -> None:
+        self.store, self.admission, self.limits, self._start = store, admission, limits, start
+        self.roll = Roll()
+        self._plans: dict[str, Plan] = {}
+        self._one_at_a_time = asyncio.Lock()
+        self._readers = asyncio.Semaphore(2)
+        self._no_exams_until = 0.0
+
+    async def load(self) -> None:
+        await self.read(self.roll.load)
+
+    async def read(self, reader: Callable[[DuckDBPyConnection], _Result]) -> _Result:
+        """Read the store, leaving most of its threads to the windows."""
+        async with self._readers:
+            return await self.store.read(reader)
+
+    async def bind(self, key: str, setup: Setup, invitation: str | None) -> None:
+        """Bind a new key, or declare a known key's next harness. The same declaration changes nothing."""
+        async with self._one_at_a_time:
+            known = self.roll.entrants.get(key)
+            if known and known.declared["setup_id"] == setup.id:
+                return
+            if known:
+                self._check_change(known, setup)
+            body = declaration(setup, None if known else await self._admit(invitation))
+
+            def write(connection: DuckDBPyConnection) -> list[Row]:
+                insert(connection, setup_rows(setup), if_absent=True)
+                return [*extend_chain(connection, [(BOUND, key, body)])]
+
+            await self.store.transact(write)
+
+    async def retire(self, entrant: Entrant, reason: str) -> None:
+        async with self._one_at_a_time:
+            if entrant.key not in self.roll.retired:
+                await retire(self.store, entrant.key, reason, "entrant")
+
+    async def windows(self) -> list[Json]:
+        """The unfinished windows that were opened to entrants, the next to stop taking them first."""
+
+        def describe(connection: DuckDBPyConnection) -> list[Json]:
+            rows = select(connection, WindowRow, _UNFINISHED)
+            return [self._describe(connection, row) for row in rows]
+
+        return sorted(await self.read(describe), key=lambda window: window["join_by"])
+
+    async def window(self, window_id: str) -> Json:
+        row, _ = await self._find(window_id)
+        found = await self.read(lambda connection: self._describe(connection, row))
+        return found | {"rules": row.rules, "rules_text": row.rules_text}
+
+    async def sittings(self, entrant: Entrant) -> list[Json]:
+        """The key's exams that have ended, oldest first."""
+        own = {run.run_id for run in self._exam_runs([entrant]) if run.window_id in self.roll.ended}
+        known = await self.read(exam.sittings)
+        if own - {one["run"] for one in known}:
+            await exam.record_results(self.store)
+            known = await self.read(exam.sittings)
+        return [one for one in known if one["run"] in own]
+
+    async def sit(self, entrant: Entrant, window_id: str) -> Json:
+        """Begin the exam for a window's network, unless one is being sat or a pass is held."""
+        row, plan = await self._find(window_id)
+        async with self._one_at_a_time:
+            for run in self._exam_runs([entrant]):
+                if run.window_id not in self.roll.ended:
+                    return {"result": "sitting", "run": run.run_id}
+            entry = await self._entry(entrant)
+            if held := await self._pass(entrant, entry, row, RENEWABLE):
+                return held
+            self._check_exam_quotas(entrant)
+            assert self._start is not None
+            # The window's own seed and script would show its market before it is played.
+            unseen = exam.exam_plan(plan, entry).model_copy(update={"seed": None, "market": None})
+            try:
+                await self._start(unseen)
+            except (RefereeError, ChainError) as error:
+                log.warning("an entrant's exam could not begin", cause=str(error))
+                self._no_exams_until = time.monotonic() + EXAM_PAUSE_S
+                raise self._exams_paused() from None
+            return {"result": "sitting", "run": entrant.runs[-1].run_id}
+
+    async def join(self, entrant: Entrant, window_id: str) -> RunRow:
+        """One seat for a key. Asking again gives the same run."""
+        async with self._one_at_a_time:
+            for run in entrant.runs:
+                if run.window_id == window_id and window_id not in self.roll.exams:
+                    return run
+            row, plan = await self._find(window_id)
+            entry = await self._entry(entrant)
+            offer = await self.read(lambda connection: self._describe(connection, row))
+            if offer["joinable"] and offer["needs_exam"] and not await self._pass(entrant, entry, row):
+                detail = f"This harness and key hold no pass on {row.network}."
+                raise ProblemError("exam-needed", detail, window=window_id)
+            if seat := offer["joinable"] and await take_seat(self.store, row, plan, entry):
+                return seat
+            why = "takes no more entrants" if offer["seats_left"] else "is full"
+            raise ProblemError("no-seat", f"Window {window_id} {why}.")
+
+    def _check_change(self, entrant: Entrant, setup: Setup) -> None:
+        if (model := entrant.declared["model"]) != setup.model:
+            raise ProblemError("other-model", f"This key was bound with {model or 'no model'}, for life.")
+        for run in entrant.runs:
+            if run.window_id not in self.roll.ended:
+                raise ProblemError(
+                    "still-playing", f"The harness cannot change until {run.run_id} has ended."
+                )
+        times = (record.time for record in entrant.declarations)
+        _check_daily(times, self.limits.declarations_per_day, "A key may declare {} harnesses a day.")
+
+    async def _admit(self, invitation: str | None) -> str | None:
+        """The digest of the invitation that lets a new key in, if one is used."""
+        if invitation is None and self.admission == "open":
+            firsts = (entrant.declarations[0] for entrant in self.roll.entrants.values())
+            times = (first.time for first in firsts if not first.body["invitation_sha256"])
+            _check_daily(times, self.limits.keys_per_day, "This referee binds {} new keys a day.")
+            return None
+        if invitation is None:
+            raise ProblemError("invitation-needed", "This referee binds only invited keys.")
+        code = invitation_digest(invitation)
+        found = await self.read(
+            lambda connection: select(connection, InvitationRow, "code_sha256 = ?", [code])
+        )
+        if not found or code in self.roll.invited or found[0].expires_at < datetime.now(UTC):
+            raise ProblemError("invitation-needed", "That invitation is unknown, used or expired.")
+        return code
+
+    def _exam_runs(self, entrants: Iterable[Entrant]) -> list[RunRow]:
+        return [run for entrant in entrants for run in entrant.runs if run.window_id in self.roll.exams]
+
+    def _check_exam_quotas(self, entrant: Entrant) -> None:
+        limits, began = self.limits, self.roll.exams
+        own, everyone = self._exam_runs([entrant]), self._exam_runs(self.roll.entrants.values())
+        for runs, most, rule in (
+            (own, limits.exams_per_key_per_day, "A key may sit {} exams a day."),
+            (everyone, limits.exams_per_day, "This referee holds {} entrants' exams a day."),
+        ):
+            _check_daily((began[run.window_id] for run in runs), most, rule)
+        if sum(run.window_id not in self.roll.ended for run in everyone) >= limits.exams_at_once:
+            raise ProblemError("quota", "Other entrants are sitting the exam.", retry_after_s=10)
+        if time.monotonic() < self._no_exams_until:
+            raise self._exams_paused()
+
+    def _exams_paused(self) -> ProblemError:
+        wait_s = math.ceil(self._no_exams_until - time.monotonic())
+        return ProblemError("unavailable", "No exam can begin just now.", retry_after_s=wait_s)
+
+    async def _pass(
+        self, entrant: Entrant, entry: Entry, row: WindowRow, lasting: timedelta = timedelta(0)
+    ) -> Json | None:
+        wanted = {
+            "harness_sha256": entry.setup.harness.sha256,
+            "network": row.network,
+            "chain_id": row.profile["chain_id"] if row.profile else None,
+            "sandbox": row.sandbox,
+        }
+        until = iso(datetime.now(UTC) + lasting)
+        passes = (one for one in await self.sittings(entrant) if one["expires_at"])
+        return next(
+            (one for one in passes if wanted.items() <= one.items() and one["expires_at"] > until), None
+        )
+
+    async def _entry(self, entrant: Entrant) -> Entry:
+        setup = await self.read(lambda connection: load_setup(connection, entrant.declared["setup_id"]))
+        return Entry(name=entrant.label, setup=setup)
+
+    async def _find(self, window_id: str) -> tuple[WindowRow, Plan]:
+        def find(connection: DuckDBPyConnection) -> tuple[WindowRow, Plan]:
+            for row in select(connection, WindowRow, f"window_id = ? AND {_UNFINISHED}", [window_id]):
+                return row, self._plan(connection, row)
+            raise ProblemError("unknown-window", "That window has ended, or was never open to entrants.")
+
+        return await self.read(find)
+
+    def _plan(self, connection: DuckDBPyConnection, row: WindowRow) -> Plan:
+        if row.series_id not in self._plans:
+            (stored,) = select(connection, PlanRow, "series_id = ?", [row.series_id])
+            self._plans[row.series_id] = Plan.from_json(stored.plan)
+        return self._plans[row.series_id]
+
+    def _describe(self, connection: DuckDBPyConnection, row: WindowRow) -> Json:
+        plan = self._plan(connection, row)
+        assert plan.entrants is not None
+        seating = Seating(connection, row, plan)
+        return {
+            "window": row.window_id,
+            "network": row.network,
+            "sandbox": row.sandbox,
+            "clock": row.clock,
+            "joinable": bool(seating.offered and seating.left),
+            "seats": seating.seats,
+            "seats_left": seating.left,
+            "join_by": iso(seating.until),
+            "opens_at": None if plan.virtual else iso(row.planned_at),
+            "needs_exam": plan.entrants.exam or not row.sandbox,
+            "rules_sha256": row.rules_sha256,
+        }
+
+
+def _check_daily(times: Iterable[datetime], most: int, rule: str) -> None:
+    now = datetime.now(UTC)
+    recent = [when for when in times if when > now - DAY]
+    if len(recent) >= most:
+        wait_s = math.ceil((min(recent, default=now) + DAY - now).total_seconds())
+        raise ProblemError("quota", rule.format(most), retry_after_s=wait_s)

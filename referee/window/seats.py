@@ -1,0 +1,91 @@
+"""A window's seats for entrants: how long they are offered, and how one is taken."""
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+
+from duckdb import DuckDBPyConnection
+
+from referee.core.hashing import derive_address
+from referee.plan import Entry, Plan
+from referee.store import Store
+from referee.store.records import extend_chain
+from referee.store.rows import Row, insert
+from referee.store.tables import RunRow, WindowRow
+
+JOINED = "run_joined"
+
+_GLANCE_S = 0.25
+_SEATED = """
+SELECT count(*), count(*) FILTER (self_run), coalesce(max(position), 0),
+       $1 IN (SELECT window_id FROM closings UNION ALL SELECT window_id FROM openings
+              UNION ALL SELECT window_id FROM views)
+FROM runs JOIN setups USING (setup_id) WHERE window_id = $1
+"""
+
+
+class Seating:
+    """How a window's seats stand in one view of the store."""
+
+    def __init__(self, connection: DuckDBPyConnection, row: WindowRow, plan: Plan) -> None:
+        assert plan.entrants is not None
+        self.runs, taken, self.last_position, begun = connection.execute(_SEATED, [row.window_id]).fetchall()[
+            0
+        ]
+        self.seats: int = plan.entrants.seats
+        self.left: int = self.seats - taken
+        self.until = (
+            row.scheduled_at + plan.entrants.gather
+            if plan.virtual
+            else row.planned_at - plan.rules.research_time
+        )
+        self.offered = not begun and datetime.now(UTC) < self.until
+
+
+def with_time_to_gather(plan: Plan, opens_at: datetime, now: datetime) -> datetime:
+    """On the wall clock, an opening that leaves entrants no time to join is put off."""
+    if plan.entrants is None or plan.virtual or opens_at - plan.rules.research_time > now:
+        return opens_at
+    return now + plan.entrants.gather + plan.rules.research_time + timedelta(seconds=1)
+
+
+async def gather(store: Store, row: WindowRow, plan: Plan) -> str | None:
+    """Wait until nobody else can join. Returns why the window must be skipped, if it must."""
+    if plan.entrants is None:
+        return None
+
+    def look(connection: DuckDBPyConnection) -> Seating:
+        return Seating(connection, row, plan)
+
+    while (seating := await store.read(look)).offered and seating.left:
+        await asyncio.sleep(_GLANCE_S)
+    # A join that met the deadline may still be committing, and its run must not be left unplayed.
+    await store.transact(lambda _: [])
+    return None if (await store.read(look)).runs else "no entrant joined"
+
+
+async def take_seat(store: Store, row: WindowRow, plan: Plan, entry: Entry) -> RunRow | None:
+    """Add one run of a stored setup, with its record. None if no seat is to be had."""
+
+    def write(connection: DuckDBPyConnection) -> list[Row]:
+        seating = Seating(connection, row, plan)
+        if not (seating.offered and seating.left):
+            return []
+        position = seating.last_position + 1
+        run = RunRow(
+            run_id=f"{row.window_id}-r{position}",
+            window_id=row.window_id,
+            position=position,
+            name=entry.name,
+            role="bot",
+            copy=1,
+            setup_id=entry.setup.id,
+            harness_sha256=entry.setup.harness.sha256,
+            wallet=derive_address(row.seed, position),
+        )
+        insert(connection, [run])
+        return [
+            run,
+            *extend_chain(connection, [(JOINED, row.window_id, {"runs": {run.run_id: run.setup_id}})]),
+        ]
+
+    return next((one for one in await store.transact(write) if isinstance(one, RunRow)), None)
