@@ -92,7 +92,7 @@ class _Deployer:
         from web3 import AsyncHTTPProvider, AsyncWeb3
 
         self.web3 = AsyncWeb3(AsyncHTTPProvider(node.url, exception_retry_configuration=None))
-        self._checksum = self.web3.to_checksum_address
+        self._checksum = AsyncWeb3.to_checksum_address
         self._admin = self._checksum(ADMIN)
         self._node = node
         self._files = files

@@ -45,7 +45,7 @@ class Sandbox:
         opens_at: int,
         *,
         lead_s: int = LEAD_S,
-        kept_blocks: int = 2048,
+        kept_blocks: int = 1024,
         port: int | None = 0,
     ) -> None:
         self.script = script
@@ -174,8 +174,7 @@ class Sandbox:
 
     def _next_due(self) -> int:
         """The next second that has a block, from the opening."""
-        earliest = max(self._stage.miner.time - self.opens_at + 1, self.script.blocks_from)
-        heartbeat = earliest + -earliest % self.script.block_every
+        heartbeat = self.script.heartbeat_after(self._stage.miner.time - self.opens_at)
         played = self._stage.played
         return min(heartbeat, self._timeline[played][0]) if played < len(self._timeline) else heartbeat
 

@@ -9,8 +9,10 @@ from pydantic import Field, field_serializer, model_validator
 
 from chain.sandbox import actions
 from chain.sandbox.actions import Action
+from chain.sandbox.addresses import token_address
 from chain.sandbox.quantities import Amount, Part, Seconds
 from chain.sandbox.specs import PoolSpec, TokenSpec
+from chain.values import Address
 
 STABLE = "USDG"
 STABLE_POOL = "eth-usd"
@@ -19,6 +21,7 @@ LEAD_S = 1260
 
 _ASSETS = ("ETH", "WETH", STABLE)
 _MOST_ACTIONS = 200_000
+_STEADY_HEARTBEATS = 4096
 
 
 class MarketScript(Part):
@@ -35,9 +38,21 @@ class MarketScript(Part):
     pools: dict[str, PoolSpec] = Field(default_factory=dict)
     actions: tuple[Action, ...] = ()
 
+    def address_of(self, token: str) -> Address:
+        """Where one of the script's tokens will be."""
+        return token_address(self.seed, token, self.tokens[token])
+
     def timeline(self) -> list[tuple[int, int]]:
         """Each occurrence of an action as (second, position in `actions`), in the order of play."""
         return sorted((at, position) for position, action in enumerate(self.actions) for at in action.times)
+
+    def heartbeat_after(self, second: int) -> int:
+        """The next second that has a block even without an action."""
+        earliest = max(second + 1, self.blocks_from)
+        # Each state that anvil keeps holds a copy of every block hash, so a long market must slow down:
+        # after the steady heartbeats, their spacing doubles whenever the market's age does.
+        doublings = (max(earliest, 0) // (self.block_every * _STEADY_HEARTBEATS)).bit_length()
+        return earliest + -earliest % (self.block_every << doublings)
 
     @field_serializer("actions")
     def _as_written(self, played: tuple[Action, ...]) -> list[dict[str, Any]]:

@@ -15,6 +15,7 @@ _TRADE_GAP_S = 150
 _TRADERS = ("ada", "ben", "cleo", "dev", "eli", "fay", "gus", "hana")
 _FIRST_WORDS = ("Moon", "Turbo", "Baby", "Based", "Giga", "Sleepy", "Laser", "Royal", "Tiny", "Cosmic")
 _LAST_WORDS = ("Frog", "Cat", "Dog", "Otter", "Goose", "Yak", "Moth", "Crab", "Panda", "Newt", "Wolf")
+_QUIET_FATES: tuple[_Fate, ...] = ("rises", "falls", "swings")
 # The chance, in percent, that a trade is a buy. One is drawn for each stretch of about ten trades.
 _MOODS: dict[_Fate, tuple[int, ...]] = {
     "rises": (90, 80, 70, 55),
@@ -73,8 +74,7 @@ def seeded_market(seed: int, seconds: int, *, block_every: int = 10, small: bool
         writer.add(role, fate, born=-draw.randint(2 * _HOUR_S, 20 * _HOUR_S))
     if not small:
         for role in _OTHERS:
-            fate = role.fate or draw.choice(["rises", "falls", "swings"])
-            writer.add(role, fate, born=-draw.randint(_HOUR_S, 6 * _HOUR_S))
+            writer.add(role, role.fate or draw.choice(_QUIET_FATES), born=-draw.randint(_HOUR_S, 6 * _HOUR_S))
         writer.add_stock_and_its_memecoin()
         for count in range(2 + seconds // _HOUR_S):
             role, born = _NEWCOMERS[count % len(_NEWCOMERS)], draw.randint(0, seconds * 2 // 3)
@@ -115,7 +115,7 @@ class _Writer:
             # Early buyers, after any opening fee has fallen. Their bags let the price fall later.
             self._buy(born + 20 + position, name, trader, depth * self.random.randint(4, 14) / 100)
         start = max(born + 25, -_HOUR_S)
-        if fate in ("rises", "falls", "swings"):
+        if fate in _QUIET_FATES:
             self._trade(name, traders, depth, _MOODS[fate], start, end)
             return name
 

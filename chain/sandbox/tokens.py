@@ -4,6 +4,7 @@ from enum import IntFlag, auto
 
 from chain import abi
 from chain.sandbox.actions import OWNER
+from chain.sandbox.addresses import actor_address, owner_address, token_address
 from chain.sandbox.contracts import bytecode
 from chain.sandbox.miner import FUNDS_WEI, Miner, created_address
 from chain.sandbox.quantities import base_units, portion_of, share
@@ -49,7 +50,7 @@ class Tokens:
     def declare(self, name: str, spec: TokenSpec) -> None:
         """Give a token its address."""
         self.specs[name] = spec
-        self.addresses[name] = created_address(self.owner(name), int(spec.proxy))
+        self.addresses[name] = token_address(self._seed, name, spec)
 
     def actor(self, name: str, token: str | None = None) -> Address:
         """The wallet that a name, or an address, stands for in an action on `token`."""
@@ -58,11 +59,11 @@ class Tokens:
         try:
             return parse_address(name)
         except ValueError:
-            return abi.address(abi.keccak(f"{self._seed}/{name}".encode()))
+            return actor_address(self._seed, name)
 
     def owner(self, token: str) -> Address:
         """The wallet that deploys a token."""
-        return self.actor(f"{OWNER} of {token}")
+        return owner_address(self._seed, token)
 
     def decimals(self, asset: str) -> int:
         """Of a token, ETH or WETH."""

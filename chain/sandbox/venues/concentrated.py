@@ -98,8 +98,8 @@ class Concentrated(Venue):
             price = Fraction(sqrt_price, Q96) ** 2
             edges = sorted(_tick(price * (1 + share(bound)) ** power) for bound in bounds)
         spacing = self.spec.spacing
-        lower = math.ceil(Fraction(max(edges[0], -_LAST_TICK), spacing)) * spacing
-        upper = math.floor(Fraction(min(edges[1], _LAST_TICK), spacing)) * spacing
+        lower = math.ceil(max(edges[0], Fraction(-_LAST_TICK)) / spacing) * spacing
+        upper = math.floor(min(edges[1], Fraction(_LAST_TICK)) / spacing) * spacing
         if lower >= upper:
             raise SandboxError(f"the range is narrower than the pool's tick spacing of {spacing}; widen it")
         return lower, upper

@@ -65,6 +65,8 @@ async def test_a_seeded_market_has_every_venue_and_its_trades_go_through():
         await sandbox.advance(OPENS_AT + 3600)
         assert {pool.venue for pool in sandbox.pools.values()} == {"v2", "v3", "v4", "pons"}
         assert len(before) >= 12
+        for name in market.tokens:
+            assert await sandbox.call("eth_getCode", market.address_of(name), "latest") != "0x"
         assert len(sandbox.pools) == len(before) + 4
 
 

@@ -44,6 +44,15 @@ def test_times_and_amounts_are_read_exactly(tmp_path):
     assert (str(first.spend), str(second.spend), sale.amount) == ("0.1", "1.999999999999999999", "0.0000001")
 
 
+def test_heartbeats_are_steady_for_an_hour_and_then_thin_out():
+    script, beats = MarketScript(block_every=1, blocks_from=0), [-1]
+    while beats[-1] < 30 * 86_400:
+        beats.append(script.heartbeat_after(beats[-1]))
+    assert beats[1:4098] == list(range(4097))
+    assert beats[4098] == 4098
+    assert len(beats) < 25_000
+
+
 def test_a_stored_script_changes_only_the_settings_that_were_written(tmp_path):
     script = load(tmp_path, START + "  - {do: set_token, token: PEPE, set: {paused: true}}")
     stored = MarketScript.model_validate_json(script.model_dump_json())
