@@ -18,9 +18,6 @@ from chain.wallet import Approval
 DEADLINE = 2**40
 """Constant, so that a transaction's gas does not depend on the date."""
 
-MAX_AMOUNT = 2**127 - 1
-"""The most that every venue's calldata can carry."""
-
 _V3_IN, _V3_OUT, _SWEEP, _V2_IN, _V2_OUT = 0x00, 0x01, 0x04, 0x08, 0x09
 _WRAP, _UNWRAP, _BALANCE_CHECK, _V4 = 0x0B, 0x0C, 0x0E, 0x10
 _V4_IN, _V4_OUT, _SETTLE, _SETTLE_ALL, _TAKE = 0x07, 0x09, 0x0B, 0x0C, 0x0E
@@ -65,11 +62,11 @@ def swap(
             code, path = (_V2_IN, _v2_path(run)) if run[0].pool.venue == "v2" else (_V3_IN, _v3_path(run))
             commands.append((code, _tuple(to, amount, least, path, user_pays, _array([]))))
     # A V3 or V4 pool that runs dry takes only part of its input, and the rest would stay in the router.
-    commands += [(_SWEEP, _tuple(hop.asset_in, recipient, 0)) for hop in hops[1:] if hop.pool.venue == "v3"]
     if unwraps or (wraps and hops[0].pool.venue != "v2"):
         commands.append((_UNWRAP, _tuple(recipient, 0)))
     if asset_in == ETH:
         commands.append((_SWEEP, _tuple(ETH, recipient, 0)))
+    commands += [(_SWEEP, _tuple(hop.asset_in, recipient, 0)) for hop in hops[1:] if hop.pool.venue == "v3"]
     if min_balance is not None:
         commands.append((_BALANCE_CHECK, _tuple(recipient, asset_out, min_balance)))
     return _execute(profile, commands, amount_in if wraps or asset_in == ETH else 0)

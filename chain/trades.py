@@ -158,8 +158,11 @@ class Inspection:
     sellable: bool | None = None
     buy_tax_bps: int | None = None
     sell_tax_bps: int | None = None
-    venue: str | None = None
     note: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """Its fields."""
+        return asdict(self)
 
 
 def transaction_to_json(transaction: Transaction) -> dict[str, str]:

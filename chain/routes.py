@@ -1,0 +1,191 @@
+"""Finds the routes from ETH to a token at one block. Which is best is for the simulation to say."""
+
+import asyncio
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+from chain.memo import Memo
+from chain.network import Network
+from chain.scan import PoolSource
+from chain.trades import Hop, Route
+from chain.values import ETH, Address, Block, Pool
+from chain.venues import PoolState
+
+MAX_HOPS = 3
+MILLION = 10**6
+_MAX_ROUTES = 4
+_UNLISTED_QUOTES = 3
+_REAL_DEPTH_WEI = 10**18
+_DEPTH_LASTS_S = 300
+
+
+class _Ranked(NamedTuple):
+    route: Route
+    depth_wei: int
+
+
+class Survey:
+    """The pools as they stand at one block. Each question reaches the node once."""
+
+    def __init__(self, network: Network, pools: PoolSource, block: Block, lasting: Memo) -> None:
+        """`lasting` is shared between blocks: it keeps depths, which take a walk over ticks to read."""
+        self.network, self.profile, self.block = network, network.profile, block
+        self.reader = network.reader(block)
+        self.memo = Memo()
+        self._pools, self._lasting = pools, lasting
+
+    async def routes(self, token: Address) -> list[Route]:
+        """The few routes worth simulating, in the direction of a buy."""
+        if token in (ETH, self.profile.weth):
+            return []
+        routes = await self._routes(token, MAX_HOPS)
+        if len(routes) <= _MAX_ROUTES:
+            return routes
+        # The oldest is the launch pool, which may hold all the tokens and no ETH yet.
+        deepest = [one.route for one in await self._ranked(token, MAX_HOPS)]
+        return list(dict.fromkeys([routes[0], *deepest]))[:_MAX_ROUTES]
+
+    async def arbitraged(self, hop: Hop) -> bool:
+        """Whether the asset bought has real depth here and elsewhere, so that its price would recover."""
+        if len(await self._routes(hop.asset_out, MAX_HOPS)) < 2:
+            return False
+        depths = {
+            one.route.pools[-1].id: one.depth_wei for one in await self._ranked(hop.asset_out, MAX_HOPS)
+        }
+        own = depths.pop(hop.pool.id, 0)
+        return own > _REAL_DEPTH_WEI and max(depths.values()) > max(_REAL_DEPTH_WEI, own // 4)
+
+    async def state(self, pool: Pool) -> PoolState | None:
+        """None if the pool does not exist at this block."""
+        venue = self.network.venues[pool.venue]
+        return await self.memo.get(("state", pool.id), lambda: venue.state(self.reader, pool))
+
+    async def reserve(self, pool: Pool, asset: Address) -> int:
+        """How much of `asset` sellers could really take out."""
+        if not (state := await self.state(pool)):
+            return 0
+        venue = self.network.venues[pool.venue]
+        return await self.memo.get(
+            ("reserve", pool.id, asset), lambda: venue.reserve(self.reader, pool, state, asset)
+        )
+
+    async def surviving(self, pool: Pool, since_block: int) -> Fraction:
+        """The share of the pool's liquidity that survived every removal since."""
+        if since_block >= self.block.number:
+            return Fraction(1)
+        return await self.memo.get(
+            ("surviving", pool.id, since_block), lambda: self._pools.surviving(pool, since_block, self.block)
+        )
+
+    async def prices(self, route: Route) -> dict[Address, Fraction]:
+        """Wei for one unit of each asset along a buying route, before fees. 0 beyond a pool with no price."""
+        prices = {route.hops[0].asset_in: Fraction(1)}
+        states = await asyncio.gather(*map(self.state, route.pools))
+        for hop, state in zip(route.hops, states, strict=True):
+            prices[hop.asset_out] = prices[hop.asset_in] * (_spot(hop, state) if state else 0)
+        return prices
+
+    async def _routes(self, asset: Address, reach: int) -> list[Route]:
+        """One route for each of the asset's pools, the oldest first."""
+
+        async def find() -> list[Route]:
+            pools = await self.memo.get(("pools", asset), lambda: self._open_pools(asset))
+            found = await asyncio.gather(*(self._through(Hop(p, p.other(asset)), reach) for p in pools))
+            return [route for route in found if route]
+
+        return await self.memo.get(("routes", asset, reach), find)
+
+    async def _open_pools(self, asset: Address) -> list[Pool]:
+        known = sorted(await self._pools.pools_of(asset, self.block), key=lambda p: (p.created_block, p.id))
+        # A popular token is the quote of hundreds of later pools, and none of those leads to ETH.
+        unlisted = [pool for pool in known if pool.other(asset) not in self.profile.quotes]
+        pools = [pool for pool in known if pool not in unlisted[_UNLISTED_QUOTES:]]
+        found = {}
+        for pool, state in zip(pools, await asyncio.gather(*map(self.state, pools)), strict=True):
+            if state and state.phase != "closed":
+                found[pool.id] = pool
+            elif state and pool.token1 == asset:
+                # The curve has graduated, perhaps too lately for the pool source to know where to.
+                _, *graduated = await self.network.venues["pons"].find(self.reader, asset, ())
+                found |= {one.id: one for one in graduated}
+        return list(found.values())
+
+    async def _through(self, hop: Hop, reach: int) -> Route | None:
+        if hop.pool.venue == "pons" and (
+            hop.asset_in == self.profile.weth or hop.asset_in != hop.pool.token0
+        ):
+            return None
+        if hop.asset_in in (ETH, self.profile.weth):
+            return Route((hop,))
+        if reach == 1:
+            return None
+        leads = await self._routes(hop.asset_in, reach - 1)
+        if len(leads) > 1:
+            ranked = await self._ranked(hop.asset_in, reach - 1)
+            deep = [one.route for one in ranked if one.depth_wei * 4 >= ranked[0].depth_wei]
+            leads = [*sorted(deep, key=_toll), *(one.route for one in ranked)]
+        for lead in leads:
+            if all(step.asset_in != hop.asset_out for step in lead.hops):
+                return Route((*lead.hops, hop))
+        return None
+
+    async def _ranked(self, asset: Address, reach: int) -> list[_Ranked]:
+        """The asset's routes, the deepest first. They are read again when any pool's liquidity halves."""
+        routes = await self._routes(asset, reach)
+
+        async def rank() -> list[_Ranked]:
+            depths = await asyncio.gather(*map(self._depth_wei, routes))
+            return sorted(map(_Ranked, routes, depths), key=lambda one: -one.depth_wei)
+
+        states = [await self.state(pool) for route in routes for pool in route.pools]
+        sizes = tuple(state and (state.liquidity or state.reserve0).bit_length() for state in states)
+        return await self._lasting.get(("depths", *routes, sizes, self.block.time // _DEPTH_LASTS_S), rank)
+
+    async def _depth_wei(self, route: Route) -> int:
+        prices = await self.prices(route)
+        reserves = await asyncio.gather(*(self.reserve(hop.pool, hop.asset_in) for hop in route.hops))
+        return int(min(held * prices[hop.asset_in] for hop, held in zip(route.hops, reserves, strict=True)))
+
+
+def reserves(hop: Hop, state: PoolState) -> tuple[int, int]:
+    """The input and output reserves of the constant-product pool that behaves the same near this price."""
+    if root := state.sqrt_price_x96:
+        pair = (state.liquidity << 96) // root, state.liquidity * root >> 96
+    else:
+        pair = state.reserve0 + state.phantom, state.reserve1
+    return pair if hop.asset_in == hop.pool.token0 else (pair[1], pair[0])
+
+
+def fee(hop: Hop, state: PoolState) -> int:
+    """What the pool itself charges, in millionths. V4's protocol fee comes on top of the LPs'."""
+    if hop.pool.venue != "v4":
+        return state.fee
+    protocol = state.protocol_fee & 0xFFF if hop.asset_in == hop.pool.token0 else state.protocol_fee >> 12
+    return protocol + state.fee - protocol * state.fee // MILLION
+
+
+def estimate(hop: Hop, state: PoolState, amount: int) -> int:
+    """A swap by arithmetic. It knows nothing of hooks, token taxes, or liquidity at other prices."""
+    reserve_in, reserve_out = reserves(hop, state)
+    if not reserve_in:
+        return 0
+    if hop.pool.venue == "pons" and hop.asset_in == hop.pool.token1:
+        gross = amount * reserve_out // (reserve_in + amount)
+        return gross - gross * state.fee // MILLION - gross * state.tax_bps // 10_000
+    net = amount * (MILLION - fee(hop, state) - state.tax_bps * 100) // MILLION
+    return net * reserve_out // (reserve_in + net)
+
+
+def _spot(hop: Hop, state: PoolState) -> Fraction:
+    """Units paid for one unit received."""
+    if root := state.sqrt_price_x96:
+        price = Fraction(root**2, 2**192)
+        return 1 / price if hop.asset_in == hop.pool.token0 else price
+    reserve_in, reserve_out = reserves(hop, state)
+    return Fraction(reserve_in, reserve_out) if reserve_out else Fraction(0)
+
+
+def _toll(route: Route) -> Sequence[int]:
+    """Orders deep routes by their fees. A hook's are not known, so it comes last."""
+    return sum(pool.hooks != ETH for pool in route.pools), sum(pool.fee for pool in route.pools)

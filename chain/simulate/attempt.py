@@ -1,0 +1,247 @@
+"""One trade along one route: builds its script, runs it and measures it by balances."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import NamedTuple
+
+from chain import router
+from chain.routes import Survey
+from chain.simulate import impact, passages
+from chain.simulate.reverts import NO_LIQUIDITY, TOO_LITTLE, reason_of
+from chain.simulate.runner import Runner
+from chain.simulate.script import Result, Script, Step, balance_of, sink_of
+from chain.simulate.storage import Storage
+from chain.trades import Hop, Route, Trade
+from chain.values import ETH, Address, Transaction
+from chain.wallet import Approval, Holding, Wallet
+
+NOT_HELD = Holding(0)
+
+
+class Stage(NamedTuple):
+    """All that simulating on one block needs."""
+
+    survey: Survey
+    runner: Runner
+    storage: Storage
+
+
+@dataclass(frozen=True, slots=True)
+class Manner:
+    """How a trade is simulated."""
+
+    min_out: int = 0
+    kept: bool = False
+    """It may become a fill, so find the wallet's storage, what each pool did, and the exact L1 fee."""
+    packed: bool = False
+    earlier: tuple["Attempt", ...] = ()
+    """The wallet's trades that go first, in the same simulation."""
+    delay_s: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """A simulated trade. With a `reason` it failed, and only its gas counts."""
+
+    trade: Trade
+    route: Route
+    script: Script
+    result: Result
+    reason: str | None
+    spent: int
+    received: int
+    gas_wei: int
+    needs: tuple[Approval, ...]
+    replays: Mapping[str, impact.Replay] = field(repr=False)
+    flags: tuple[str, ...]
+
+    @property
+    def held_before(self) -> int:
+        """The token's `balanceOf`."""
+        return self.result.before[balance_of(self.trade.token, self.script.wallet)]
+
+    @property
+    def held_after(self) -> int:
+        """The same after the trade."""
+        reading = balance_of(self.trade.token, self.script.wallet)
+        return self.held_before if self.reason else self.result.after[reading]
+
+
+def buying(trade: Trade, route: Route) -> Route:
+    """The route as it runs from ETH to the token."""
+    return route if trade.side == "buy" else route.reversed()
+
+
+def measure(side: str, token: Address, script: Script, result: Result) -> tuple[int, int]:
+    """What a wallet spent and received."""
+    eth, tokens = (result.change(balance_of(asset, script.wallet)) for asset in (ETH, token))
+    return (max(0, -eth), max(0, tokens)) if side == "buy" else (max(0, -tokens), max(0, eth))
+
+
+async def attempt(stage: Stage, wallet: Wallet, trade: Trade, route: Route, manner: Manner) -> Attempt:
+    """Simulate a trade for a wallet, after its own impact."""
+    return await _Draft(stage, wallet, trade, route, manner).run()
+
+
+class _Draft:
+    """The transactions of one attempt, as they are worked out."""
+
+    def __init__(self, stage: Stage, wallet: Wallet, trade: Trade, route: Route, manner: Manner) -> None:
+        self._stage, self._wallet, self._trade, self._route, self._manner = (
+            stage,
+            wallet,
+            trade,
+            route,
+            manner,
+        )
+        self._profile = stage.survey.profile
+        self._buying = buying(trade, route)
+        self._between = [hop.asset_in for hop in route.hops[1:]]
+        self._routed = [self._profile.weth, *self._between] if route.hops else []
+        self._replays = {pool: one for before in manner.earlier for pool, one in before.replays.items()}
+        self._needs: list[Approval] = []
+        self._transactions: list[Transaction] = []
+        self._sweeps = False
+        self._l1_fees_wei: Sequence[int] = ()
+
+    async def run(self) -> Attempt:
+        await self._prepare()
+        script, result = await (self._offered() if self._route.offer else self._swapped())
+        trade, survey = self._trade, self._stage.survey
+        spent, received = measure(trade.side, trade.token, script, result)
+        moved = self._moved(script, result)
+        flags = [] if all(moved.values()) else ["impact_not_replayed"]
+        if trade.side == "sell" and result.ok and self._wallet.moves:
+            payable = await impact.payable_wei(survey, self._wallet, self._buying, received, moved)
+            flags += ["capped"] * (payable < received)
+            received = payable
+        flags += ["partial"] * (result.ok and spent < trade.amount_in)
+
+        reason = None if result.ok else reason_of(result.receipts[-1].data)
+        if not reason and not spent and not received:
+            reason = NO_LIQUIDITY
+        elif not reason and (self._route.offer or "capped" in flags) and received < self._manner.min_out:
+            reason = TOO_LITTLE
+        gas_wei = result.gas_used * survey.block.base_fee_wei + sum(self._l1_fees_wei[: len(result.receipts)])
+        amounts = (0, 0) if reason else (spent, received)
+        needs = tuple(self._needs)
+        return Attempt(
+            trade, self._route, script, result, reason, *amounts, gas_wei, needs, self._replays, tuple(flags)
+        )
+
+    async def _prepare(self) -> None:
+        survey, _, storage = self._stage
+        wallet, token, earlier = self._wallet, self._trade.token, self._manner.earlier
+        for hop in self._buying.hops:
+            if hop.pool.id not in self._replays and (
+                found := await impact.replay_of(survey, storage, wallet, hop)
+            ):
+                self._replays[hop.pool.id] = found
+
+        assets = {token, *self._between}
+        slots = {slot for asset in assets for slot in wallet.holdings.get(asset, NOT_HELD).slots}
+        slots.update(slot for one in self._replays.values() for slot in one.slots)
+        slots.update(slot for before in earlier for slot in before.script.slots)
+        readings = [balance_of(asset, wallet.address) for asset in (ETH, token, *self._between)]
+        readings += [balance_of(asset, self._profile.universal_router) for asset in self._routed]
+        self._script = Script(
+            wallet.address, tuple(sorted(slots)), readings=tuple(readings), delay_s=self._manner.delay_s
+        )
+        if self._manner.kept:
+            readings += passages.readings(self._profile, self._route)
+            holding = wallet.holdings.get(token, NOT_HELD)
+            scans = await storage.scans(wallet.address, token, holding, self._buying)
+            self._script = replace(self._script, readings=tuple(dict.fromkeys(readings)), scans=scans)
+
+    async def _offered(self) -> tuple[Script, Result]:
+        offer = self._route.offer
+        assert offer
+        assert offer.transaction
+        needs = (
+            [Approval(self._trade.token, offer.spender)]
+            if self._trade.side == "sell" and offer.spender
+            else []
+        )
+        return await self._send(needs, offer.transaction)
+
+    async def _swapped(self) -> tuple[Script, Result]:
+        trade, hops, least = self._trade, self._route.hops, self._manner.min_out
+        script, result = await self._legs(hops, trade.amount_in, least)
+        if trade.side == "sell" or not result.ok:
+            return script, result
+
+        held = balance_of(trade.token, script.wallet)
+        if result.change(held) < least and hops[-1].pool.venue in ("v3", "v4"):
+            # The pool's own check passed, before the token's tax. A careful wallet checks its balance too.
+            self._transactions.clear()
+            self._needs.clear()
+            return await self._legs(hops, trade.amount_in, least, min_balance=result.before[held] + least)
+        # A partial fill further along the route leaves the wallet an asset in between: sell it back.
+        for index in range(len(hops) - 1, 0, -1):
+            if result.ok and (left := result.change(balance_of(hops[index].asset_in, script.wallet))) > 0:
+                script, result = await self._legs(Route(hops[:index]).reversed().hops, left, 0)
+        return script, result
+
+    async def _legs(
+        self, hops: Sequence[Hop], amount: int, min_out: int, min_balance: int | None = None
+    ) -> tuple[Script, Result]:
+        """The router cannot reach a curve, so each is a transaction of its own, sized by what came before."""
+        legs = [list(leg) for _, leg in groupby(hops, lambda hop: hop.pool.venue == "pons" and hop.pool.id)]
+        owner = self._wallet.address
+        for leg in legs:
+            least, floor = (min_out, min_balance) if leg is legs[-1] else (0, None)
+            if leg[0].pool.venue == "pons":
+                transaction = router.curve_trade(leg[0], owner, amount, least)
+            else:
+                transaction = router.swap(self._profile, leg, owner, amount, least, min_balance=floor)
+            script, result = await self._send(router.approvals_for(self._profile, leg[0]), transaction)
+            if not result.ok or leg is legs[-1]:
+                break
+            # At least 1, since the router reads an amount of 0 as "all that is open".
+            amount = max(1, result.change(balance_of(leg[-1].asset_out, owner)))
+        return script, result
+
+    async def _send(self, needs: Sequence[Approval], transaction: Transaction) -> tuple[Script, Result]:
+        """Run all the transactions so far, and this one with the approvals that it lacks."""
+        runner, manner, permit2 = self._stage.runner, self._manner, self._profile.permit2
+        given = {
+            *self._wallet.approvals,
+            *self._needs,
+            *(one for before in manner.earlier for one in before.needs),
+        }
+        self._transactions += [router.approve(permit2, one) for one in needs if one not in given]
+        self._transactions.append(transaction)
+        self._needs += needs
+
+        script = replace(self._script, setup=self._setup(), transactions=tuple(self._transactions))
+        if self._profile.l1_fee == "none":
+            result = await runner.run(script, packed=manner.packed)
+        else:
+            result, self._l1_fees_wei = await asyncio.gather(
+                runner.run(script, packed=manner.packed),
+                runner.l1_fees_wei(script.transactions, exact=manner.kept),
+            )
+        left_behind = (result.before[balance_of(one, self._profile.universal_router)] for one in self._routed)
+        if not self._sweeps and any(left_behind):
+            # What a stranger left in the router would count as our proceeds, on every trade anew.
+            self._sweeps = True
+            script = replace(script, setup=self._setup())
+            result = await runner.run(script, packed=manner.packed)
+        return script, result
+
+    def _setup(self) -> tuple[Step, ...]:
+        earlier, profile = self._manner.earlier, self._profile
+        needs = {*self._needs, *(one for before in earlier for one in before.needs)}
+        steps = [
+            Step(router.approve(profile.permit2, one), True) for one in sorted(needs & self._wallet.approvals)
+        ]
+        if self._sweeps:
+            steps.append(Step(router.sweep(profile, self._routed, sink_of(self._wallet.address))))
+        steps += [step for one in self._replays.values() for step in one.steps]
+        return (*steps, *(Step(sent, True) for before in earlier for sent in before.script.transactions))
+
+    def _moved(self, script: Script, result: Result) -> dict[str, bool]:
+        worked = dict(zip(script.setup, result.setup_ok, strict=True))
+        return {pool: worked[one.steps[-1]] for pool, one in self._replays.items()}

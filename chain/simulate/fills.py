@@ -1,0 +1,161 @@
+"""Turns an attempt into an outcome: the next wallet, the costs, and whether to believe it."""
+
+import asyncio
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from chain.simulate import passages, probe, storage
+from chain.simulate.attempt import NOT_HELD, Attempt, Manner, Stage, attempt, buying
+from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale
+from chain.simulate.reverts import TOO_LITTLE
+from chain.trades import Outcome, Route, Trade
+from chain.wallet import Holding, Wallet
+
+NOT_FOUND = "the token's balance could not be found in its storage"
+NOT_SIMULATED = "the aggregator gave no transaction to simulate"
+_DELAYS_S = (1, 3600)
+"""At once, for a cooldown; and much later, for a trap that closes after a grace period."""
+_SAME_BALANCE = 1000
+_SAME_PROCEEDS = 50
+
+
+class Verdict(NamedTuple):
+    """Whether carried storage makes a token behave as it does for a wallet that really bought it."""
+
+    found: bool = True
+    doubt: str | None = None
+
+
+def lost(holding: Holding) -> bool:
+    """Whether a holding exists only as a number, so that the chain cannot be asked about it."""
+    return holding.amount > 0 and not holding.slots
+
+
+async def outcome_of(stage: Stage, wallet: Wallet, tried: Attempt) -> Outcome:
+    """The outcome of a `kept` attempt, taking its storage on trust."""
+    survey, trade, route, result = stage.survey, tried.trade, tried.route, tried.result
+    holding = wallet.holdings.get(trade.token, NOT_HELD)
+    unseen = holding.amount if lost(holding) else 0
+    outcome = Outcome(
+        "reverted",
+        route,
+        wallet,
+        tried.reason,
+        gas_used=result.gas_used,
+        gas_wei=tried.gas_wei,
+        costs=passages.UNKNOWN_COSTS,
+        flags=(*tried.flags, *["impact_not_carried"] * bool(route.offer)),
+        held_before=unseen + tried.held_before,
+        held_after=unseen + tried.held_after,
+        transactions=tried.script.transactions[: len(result.receipts)],
+        request=_request(tried, survey.block.number),
+        reply=result.to_json(),
+    )
+    if tried.reason:
+        return outcome
+
+    moves, costs = [], passages.UNKNOWN_COSTS
+    if route.hops:
+        way_in = buying(trade, route)
+        found = await passages.passages(survey, route, result, tried.spent, tried.received)
+        fleeting = {hop.pool.id: await survey.arbitraged(hop) for hop in way_in.hops}
+        moves = passages.moves(found, tried.spent, survey.block.number, fleeting)
+        if "capped" not in tried.flags:
+            prices = await survey.prices(way_in)
+            costs = passages.costs(survey.profile, found, prices, result, tried.spent, tried.received)
+    slots = () if unseen else storage.carried(holding, result.slots)
+    doubt = holding.doubt if holding.amount else None
+    if outcome.held_after and (unseen or not result.slots):
+        slots, doubt = (), doubt or NOT_FOUND
+    return replace(
+        outcome,
+        status="filled",
+        wallet=wallet.after({trade.token: Holding(outcome.held_after, slots, doubt)}, tried.needs, moves),
+        amount_in=tried.spent,
+        amount_out=tried.received,
+        unchecked_reason=doubt,
+        costs=costs,
+    )
+
+
+async def verdict_on(stage: Stage, wallet: Wallet, bought: Attempt, way_back: Route | None) -> Verdict:
+    """Sell in the simulation that bought, and again from the carried storage alone. The two must agree."""
+    carrying, token = (await outcome_of(stage, wallet, bought)).wallet, bought.trade.token
+    if lost(carrying.holdings[token]):
+        return Verdict(False, NOT_FOUND)
+    if way_back is None:
+        return Verdict(doubt="no route was found for a test sale")
+    sale = Trade("sell", token, bought.received)
+    sales = await asyncio.gather(
+        *(
+            attempt(stage, seller, sale, way_back, Manner(earlier=earlier, delay_s=delay_s))
+            for delay_s in _DELAYS_S
+            for seller, earlier in ((wallet, (bought,)), (carrying, ()))
+        )
+    )
+    # A curve's last buy halts it, which says nothing about the token.
+    halts = "partial" in bought.flags and bought.route.pools[-1:] and bought.route.pools[-1].venue == "pons"
+    for real, paper in zip(sales[::2], sales[1::2], strict=True):
+        if abs(real.held_before - paper.held_before) * _SAME_BALANCE > real.held_before:
+            return Verdict(False, NOT_FOUND)
+        if real.reason and not paper.reason and not halts:
+            return Verdict(doubt="a real buyer's test sale reverted, and ours did not")
+        if not real.reason and (paper.received - real.received) * _SAME_PROCEEDS > real.received:
+            return Verdict(doubt="our test sale paid more than a real buyer's")
+    return Verdict()
+
+
+def judged(outcome: Outcome, token: str, verdict: Verdict) -> Outcome:
+    """A buy's outcome with what the test sale showed."""
+    if not verdict.doubt:
+        return outcome
+    held = outcome.wallet.holdings[token]
+    holding = Holding(held.amount, held.slots if verdict.found else (), verdict.doubt)
+    return replace(outcome, wallet=outcome.wallet.after({token: holding}), unchecked_reason=verdict.doubt)
+
+
+async def unsimulated(stage: Stage, wallet: Wallet, trade: Trade, route: Route, min_out: int) -> Outcome:
+    """An unchecked fill: an offer without a transaction, or the sale of a holding that is only a number."""
+    survey, holding = stage.survey, wallet.holdings.get(trade.token, NOT_HELD)
+    gas = GAS_OF_A_HOP * (len(route.hops) or 3)
+    outcome = Outcome(
+        "reverted",
+        route,
+        wallet,
+        gas_used=gas,
+        gas_wei=gas * survey.block.base_fee_wei + await stage.runner.l1_ceiling_wei(),
+        costs=passages.UNKNOWN_COSTS,
+        held_before=holding.amount,
+        held_after=holding.amount,
+    )
+    moves = []
+    if route.offer:
+        received = route.offer.amount_out
+    else:
+        received, moves = await estimated_sale(survey, wallet, route, trade.amount_in)
+    if trade.side == "sell" and trade.amount_in > holding.amount:
+        return replace(outcome, reason="the wallet holds less than that")
+    if received < max(1, min_out):
+        return replace(outcome, reason=TOO_LITTLE)
+    doubt = holding.doubt if lost(holding) and holding.doubt else NOT_SIMULATED
+    held = holding.amount + (received if trade.side == "buy" else -trade.amount_in)
+    return replace(
+        outcome,
+        status="filled",
+        wallet=wallet.after({trade.token: Holding(held, (), doubt)}, moves=moves),
+        amount_in=trade.amount_in,
+        amount_out=received,
+        unchecked_reason=doubt,
+        held_after=held,
+    )
+
+
+def _request(tried: Attempt, block: int) -> dict[str, Any]:
+    request = {"method": tried.result.method, "probe": probe.code_hash(), "block": block}
+    request |= {"side": tried.trade.side, "token": tried.trade.token, **tried.script.to_json()}
+    # What we decided after the simulation, so that a replay can arrive at the stored amounts.
+    if tried.reason and tried.result.ok:
+        request["refused"] = tried.reason
+    elif "capped" in tried.flags:
+        request["capped_at"] = str(tried.received)
+    return request

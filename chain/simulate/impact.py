@@ -1,0 +1,149 @@
+"""Moves a pool as a wallet's earlier fills would have, by replaying their net trade for a sink."""
+
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+from chain import abi, router
+from chain.reads import Read
+from chain.routes import MILLION, Survey, reserves
+from chain.simulate.script import Step, sink_of
+from chain.simulate.storage import Storage
+from chain.trades import Hop, Route
+from chain.values import ETH, Address
+from chain.venues import PoolState
+from chain.wallet import Move, Slot, Wallet
+
+_NEGLIGIBLE = 10**8
+_MOST_A_HOOK_KEEPS = Fraction(112, 100)
+"""More was an opening fee. It has fallen since, and paying it again would move the pool too far."""
+
+
+class Replay(NamedTuple):
+    """The steps that move one pool. It worked if the last step did."""
+
+    steps: tuple[Step, ...]
+    slots: tuple[Slot, ...]
+
+
+class _Position(NamedTuple):
+    """What a wallet's fills left in a pool, scaled by the liquidity that survived since each."""
+
+    quote_in: int
+    tokens_out: int
+    tokens_sent: int
+    """All that its sales sent, taxes included."""
+
+
+async def replay_of(survey: Survey, storage: Storage, wallet: Wallet, buying: Hop) -> Replay | None:
+    """None where the wallet has not moved this pool."""
+    moves = _lasting(survey, wallet, buying)
+    if not moves or not (state := await survey.state(buying.pool)) or state.phase != "open":
+        return None
+    position = await _position(survey, moves, buying)
+    if abs(position.quote_in) * _NEGLIGIBLE <= reserves(buying, state)[0]:
+        return None
+    if position.quote_in < 0:
+        # Taking the quote out is what matters. The cap stops a dump since then from being counted twice.
+        hop, wanted, most = buying.reversed(), -position.quote_in, position.tokens_sent
+        markup = _markup(moves, hop)
+    elif position.tokens_out > 0:
+        markup = _markup(moves, buying)
+        if buying.pool.venue == "pons":
+            markup = Fraction(MILLION, MILLION - state.fee - 100 * state.tax_bps)
+        hop, wanted, most = buying, position.tokens_out, _marked_up(position.quote_in, markup)
+    else:
+        return None
+
+    profile, sink = survey.profile, sink_of(wallet.address)
+    if hop.pool.venue in ("v3", "v4"):
+        steps = [
+            Step(router.swap_exact_out(profile, [hop], sink, wanted, most)),
+            Step(router.swap(profile, [hop], sink, most, 0), fallback=True),
+        ]
+    elif amount := await _input(survey, hop, state, wanted, most, markup):
+        if hop.pool.venue == "v2":
+            steps = [Step(router.swap(profile, [hop], sink, amount, 0))]
+        else:
+            steps = [Step(router.curve_trade(hop, sink, amount, 0))]
+    else:
+        return None
+    approvals = [Step(router.approve(profile.permit2, one)) for one in router.approvals_for(profile, hop)]
+    return Replay((*approvals, *steps), await storage.fortune(hop.asset_in) if approvals else ())
+
+
+async def payable_wei(
+    survey: Survey, wallet: Wallet, buying: Route, proceeds_wei: int, moved: Mapping[str, bool]
+) -> int:
+    """A sale's proceeds, cut to what the pools could pay after the wallet's earlier sales.
+
+    `moved` says, for each pool with a replay, whether it worked.
+    """
+    for hop in buying.hops:
+        moves = [move for move in wallet.moves if move.pool == hop.pool.id]
+        if all(move.asset_in == hop.asset_in for move in moves):
+            continue
+        taken = -(await _position(survey, moves, hop)).quote_in
+        if taken <= 0 or not (state := await survey.state(hop.pool)):
+            continue
+        if not moved.get(hop.pool.id, True) and (depth := reserves(hop, state)[0]):
+            # A constant product's price falls with the square of its quote reserve.
+            proceeds_wei = proceeds_wei * max(0, depth - taken) ** 2 // depth**2
+        left = max(0, await survey.reserve(hop.pool, hop.asset_in) - taken)
+        proceeds_wei = min(proceeds_wei, int(left * (await survey.prices(buying))[hop.asset_in]))
+    return proceeds_wei
+
+
+def _lasting(survey: Survey, wallet: Wallet, hop: Hop) -> list[Move]:
+    # A turn's orders land on one block, so "within a turn" is "in that block".
+    now = survey.block.number
+    return [m for m in wallet.moves if m.pool == hop.pool.id and (not m.fleeting or m.block == now)]
+
+
+async def _position(survey: Survey, moves: Sequence[Move], buying: Hop) -> _Position:
+    quote_in = tokens_out = tokens_sent = 0
+    for move in moves:
+        kept, whole = (await survey.surviving(buying.pool, move.block)).as_integer_ratio()
+        amount_in, amount_out = move.amount_in * kept // whole, move.amount_out * kept // whole
+        if move.asset_in == buying.asset_in:
+            quote_in, tokens_out = quote_in + amount_in, tokens_out + amount_out
+        else:
+            quote_in, tokens_out = quote_in - amount_out, tokens_out - amount_in
+            tokens_sent += move.sent * kept // whole
+    return _Position(quote_in, tokens_out, tokens_sent)
+
+
+def _markup(moves: Sequence[Move], hop: Hop) -> Fraction:
+    """What must be sent for one unit to move the price, as the wallet's last such trade found."""
+    for move in reversed(moves):
+        if move.asset_in == hop.asset_in and move.amount_in:
+            markup = Fraction(move.sent, move.amount_in)
+            return markup if hop.pool.hooks == ETH else min(markup, _MOST_A_HOOK_KEEPS)
+    return Fraction(1)
+
+
+def _marked_up(amount: int, markup: Fraction) -> int:
+    return -(-amount * markup.numerator // markup.denominator)
+
+
+async def _input(survey: Survey, hop: Hop, state: PoolState, wanted: int, most: int, markup: Fraction) -> int:
+    """What a V2 pair or a curve must be sent to pay out `wanted`, up to `most`."""
+    reserve_in, reserve_out = reserves(hop, state)
+    kept = MILLION
+    if hop.pool.venue == "v2":
+        kept -= state.fee
+    elif hop.asset_in == hop.pool.token0:
+        # The buy that takes the last sellable token closes the curve.
+        wanted = min(wanted, await _sellable(survey, hop.pool.id) * (MILLION - 1) // MILLION)
+    else:
+        wanted = min(wanted, state.reserve0)
+    if wanted >= reserve_out:
+        return most
+    needed = -(-wanted * reserve_in * MILLION // ((reserve_out - wanted) * kept))
+    return min(most, _marked_up(needed, markup))
+
+
+async def _sellable(survey: Survey, curve: Address) -> int:
+    read = Read(curve, abi.selector("sellableTokens()"))
+    (words,) = await survey.memo.get(read, lambda: survey.reader.words(read))
+    return words[0] if words else 0

@@ -1,0 +1,182 @@
+"""Values books by selling everything in them, as the rules' Value says."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+from chain.errors import MarketOutageError, NoRouteError
+from chain.memo import Memo
+from chain.simulate import fills
+from chain.simulate.attempt import NOT_HELD, Attempt, Manner, Stage, attempt
+from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale
+from chain.trades import Route, Trade, Valuation
+from chain.values import Address
+from chain.wallet import Wallet
+
+Offers: TypeAlias = Callable[[Wallet, Trade], Awaitable[Route]]
+
+
+class _Sale(NamedTuple):
+    valuation: Valuation
+    made: Attempt | None = None
+
+
+class Liquidation:
+    """One round of marks, at one block."""
+
+    def __init__(self, stage: Stage, offers: Offers, *, halvings: int, packed: bool) -> None:
+        self._stage, self._offers, self._halvings, self._packed = stage, offers, halvings, packed
+        self._reverts_alone = Memo()
+
+    async def value(
+        self, wallet: Wallet, book: Mapping[Address, int], *, unmoved: bool
+    ) -> tuple[Valuation, ...]:
+        """A valuation for each holding, in the book's order."""
+        if not (unmoved and wallet.moves):
+            found = await self._book(wallet, book)
+            return tuple(replace(one, unmoved_wei=one.value_wei) for one in found) if unmoved else found
+        found, plain = await asyncio.gather(
+            self._book(wallet, book), self._book(wallet.without_impact(), book)
+        )
+        return tuple(
+            replace(one, unmoved_wei=other.value_wei) for one, other in zip(found, plain, strict=True)
+        )
+
+    async def _book(self, wallet: Wallet, book: Mapping[Address, int]) -> tuple[Valuation, ...]:
+        tokens = sorted(book)
+        alone = await asyncio.gather(*(self._holding(wallet, token, book[token], ()) for token in tokens))
+        values, made = {}, list[Attempt]()
+        for token, sale in zip(tokens, alone, strict=True):
+            if sale.made and _linked(made, [sale.made.route]):
+                routes = await self._stage.survey.routes(token)
+                sale = await self._holding(wallet, token, sale.valuation.amount, _linked(made, routes))
+            values[token] = sale.valuation
+            made += [sale.made] if sale.made else []
+        return tuple(values[token] for token in book)
+
+    async def _holding(
+        self, wallet: Wallet, token: Address, amount: int, earlier: tuple[Attempt, ...]
+    ) -> _Sale:
+        survey, holding = self._stage.survey, wallet.holdings.get(token, NOT_HELD)
+        amount = holding.amount or amount
+        if not amount:
+            return _Sale(Valuation(token, 0))
+        routes = [route.reversed() for route in await survey.routes(token)]
+        states = [await survey.state(route.pools[0]) for route in routes]
+        halted = [one for one, state in zip(routes, states, strict=True) if state and state.phase == "halted"]
+        estimated = routes if fills.lost(holding) else halted
+        sales = [await self._estimated(wallet, token, amount, route) for route in estimated]
+        if simulated := [route for route in routes if route not in estimated]:
+            manner = Manner(packed=self._packed and holding.plain, earlier=earlier)
+            sales += await self._simulated(wallet, Trade("sell", token, amount), simulated, manner)
+        if not any(sale.valuation.sold for sale in sales):
+            sales += await self._offered(
+                wallet, token, sales[0].valuation.amount if sales else amount, bool(sales)
+            )
+        if not sales:
+            return _Sale(Valuation(token, amount, note="no route sells it"))
+        best = max(sales, key=lambda sale: (sale.valuation.value_wei, sale.valuation.sold))
+        if holding.doubt and best.valuation.sold:
+            return _Sale(replace(best.valuation, checked=False, note=holding.doubt), best.made)
+        return best
+
+    async def _simulated(
+        self, wallet: Wallet, trade: Trade, routes: Sequence[Route], manner: Manner
+    ) -> list[_Sale]:
+        whole = await asyncio.gather(*(self._whole(wallet, trade, route, manner) for route in routes))
+        if any(not one.reason and "partial" not in one.flags for one in whole):
+            return [_sale(one) for one in whole]
+        halved = await asyncio.gather(*(self._halved(wallet, one, manner) for one in whole))
+        return [_sale(one) for one in halved]
+
+    async def _whole(self, wallet: Wallet, trade: Trade, route: Route, manner: Manner) -> Attempt:
+        tried = await self._attempt(wallet, trade, route, manner, 0)
+        if tried.held_before in (0, trade.amount_in):
+            return tried
+        # It has rebased since its last fill.
+        return await self._attempt(wallet, replace(trade, amount_in=tried.held_before), route, manner, 0)
+
+    async def _halved(self, wallet: Wallet, whole: Attempt, manner: Manner) -> Attempt:
+        if not whole.reason:
+            return whole
+        parts = await asyncio.gather(
+            *(
+                self._attempt(wallet, replace(whole.trade, amount_in=part), whole.route, manner, times)
+                for times in range(1, self._halvings + 1)
+                if (part := whole.held_before >> times)
+            )
+        )
+        return next((one for one in parts if not one.reason), whole)
+
+    async def _attempt(
+        self, wallet: Wallet, trade: Trade, route: Route, manner: Manner, halved: int
+    ) -> Attempt:
+        tried = await attempt(self._stage, wallet, trade, route, manner)
+        if not (tried.reason and manner.packed):
+            return tried
+
+        async def alone() -> Attempt:
+            return await attempt(self._stage, wallet, trade, route, replace(manner, packed=False))
+
+        # A packed wallet is a contract, which some tokens refuse. One sale made alone tells for all.
+        sample = await self._reverts_alone.get((trade.token, route, halved), alone)
+        return tried if sample.reason else await alone()
+
+    async def _estimated(self, wallet: Wallet, token: Address, amount: int, route: Route) -> _Sale:
+        proceeds, _ = await estimated_sale(self._stage.survey, wallet, route, amount)
+        gas_wei = GAS_OF_A_HOP * len(route.hops) * self._stage.survey.block.base_fee_wei
+        value_wei = max(0, proceeds - gas_wei - await self._stage.runner.l1_ceiling_wei())
+        return _Sale(Valuation(token, amount, amount, value_wei, note="halted: marked at its final reserves"))
+
+    async def _offered(self, wallet: Wallet, token: Address, amount: int, reverted: bool) -> list[_Sale]:
+        """An aggregator's price. After our own routes have reverted it is a second opinion, asked once."""
+        for times in range(1 if reverted else self._halvings + 1):
+            if not amount >> times:
+                break
+            trade = Trade("sell", token, amount >> times)
+            try:
+                route = await self._offers(wallet, trade)
+            except NoRouteError:
+                break
+            except MarketOutageError:
+                if reverted:
+                    break
+                raise
+            assert route.offer
+            if not route.offer.transaction or fills.lost(wallet.holdings.get(token, NOT_HELD)):
+                told = await fills.unsimulated(self._stage, wallet, trade, route, 0)
+                value_wei = max(0, told.amount_out - told.gas_wei)
+                return [
+                    _Sale(
+                        Valuation(token, amount, told.amount_in, value_wei, False, note=told.unchecked_reason)
+                    )
+                ]
+            tried = await attempt(self._stage, wallet, trade, route, Manner())
+            if times == 0 and 0 < tried.held_before != amount and not reverted:
+                return await self._offered(wallet, token, tried.held_before, reverted=True)
+            if not tried.reason or times == self._halvings:
+                return [_sale(tried)]
+        return []
+
+
+def _sale(tried: Attempt) -> _Sale:
+    token, held = tried.trade.token, tried.held_before
+    if tried.reason:
+        return _Sale(Valuation(token, held, note=f"cannot be sold: {tried.reason}"))
+    notes = [*["only part can be sold"] * (tried.spent < held), *(f for f in tried.flags if f != "partial")]
+    value_wei = max(0, tried.received - tried.gas_wei)
+    # Nobody makes a sale that costs more than it brings, so it moves no pool either.
+    made = tried if value_wei else None
+    return _Sale(Valuation(token, held, tried.spent, value_wei, note="; ".join(notes) or None), made)
+
+
+def _linked(made: Sequence[Attempt], routes: Sequence[Route]) -> tuple[Attempt, ...]:
+    """The sales that have moved these routes' pools, and those that came before them in theirs."""
+    pools = {pool.id for route in routes for pool in route.pools}
+    linked = []
+    for one in reversed(made):
+        if pools & (own := {pool.id for pool in one.route.pools}):
+            pools |= own
+            linked.append(one)
+    return tuple(reversed(linked))

@@ -1,0 +1,170 @@
+"""What a simulated trade did in each pool of its route, and so where its money went."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+from chain import abi
+from chain.profiles import Profile
+from chain.routes import MILLION, Survey, estimate, fee
+from chain.simulate.script import Reading, Result, balance_of
+from chain.trades import Hop, Route
+from chain.values import ETH, Address
+from chain.venues import PoolEvent, PoolState
+from chain.wallet import Move
+
+UNKNOWN_COSTS: Mapping[str, str | None] = dict.fromkeys(
+    ("pool_fee_wei", "hook_fee_wei", "tax_wei", "impact_wei")
+)
+
+
+class Passage(NamedTuple):
+    """One hop as its pool saw it. An LP fee is inside `arrived`; hooks', curves' and tokens' are outside."""
+
+    hop: Hop
+    arrived: int
+    left: int
+    fee: int
+    """In millionths."""
+
+
+def readings(profile: Profile, route: Route) -> list[Reading]:
+    """What to read before and after a trade, for a node that shows no logs and to tell a hook from a tax."""
+    found = []
+    for hop in route.hops:
+        if hop.pool.venue == "pons":
+            found.append(_curve_quote(hop))
+        else:
+            found += [balance_of(asset, _holder(profile, hop)) for asset in (hop.asset_in, hop.asset_out)]
+        if hop.pool.hooks != ETH:
+            found += [balance_of(asset, hop.pool.hooks) for asset in (hop.asset_in, hop.asset_out)]
+    return found
+
+
+async def passages(survey: Survey, route: Route, result: Result, spent: int, received: int) -> list[Passage]:
+    """From the pools' own logs where there are any; otherwise from their balances."""
+    states = await asyncio.gather(*map(survey.state, route.pools))
+    found: list[Passage] = []
+    for hop, state in zip(route.hops, states, strict=True):
+        state = state or PoolState(0)
+        if swaps := _swaps(survey, hop, result):
+            into = sum(swap.amount0 for swap in swaps), sum(swap.amount1 for swap in swaps)
+            arrived, left = into if hop.asset_in == hop.pool.token0 else into[::-1]
+            found.append(Passage(hop, max(0, arrived), max(0, -left), swaps[0].fee or fee(hop, state)))
+        else:
+            sent = found[-1].left if found else spent
+            final = received if hop == route.hops[-1] else None
+            amounts = _by_balances(survey.profile, route, hop, state, result, sent, final)
+            found.append(Passage(hop, *amounts, fee(hop, state)))
+    return found
+
+
+def moves(found: Sequence[Passage], spent: int, block: int, fleeting: Mapping[str, bool]) -> list[Move]:
+    """The passages as a wallet remembers them."""
+    made = []
+    for index, (hop, arrived, left, charged) in enumerate(found):
+        # V2's fee stays in the reserves and so moves the price. V3's and V4's is set aside.
+        moving = arrived * (MILLION - charged) // MILLION if hop.pool.venue in ("v3", "v4") else arrived
+        sent = max(arrived, spent if index == 0 else 0)
+        made.append(Move(hop.pool.id, block, hop.asset_in, sent, moving, left, fleeting[hop.pool.id]))
+    return made
+
+
+def costs(
+    profile: Profile,
+    found: Sequence[Passage],
+    prices: Mapping[Address, Fraction],
+    result: Result,
+    spent: int,
+    received: int,
+) -> Mapping[str, str | None]:
+    """What was spent less what was received, at the block's own prices, split by who took it.
+
+    Impact is the rest. It is negative where the wallet's earlier trades had moved the price its way.
+    """
+    if not found or not all(prices.values()):
+        return UNKNOWN_COSTS
+    wei: Counter[str] = Counter()
+    upstream = [spent, *(one.left for one in found)]
+    downstream = [*(one.arrived for one in found), received]
+    for index, (given, got) in enumerate(zip(upstream, downstream, strict=True)):
+        beside = found[max(0, index - 1) : index + 1]
+        asset = found[index].hop.asset_in if index < len(found) else found[-1].hop.asset_out
+        lost = max(0, given - got)
+        for one in beside:
+            if one.hop.pool.venue == "pons" and asset == one.hop.pool.token0:
+                part, name = min(lost, given * one.fee // MILLION), "pool_fee_wei"
+            else:
+                part, name = _hook_part(profile, one, asset, lost, result, len(beside) == 1), "hook_fee_wei"
+            wei[name] += int(part * prices[asset])
+            lost -= part
+        wei["tax_wei"] += int(lost * prices[asset])
+    for one in found:
+        if one.hop.pool.venue != "pons":
+            wei["pool_fee_wei"] += int(one.arrived * one.fee * prices[one.hop.asset_in] / MILLION)
+    whole = spent * prices[found[0].hop.asset_in] - received * prices[found[-1].hop.asset_out]
+    wei["impact_wei"] = int(whole) - wei.total()
+    return {name: str(wei[name]) for name in UNKNOWN_COSTS}
+
+
+def _hook_part(
+    profile: Profile, one: Passage, asset: Address, lost: int, result: Result, at_end: bool
+) -> int:
+    """Of what went missing beside a pool, the part that its hook holds, as tokens or as a claim."""
+    hop = one.hop
+    if hop.pool.hooks == ETH:
+        return 0
+    if not at_end or asset in (ETH, profile.weth):
+        return lost
+    swapped = one.arrived if asset == hop.asset_in else -one.left
+    claimed = result.change(balance_of(asset, _holder(profile, hop))) - swapped
+    return max(0, min(lost, claimed + result.change(balance_of(asset, hop.pool.hooks))))
+
+
+def _swaps(survey: Survey, hop: Hop, result: Result) -> list[PoolEvent]:
+    """Our own swaps in a pool. A token that sells its tax there does so through another router."""
+    venue, ours = survey.network.venues[hop.pool.venue], abi.word(survey.profile.universal_router)
+    emitter = _holder(survey.profile, hop)
+    swaps, event = [], None
+    logs = (log for receipt in result.receipts for log in receipt.logs or ())
+    for index, log in enumerate(log for log in logs if log["address"].lower() == emitter):
+        if log["topics"] and log["topics"][0] in venue.shapes:
+            event = venue.event({**log, "blockNumber": "0x0", "logIndex": hex(index)}, event)
+            by_us = hop.pool.venue == "pons" or ours in log["topics"]
+            if event and by_us and (event.pool, event.kind) == (hop.pool.id, "swap"):
+                swaps.append(event)
+    return swaps
+
+
+def _by_balances(
+    profile: Profile, route: Route, hop: Hop, state: PoolState, result: Result, sent: int, final: int | None
+) -> tuple[int, int]:
+    if hop.pool.venue == "pons":
+        quote = result.change(_curve_quote(hop))
+        if hop.asset_in == hop.pool.token1:
+            return sent, max(0, -quote)
+        # The last buy can sweep the curve, and its reserve then reads as empty.
+        net = quote if quote > 0 else sent * (MILLION - state.fee - 100 * state.tax_bps) // MILLION
+        return net, estimate(hop, state, sent) if final is None else final
+    holder = _holder(profile, hop)
+    arrived, left = (result.change(balance_of(asset, holder)) for asset in (hop.asset_in, hop.asset_out))
+    # Between two V4 pools nothing changes hands, so those amounts come from the pool's price.
+    others = [one for one in route.hops if one != hop and _holder(profile, one) == holder]
+    if any(one.asset_out == hop.asset_in for one in others):
+        arrived = sent
+    if any(one.asset_in == hop.asset_out for one in others):
+        left = -estimate(hop, state, arrived)
+    if arrived > sent and hop == route.hops[0]:
+        # The token sold its own tax here too.
+        arrived, left = sent, left * sent // arrived
+    return max(0, arrived), max(0, -left)
+
+
+def _holder(profile: Profile, hop: Hop) -> Address:
+    return profile.v4.pool_manager if profile.v4 and hop.pool.venue == "v4" else hop.pool.id
+
+
+def _curve_quote(hop: Hop) -> Reading:
+    return Reading(hop.pool.id, abi.selector("getReserves()"))

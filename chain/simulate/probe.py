@@ -1,0 +1,63 @@
+"""Speaks to the probe: our own code, set by an override, that makes calls and reports them."""
+
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from chain import abi
+from chain.values import Address
+
+CONDUCTOR: Address = "0x" + b"referee conductor".ljust(20).hex()
+"""Where the probe lives. It takes the readings, and replays a wallet's earlier trades."""
+
+WHOLE_REPLY = 2**24 - 1
+_BALANCE, _FALLBACK = 1, 2
+
+
+class Report(NamedTuple):
+    """What one call did."""
+
+    ok: bool
+    gas_used: int
+    data: bytes
+
+
+@cache
+def code(name: str) -> str:
+    """The bytecode of `probe` or `scanner`. It lies beside its source, so that running needs no compiler."""
+    return Path(__file__).with_name(f"{name}.hex").read_text().strip()
+
+
+@cache
+def code_hash() -> str:
+    """Names the probe in stored requests."""
+    return abi.keccak(code("probe"))
+
+
+def call(to: Address, data: str, gas: int, keep: int, value_wei: int = 0, *, fallback: bool = False) -> str:
+    """One call of a program. It reports `keep` bytes of the reply."""
+    size = len(data) // 2 - 1
+    return f"{_FALLBACK * fallback:02x}{to[2:]}{gas:08x}{keep:06x}{size:08x}{value_wei:032x}{data[2:]}"
+
+
+def eth_balance(owner: Address) -> str:
+    """A reading of ETH, in the place of a call."""
+    return f"{_BALANCE:02x}{owner[2:]}".ljust(96, "0")
+
+
+def program(calls: Iterable[str], *, undo: bool = False) -> str:
+    """The probe's calldata."""
+    return ("0x01" if undo else "0x00") + "".join(calls)
+
+
+def reports(data: bytes) -> list[Report]:
+    """The probe's answer. It is short of the program if the gas ran out."""
+    found, start = [], 0
+    while start + 8 <= len(data):
+        end = start + 8 + int.from_bytes(data[start + 5 : start + 8])
+        found.append(
+            Report(data[start] == 1, int.from_bytes(data[start + 1 : start + 5]), data[start + 8 : end])
+        )
+        start = end
+    return found

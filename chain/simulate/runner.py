@@ -1,0 +1,95 @@
+"""Runs scripts at one block, alone or packed, and prices their gas."""
+
+import asyncio
+import hashlib
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from chain import abi
+from chain.memo import Memo
+from chain.network import Network
+from chain.simulate.methods import SIMULATE, best_method, by_call, by_packed_call, by_simulation
+from chain.simulate.script import Result, Script
+from chain.values import ETH, Block, Transaction
+
+_GAS_OF_A_SCRIPT = 600_000
+_Waiting: TypeAlias = tuple[Script, asyncio.Future[Result]]
+
+
+class Runner:
+    """Takes a wallet's calls to the node."""
+
+    def __init__(self, network: Network, block: Block, lasting: Memo) -> None:
+        self._network, self._block, self._lasting = network, block, lasting
+        self._l1_fees = Memo()
+        self._waiting: list[_Waiting] = []
+        self._sending: set[asyncio.Task[None]] = set()
+
+    async def run(self, script: Script, *, packed: bool = False) -> Result:
+        """A packed script shares one `eth_call` with those sent beside it; the wallet is not its origin."""
+        if packed:
+            if not self._waiting:
+                task = asyncio.create_task(self._send_waiting())
+                self._sending.add(task)
+                task.add_done_callback(self._sending.discard)
+            self._waiting.append((script, answer := asyncio.get_running_loop().create_future()))
+            result: Result = await answer
+            return result
+        if await best_method(self._network) == SIMULATE:
+            return await by_simulation(self._network, script, self._block)
+        return await by_call(self._network, script, self._block, self._lasting)
+
+    async def l1_fees_wei(self, transactions: Sequence[Transaction], *, exact: bool = True) -> list[int]:
+        """The L1 data fee of each. Otherwise a ceiling, which transactions of about one size share."""
+        if self._network.profile.l1_fee == "none":
+            return [0] * len(transactions)
+
+        async def fee(transaction: Transaction) -> int:
+            return await self._l1_fees.get(
+                transaction, lambda: self._network.l1_fee_wei([transaction], self._block)
+            )
+
+        return await asyncio.gather(*(fee(one if exact else self._no_smaller(one)) for one in transactions))
+
+    async def l1_ceiling_wei(self) -> int:
+        """More than the L1 data fee of any swap of ours with its two approvals."""
+        swap, approval = (Transaction(ETH, "0x" + "ff" * size) for size in (800, 100))
+        return sum(await self.l1_fees_wei([swap, approval, approval], exact=False))
+
+    def _no_smaller(self, transaction: Transaction) -> Transaction:
+        """Noise that compresses to more than the transaction does: runs of zeros cost a few bytes a word."""
+        data = abi.to_bytes(transaction.data)
+        size = (len(data) - data.count(0) + len(data) // 6) // 128 * 128 + 128
+        noise = "0x" + hashlib.shake_128().hexdigest(size)
+        return Transaction(self._network.profile.universal_router, noise, 10**18)
+
+    async def _send_waiting(self) -> None:
+        seen = 0
+        while seen < len(self._waiting):
+            seen = len(self._waiting)
+            for _ in range(5):
+                await asyncio.sleep(0)
+        waiting, self._waiting = self._waiting, []
+        packs: list[list[_Waiting]] = [[]]
+        words: dict[tuple[str, int], int] = {}
+        for script, answer in waiting:
+            # A call has one set of overrides, so two states of one wallet cannot share it.
+            clash = any(words.get(slot[:2], slot.word) != slot.word for slot in script.slots)
+            if clash or len(packs[-1]) >= self._network.profile.rpc.call_gas // _GAS_OF_A_SCRIPT:
+                packs.append([])
+                words.clear()
+            packs[-1].append((script, answer))
+            words.update((slot[:2], slot.word) for slot in script.slots)
+        await asyncio.gather(*map(self._send, packs))
+
+    async def _send(self, pack: list[_Waiting]) -> None:
+        try:
+            while pack := [one for one in pack if not one[1].done()]:
+                results = await by_packed_call(self._network, [script for script, _ in pack], self._block)
+                for (_, answer), result in zip(pack, results, strict=False):
+                    if not answer.done():
+                        answer.set_result(result)
+        except Exception as error:
+            for _, answer in pack:
+                if not answer.done():
+                    answer.set_exception(error)

@@ -1,0 +1,138 @@
+"""A simulation as data: a wallet, its storage and its transactions, and what came of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
+
+from chain import abi
+from chain.trades import transaction_from_json, transaction_to_json
+from chain.values import ETH, Address, Transaction
+from chain.wallet import Slot, slots_from_json, slots_to_json
+
+SWAP_GAS = 1_500_000
+APPROVAL_GAS = 150_000
+READING_GAS = 300_000
+_APPROVALS = ("0x095ea7b3", "0x87517c45")
+
+
+class Reading(NamedTuple):
+    """The first word that a view returns. With no `data`, the ETH balance of `to`."""
+
+    to: Address
+    data: str = ""
+
+
+class Step(NamedTuple):
+    """A transaction that sets the scene. Nobody pays for it."""
+
+    transaction: Transaction
+    by_wallet: bool = False
+    """Otherwise the conductor makes it."""
+    fallback: bool = False
+    """The conductor makes it only if the step before it failed."""
+
+
+class Scan(NamedTuple):
+    """A contract whose storage is searched for the wallet afterwards, with keys beyond the usual ones."""
+
+    contract: Address
+    keys: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Script:
+    """On top of `slots`: the setup, the readings, the wallet's transactions, then the readings again."""
+
+    wallet: Address
+    slots: tuple[Slot, ...] = ()
+    setup: tuple[Step, ...] = ()
+    transactions: tuple[Transaction, ...] = ()
+    readings: tuple[Reading, ...] = ()
+    scans: tuple[Scan, ...] = ()
+    delay_s: int = 0
+    """Puts all but the setup in a later block, where the node can."""
+
+    def to_json(self) -> dict[str, Any]:
+        """All that decides the amounts and the gas."""
+        return {
+            "wallet": self.wallet,
+            "slots": slots_to_json(self.slots),
+            "setup": [[transaction_to_json(step.transaction), *step[1:]] for step in self.setup],
+            "transactions": [transaction_to_json(one) for one in self.transactions],
+            "readings": [list(reading) for reading in self.readings],
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        """The inverse of `to_json`."""
+        return cls(
+            data["wallet"],
+            slots_from_json(data["slots"]),
+            tuple(Step(transaction_from_json(sent), *how) for sent, *how in data["setup"]),
+            tuple(map(transaction_from_json, data["transactions"])),
+            tuple(Reading(*reading) for reading in data["readings"]),
+        )
+
+
+class Receipt(NamedTuple):
+    """One of the wallet's transactions."""
+
+    ok: bool
+    gas_used: int
+    data: bytes
+    logs: Sequence[Mapping[str, Any]] | None = None
+    """None by `eth_call`, which cannot see them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What a script did. The wallet's ETH is as if gas were free; a failed reading is 0."""
+
+    method: str
+    setup_ok: tuple[bool, ...]
+    receipts: tuple[Receipt, ...]
+    """They end at the first revert, as a wallet would."""
+    before: Mapping[Reading, int]
+    after: Mapping[Reading, int]
+    slots: tuple[Slot, ...] = ()
+    """The words that the scans found."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether every transaction succeeded."""
+        return not self.receipts or self.receipts[-1].ok
+
+    @property
+    def gas_used(self) -> int:
+        """Exact by `eth_simulateV1`; never too low by `eth_call`."""
+        return sum(receipt.gas_used for receipt in self.receipts)
+
+    def change(self, reading: Reading) -> int:
+        """What the transactions added to a reading."""
+        return self.after[reading] - self.before[reading]
+
+    def to_json(self) -> dict[str, Any]:
+        """The readings are in the script's order."""
+        return {
+            "setup_ok": list(self.setup_ok),
+            "receipts": [[one.ok, one.gas_used, "0x" + one.data.hex()] for one in self.receipts],
+            "before": [str(word) for word in self.before.values()],
+            "after": [str(word) for word in self.after.values()],
+        }
+
+
+def balance_of(asset: Address, owner: Address) -> Reading:
+    """A reading of ETH or of a token."""
+    return Reading(owner) if asset == ETH else Reading(asset, "0x70a08231" + owner[2:].zfill(64))
+
+
+def gas_limit(transaction: Transaction) -> int:
+    """The most that a transaction may burn, and so the most that its failure costs."""
+    return APPROVAL_GAS if transaction.data.startswith(_APPROVALS) else SWAP_GAS
+
+
+@lru_cache(maxsize=4096)
+def sink_of(wallet: Address) -> Address:
+    """An address without code that receives what the wallet's replayed trades buy."""
+    return abi.address(abi.keccak(b"sink" + abi.to_bytes(wallet)))

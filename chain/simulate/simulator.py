@@ -1,0 +1,208 @@
+"""Quotes, fills and marks for paper wallets, each by a simulation on one block."""
+
+import asyncio
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+from chain import abi
+from chain.aggregators import Aggregators
+from chain.errors import MarketOutageError, NoRouteError
+from chain.memo import Memo
+from chain.network import Network
+from chain.routes import Survey
+from chain.scan import PoolSource
+from chain.simulate import fills, impact
+from chain.simulate.attempt import NOT_HELD, Attempt, Manner, Stage, attempt, buying
+from chain.simulate.liquidation import Liquidation
+from chain.simulate.methods import FUNDS_WEI
+from chain.simulate.runner import Runner
+from chain.simulate.script import APPROVAL_GAS, SWAP_GAS, Script, balance_of
+from chain.simulate.storage import Storage
+from chain.trades import Inspection, Outcome, Route, Trade, Valuation
+from chain.values import Address, Block
+from chain.wallet import Wallet
+
+_BLOCKS_KEPT = 8
+_VERDICT_LASTS_S = 60
+_PACKED_ABOVE = 150
+"""Holdings in one round of marks. Up to here each gets a call of its own, with exact gas."""
+_INSPECTION_WEI = 10**14
+_INSPECTION_DELAY_S = 600
+_INSPECTOR = Wallet(abi.address(abi.topic("onchain-referee inspector")))
+
+
+class Simulator:
+    """It funds the wallet with ETH itself, and reports amounts and gas. Every method may raise an outage."""
+
+    def __init__(self, network: Network, pools: PoolSource, *, aggregators: bool = True) -> None:
+        self._network, self._pools = network, pools
+        self._aggregators = Aggregators(
+            network.profile.chain_id, network.profile.aggregators if aggregators else ()
+        )
+        self._lasting = Memo(10_000)
+        self._stages: dict[Block, Stage] = {}
+
+    def stage(self, block: Block) -> Stage:
+        """The pools at a block, and the runner that takes any wallet's calls to it."""
+        if (stage := self._stages.pop(block, None)) is None:
+            survey = Survey(self._network, self._pools, block, self._lasting)
+            runner = Runner(self._network, block, self._lasting)
+            stage = Stage(survey, runner, Storage(survey, runner, self._lasting))
+        self._stages[block] = stage
+        if len(self._stages) > _BLOCKS_KEPT:
+            del self._stages[next(iter(self._stages))]
+        return stage
+
+    async def quote(self, wallet: Wallet, trade: Trade, block: Block) -> Outcome:
+        """The trade on its best route, with no minimum. If every route reverts, that revert."""
+        stage = self.stage(block)
+        routes = [buying(trade, route) for route in await stage.survey.routes(trade.token)]
+        outcomes = await asyncio.gather(*(self._trade(stage, wallet, trade, route, 0) for route in routes))
+        if not any(outcome.status == "filled" for outcome, _ in outcomes):
+            # Our own revert is an answer. It stands if no aggregator can add to it.
+            with contextlib.suppress(*(NoRouteError, MarketOutageError) if outcomes else ()):
+                route = await self._offer(wallet, trade)
+                outcomes.append(await self._trade(stage, wallet, trade, route, 0))
+        outcome, tried = max(outcomes, key=lambda pair: _merit(trade, pair[0]))
+        return await self._finished(stage, wallet, outcome, tried)
+
+    async def fill(self, wallet: Wallet, trade: Trade, route: Route, min_out: int, block: Block) -> Outcome:
+        """The route's own transaction. One that was signed for a curve still goes there after graduation."""
+        stage = self.stage(block)
+        if route.offer and (route.offer.amount_in != trade.amount_in or not route.offer.transaction):
+            route = await self._offer(wallet, trade)
+        outcome, tried = await self._trade(stage, wallet, trade, route, min_out)
+        return await self._finished(stage, wallet, outcome, tried)
+
+    async def balance(self, wallet: Wallet, token: Address, block: Block) -> int:
+        """The token's `balanceOf`, which a rebase or a reflection may have moved since the last fill."""
+        holding = wallet.holdings.get(token, NOT_HELD)
+        if not holding.slots:
+            return holding.amount
+        survey, runner, storage = self.stage(block)
+        replays = []
+        if not holding.plain and wallet.moves:
+            # A reflecting token has paid the wallet a share of its own taxes.
+            hops = {route.hops[-1]: None for route in await survey.routes(token)}
+            replays = [one for hop in hops if (one := await impact.replay_of(survey, storage, wallet, hop))]
+        reading = balance_of(token, wallet.address)
+        slots = (*holding.slots, *(slot for one in replays for slot in one.slots))
+        setup = tuple(step for one in replays for step in one.steps)
+        return (await runner.run(Script(wallet.address, slots, setup, readings=(reading,)))).before[reading]
+
+    async def liquidate(
+        self,
+        books: Sequence[tuple[Wallet, Mapping[Address, int]]],
+        block: Block,
+        *,
+        unmoved: bool = False,
+        halvings: int = 7,
+    ) -> list[tuple[Valuation, ...] | MarketOutageError]:
+        """Each book's holdings, sold. A book that got no answer has its outage in their place."""
+        packed = sum(len(book) for _, book in books) > _PACKED_ABOVE
+        liquidation = Liquidation(self.stage(block), self._offer, halvings=halvings, packed=packed)
+
+        async def value(
+            wallet: Wallet, book: Mapping[Address, int]
+        ) -> tuple[Valuation, ...] | MarketOutageError:
+            try:
+                return await liquidation.value(wallet, book, unmoved=unmoved)
+            except MarketOutageError as outage:
+                return outage
+
+        return await asyncio.gather(*(value(*one) for one in books))
+
+    async def gas_reserve_wei(self, block: Block) -> int:
+        """The most that one swap and its two approvals can cost."""
+        gas_wei = (SWAP_GAS + 2 * APPROVAL_GAS) * block.base_fee_wei
+        return gas_wei + await self.stage(block).runner.l1_ceiling_wei()
+
+    async def inspect(self, token: Address, block: Block) -> Inspection:
+        """A dust buy on our own routes, and its sale ten minutes later where the node can wait."""
+        stage = self.stage(block)
+        return await stage.survey.memo.get(("inspection", token), lambda: self._inspect(stage, token))
+
+    async def _inspect(self, stage: Stage, token: Address) -> Inspection:
+        trade, routes = Trade("buy", token, _INSPECTION_WEI), await stage.survey.routes(token)
+        buys = await asyncio.gather(*(self._trade(stage, _INSPECTOR, trade, route, 0) for route in routes))
+        if not buys:
+            return Inspection(False, note="no route of ours trades it")
+        buy, bought = max(buys, key=lambda pair: _merit(trade, pair[0]))
+        if not (bought and buy.amount_out):
+            return Inspection(False, note=buy.reason or "a buy brings nothing")
+        trade = Trade("sell", token, buy.amount_out)
+        manner = Manner(kept=True, earlier=(bought,), delay_s=_INSPECTION_DELAY_S)
+        sales = await asyncio.gather(
+            *(attempt(stage, _INSPECTOR, trade, one.reversed(), manner) for one in routes)
+        )
+        sale = await fills.outcome_of(stage, _INSPECTOR, max(sales, key=lambda one: one.received))
+        taxes = _tax_bps(buy, "buy"), _tax_bps(sale, "sell")
+        return Inspection(True, sale.amount_out > 0, *taxes, note=sale.reason)
+
+    async def _offer(self, wallet: Wallet, trade: Trade) -> Route:
+        return Route(offer=await self._aggregators.offer(wallet.address, trade))
+
+    async def _trade(
+        self, stage: Stage, wallet: Wallet, trade: Trade, route: Route, min_out: int
+    ) -> tuple[Outcome, Attempt | None]:
+        if trade.side == "buy" and trade.amount_in > FUNDS_WEI // 8:
+            raise NoRouteError("there is not that much ETH")
+        unheld = trade.side == "sell" and fills.lost(wallet.holdings.get(trade.token, NOT_HELD))
+        if unheld or (route.offer and not route.offer.transaction):
+            return await fills.unsimulated(stage, wallet, trade, route, min_out), None
+        # The outcome needs the pools' states. Asking now lets them travel with the simulation.
+        work = [attempt(stage, wallet, trade, route, Manner(min_out, kept=True))]
+        if {move.pool for move in wallet.moves} & {pool.id for pool in route.pools}:
+            work.append(attempt(stage, wallet.without_impact(), trade, route, Manner()))
+        (tried, *unmoved), _ = await asyncio.gather(
+            asyncio.gather(*work), asyncio.gather(*map(stage.survey.arbitraged, buying(trade, route).hops))
+        )
+        plain = unmoved[0] if unmoved else tried
+        outcome = await fills.outcome_of(stage, wallet, tried)
+        return replace(outcome, unmoved_out=None if plain.reason else plain.received), tried
+
+    async def _finished(
+        self, stage: Stage, wallet: Wallet, outcome: Outcome, tried: Attempt | None
+    ) -> Outcome:
+        """A buy is believed only once a test sale agrees."""
+        if not (tried and tried.trade.side == "buy" and outcome.amount_out and outcome.checked):
+            return outcome
+        token, time = tried.trade.token, stage.survey.block.time
+        key = "verdict", token, tried.route.pools[-1:], time // _VERDICT_LASTS_S
+        return fills.judged(
+            outcome, token, await self._lasting.get(key, lambda: self._verdict(stage, wallet, tried))
+        )
+
+    async def _verdict(self, stage: Stage, wallet: Wallet, bought: Attempt) -> fills.Verdict:
+        """Judged on a wallet with no history, since all wallets share the verdict."""
+        fresh, trade, route = Wallet(wallet.address), bought.trade, bought.route
+        if bought.script.setup or bought.script.slots:
+            again = await attempt(stage, fresh, trade, route, Manner(kept=True))
+            fresh, bought = (fresh, again) if again.received else (wallet, bought)
+        way_back: Route | None = route.reversed()
+        if route.offer:
+            way_back = None
+            with contextlib.suppress(NoRouteError):
+                offered = await self._offer(fresh, Trade("sell", trade.token, bought.received))
+                way_back = offered if offered.offer and offered.offer.transaction else None
+        return await fills.verdict_on(stage, fresh, bought, way_back)
+
+
+def _merit(trade: Trade, outcome: Outcome) -> tuple[bool, Fraction]:
+    """Orders routes by what they bring after gas."""
+    if outcome.status != "filled":
+        return False, Fraction(0)
+    if trade.side == "sell":
+        return True, Fraction(outcome.amount_out - outcome.gas_wei)
+    return True, Fraction(outcome.amount_out, trade.amount_in + outcome.gas_wei)
+
+
+def _tax_bps(outcome: Outcome, side: str) -> int | None:
+    """The tax as a share of the trade's value before any cost."""
+    if (tax := outcome.costs["tax_wei"]) is None:
+        return None
+    costs = {name: int(wei or 0) for name, wei in outcome.costs.items()}
+    whole = outcome.amount_in if side == "buy" else outcome.amount_out + sum(costs.values())
+    return round(Fraction(int(tax) * 10_000, whole)) if whole > 0 else None

@@ -1,0 +1,142 @@
+"""Finds where a token keeps what it knows about an address."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import TypeAlias
+
+from chain import abi, router
+from chain.memo import Memo
+from chain.routes import Survey
+from chain.rpc import RpcError
+from chain.simulate.probe import CONDUCTOR
+from chain.simulate.runner import Runner
+from chain.simulate.script import SWAP_GAS, Scan, Script, balance_of, sink_of
+from chain.trades import Route
+from chain.values import Address, Transaction
+from chain.wallet import Holding, Slot
+
+_Key: TypeAlias = tuple[Address, int]
+
+_OPENZEPPELIN_5 = 0x52C63247E1F47DB19D5CE0460030C497F067CA4CEBF71BA98EEADABE20BACE00
+_SOLADY = "000000000000000087a211a2"
+_MAX_LISTED_KEYS = 64
+_LISTED_BUY_WEI = 10**13
+_SENTINELS = (2**70, 2**240)
+"""One for a balance kept as a number; one for shares of a reflecting supply, or a field high in its word."""
+_FORTUNES = (2**127, 2**255, 2**95)
+_ENOUGH = 2**110
+
+
+class Storage:
+    """Tokens' layouts, learnt at one block and kept in `lasting`."""
+
+    def __init__(self, survey: Survey, runner: Runner, lasting: Memo) -> None:
+        self._survey, self._runner, self._lasting = survey, runner, lasting
+
+    async def scans(
+        self, wallet: Address, token: Address, holding: Holding, buying: Route
+    ) -> tuple[Scan, ...]:
+        """Where to look for the wallet after a trade. Access lists add what the scanner would not try."""
+
+        async def unusual() -> set[_Key]:
+            listed = await self._listed(wallet, token, buying)
+            return listed - {(token, key) for key in _usual_keys(wallet)} if listed else listed
+
+        async def any_unusual() -> bool:
+            return bool(await self._lasting.get(("keys", token, wallet), unusual))
+
+        keys = {(token, key) for key in _named_keys(wallet)} | {slot[:2] for slot in holding.slots}
+        if await self._lasting.get(("unusual", token), any_unusual):
+            keys |= await self._lasting.get(("keys", token, wallet), unusual)
+        contracts = sorted({contract for contract, _ in keys})
+        return tuple(Scan(one, tuple(sorted(key for at, key in keys if at == one))) for one in contracts)
+
+    async def fortune(self, token: Address) -> tuple[Slot, ...]:
+        """An override that gives the conductor plenty of a token. Empty if its balance cannot be found."""
+        return await self._lasting.get(("fortune", token), lambda: self._fortune(token))
+
+    async def _fortune(self, token: Address) -> tuple[Slot, ...]:
+        async def balance(slots: Iterable[Slot]) -> int:
+            reading = balance_of(token, CONDUCTOR)
+            script = Script(sink_of(CONDUCTOR), tuple(slots), readings=(reading,))
+            return (await self._runner.run(script)).before[reading]
+
+        listed = await self._listed(CONDUCTOR, token, Route())
+        keys = sorted(listed) or [(token, key) for key in _usual_keys(CONDUCTOR)]
+        # With every candidate holding its own multiple of a sentinel, the balance names the one in use.
+        balances = await asyncio.gather(
+            *(
+                balance(Slot(*key, sentinel * (1 + index * step)) for index, key in enumerate(keys))
+                for sentinel in _SENTINELS
+                for step in (0, 1)
+            )
+        )
+        for unit, multiple in zip(balances[::2], balances[1::2], strict=True):
+            if unit and 0 <= (index := (multiple + unit // 2) // unit - 1) < len(keys):
+                slots = [Slot(*keys[index], word) for word in _FORTUNES]
+                gives = await asyncio.gather(*(balance([slot]) for slot in slots))
+                return (max(zip(slots, gives, strict=True), key=lambda pair: min(pair[1], _ENOUGH))[0],)
+        return ()
+
+    async def _listed(self, wallet: Address, token: Address, buying: Route) -> set[_Key]:
+        """The keys that a buy and a `balanceOf` touch for this wallet and not for a stranger."""
+        if not await self._survey.network.supports("eth_createAccessList"):
+            return set()
+        ours, theirs = (self._touching(owner, token, buying) for owner in (wallet, sink_of(wallet)))
+        lists = await asyncio.gather(*map(self._access_list, [*ours, *theirs]))
+        passing = {hop.asset_in for hop in buying.hops}
+        keys = {
+            key
+            for mine, others in zip(lists[: len(ours)], lists[len(ours) :], strict=True)
+            if mine and others
+            for key in mine - others
+            if key[0] not in passing
+        }
+        return set(sorted(keys)[:_MAX_LISTED_KEYS])
+
+    def _touching(self, owner: Address, token: Address, buying: Route) -> list[Transaction]:
+        calls, hops = [Transaction(*balance_of(token, owner))], buying.hops
+        if hops and all(hop.pool.venue != "pons" for hop in hops):
+            calls.append(router.swap(self._survey.profile, hops, owner, _LISTED_BUY_WEI, 0))
+        elif len(hops) == 1:
+            calls.append(router.curve_trade(hops[0], owner, _LISTED_BUY_WEI, 0))
+        return calls
+
+    async def _access_list(self, sent: Transaction) -> set[_Key]:
+        # Not every node takes overrides here, so the sender is an address that really holds ETH.
+        call = {"from": self._survey.profile.weth, "to": sent.to, "data": sent.data}
+        call |= {"value": hex(sent.value_wei), "gas": hex(SWAP_GAS)}
+        try:
+            reply = await self._survey.network.rpc.call(
+                "eth_createAccessList", [call, hex(self._survey.block.number)]
+            )
+        except RpcError:
+            # A list only widens the scan. What the scan misses, the test sale finds out.
+            return set()
+        entries = () if reply.get("error") else reply.get("accessList") or ()
+        return {(one["address"].lower(), int(key, 16)) for one in entries for key in one["storageKeys"]}
+
+
+def carried(holding: Holding, found: Sequence[Slot]) -> tuple[Slot, ...]:
+    """The slots after a trade. One that was emptied stays, as a zero."""
+    words = {slot[:2]: 0 for slot in holding.slots} | {slot[:2]: slot.word for slot in found}
+    return tuple(Slot(*key, word) for key, word in sorted(words.items()))
+
+
+@lru_cache(maxsize=4096)
+def _named_keys(owner: Address) -> tuple[int, ...]:
+    """The balance in Solady's layout and in OpenZeppelin's namespaced one."""
+    return int(abi.keccak(owner + _SOLADY), 16), _hash(int(owner, 16), _OPENZEPPELIN_5)
+
+
+def _usual_keys(owner: Address) -> list[int]:
+    """What the scanner tries by itself, and the named keys."""
+    number = int(owner, 16)
+    solidity = [_hash(number, mapping) for mapping in range(256)]
+    structs = [key + field for key in solidity[:64] for field in (1, 2)]
+    return [*solidity, *structs, *(_hash(mapping, number) for mapping in range(64)), *_named_keys(owner)]
+
+
+def _hash(first: int, second: int) -> int:
+    return int(abi.keccak(first.to_bytes(32) + second.to_bytes(32)), 16)
