@@ -11,7 +11,7 @@ from typing import Any, Literal
 import structlog
 
 from chain.sandbox import seeded_market
-from referee import exam
+from referee import doctor, exam
 from referee.arena import Arena, open_arena, private_arena
 from referee.clock import WallClock
 from referee.core.errors import InputError, RefereeError
@@ -41,7 +41,7 @@ class Referee:
 
     def __init__(self, home: Home, store: Store, turns: Turns, *, keeps_going: bool) -> None:
         self.home, self.store, self.turns, self.keeps_going = home, store, turns, keeps_going
-        self.gates: list[Gate] = [exam.admit]
+        self.gates: list[Gate] = [exam.admit, doctor.admit]
         self.stages: dict[str, Stage] = {}
         """The windows in play, by id."""
         self.troubles: dict[str, str] = {}

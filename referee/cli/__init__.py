@@ -6,6 +6,7 @@ import sys
 import typer
 
 from referee.cli import (
+    doctor,
     entrant,
     exam,
     harness,
@@ -36,6 +37,7 @@ app = typer.Typer(
 app.add_typer(play.app)
 app.add_typer(starter.app)
 app.add_typer(serve.app)
+app.add_typer(doctor.app)
 app.add_typer(window.app, name="window")
 app.add_typer(harness.app, name="harness")
 app.add_typer(exam.app)

@@ -6,20 +6,20 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from chain.simulate import Simulator
 
 from chain.holders import concentration
 from chain.values import ETH, Address, Block
 from chain.venues import PoolEvent
 from harnesses.tools import Candles, ListTokens, RecentTrades, TokenDetail
 from referee.core.rules import TokenFilters
+from referee.core.text import clean
 from referee.core.tools import ToolReply
 from referee.market.listing import Listing, Row, figure
 from referee.market.market import Market
 from referee.market.valuer import Placing
-
-if TYPE_CHECKING:
-    from chain.simulate import Simulator
 
 _SORTED_AMONG = 200
 _SEARCHED_AMONG = 1000
@@ -29,7 +29,7 @@ _NO_TOKEN = ToolReply({"error": "no token with a pool that we can price answers 
 
 
 async def answer(
-    market: Market, simulator: "Simulator", asked: object, filters: TokenFilters, block: Block
+    market: Market, simulator: Simulator, asked: object, filters: TokenFilters, block: Block
 ) -> ToolReply:
     """Answer a market tool, by the type of its arguments.
 
@@ -70,7 +70,7 @@ async def _list_tokens(listing: Listing, asked: ListTokens, filters: TokenFilter
     return ToolReply({"tokens": rows}, frozenset(row["address"] for row in rows))
 
 
-async def _token_detail(listing: Listing, asked: TokenDetail, simulator: "Simulator") -> ToolReply:
+async def _token_detail(listing: Listing, asked: TokenDetail, simulator: Simulator) -> ToolReply:
     """A token's figures, pools, taxes, test sale and holders."""
     if not (placings := (await _placings(listing, asked.token))[:_POOLS_SHOWN]):
         return _NO_TOKEN
@@ -80,7 +80,11 @@ async def _token_detail(listing: Listing, asked: TokenDetail, simulator: "Simula
         _holders(listing, asked.token),
     )
     pools = [_pool(listing, placing, row["decimals"]) for placing in placings]
-    body = {**row, "pools": pools, **inspection.to_json(), "holders": holders}
+    tested = {key: getattr(inspection, key) for key in ("buyable", "sellable", "buy_tax_bps", "sell_tax_bps")}
+    body = row | tested | {"pools": pools, "holders": holders}
+    if inspection.note:
+        # It may quote the token's own revert text.
+        body["untrusted"] = row["untrusted"] | {"test_note": clean(inspection.note)}
     return ToolReply(
         body, frozenset({one.quote for one in placings} - {ETH, listing.valuer.network.profile.weth})
     )

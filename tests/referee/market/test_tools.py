@@ -4,8 +4,8 @@ import json
 from datetime import datetime
 
 import pytest
-from chain.simulate import Simulator
 
+from chain.simulate import Simulator
 from harnesses.tools import MAX_TOOL_REPLY_BYTES, Candles, ListTokens, RecentTrades, TokenDetail
 from referee.core.rules import TokenFilters
 from referee.market.tools import answer
@@ -42,7 +42,7 @@ def unix(stamp):
 async def test_a_list_sorts_and_narrows_but_never_widens_the_windows_filters(sandbox, ask):
     deep = await launch(sandbox, depth="9", name="Deep Sea")
     busy, thin = await launch(sandbox, "v3", depth="2"), await launch(sandbox, "v4", depth="0.2")
-    await sandbox.play(buy(deep, "1"), buy(busy, "0.1"), buy(busy, "0.1"), buy(thin, "0.1"), after=400)
+    await sandbox.play(buy(deep, "1"), buy(busy, "0.1"), buy(busy, "0.1"), buy(thin, "0.09"), after=400)
 
     async def listed(window=None, **arguments):
         reply = await ask(ListTokens(**arguments), **window or {})
@@ -71,7 +71,7 @@ async def test_detail_gives_pools_taxes_the_test_sale_and_holders(sandbox, ask):
         (x.pool.id, "ETH", "30"),
         (second.pool.id, sandbox.tokens["USDG"], "30"),
     ]
-    assert (body["buy_tax_bps"], body["sell_tax_bps"], body["sells"]) == (1000, 1000, True)
+    assert (body["buy_tax_bps"], body["sell_tax_bps"], body["sellable"]) == (1000, 1000, True)
     held = [
         await RealWallet(sandbox, sandbox.actor(name, x.name)).balance(x.token) / 1e27
         for name in ("owner", "alice", "bob")

@@ -1,0 +1,60 @@
+"""The doctor as the operator meets it: on a named network, on keys, and as a live window's gate."""
+
+import os
+import time
+from collections.abc import Mapping
+from typing import Protocol
+
+from chain.doctor import Check
+from chain.network import Network
+from chain.profiles import Profile
+from chain.sandbox import Sandbox, seeded_market
+from harnesses.providers import PROVIDERS
+from referee.arena import Arena
+from referee.core.errors import RefereeError
+from referee.market import Market
+from referee.market.health import examine_network
+from referee.networks import SANDBOX, load_profile
+from referee.plan import Plan
+
+
+class Host(Protocol):
+    """What the gate needs of the daemon."""
+
+    async def arena(self, network: str) -> Arena: ...
+
+
+async def admit(host: Host, plan: Plan) -> None:
+    """Raise unless a live network passes every check."""
+    if plan.network == SANDBOX or load_profile(plan.network).sandbox:
+        return
+    checks = await examine_network((await host.arena(plan.network)).market)
+    if failed := [
+        f"{check.name}: {check.detail}; {check.mend}" for check in checks if check.status == "failed"
+    ]:
+        raise RefereeError(
+            "\n".join([f"the network failed `referee doctor --network {plan.network}`:", *failed])
+        )
+
+
+async def examine(network: str) -> list[Check]:
+    """Check a network with a cache of its own, which leaves a running referee's alone."""
+    if network != SANDBOX:
+        return await _examine(load_profile(network))
+    async with Sandbox(seeded_market(0, 60), int(time.time()), lead_s=0) as sandbox:
+        return await _examine(sandbox.profile)
+
+
+def keys_set(environment: Mapping[str, str], network: str | None) -> dict[str, bool]:
+    """Which of the variables for providers' keys, and for this network, have a value."""
+    found = {name: name in environment for provider in PROVIDERS.values() for name in provider.key_variables}
+    if network and network != SANDBOX:
+        profile = load_profile(network)
+        names = (profile.rpc.urls_env, *(aggregator.key_env for aggregator in profile.aggregators))
+        found |= {name: bool(os.environ.get(name)) for name in names if name}
+    return found
+
+
+async def _examine(profile: Profile) -> list[Check]:
+    async with Network(profile) as network, Market(network) as market:
+        return await examine_network(market)
