@@ -20,6 +20,10 @@ SELECT (SELECT count(*) FROM mine),
        (SELECT count(*) FROM wakes SEMI JOIN mine USING (run_id) ANTI JOIN turns USING (run_id, turn)),
        (SELECT count(*) FROM fills SEMI JOIN mine USING (run_id) WHERE status = 'filled')
 """
+_LAST_MARKS = """
+SELECT run_id, arg_max_null(value_wei, turn), arg_max_null(every_fill_wei, turn)
+FROM marks JOIN runs USING (run_id) WHERE window_id = ? GROUP BY 1
+"""
 _LAST_TURN = """
 WITH mine AS (SELECT run_id, name FROM runs WHERE window_id = $1),
      last AS (SELECT * FROM turns JOIN mine USING (run_id)
@@ -49,9 +53,9 @@ def show_window(connection: "DuckDBPyConnection", window: str) -> Json:
     ).fetchall()
     runs = [outcome.to_json() for outcome in outcomes(connection, window_id=window)]
     if not found.ended:
-        latest = "SELECT run_id, arg_max_null(value_wei, turn) FROM marks JOIN runs USING (run_id)"
-        marks = dict(connection.execute(f"{latest} WHERE window_id = ? GROUP BY 1", [window]).fetchall())
-        runs = [run | {"marked_wei": marks.get(run["run"])} for run in runs]
+        lines = ("marked_wei", "marked_every_fill_wei")
+        marks = {run: values for run, *values in connection.execute(_LAST_MARKS, [window]).fetchall()}
+        runs = [run | dict(zip(lines, marks.get(run["run"], (None, None)), strict=True)) for run in runs]
     return _head(found) | {
         "runs": runs,
         "notes": _notes(connection, window),

@@ -13,11 +13,12 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from chain.errors import ChainError
-from referee.api import client, tools
+from referee.api import client, monitoring, tools
 from referee.api.operations import OPERATIONS
 from referee.core.errors import InputError, RefereeError
 from referee.daemon import Referee, open_referee
 from referee.home import HeldError, Home
+from referee.webhook import announcing
 
 log = structlog.get_logger()
 
@@ -31,10 +32,11 @@ Operate = Callable[..., Awaitable[dict[str, Any]]]
 @asynccontextmanager
 async def hold(home: Home, *, port: int = 0, keeps_going: bool = False) -> AsyncIterator[Referee]:
     """Be the home's writer, and answer other commands meanwhile. Raises HeldError if there is one."""
-    async with open_referee(home, keeps_going=keeps_going) as referee:
+    async with open_referee(home, keeps_going=keeps_going) as referee, announcing(referee) as webhook:
         app = web.Application(client_max_size=MAX_BODY_BYTES)
         app.router.add_post("/operations/{name}", partial(_answer, referee, home.token()))
         app.add_routes(tools.routes(referee.turns))
+        app.add_routes(monitoring.routes(referee, webhook))
         async with listen(app, LOOPBACK, port) as url:
             referee.turns.tools_url = f"{url}/tools"
             draft = home.address.with_suffix(".new")

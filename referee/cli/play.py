@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from referee.cli.console import HomeOption, JsonOption, answer, note, wait_for
+from referee.cli.console import HomeOption, JsonOption, answer, note, say, wait_for
 from referee.core.errors import RefereeError
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def demo(
     bots: list[object] = ["momentum", "example", {"harness": "hold", "copies": 1}]
     bots += [{"harness": "trader", "model": model, "copies": 1}] if model else []
     file = files.validate({"network": "sandbox", "seed": seed, "bots": bots}, WindowFile, "demo")
-    wait_for(_play(resolve(file, Path(), "demo"), home, as_json))
+    wait_for(_play(resolve(file, Path(), "demo"), home, as_json, with_site=True))
 
 
 @app.command()
@@ -47,8 +47,11 @@ def run(
     wait_for(_play(read_plan(file), home, as_json))
 
 
-async def _play(plan: "Plan", home: Path | None, as_json: bool) -> None:
+async def _play(plan: "Plan", home: Path | None, as_json: bool, *, with_site: bool = False) -> None:
+    import asyncio
+
     from referee.api.operator import operator
+    from referee.cli.record import write_site
     from referee.cli.results import print_window
     from referee.home import Home
 
@@ -61,8 +64,13 @@ async def _play(plan: "Plan", home: Path | None, as_json: bool) -> None:
             results.append(result)
             if not as_json:
                 print_window(result)
+        more: dict[str, Any] = {"earlier": results[:-1]} if results[1:] else {}
+        if with_site:
+            more["page"] = (await asyncio.to_thread(write_site, home, Home.find(home).path / "site"))["page"]
         if as_json:
-            answer(results[-1] | ({"earlier": results[:-1]} if results[1:] else {}), True, print)
+            answer(results[-1] | more, True, print)
+        elif with_site:
+            say(f"To see every turn and fill, open {Path(more['page']).as_uri()}")
         if referee:
             await referee.idle()  # Other commands may have started windows through this one.
     if failed := [result for result in results if result["state"] != "closed"]:

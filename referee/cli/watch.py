@@ -22,7 +22,7 @@ EVERY_S = 1.0
 _MOST_WINDOWS, _MOST_SETUPS = 4, 12
 
 
-def watch(home: "Home", as_json: bool) -> None:
+def follow_status(home: "Home", as_json: bool) -> None:
     """On a terminal it redraws. Into a pipe it prints each change, under `--json` as one line."""
     from rich.console import Console, Group
     from rich.live import Live
