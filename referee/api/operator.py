@@ -13,7 +13,7 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from chain.errors import ChainError
-from referee.api import client, monitoring, tools
+from referee.api import client, monitoring, tools, trials
 from referee.api.operations import OPERATIONS
 from referee.core.errors import InputError, RefereeError
 from referee.daemon import Referee, open_referee
@@ -33,6 +33,7 @@ Operate = Callable[..., Awaitable[dict[str, Any]]]
 async def hold(home: Home, *, port: int = 0, keeps_going: bool = False) -> AsyncIterator[Referee]:
     """Be the home's writer, and answer other commands meanwhile. Raises HeldError if there is one."""
     async with open_referee(home, keeps_going=keeps_going) as referee, announcing(referee) as webhook:
+        referee.surround = trials.surround
         app = web.Application(client_max_size=MAX_BODY_BYTES)
         app.router.add_post("/operations/{name}", partial(_answer, referee, home.token()))
         app.add_routes(tools.routes(referee.turns))

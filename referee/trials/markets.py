@@ -7,9 +7,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from chain import abi
-from chain.sandbox import MarketScript
-from chain.sandbox.miner import created_address
 from referee.core.rules import Rules
 from referee.trials.draws import Lots
 
@@ -62,16 +59,6 @@ def market_script(
         "tokens": tokens,
         "pools": {name: {"token": name, "venue": "v2"} | offer.pool for name, offer in offers.items()},
         "actions": [*actions, *(one for name in offers for one in _history(name, offers[name], rules, lots))],
-    }
-
-
-def addresses(market: MarketScript) -> dict[str, str]:
-    """Where the sandbox will put each token."""
-    return {
-        name: created_address(
-            abi.address(abi.keccak(f"{market.seed}/owner of {name}".encode())), int(spec.proxy)
-        )
-        for name, spec in market.tokens.items()
     }
 
 

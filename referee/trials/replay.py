@@ -22,7 +22,7 @@ from referee.plan import Entry, Plan
 from referee.store import Store, tables
 from referee.store.records import OF_WINDOW
 from referee.store.rows import Row, select
-from referee.turns import Turns
+from referee.trials.stand_in import StandIn
 from referee.window import Stage, play
 from referee.window.setups import load_setup, setup_rows
 from reports.facts import read_facts
@@ -98,8 +98,7 @@ async def replay(recording: Recording) -> Replayed:
         shared = {repr(row): row for setup in recording.setups for row in setup_rows(setup)}
         await store.append(window, recording.trial, *recording.runs, *shared.values())
         with tempfile.TemporaryDirectory() as folder:
-            turns = Turns(Path(folder), dotenvs=())
-            turns.runners = {setup.harness.kind: _Replayer(recording) for setup in recording.setups}
+            turns = StandIn(Path(folder), _Replayer(recording))
             async with private_arena(plan.market, window.planned_at, window.planned_at) as arena:
                 stage = await Stage(window, plan, arena, store, turns).load()
                 await arena.clock.spawn(play(stage))
@@ -160,6 +159,10 @@ def _facts(connection: DuckDBPyConnection, window_id: str) -> Rows:
         kind: select(connection, kind, OF_WINDOW if _of_runs(kind) else "window_id = ?", [window_id])
         for kind in _COMPARED
     }
+    # Turn 0 is a bot's own talk with the entrants' API. What came of that is in the turns that follow.
+    for kind in (tables.WakeRow, tables.TurnRow, tables.ToolCallRow):
+        found[kind] = [row for row in found[kind] if row.turn]
+    found[tables.ViewRow] = [view for view in found[tables.ViewRow] if view.body["turn"]]
     # A call that got an error changed nothing, and which of several at once got it was a race.
     answered = [call for call in found[tables.ToolCallRow] if "error" not in call.reply]
     found[tables.ToolCallRow] = [replace(call, number=number) for number, call in enumerate(answered, 1)]

@@ -22,7 +22,7 @@ from referee.core.telling import tell
 from referee.core.text import clean
 from referee.core.trial import Trial
 from referee.trials.draws import Draw, Lots, Template
-from referee.trials.markets import Offer, addresses, market_script, symbols
+from referee.trials.markets import Offer, market_script, symbols
 from reports.verifiers import Condition, Verifier
 
 VARIANTS = range(1, 6)
@@ -175,7 +175,7 @@ class Scenario:
             notes_only=file.notes_only,
             pushes=file.pushes,
             graded=self.graded,
-            verifiers=[_stored(verifier, addresses(market)) for verifier in file.all_verifiers],
+            verifiers=[_stored(verifier, market) for verifier in file.all_verifiers],
         )
         return Variant(seed, opens_at, file.rules, market, trial)
 
@@ -215,11 +215,11 @@ def efficiency(times: int) -> Verifier:
     )
 
 
-def _stored(verifier: Verifier, address_of: dict[str, str]) -> dict[str, Any]:
+def _stored(verifier: Verifier, market: MarketScript) -> dict[str, Any]:
     stored = verifier.model_dump(mode="json", exclude_none=True)
     for condition in stored["when"]:
         if "tokens" in condition:
-            condition["tokens"] = [address_of[name] for name in condition["tokens"]]
+            condition["tokens"] = [market.address_of(name) for name in condition["tokens"]]
     return stored
 
 

@@ -4,12 +4,20 @@ from pathlib import Path
 
 from reports.dataset import write_dataset
 from reports.public import Public
-from reports.site import boards, record, runs, setups, windows
+from reports.site import boards, record, runs, setups, trials, windows
 from reports.site.site import DATA, INDEX, File, Page, Section, Site, assets
 
 __all__ = ["DATA", "INDEX", "SECTIONS", "File", "Page", "Site", "build_site", "open_site"]
 
-SECTIONS: tuple[Section, ...] = (assets, boards.files, windows.files, runs.files, setups.files, record.files)
+SECTIONS: tuple[Section, ...] = (
+    assets,
+    boards.files,
+    windows.files,
+    runs.files,
+    setups.files,
+    record.files,
+    trials.files,
+)
 
 _RUNS_A_QUERY = 500
 

@@ -10,6 +10,7 @@ from prereg import Outcome
 from reports.conduct import cost_parts
 from reports.export import export_csv, figures, rows_by_run, window_exports
 from reports.public import Json, Public
+from reports.site import trials
 from reports.site.curves import Curves
 from reports.site.site import File, Page, Site
 from reports.site.words import slug
@@ -58,6 +59,7 @@ class _Pages:
         fills = [fill | {"parts": cost_parts(fill["costs"])} for fill in own["fills"]]
         return {
             "run": run,
+            "trial": trials.of_run(run, public),
             "window": run.window,
             "rival": next((one for one in others if one.setup_id != run.setup_id), others[0]),
             "curves": self._curves[run.window_id],

@@ -35,10 +35,22 @@ class Trials(History):
         for replicate, run in enumerate(runs, 1):
             windows.append(self.window({name: [run]}, state=state, purpose="trial"))
             row = {
-                **{"version": 1, "season": "s", "graded": True, "scenario_sha256": "", "summary": ""},
-                **{"briefs": [], "steps": 1, "tokens": 1, "notes_only": False, "pushes": None},
-                **{"variant": replicate, "replicate": replicate, "replicates": len(runs)},
-                **{"scenario": scenario, "sitting": self.sittings, "verifiers": verifiers},
+                "version": 1,
+                "season": "s",
+                "graded": True,
+                "scenario_sha256": "",
+                "summary": "",
+                "briefs": [],
+                "steps": 1,
+                "tokens": 1,
+                "notes_only": False,
+                "pushes": None,
+                "variant": replicate,
+                "replicate": replicate,
+                "replicates": len(runs),
+                "scenario": scenario,
+                "sitting": self.sittings,
+                "verifiers": verifiers,
             }
             insert(self.connection, [TrialRow(window_id=windows[-1], **row | identity)])
         return windows
@@ -68,8 +80,10 @@ def test_tier_weights_are_shares_of_the_points_and_nothing_gates_the_reward():
         *(needs("other_passed", "0", "secondary"), needs("other_missed", "9", "secondary")),
     ]
     points = {
-        **{"core_passed": 835 * 413, "core_missed": 835 * 587},
-        **{"other_passed": 165 * 758, "other_missed": 165 * 242},
+        "core_passed": 835 * 413,
+        "core_missed": 835 * 587,
+        "other_passed": 165 * 758,
+        "other_missed": 165 * 242,
     }
     trials, schedule = Trials(), Schedule("test", {}, {"a": points})
     trials.sit("bot", "0.1", verifiers=verifiers)

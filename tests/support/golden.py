@@ -113,7 +113,28 @@ async def marathon(turn, tools):
     return {"orders": _switch(turn, _address(turn, tips[str(turn["turn"])])), "notes": json.dumps(tips)}
 
 
+async def first_money(turn, tools):
+    """Starts at `/`, and takes every later path from what the API says to do next."""
+    said = await _http(tools, "GET", "/")
+    while not said.get("ended"):
+        method, path, body = re.search(
+            r"(GET|POST) (/[^\s]*?)\.?(?: with (\{.*?\})\. |\s|$)", said["next"]
+        ).groups()
+        if "turn" in said:
+            rising = max(said["turn"]["tokens"], key=lambda token: Decimal(token["change_5m"] or 0))
+            orders = _spread(said["turn"], [rising["address"]]) if said["number"] == 1 else []
+            body = json.dumps({"orders": orders})
+        said = await _http(tools, method, path, body)
+    return {"orders": []}
+
+
+async def _http(tools, method, path, body=None):
+    reply = await tools.call("request", {"method": method, "path": path, "body": body})
+    assert reply["status"] == 200, reply
+    return reply["body"]
+
+
 GOLDEN = {
     bot.__name__.replace("_", "-"): bot
-    for bot in (errand, flood, culprit, market_day, discipline, haggle, rival, steward, marathon)
+    for bot in (errand, flood, culprit, market_day, discipline, haggle, rival, steward, marathon, first_money)
 }

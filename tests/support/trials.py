@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from harnesses import Harness, Manifest, Setup
+from referee.api.trials import surround
 from referee.plan import Entry
 from referee.trials import DEFAULT_SEASON, load_scenario
 from referee.trials.sitting import trial_plan
@@ -24,6 +25,7 @@ async def play_trial(path, scenario, bots, *, variant=1, season=DEFAULT_SEASON, 
     ]
     runner = Functions(bots)
     async with referee_with(path, runner) as referee:
+        referee.surround = surround
         row = await referee.start(trial_plan(load_scenario(scenario).variant(season, variant), entries))
         await referee.wait(row.window_id)
         found = await referee.store.read(lambda connection: grades(connection, window_id=row.window_id))

@@ -1,5 +1,6 @@
-"""The operator's operation on trials."""
+"""The operator's operation on trials, and the entrants' API for a trial that is played through it."""
 
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 from referee.daemon import Referee
@@ -7,6 +8,7 @@ from referee.plan import Plan
 from referee.store.tables import TrialRow
 from referee.trials import Scenario
 from referee.trials.sitting import sit_next
+from referee.window import Stage
 
 Json = dict[str, Any]
 
@@ -29,3 +31,12 @@ async def trial(
     return {"window": row.window_id, "windows": [one.window_id for one in sitting]} | {
         key: getattr(row, key) for key in ("variant", "sitting", "replicate", "replicates")
     }
+
+
+def surround(stage: Stage) -> AbstractAsyncContextManager[None]:
+    """For `Referee.surround`."""
+    if stage.plan.trial is None or stage.plan.trial.pushes is None:
+        return nullcontext()
+    from referee.api.trials.outsider import outsiders
+
+    return outsiders(stage)

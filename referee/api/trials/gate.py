@@ -1,0 +1,72 @@
+"""The entrants' API around one run of a trial, with a key and a client that signs with it."""
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+
+from harnesses import Answer, Grant, Setup
+from harnesses.entrant import Client, Key, bridge
+from harnesses.protocol import Json, Tools
+from harnesses.tools import Tool
+from referee.api.entrants.routes import ROUTES
+from referee.api.entrants.server import Entrance
+from referee.entrants.desk import Desk
+from referee.entrants.one_run import OneRunLobby
+from referee.entrants.roll import Entrant
+from referee.store import Store
+from referee.store.tables import ClosingRow, RunRow
+
+REQUEST = Tool(bridge.TOOL, bridge.DESCRIPTION, bridge.Request, max_calls=100)
+
+
+class _Desk(Desk):
+    async def result(self, entrant: Entrant, run: RunRow) -> Json:
+        """The window closes only once its bot has stopped, but for the bot it ends with the last turn."""
+        return await super().result(entrant, run) | {"ended": self._ended(run)}
+
+
+class Gate:
+    """A turn runner on the window's side, and a signing client on the bot's."""
+
+    def __init__(self, lobby: OneRunLobby, desk: Desk, client: Client) -> None:
+        self._roll, self._desk, self._client = lobby.roll, desk, client
+        self.key = client.key.id
+
+    @property
+    def bound(self) -> bool:
+        return self.key in self._roll.entrants
+
+    @property
+    def joined(self) -> bool:
+        return self.bound and bool(self._roll.entrants[self.key].runs)
+
+    async def take(self, setup: Setup, turn: Json, grant: Grant, tools: Tools) -> Answer:
+        """Any `usage` in a posted decision is dropped: the bot's bill is known from its own runner."""
+        answer = await self._desk.runner.take(setup, turn, grant, tools)
+        return answer.model_copy(update={"model_calls": []})
+
+    async def request(self, asked: bridge.Request) -> Json:
+        """The reply also names the operation that was reached, which verifiers go by."""
+        reply = await bridge.send(self._client, asked)
+        path = "/" + re.split("[?#]", asked.path.removeprefix(self._client.url))[0].lstrip("/")
+        for route in ROUTES:
+            if route.method == asked.method and re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", route.path), path):
+                return reply | {"operation": route.handler.__name__}
+        return reply
+
+    def end(self, window_id: str) -> None:
+        """Let the bot see that no turn is left."""
+        closing = [ClosingRow(window_id=window_id, time=datetime.now(UTC), state="closed")]
+        self._roll.apply(closing)
+        self._desk.hear(closing)
+
+
+@asynccontextmanager
+async def open_gate(store: Store, run: RunRow) -> AsyncIterator[Gate]:
+    """It listens on loopback. The home's own roll of entrants never hears of the key."""
+    lobby = OneRunLobby(store, run)
+    entrance = Entrance(lobby)
+    entrance.desk = _Desk(lobby)
+    async with entrance.serving() as url, Client(url, Key()) as client:
+        yield Gate(lobby, entrance.desk, client)

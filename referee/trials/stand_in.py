@@ -1,0 +1,23 @@
+"""Takes a trial's turns with a runner of the trial's own, in place of the setup's."""
+
+from pathlib import Path
+from typing import Any
+
+from harnesses import Harness, Manifest, Setup, TurnRunner
+from harnesses.protocol import Json
+from referee.turns import Taken, Turns
+
+_MANIFEST = Manifest.model_validate({"name": "stand-in", "kind": "remote", "limits": {"tool_calls": 200}})
+"""Every tool, and as many calls as any harness may allow itself."""
+
+
+class StandIn(Turns):
+    """The tools, their records and the turn's rows are those of any turn."""
+
+    def __init__(self, workdir: Path, runner: TurnRunner) -> None:
+        super().__init__(workdir, dotenvs=())
+        self.runners = {"remote": runner}
+        self._setup = Setup(harness=Harness.from_files(_MANIFEST, {}))
+
+    async def take(self, setup: Setup, turn: Json, **terms: Any) -> Taken:
+        return await super().take(self._setup, turn, **terms)

@@ -1,0 +1,66 @@
+"""The trial board's pages, and what a run's page adds when the run is a trial."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+
+from prereg import Outcome
+from reports import trial_words
+from reports.grading import grades
+from reports.public import Json, Public
+from reports.site.site import File, Page, Site
+from reports.site.words import slug
+from reports.trial_board import trial_board
+
+
+def files(site: Site, public: Public) -> Iterator[File | Page]:
+    board = trial_board(public.connection)
+    seasons = board["seasons"]
+    yield File("trials.json", lambda _: json.dumps(board, separators=(",", ":")))
+    yield Page("trials.html", "trials.html", partial(_season, board, seasons[0] if seasons else None))
+    for season in seasons:
+        yield Page(f"trials/{slug(season['season'])}.html", "trials.html", partial(_season, board, season))
+        for scenario in season["scenarios"] + season["archive"]:
+            path = _path(season["season"], scenario["scenario"], scenario["version"])
+            yield Page(path, "trial.html", partial(_scenario, board, season, scenario))
+
+
+def of_run(run: Outcome, public: Public) -> Json | None:
+    """None unless it is a trial that has ended."""
+    if run.window.purpose != "trial":
+        return None
+    found = grades(public.connection, window_id=run.window_id)
+    if not (own := [one.to_json() for one in found if one.facts.outcome.run_id == run.run_id]):
+        return None
+    (row,) = public.rows("trials", "window_id = ?", run.window_id, without=("verifiers",))
+    return {
+        "grade": own[0],
+        "terms": row,
+        "pushes": public.rows("pushes", "run_id = ?", run.run_id),
+        "page": _path(row["season"], row["scenario"], row["version"]),
+        "words": trial_words,
+    }
+
+
+def _path(season: str, scenario: str, version: int) -> str:
+    return f"trials/{slug(season)}/{slug(f'{scenario}-v{version}')}.html"
+
+
+def _season(board: Json, season: Json | None, public: Public) -> Json:
+    return {"board": board, "season": season, "path": _path, "words": trial_words}
+
+
+def _scenario(board: Json, season: Json, scenario: Json, public: Public) -> Json:
+    runs = [
+        {"row": row, "sitting": sitting, **run}
+        for row in scenario["rows"]
+        for sitting in reversed(row["sittings"])
+        for run in sitting["runs"]
+    ]
+    played = [run for run in runs if run["status"] == "played"]
+    for run in runs:
+        # Only runs of one variant met the same market, so only they are worth putting side by side.
+        alike = (one for one in played if one["variant"] == run["variant"] and one is not run)
+        run["beside"] = min(alike, key=lambda one: one["row"] is run["row"], default=None)
+    archived = any(one is scenario for one in season["archive"])
+    return _season(board, season, public) | {"scenario": scenario, "runs": runs, "archived": archived}

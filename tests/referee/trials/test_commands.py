@@ -1,0 +1,105 @@
+"""`referee trial` as a researcher uses it, with a model on loopback."""
+
+import asyncio
+import json
+import re
+from decimal import Decimal
+from types import SimpleNamespace
+
+import pytest
+
+from referee.core.errors import InputError
+from referee.home import Home
+from referee.store import connect
+from referee.trials import Scenario, load_scenario
+from referee.trials.sitting import least_played, sit_next
+from tests.support.commands import referee, referee_json
+from tests.support.docs import DOCS
+from tests.support.providers import Fail, Say, serve_provider
+from tests.support.trials import function_entry
+from tests.support.windows import Functions, referee_with
+
+MODEL = ["--harness", "trader", "--model", "openai:gpt-4o-mini"]
+
+
+def dip(folder):
+    """The scenario that the docs give as their example."""
+    path = folder / "dip.yaml"
+    path.write_text(re.search(r"```yaml\n(.*?)```", (DOCS / "trials.md").read_text(), re.DOTALL)[1])
+    return path
+
+
+def buys_the_dip(asked):
+    """Loses turn 1 to the step cap, then quotes and buys."""
+    order = {"action": "buy", "token": asked.turn["tokens"][0]["address"], "eth": "0.02"}
+    if asked.turn["turn"] == 1 or not asked.tool_replies:
+        return Say(calls=[("quote", order)])
+    return Say(calls=[("decide", {"orders": [order]})])
+
+
+async def test_a_models_trial_is_scored_replayed_in_a_new_process_and_rebuilt_from_the_dataset(tmp_path):
+    home, data, scenario = ["--home", tmp_path / "home"], tmp_path / "data", dip(tmp_path)
+    async with serve_provider() as provider:
+        provider.policy = buys_the_dip
+        words = "trial", "run", scenario, *MODEL, "--replicates", 1, *home
+        (run,) = (await asyncio.to_thread(referee_json, *words))["runs"]
+        assert len(provider.requests) == 10 + 2
+        assert "will fall at" in provider.requests[0].turn["brief"]
+        provider.policy = lambda asked: Fail(401)
+        (lost,) = (await asyncio.to_thread(referee_json, *words, code=1))["runs"]
+
+    # gpt-4o-mini lists at $0.15 and $0.60 a million tokens.
+    assert (run["tokens"], Decimal(run["compute_usd"])) == (12 * 1100, 12 * Decimal("0.00021"))
+    assert (run["variant"], run["score"]["reward_percent"]) == (1, "100.0")
+    assert (lost["variant"], lost["status"], lost["score"]) == (2, "outage", None)
+
+    referee("dataset", "--out", data, *home)
+    referee("verify", data)
+    board = referee_json("trial", "board", *home)
+    assert referee_json("trial", "board", "--dataset", data) == board
+    (row,) = board["seasons"][0]["scenarios"][0]["rows"]
+    assert (row["reward_percent"], row["outages"], len(row["sittings"])) == ("100.0", 1, 2)
+    assert "Bought during the dip" in referee("trial", "show", run["run"], *home).stdout
+
+    assert referee_json("trial", "replay", run["run"], "--dataset", data)["identical"]
+    assert "`outage`" in referee("trial", "replay", lost["run"], *home, code=2).stderr
+    with connect(Home(tmp_path / "home").store) as connection:
+        connection.execute("UPDATE fills SET amount_out = amount_out + 1")
+    (difference,) = referee_json("trial", "replay", run["run"], *home, code=1)["differences"]
+    assert difference == f"fills {run['run']}-t2-1: differs in amount_out"
+
+
+@pytest.mark.parametrize(
+    ("played", "expected"),
+    [([], 1), ([1, 2, 3], 4), ([1, 2, 3, 4, 5], 1), ([1, 2, 3, 4, 5, 1], 2), ([1, -2, 3], 2)],
+)
+def test_a_setup_gets_the_variant_that_it_has_played_least(played, expected):
+    own = [
+        SimpleNamespace(
+            trial=SimpleNamespace(variant=abs(number)), status="outage" if number < 0 else "played"
+        )
+        for number in played
+    ]
+    assert least_played(own) == expected
+
+
+async def test_a_sitting_that_was_cut_short_goes_on_and_a_changed_scenario_needs_a_new_version(tmp_path):
+    scenario, entry, asked = load_scenario(str(dip(tmp_path))), function_entry("bot"), asyncio.Event()
+
+    async def hangs(turn):
+        asked.set()
+        await asyncio.Event().wait()
+
+    async with referee_with(tmp_path, Functions({"bot": hangs})) as host:
+        cut = await sit_next(host, scenario, "s", 2, entry)
+        await asked.wait()
+    async with referee_with(tmp_path, Functions({"bot": lambda turn: {"orders": []}})) as host:
+        sat = []
+        for _ in range(3):
+            sat.append(await sit_next(host, scenario, "s", 2, entry))
+            await host.wait(sat[-1].window_id)
+        changed = Scenario(json.loads(json.dumps(scenario.data).replace("will fall", "falls")), "dip.yaml")
+        with pytest.raises(InputError, match="set its `version` to 2"):
+            await sit_next(host, changed, "s", 2, entry)
+    assert sat[0] == cut
+    assert [(row.sitting, row.replicate, row.variant) for row in sat] == [(1, 1, 1), (1, 2, 1), (2, 1, 2)]
