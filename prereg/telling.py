@@ -77,7 +77,7 @@ def summary(verdict: Verdict) -> str:
         f"{supported} of {len(primary)} hypotheses {'is' if supported == 1 else 'are'} supported after {seen}"
     )
     text += f", of at most {registration.windows}." if verdict.status == "running" else "."
-    label = verdict.status.replace("_", " ")
+    label = verdict.status.replace("_", " ") + " in full" * (verdict.status == "not_shown" and supported > 0)
     return f"Exploratory; {label}: {text}" if verdict.exploratory else f"{label.capitalize()}: {text}"
 
 

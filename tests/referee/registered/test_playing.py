@@ -49,7 +49,9 @@ def test_a_planted_edge_is_supported_a_random_trader_is_not_and_an_edit_is_caugh
     # 0.032 of the 1/30 ETH staked goes into a token that rises sixfold, less two 0.3% fees and impact.
     assert seer["scores"] == pytest.approx([0.96 * (6 * 0.997**2 - 1)] * 3, rel=0.02)
     words = prereg("verdict", "test.yaml").stdout
-    assert words.startswith("Not shown: 1 of 2 hypotheses is supported after 3 windows on the sandbox.")
+    assert words.startswith(
+        "Not shown in full: 1 of 2 hypotheses is supported after 3 windows on the sandbox."
+    )
     assert "Supported: seer makes money after compute, over 3 windows on the sandbox." in words
 
 
