@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from referee.cli.console import HomeOption, JsonOption, answer, say, table
+from referee.cli.console import HomeOption, JsonOption, answer, say, table, wait_for
 from referee.core.errors import RefereeError
 
 app = typer.Typer()
@@ -22,6 +22,10 @@ def verify(
     head: Annotated[
         str | None, typer.Option(metavar="HASH", help="A head of the chain that you saved earlier.")
     ] = None,
+    rpc: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NODE", help="Check each fill against a URL, a network, or `sandbox`."),
+    ] = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -30,7 +34,13 @@ def verify(
     from referee.api.client import reading
     from referee.home import Home
 
-    with checks.verify(path or Home.find(home).path, reading, head=head) as (audit, _):
+    if rpc:
+        from referee.verify.node import Nodes, check_fills
+
+        nodes = Nodes(rpc)
+    with checks.verify(path or Home.find(home).path, reading, head=head) as (audit, rows):
+        if rpc:
+            wait_for(check_fills(rows, audit, nodes))
         answer(audit.to_json(), as_json, _in_words)
     if failures := audit.failures:
         first = f"{failures[0].subject}: {failures[0].message}"

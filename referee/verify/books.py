@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from duckdb import DuckDBPyConnection
 
-from referee.core.book import Book, Entry, Worth
+from referee.core.book import Book, Entry, worths_of
 from referee.store.records import OF_WINDOW
 from referee.store.rows import Row, select
 from referee.store.tables import ClosingRow, FillRow, LedgerRow, MarkRow, OpeningRow, OrderEventRow
@@ -73,8 +73,9 @@ class _BookCheck:
         book = Book().after(deposit)
         books, entries = {book.rows: book}, [asdict(entry) | {"order_id": None} for entry in deposit]
         for fill in fills:
-            made = book.entries(fill.action, fill.token, fill)
-            book = books[book.rows + len(made)] = book.after(made)
+            made = book.entries(fill.action, fill.token, fill, fill.position)
+            book = book.after(made)
+            books[book.rows] = book
             entries += [asdict(entry) | {"order_id": fill.order_id} for entry in made]
         for number, (row, entry) in enumerate(zip_longest(ledger, entries), 1):
             if not self._check_row(number, row, entry):
@@ -99,10 +100,10 @@ class _BookCheck:
             self.audit.fail(self.subject, f"{name}: `ledger_rows` is {mark.ledger_rows}, where no fill ends")
             return
         self._expect(f"{name}: `cash_wei`", mark.cash_wei, book.cash_wei, "the fills give")
-        marked = sorted(holding["token"] for holding in mark.holdings)
-        if not self._expect(f"{name}: what it values", marked, sorted(book.holdings), "the book holds"):
+        marked = sorted(holding.get("position", holding["token"]) for holding in mark.holdings)
+        if not self._expect(f"{name}: what it values", marked, sorted(book.assets), "the book holds"):
             return
-        worths, unmoved = _worths(mark, "value_wei"), _worths(mark, "unmoved_wei")
+        worths, unmoved = worths_of(mark.holdings, "value_wei"), worths_of(mark.holdings, "unmoved_wei")
         value = None if worths is None else book.value(worths)
         expected = {
             "value_wei": value.headline_wei if value else None,
@@ -121,10 +122,3 @@ class _BookCheck:
                 self._expect(
                     f"the closing mark: `{key}`", getattr(mark, key), getattr(closing, key), "its window has"
                 )
-
-
-def _worths(mark: MarkRow, key: str) -> list[Worth] | None:
-    """None if any holding is unvalued."""
-    if any(holding.get(key) is None for holding in mark.holdings):
-        return None
-    return [Worth(holding["token"], int(holding[key]), holding["checked"]) for holding in mark.holdings]

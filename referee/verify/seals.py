@@ -73,7 +73,7 @@ def check_nothing_missing(connection: DuckDBPyConnection, audit: Audit, records:
     for name, table in PUBLIC.items():
         for key in (column.name for column in table.columns if column.name in ("run_id", "window_id")):
             owner = key.removesuffix("_id")
-            strays = f"SELECT DISTINCT {key} FROM {name} ANTI JOIN {owner}s USING ({key})"
+            strays = f"SELECT DISTINCT {key} FROM {name} ANTI JOIN {owner}s AS known USING ({key})"
             for (stray,) in connection.execute(f"{strays} WHERE {key} IS NOT NULL ORDER BY 1").fetchall():
                 audit.fail(f"{owner} {stray}", f"has rows in `{name}` and none in `{owner}s`")
 
