@@ -95,7 +95,7 @@ async def test_asking_about_an_address_does_not_make_it_shown(sandbox, ask, tool
     assert not (await ask(tool(token=x.token))).shown
     for address in ("0x" + "ab" * 20, "0x" + "00" * 20, sandbox.profile.weth):
         reply = await ask(tool(token=address))
-        assert (list(reply.body), reply.shown) == (["error"], set())
+        assert (list(reply.body), reply.shown) == (["block", "error"], set())
 
 
 @pytest.mark.parametrize("venue", ["v2", "v3", "v4", "pons"])
