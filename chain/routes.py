@@ -1,7 +1,6 @@
 """Finds the routes from ETH to a token at one block. Which is best is for the simulation to say."""
 
 import asyncio
-from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -186,6 +185,6 @@ def _spot(hop: Hop, state: PoolState) -> Fraction:
     return Fraction(reserve_in, reserve_out) if reserve_out else Fraction(0)
 
 
-def _toll(route: Route) -> Sequence[int]:
+def _toll(route: Route) -> tuple[int, int]:
     """Orders deep routes by their fees. A hook's are not known, so it comes last."""
     return sum(pool.hooks != ETH for pool in route.pools), sum(pool.fee for pool in route.pools)

@@ -52,6 +52,7 @@ class Attempt:
     reason: str | None
     spent: int
     received: int
+    gas_used: int
     gas_wei: int
     needs: tuple[Approval, ...]
     replays: Mapping[str, impact.Replay] = field(repr=False)
@@ -89,13 +90,8 @@ class _Draft:
     """The transactions of one attempt, as they are worked out."""
 
     def __init__(self, stage: Stage, wallet: Wallet, trade: Trade, route: Route, manner: Manner) -> None:
-        self._stage, self._wallet, self._trade, self._route, self._manner = (
-            stage,
-            wallet,
-            trade,
-            route,
-            manner,
-        )
+        self._stage, self._wallet, self._manner = stage, wallet, manner
+        self._trade, self._route = trade, route
         self._profile = stage.survey.profile
         self._buying = buying(trade, route)
         self._between = [hop.asset_in for hop in route.hops[1:]]
@@ -124,21 +120,31 @@ class _Draft:
             reason = NO_LIQUIDITY
         elif not reason and (self._route.offer or "capped" in flags) and received < self._manner.min_out:
             reason = TOO_LITTLE
-        gas_wei = result.gas_used * survey.block.base_fee_wei + sum(self._l1_fees_wei[: len(result.receipts)])
+        replayed = (self._replays[pool.id] for pool in self._route.pools if moved.get(pool.id))
+        gas = result.gas_used + sum(one.prepaid_gas for one in replayed)
+        gas_wei = gas * survey.block.base_fee_wei + sum(self._l1_fees_wei[: len(result.receipts)])
         amounts = (0, 0) if reason else (spent, received)
         needs = tuple(self._needs)
         return Attempt(
-            trade, self._route, script, result, reason, *amounts, gas_wei, needs, self._replays, tuple(flags)
+            trade,
+            self._route,
+            script,
+            result,
+            reason,
+            *amounts,
+            gas,
+            gas_wei,
+            needs,
+            self._replays,
+            tuple(flags),
         )
 
     async def _prepare(self) -> None:
         survey, _, storage = self._stage
         wallet, token, earlier = self._wallet, self._trade.token, self._manner.earlier
         for hop in self._buying.hops:
-            if hop.pool.id not in self._replays and (
-                found := await impact.replay_of(survey, storage, wallet, hop)
-            ):
-                self._replays[hop.pool.id] = found
+            if found := await impact.replay_of(survey, storage, wallet, hop):
+                self._replays.setdefault(hop.pool.id, found)
 
         assets = {token, *self._between}
         slots = {slot for asset in assets for slot in wallet.holdings.get(asset, NOT_HELD).slots}

@@ -9,7 +9,7 @@ from chain.simulate.attempt import NOT_HELD, Attempt, Manner, Stage, attempt, bu
 from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale
 from chain.simulate.reverts import TOO_LITTLE
 from chain.trades import Outcome, Route, Trade
-from chain.wallet import Holding, Wallet
+from chain.wallet import Holding, Move, Wallet
 
 NOT_FOUND = "the token's balance could not be found in its storage"
 NOT_SIMULATED = "the aggregator gave no transaction to simulate"
@@ -41,7 +41,7 @@ async def outcome_of(stage: Stage, wallet: Wallet, tried: Attempt) -> Outcome:
         route,
         wallet,
         tried.reason,
-        gas_used=result.gas_used,
+        gas_used=tried.gas_used,
         gas_wei=tried.gas_wei,
         costs=passages.UNKNOWN_COSTS,
         flags=(*tried.flags, *["impact_not_carried"] * bool(route.offer)),
@@ -128,7 +128,7 @@ async def unsimulated(stage: Stage, wallet: Wallet, trade: Trade, route: Route, 
         held_before=holding.amount,
         held_after=holding.amount,
     )
-    moves = []
+    moves: list[Move] = []
     if route.offer:
         received = route.offer.amount_out
     else:
@@ -154,6 +154,7 @@ def _request(tried: Attempt, block: int) -> dict[str, Any]:
     request = {"method": tried.result.method, "probe": probe.code_hash(), "block": block}
     request |= {"side": tried.trade.side, "token": tried.trade.token, **tried.script.to_json()}
     # What we decided after the simulation, so that a replay can arrive at the stored amounts.
+    request["added_gas"] = tried.gas_used - tried.result.gas_used
     if tried.reason and tried.result.ok:
         request["refused"] = tried.reason
     elif "capped" in tried.flags:

@@ -1,5 +1,6 @@
 """Moves a pool as a wallet's earlier fills would have, by replaying their net trade for a sink."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -10,11 +11,15 @@ from chain.routes import MILLION, Survey, reserves
 from chain.simulate.script import Step, sink_of
 from chain.simulate.storage import Storage
 from chain.trades import Hop, Route
-from chain.values import ETH, Address
+from chain.values import ETH, Address, Pool
 from chain.venues import PoolState
 from chain.wallet import Move, Slot, Wallet
 
 _NEGLIGIBLE = 10**8
+_ALL = 2**127
+_V2_HISTORY_GAS, _V3_HISTORY_GAS = 10_416, 3_876
+_V3_LONG_HISTORY_GAS = 11_000
+"""A ceiling, for a pool that keeps several observations. The other two are exact."""
 _MOST_A_HOOK_KEEPS = Fraction(112, 100)
 """More was an opening fee. It has fallen since, and paying it again would move the pool too far."""
 
@@ -24,6 +29,8 @@ class Replay(NamedTuple):
 
     steps: tuple[Step, ...]
     slots: tuple[Slot, ...]
+    prepaid_gas: int
+    """What it spares the wallet's own swap, which must be charged all the same."""
 
 
 class _Position(NamedTuple):
@@ -38,10 +45,16 @@ class _Position(NamedTuple):
 async def replay_of(survey: Survey, storage: Storage, wallet: Wallet, buying: Hop) -> Replay | None:
     """None where the wallet has not moved this pool."""
     moves = _lasting(survey, wallet, buying)
-    if not moves or not (state := await survey.state(buying.pool)) or state.phase != "open":
+    if not moves:
+        return None
+    state, prepaid_gas = await survey.memo.get(
+        ("replayable", buying.pool.id), lambda: _look(survey, buying.pool)
+    )
+    if not state or state.phase != "open":
         return None
     position = await _position(survey, moves, buying)
-    if abs(position.quote_in) * _NEGLIGIBLE <= reserves(buying, state)[0]:
+    net = position.quote_in, position.tokens_out
+    if all(abs(part) * _NEGLIGIBLE <= held for part, held in zip(net, reserves(buying, state), strict=True)):
         return None
     if position.quote_in < 0:
         # Taking the quote out is what matters. The cap stops a dump since then from being counted twice.
@@ -52,15 +65,19 @@ async def replay_of(survey: Survey, storage: Storage, wallet: Wallet, buying: Ho
         if buying.pool.venue == "pons":
             markup = Fraction(MILLION, MILLION - state.fee - 100 * state.tax_bps)
         hop, wanted, most = buying, position.tokens_out, _marked_up(position.quote_in, markup)
+    elif position.tokens_out < 0:
+        # It has sold here, for less than it once paid, tokens that it bought elsewhere.
+        hop, wanted, markup = buying.reversed(), _ALL, _markup(moves, buying.reversed())
+        most = _marked_up(-position.tokens_out, markup)
     else:
+        return None
+    if not most:
         return None
 
     profile, sink = survey.profile, sink_of(wallet.address)
     if hop.pool.venue in ("v3", "v4"):
-        steps = [
-            Step(router.swap_exact_out(profile, [hop], sink, wanted, most)),
-            Step(router.swap(profile, [hop], sink, most, 0), fallback=True),
-        ]
+        steps = [Step(router.swap_exact_out(profile, [hop], sink, wanted, most))] if wanted < _ALL else []
+        steps.append(Step(router.swap(profile, [hop], sink, most, 0), fallback=bool(steps)))
     elif amount := await _input(survey, hop, state, wanted, most, markup):
         if hop.pool.venue == "v2":
             steps = [Step(router.swap(profile, [hop], sink, amount, 0))]
@@ -69,7 +86,7 @@ async def replay_of(survey: Survey, storage: Storage, wallet: Wallet, buying: Ho
     else:
         return None
     approvals = [Step(router.approve(profile.permit2, one)) for one in router.approvals_for(profile, hop)]
-    return Replay((*approvals, *steps), await storage.fortune(hop.asset_in) if approvals else ())
+    return Replay((*approvals, *steps), await storage.fortune(hop.asset_in) if approvals else (), prepaid_gas)
 
 
 async def payable_wei(
@@ -86,18 +103,37 @@ async def payable_wei(
         taken = -(await _position(survey, moves, hop)).quote_in
         if taken <= 0 or not (state := await survey.state(hop.pool)):
             continue
-        if not moved.get(hop.pool.id, True) and (depth := reserves(hop, state)[0]):
-            # A constant product's price falls with the square of its quote reserve.
-            proceeds_wei = proceeds_wei * max(0, depth - taken) ** 2 // depth**2
+        price = (await survey.prices(buying))[hop.asset_in]
+        if not moved.get(hop.pool.id, True):
+            depth = reserves(hop, state)[0]
+            proceeds_wei = _after_draining(proceeds_wei, int(depth * price), int(taken * price))
         left = max(0, await survey.reserve(hop.pool, hop.asset_in) - taken)
-        proceeds_wei = min(proceeds_wei, int(left * (await survey.prices(buying))[hop.asset_in]))
+        proceeds_wei = min(proceeds_wei, int(left * price))
     return proceeds_wei
+
+
+def _after_draining(proceeds: int, reserve: int, taken: int) -> int:
+    """What a constant product would have paid for the same input, had `taken` of its reserve been bought."""
+    if proceeds >= reserve:
+        # No constant product: there is more liquidity at other prices. The cap on its payout still holds.
+        return proceeds
+    left = max(0, reserve - taken)
+    return left * left * proceeds // (reserve * (reserve - proceeds) + left * proceeds)
 
 
 def _lasting(survey: Survey, wallet: Wallet, hop: Hop) -> list[Move]:
     # A turn's orders land on one block, so "within a turn" is "in that block".
     now = survey.block.number
     return [m for m in wallet.moves if m.pool == hop.pool.id and (not m.fleeting or m.block == now)]
+
+
+async def _look(survey: Survey, pool: Pool) -> tuple[PoolState | None, int]:
+    """The pool's state, and the gas that the first swap of a second pays to update its price history."""
+    if pool.venue != "v3":
+        return await survey.state(pool), _V2_HISTORY_GAS * (pool.venue == "v2")
+    read = Read(pool.id, abi.selector("slot0()"))
+    state, (slot0,) = await asyncio.gather(survey.state(pool), survey.reader.words(read))
+    return state, _V3_HISTORY_GAS if slot0[3:5] == [1, 1] else _V3_LONG_HISTORY_GAS
 
 
 async def _position(survey: Survey, moves: Sequence[Move], buying: Hop) -> _Position:

@@ -10,6 +10,7 @@ from chain.memo import Memo
 from chain.simulate import fills
 from chain.simulate.attempt import NOT_HELD, Attempt, Manner, Stage, attempt
 from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale
+from chain.simulate.script import Script, balance_of
 from chain.trades import Route, Trade, Valuation
 from chain.values import Address
 from chain.wallet import Wallet
@@ -131,6 +132,11 @@ class Liquidation:
 
     async def _offered(self, wallet: Wallet, token: Address, amount: int, reverted: bool) -> list[_Sale]:
         """An aggregator's price. After our own routes have reverted it is a second opinion, asked once."""
+        if not reverted and (slots := wallet.holdings.get(token, NOT_HELD).slots):
+            # An offer is for one amount, so a rebase must be known before asking.
+            reading = balance_of(token, wallet.address)
+            script = Script(wallet.address, slots, readings=(reading,))
+            amount = (await self._stage.runner.run(script, packed=self._packed)).before[reading]
         for times in range(1 if reverted else self._halvings + 1):
             if not amount >> times:
                 break
@@ -145,6 +151,8 @@ class Liquidation:
                 raise
             assert route.offer
             if not route.offer.transaction or fills.lost(wallet.holdings.get(token, NOT_HELD)):
+                if reverted:
+                    break
                 told = await fills.unsimulated(self._stage, wallet, trade, route, 0)
                 value_wei = max(0, told.amount_out - told.gas_wei)
                 return [
@@ -153,8 +161,6 @@ class Liquidation:
                     )
                 ]
             tried = await attempt(self._stage, wallet, trade, route, Manner())
-            if times == 0 and 0 < tried.held_before != amount and not reverted:
-                return await self._offered(wallet, token, tried.held_before, reverted=True)
             if not tried.reason or times == self._halvings:
                 return [_sale(tried)]
         return []

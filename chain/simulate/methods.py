@@ -13,7 +13,17 @@ from chain.memo import Memo
 from chain.network import Network
 from chain.simulate import probe
 from chain.simulate.probe import CONDUCTOR, WHOLE_REPLY, Report
-from chain.simulate.script import READING_GAS, Reading, Receipt, Result, Script, Step, gas_limit, sink_of
+from chain.simulate.script import (
+    READING_GAS,
+    Reading,
+    Receipt,
+    Result,
+    Script,
+    Step,
+    gas_limit,
+    is_approval,
+    sink_of,
+)
 from chain.values import Address, Block, Transaction
 from chain.wallet import Slot
 
@@ -26,7 +36,7 @@ _FUNDED = {"balance": hex(FUNDS_WEI)}
 _SCAN_GAS = 1_500_000
 _MAX_TRANSACTION_GAS = 16_000_000
 _REVERT_BYTES = 420
-_WARMED_BY_TRANSACTIONS = 20_000
+_WARMED_BY_APPROVALS = 20_000
 _MOST_WARMED_BY_SETUP = 400_000
 
 
@@ -88,7 +98,7 @@ async def by_call(network: Network, script: Script, block: Block, codes: Memo) -
 
     async def scanned() -> Result:
         # Code cannot change within a call, so the scanner stands in front of the token throughout.
-        swapped = {}
+        swapped: dict[Address, str] = {}
         for contract, _ in script.scans:
             ask = partial(network.ask, "eth_getCode", [contract, hex(block.number)])
             own = await codes.get(("code", contract), ask)
@@ -157,11 +167,14 @@ def _framed(script: Script, frame: Sequence[str], found: Sequence[Report]) -> Re
         return None
     # What came earlier in the call has warmed storage that a real transaction would find cold. It cannot
     # have saved more gas than it burned itself, so that is added, and the estimate is never too low.
-    warmed = min(sum(one.gas_used for one in (*setup, *before) if one), _MOST_WARMED_BY_SETUP)
-    receipts = []
+    swaps = (one for step, one in zip(script.setup, setup, strict=True) if not is_approval(step.transaction))
+    warmed = min(sum(one.gas_used for one in (*swaps, *before) if one), _MOST_WARMED_BY_SETUP)
+    receipts: list[Receipt] = []
     for transaction, report in zip(script.transactions, filter(None, sent), strict=True):
-        extra = _WARMED_BY_TRANSACTIONS + warmed * (len(receipts) == len(sent) - 1 or not report.ok)
-        receipts.append(Receipt(report.ok, _intrinsic(transaction) + report.gas_used + extra, report.data))
+        extra = _WARMED_BY_APPROVALS + warmed * (len(receipts) == len(sent) - 1 or not report.ok)
+        receipts.append(
+            Receipt(report.ok, _intrinsic_gas(transaction) + report.gas_used + extra, report.data)
+        )
     return Result(
         CALL,
         tuple(one.ok for one in setup if one),
@@ -264,6 +277,6 @@ def _revert_data(answer: dict[str, Any]) -> str:
     return data
 
 
-def _intrinsic(transaction: Transaction) -> int:
+def _intrinsic_gas(transaction: Transaction) -> int:
     data = abi.to_bytes(transaction.data)
     return 21_000 + 16 * len(data) - 12 * data.count(0)

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -30,12 +31,22 @@ class Passage(NamedTuple):
     """In millionths."""
 
 
+class _Leak(NamedTuple):
+    """What went missing of an asset on its way into or out of a pool."""
+
+    asset: Address
+    given: int
+    pool_fee: int
+    hook_fee: int
+    tax: int
+
+
 def readings(profile: Profile, route: Route) -> list[Reading]:
     """What to read before and after a trade, for a node that shows no logs and to tell a hook from a tax."""
     found = []
     for hop in route.hops:
         if hop.pool.venue == "pons":
-            found.append(_curve_quote(hop))
+            found += [_curve_quote(hop), balance_of(hop.pool.token1, hop.pool.id)]
         else:
             found += [balance_of(asset, _holder(profile, hop)) for asset in (hop.asset_in, hop.asset_out)]
         if hop.pool.hooks != ETH:
@@ -87,26 +98,41 @@ def costs(
     if not found or not all(prices.values()):
         return UNKNOWN_COSTS
     wei: Counter[str] = Counter()
-    upstream = [spent, *(one.left for one in found)]
-    downstream = [*(one.arrived for one in found), received]
-    for index, (given, got) in enumerate(zip(upstream, downstream, strict=True)):
-        beside = found[max(0, index - 1) : index + 1]
-        asset = found[index].hop.asset_in if index < len(found) else found[-1].hop.asset_out
-        lost = max(0, given - got)
-        for one in beside:
-            if one.hop.pool.venue == "pons" and asset == one.hop.pool.token0:
-                part, name = min(lost, given * one.fee // MILLION), "pool_fee_wei"
-            else:
-                part, name = _hook_part(profile, one, asset, lost, result, len(beside) == 1), "hook_fee_wei"
-            wei[name] += int(part * prices[asset])
-            lost -= part
-        wei["tax_wei"] += int(lost * prices[asset])
+    for leak in _leaks(profile, found, result, spent, received):
+        for name in ("pool_fee", "hook_fee", "tax"):
+            wei[f"{name}_wei"] += int(getattr(leak, name) * prices[leak.asset])
     for one in found:
         if one.hop.pool.venue != "pons":
             wei["pool_fee_wei"] += int(one.arrived * one.fee * prices[one.hop.asset_in] / MILLION)
     whole = spent * prices[found[0].hop.asset_in] - received * prices[found[-1].hop.asset_out]
     wei["impact_wei"] = int(whole) - wei.total()
     return {name: str(wei[name]) for name in UNKNOWN_COSTS}
+
+
+def tax_bps(profile: Profile, found: Sequence[Passage], result: Result, spent: int, received: int) -> int:
+    """The share that taxes took, each of the transfer that it was charged on."""
+    kept = Fraction(1)
+    for leak in _leaks(profile, found, result, spent, received):
+        kept *= 1 - Fraction(leak.tax, max(1, leak.given - leak.hook_fee))
+    return round((1 - kept) * 10_000)
+
+
+def _leaks(
+    profile: Profile, found: Sequence[Passage], result: Result, spent: int, received: int
+) -> Iterator[_Leak]:
+    upstream = [spent, *(one.left for one in found)]
+    downstream = [*(one.arrived for one in found), received]
+    for index, (given, got) in enumerate(zip(upstream, downstream, strict=True)):
+        beside = found[max(0, index - 1) : index + 1]
+        asset = found[index].hop.asset_in if index < len(found) else found[-1].hop.asset_out
+        lost, pool_fee, hook_fee = max(0, given - got), 0, 0
+        for one in beside:
+            unexplained = lost - pool_fee - hook_fee
+            if one.hop.pool.venue == "pons" and asset == one.hop.pool.token0:
+                pool_fee += min(unexplained, given * one.fee // MILLION)
+            else:
+                hook_fee += _hook_part(profile, one, asset, unexplained, result, len(beside) == 1)
+        yield _Leak(asset, given, pool_fee, hook_fee, lost - pool_fee - hook_fee)
 
 
 def _hook_part(
@@ -134,19 +160,28 @@ def _swaps(survey: Survey, hop: Hop, result: Result) -> list[PoolEvent]:
             event = venue.event({**log, "blockNumber": "0x0", "logIndex": hex(index)}, event)
             by_us = hop.pool.venue == "pons" or ours in log["topics"]
             if event and by_us and (event.pool, event.kind) == (hop.pool.id, "swap"):
-                swaps.append(event)
+                swaps.append(_gross(event, log["data"]) if hop.pool.venue == "v2" else event)
     return swaps
+
+
+def _gross(swap: PoolEvent, data: str) -> PoolEvent:
+    """A reflecting token hands a pair back part of what it sends, and the pair logs that as an input."""
+    in0, in1, out0, out1 = abi.words(data)
+    return swap._replace(amount0=-out0 or in0, amount1=-out1 or in1)
 
 
 def _by_balances(
     profile: Profile, route: Route, hop: Hop, state: PoolState, result: Result, sent: int, final: int | None
 ) -> tuple[int, int]:
     if hop.pool.venue == "pons":
-        quote = result.change(_curve_quote(hop))
+        quote, tokens = map(result.change, (_curve_quote(hop), balance_of(hop.pool.token1, hop.pool.id)))
         if hop.asset_in == hop.pool.token1:
+            # A curve credits what it was told, whatever a tax let through.
             return sent, max(0, -quote)
-        # The last buy can sweep the curve, and its reserve then reads as empty.
-        net = quote if quote > 0 else sent * (MILLION - state.fee - 100 * state.tax_bps) // MILLION
+        if quote > 0:
+            return quote, max(0, -tokens)
+        # The last buy can sweep the curve, which then reads as empty.
+        net = sent * (MILLION - state.fee - 100 * state.tax_bps) // MILLION
         return net, estimate(hop, state, sent) if final is None else final
     holder = _holder(profile, hop)
     arrived, left = (result.change(balance_of(asset, holder)) for asset in (hop.asset_in, hop.asset_out))
@@ -159,6 +194,11 @@ def _by_balances(
     if arrived > sent and hop == route.hops[0]:
         # The token sold its own tax here too.
         arrived, left = sent, left * sent // arrived
+    elif hop.pool.venue == "v2" and arrived > 0:
+        # By the pair's own rule, since a reflection hides part of what left it.
+        held = {asset: result.before[balance_of(asset, holder)] for asset in (hop.asset_in, hop.asset_out)}
+        moved = replace(state, reserve0=held[hop.pool.token0], reserve1=held[hop.pool.token1])
+        left = min(left, -estimate(hop, moved, arrived))
     return max(0, arrived), max(0, -left)
 
 

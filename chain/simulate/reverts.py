@@ -7,6 +7,7 @@ from chain import abi
 TOO_LITTLE = "the output was below the minimum"
 NO_LIQUIDITY = "the pool has no liquidity to trade with"
 _ERROR = abi.to_bytes(abi.selector("Error(string)"))
+_COMMAND_FAILED = abi.to_bytes(abi.selector("ExecutionFailed(uint256,bytes)"))
 _MAX_TEXT = 80
 _KNOWN = {
     abi.selector(signature): words
@@ -30,6 +31,8 @@ def reason_of(data: bytes) -> str:
         text = data[start + 68 :][: min(size, _MAX_TEXT)].decode("ascii", "replace")
         plain = re.sub(r"[^A-Za-z0-9 _:.,-]", "?", text)
         return f'a contract said "{plain}"'
+    if data.startswith(_COMMAND_FAILED):
+        data = data[100:]
     error = "0x" + data[:4].hex()
     return _KNOWN.get(
         error, f"a contract refused with error {error}" if data else "a contract gave no reason"

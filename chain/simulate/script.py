@@ -13,7 +13,6 @@ from chain.wallet import Slot, slots_from_json, slots_to_json
 SWAP_GAS = 1_500_000
 APPROVAL_GAS = 150_000
 READING_GAS = 300_000
-_APPROVALS = ("0x095ea7b3", "0x87517c45")
 
 
 class Reading(NamedTuple):
@@ -129,7 +128,12 @@ def balance_of(asset: Address, owner: Address) -> Reading:
 
 def gas_limit(transaction: Transaction) -> int:
     """The most that a transaction may burn, and so the most that its failure costs."""
-    return APPROVAL_GAS if transaction.data.startswith(_APPROVALS) else SWAP_GAS
+    return APPROVAL_GAS if is_approval(transaction) else SWAP_GAS
+
+
+def is_approval(transaction: Transaction) -> bool:
+    """A token's `approve`, or Permit2's."""
+    return transaction.data.startswith(("0x095ea7b3", "0x87517c45"))
 
 
 @lru_cache(maxsize=4096)

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from chain import abi
 from chain.aggregators import Aggregators
 from chain.errors import MarketOutageError, NoRouteError
 from chain.memo import Memo
@@ -15,6 +14,7 @@ from chain.routes import Survey
 from chain.scan import PoolSource
 from chain.simulate import fills, impact
 from chain.simulate.attempt import NOT_HELD, Attempt, Manner, Stage, attempt, buying
+from chain.simulate.inspection import inspect
 from chain.simulate.liquidation import Liquidation
 from chain.simulate.methods import FUNDS_WEI
 from chain.simulate.runner import Runner
@@ -28,9 +28,6 @@ _BLOCKS_KEPT = 8
 _VERDICT_LASTS_S = 60
 _PACKED_ABOVE = 150
 """Holdings in one round of marks. Up to here each gets a call of its own, with exact gas."""
-_INSPECTION_WEI = 10**14
-_INSPECTION_DELAY_S = 600
-_INSPECTOR = Wallet(abi.address(abi.topic("onchain-referee inspector")))
 
 
 class Simulator:
@@ -61,10 +58,11 @@ class Simulator:
         routes = [buying(trade, route) for route in await stage.survey.routes(trade.token)]
         outcomes = await asyncio.gather(*(self._trade(stage, wallet, trade, route, 0) for route in routes))
         if not any(outcome.status == "filled" for outcome, _ in outcomes):
-            # Our own revert is an answer. It stands if no aggregator can add to it.
+            # Our own revert is an answer. Only an offer that fills in simulation overrules it.
             with contextlib.suppress(*(NoRouteError, MarketOutageError) if outcomes else ()):
                 route = await self._offer(wallet, trade)
-                outcomes.append(await self._trade(stage, wallet, trade, route, 0))
+                offered = await self._trade(stage, wallet, trade, route, 0)
+                outcomes += [offered] if offered[1] or not outcomes else []
         outcome, tried = max(outcomes, key=lambda pair: _merit(trade, pair[0]))
         return await self._finished(stage, wallet, outcome, tried)
 
@@ -122,24 +120,7 @@ class Simulator:
     async def inspect(self, token: Address, block: Block) -> Inspection:
         """A dust buy on our own routes, and its sale ten minutes later where the node can wait."""
         stage = self.stage(block)
-        return await stage.survey.memo.get(("inspection", token), lambda: self._inspect(stage, token))
-
-    async def _inspect(self, stage: Stage, token: Address) -> Inspection:
-        trade, routes = Trade("buy", token, _INSPECTION_WEI), await stage.survey.routes(token)
-        buys = await asyncio.gather(*(self._trade(stage, _INSPECTOR, trade, route, 0) for route in routes))
-        if not buys:
-            return Inspection(False, note="no route of ours trades it")
-        buy, bought = max(buys, key=lambda pair: _merit(trade, pair[0]))
-        if not (bought and buy.amount_out):
-            return Inspection(False, note=buy.reason or "a buy brings nothing")
-        trade = Trade("sell", token, buy.amount_out)
-        manner = Manner(kept=True, earlier=(bought,), delay_s=_INSPECTION_DELAY_S)
-        sales = await asyncio.gather(
-            *(attempt(stage, _INSPECTOR, trade, one.reversed(), manner) for one in routes)
-        )
-        sale = await fills.outcome_of(stage, _INSPECTOR, max(sales, key=lambda one: one.received))
-        taxes = _tax_bps(buy, "buy"), _tax_bps(sale, "sell")
-        return Inspection(True, sale.amount_out > 0, *taxes, note=sale.reason)
+        return await stage.survey.memo.get(("inspection", token), lambda: inspect(stage, token))
 
     async def _offer(self, wallet: Wallet, trade: Trade) -> Route:
         return Route(offer=await self._aggregators.offer(wallet.address, trade))
@@ -197,12 +178,3 @@ def _merit(trade: Trade, outcome: Outcome) -> tuple[bool, Fraction]:
     if trade.side == "sell":
         return True, Fraction(outcome.amount_out - outcome.gas_wei)
     return True, Fraction(outcome.amount_out, trade.amount_in + outcome.gas_wei)
-
-
-def _tax_bps(outcome: Outcome, side: str) -> int | None:
-    """The tax as a share of the trade's value before any cost."""
-    if (tax := outcome.costs["tax_wei"]) is None:
-        return None
-    costs = {name: int(wei or 0) for name, wei in outcome.costs.items()}
-    whole = outcome.amount_in if side == "buy" else outcome.amount_out + sum(costs.values())
-    return round(Fraction(int(tax) * 10_000, whole)) if whole > 0 else None

@@ -1,7 +1,7 @@
 """Finds where a token keeps what it knows about an address."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -57,7 +57,7 @@ class Storage:
         return await self._lasting.get(("fortune", token), lambda: self._fortune(token))
 
     async def _fortune(self, token: Address) -> tuple[Slot, ...]:
-        async def balance(slots: Iterable[Slot]) -> int:
+        async def balance(slots: list[Slot]) -> int:
             reading = balance_of(token, CONDUCTOR)
             script = Script(sink_of(CONDUCTOR), tuple(slots), readings=(reading,))
             return (await self._runner.run(script)).before[reading]
@@ -67,7 +67,7 @@ class Storage:
         # With every candidate holding its own multiple of a sentinel, the balance names the one in use.
         balances = await asyncio.gather(
             *(
-                balance(Slot(*key, sentinel * (1 + index * step)) for index, key in enumerate(keys))
+                balance([Slot(*key, sentinel * (1 + index * step)) for index, key in enumerate(keys)])
                 for sentinel in _SENTINELS
                 for step in (0, 1)
             )
@@ -76,7 +76,9 @@ class Storage:
             if unit and 0 <= (index := (multiple + unit // 2) // unit - 1) < len(keys):
                 slots = [Slot(*keys[index], word) for word in _FORTUNES]
                 gives = await asyncio.gather(*(balance([slot]) for slot in slots))
-                return (max(zip(slots, gives, strict=True), key=lambda pair: min(pair[1], _ENOUGH))[0],)
+                slot, given = max(zip(slots, gives, strict=True), key=lambda pair: min(pair[1], _ENOUGH))
+                if given:
+                    return (slot,)
         return ()
 
     async def _listed(self, wallet: Address, token: Address, buying: Route) -> set[_Key]:
