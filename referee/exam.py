@@ -60,7 +60,10 @@ class Result:
 
 
 def exam_plan(plan: Plan, entry: Entry) -> Plan:
-    """One entry's exam, on the plan's network and with its prices, provider limits and token filters."""
+    """One entry's exam, on the plan's network and with its prices, provider limits and token filters.
+
+    Not with its seed or market: that would show the bot, and the public, a window that is yet to open.
+    """
     rules = Rules(
         duration=TURNS * TURN_TIME, wake_every=TURN_TIME, research_time=timedelta(0), tokens=plan.rules.tokens
     )
@@ -70,8 +73,6 @@ def exam_plan(plan: Plan, entry: Entry) -> Plan:
         entries=[Entry(name=entry.name, setup=entry.setup)],
         random_traders=0,
         rules=rules,
-        seed=plan.seed,
-        market=plan.market,
         prices=plan.prices,
         providers=plan.providers,
     )
