@@ -33,7 +33,7 @@ hypotheses:
     edge: 10%
   # - {id: duel, question: beats_setup, setup: my-trader, against: my-bot}
 
-windows: 200         # at most
+windows: 200         # at most. Even on the sandbox that is hours: stop with Ctrl-C, and run again to go on
 # stop: when_supported         # or at_last_window
 # start: 2027-01-31T14:00Z
 # every: 6h                    # from one opening to the next

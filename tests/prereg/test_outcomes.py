@@ -52,6 +52,7 @@ def test_scores_are_exact_and_compute_is_charged_at_the_opening_price(history):
         ("builtin", "m", Played(), "0"),
         ("command", None, Played(calls=[PAID]), "0.25"),
         ("command", "m", Played(), None),
+        ("command", None, Played(calls=[{"error": "unreadable_usage", "self_reported": True}]), None),
         ("command", "m", Played(calls=[PAID], turns=["decided", "bot_error"]), None),
         ("command", "m", Played(calls=[PAID], turns=["decided", "market_outage"]), "0.25"),
         ("model", "m", Played(calls=[PAID, {"input_tokens": 9, "output_tokens": 9}]), None),
