@@ -145,7 +145,7 @@ class Profile(_Part):
     """Other assets that tokens are commonly quoted in. Unlisted ones are followed through their pools too."""
     permit2: _Address
     universal_router: _Address
-    """Version 2.1.0 or later."""
+    """Version 2.1.0 or 2.1.1."""
     v2: V2 | None = None
     v3: V3 | None = None
     v4: V4 | None = None
