@@ -177,7 +177,7 @@ def request(
             return reply.status, reply.body
 
     status, body = wait_for(once())
-    answer(body, as_json or not isinstance(body, str), lambda text: [say(one) for one in text.splitlines()])
+    answer(body, as_json or not isinstance(body, str), _print_text)
     if status != 200:
         raise RefereeError(f"the referee answered {status}")
 
@@ -270,6 +270,11 @@ async def _client(url: str, key: Path | None, home: Path | None) -> AsyncIterato
             yield client
     except EntrantError as error:
         raise RefereeError(str(error)) from None
+
+
+def _print_text(text: str) -> None:
+    for line in text.splitlines():
+        say(line)
 
 
 def _print_result(run: Json) -> None:

@@ -13,28 +13,20 @@ from harnesses.usage import reported_calls
 from prereg import outcomes
 from referee.core.decisions import read_decision
 from referee.core.errors import BotError
-from referee.core.text import clean
-from referee.core.units import format_units
+from referee.core.rules import Rules
 from referee.entrants.lobby import Lobby
 from referee.entrants.problems import ProblemError
 from referee.entrants.roll import RETIRED, Entrant
 from referee.store.rows import Row, select
-from referee.store.tables import ClosingRow, RecordRow, RunRow, TurnRow
+from referee.store.tables import ClosingRow, FillRow, OrderEventRow, OrderRow, RecordRow, RunRow, TurnRow
+from referee.window.run import Run
+from referee.window.setups import load_setup
+from referee.window.views import show_orders
 
 Json = dict[str, Any]
 
 STORING_S = 30
 ORDERS_SHOWN = 50
-
-_ORDERS = """
-SELECT turn, position, orders.action, orders.token, coalesce(event, 'accepted'), ends.reason,
-       fills.action, fills.block, amount_in, amount_out, decimals, gas_wei, checked
-FROM orders
-LEFT JOIN (SELECT order_id, arg_max(event, number) AS event, arg_max_null(reason, number) AS reason
-           FROM order_events WHERE run_id = $1 GROUP BY 1) AS ends USING (order_id)
-LEFT JOIN fills USING (order_id)
-WHERE orders.run_id = $1 ORDER BY turn DESC, position DESC LIMIT $2
-"""
 
 
 class Desk:
@@ -47,6 +39,7 @@ class Desk:
         self._answered: dict[str, int] = {}
         """By run: the turn whose answer is on its way to the store."""
         self._walked_out: set[str] = set()
+        """Exams that a missed turn has failed already. They must not hold their place any longer."""
 
     def hear(self, rows: Sequence[Row]) -> None:
         """A store listener. It comes after the roll's."""
@@ -54,7 +47,8 @@ class Desk:
             match row:
                 case TurnRow():
                     self._answered.pop(row.run_id, None)
-                    if row.error == "timeout" and self._is_exam(row.run_id):
+                    run = self._roll.runs.get(row.run_id)
+                    if row.error == "timeout" and run and run.window_id in self._roll.exams:
                         self._walked_out.add(row.run_id)
                 case RecordRow() if row.kind == RETIRED and row.subject in self._roll.entrants:
                     for run in self._roll.entrants[row.subject].runs:
@@ -110,8 +104,7 @@ class Desk:
     async def result(self, entrant: Entrant, run: RunRow) -> Json:
         def read(connection: DuckDBPyConnection) -> Json:
             (outcome,) = outcomes(connection, run_id=run.run_id)
-            orders = connection.execute(_ORDERS, [run.run_id, ORDERS_SHOWN]).fetchall()
-            shown = [_show_order(*order) for order in reversed(orders)]
+            shown = _orders(connection, run, Rules.model_validate(outcome.window.rules))
             return outcome.to_json() | {"ended": outcome.window.ended, "orders": shown}
 
         found = await self._lobby.read(read)
@@ -125,9 +118,6 @@ class Desk:
         elif held.grant.run in self._walked_out:
             held.fail("timeout", "An earlier turn of this exam went unanswered, so the bot was not asked.")
         self._ring()
-
-    def _is_exam(self, run_id: str) -> bool:
-        return run_id.rpartition("-r")[0] in self._roll.exams
 
     def _ended(self, run: RunRow) -> bool:
         return run.window_id in self._roll.ended
@@ -189,28 +179,9 @@ def _same(stored: str, reply: str) -> bool:
         return stored == reply
 
 
-def _show_order(
-    turn: int,
-    position: int,
-    action: str | None,
-    token: str | None,
-    status: str,
-    reason: str | None,
-    *fill: Any,
-) -> Json:
-    """As a turn's `results` show it."""
-    shown: Json = {"order": f"t{turn}-{position}", "turn": turn, "action": action, "token": token}
-    shown |= {"status": status, "reason": reason}
-    if status == "reverted":  # A token writes its own revert message.
-        shown |= {"reason": "the transaction reverted", "untrusted": {"revert": clean(reason or "")}}
-    side, block, amount_in, amount_out, decimals, gas_wei, checked = fill
-    if side is None:
-        return shown
-    wei, units = (amount_in, amount_out) if side == "buy" else (amount_out, amount_in)
-    return shown | {
-        "block": block,
-        "eth": format_units(int(wei)),
-        "amount": format_units(int(units), decimals),
-        "gas_eth": format_units(int(gas_wei)),
-        "checked": checked,
-    }
+def _orders(connection: DuckDBPyConnection, row: RunRow, rules: Rules) -> list[Json]:
+    """The latest orders, as a turn's `results` show them."""
+    run = Run(row, load_setup(connection, row.setup_id), 0, rules)
+    for kind in (TurnRow, OrderRow, OrderEventRow, FillRow):
+        run.apply(select(connection, kind, "run_id = ?", [row.run_id]))
+    return show_orders(list(run.tickets.values())[-ORDERS_SHOWN:])

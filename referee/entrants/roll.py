@@ -47,6 +47,7 @@ class Roll:
         self.entrants: dict[str, Entrant] = {}
         self.retired: dict[str, RecordRow] = {}
         self.by_setup: dict[str, Entrant] = {}
+        self.runs: dict[str, RunRow] = {}
         self.exams: dict[str, datetime] = {}
         """When each exam was scheduled, by its window."""
         self.ended: set[str] = set()
@@ -74,6 +75,7 @@ class Roll:
                     self.exams[row.window_id] = row.scheduled_at
                 case RunRow() if row.setup_id in self.by_setup:
                     self.by_setup[row.setup_id].runs.append(row)
+                    self.runs[row.run_id] = row
                 case ClosingRow():
                     self.ended.add(row.window_id)
 

@@ -66,7 +66,7 @@ def _operation(route: Route, limits: Limits) -> Json:
         seconds = {"type": "integer", "minimum": 0, "maximum": limits.wait_s, "default": DEFAULT_WAIT_S}
         parameters.append({"name": "wait", "in": "query", "description": "Seconds.", "schema": seconds})
     given = _content(route.gives) if route.gives else {"text/plain": {"schema": {"type": "string"}}}
-    operation = {
+    operation: Json = {
         "operationId": route.handler.__name__,
         "summary": route.handler.__doc__,
         "security": [{"signature": []}] if route.signed else [],
@@ -91,8 +91,9 @@ def _reference(name: str) -> Json:
 
 def _schemas() -> Json:
     used = (model for route in ROUTES for model in (route.takes, route.gives) if isinstance(model, type))
+    models: dict[type[BaseModel], None] = dict.fromkeys([*used, messages.Problem])
     _, found = models_json_schema(
-        [(model, "validation") for model in dict.fromkeys([*used, messages.Problem])],
+        [(model, "validation") for model in models],
         ref_template="#/components/schemas/{model}",
         schema_generator=_Untitled,
     )
