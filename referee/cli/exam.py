@@ -46,7 +46,7 @@ def exam(
     if not entries:
         raise InputError(f"{window}: no bot has a `model`, so none needs the exam")
     sat = wait_for(_sit(plan, entries, home))
-    answer({"sittings": sat} if window else sat[0], as_json, lambda _: [say(_in_words(one)) for one in sat])
+    answer({"sittings": sat} if window else sat[0], as_json, lambda _: _print_results(sat))
     if any(one["result"] != "passed" for one in sat):
         raise RefereeError("the exam was not passed")
 
@@ -86,6 +86,11 @@ def _sittings(home: Path | None) -> list[Json]:
 
     with reading(Home.find(home)) as connection:
         return sittings(connection)
+
+
+def _print_results(sat: list[Json]) -> None:
+    for sitting in sat:
+        say(_in_words(sitting))
 
 
 def _in_words(sitting: Json) -> str:

@@ -16,6 +16,7 @@ from referee.arena import follow_wall_clock
 from referee.core.errors import InputError, RefereeError
 from referee.core.rules import Rules
 from referee.home import Home
+from referee.networks import load_profile
 from referee.plan import Entry, Plan
 from referee.store import connect
 from referee.store.rows import insert
@@ -96,9 +97,7 @@ async def live(tmp_path):
         await asyncio.wait([miner])
 
 
-async def test_a_live_window_needs_a_current_pass_for_its_model_harness_and_network(
-    tmp_path, live, monkeypatch
-):
+async def test_a_live_window_needs_a_current_pass_for_its_model_harness_and_network(tmp_path, live):
     def plan(setup=None, **changes):
         entries = [Entry(name="bot", setup=setup or shipped("trader", MODEL))]
         return Plan(**{"network": live, "entries": entries, "rules": Rules(), "random_traders": 0} | changes)
@@ -107,20 +106,29 @@ async def test_a_live_window_needs_a_current_pass_for_its_model_harness_and_netw
         provider.policy = diligent
         rehearsal = exam.exam_plan(plan(network="sandbox", seed=7, market=market()), plan().entries[0])
         assert (rehearsal.seed, rehearsal.market) == (None, None)
-        assert (await exam.sit(referee, rehearsal.model_copy(update={"market": market()})))[
-            "result"
-        ] == "passed"
+        rehearsed = await exam.sit(referee, rehearsal.model_copy(update={"market": market()}))
         with pytest.raises(
             InputError, match=f"referee exam --harness trader --model {MODEL} --network {live}"
         ):
-            await referee.start(plan())
+            await referee.start(plan(repeat=2))
         await exam.admit(referee, plan(shipped("momentum")))
 
-        passed = await OPERATIONS["exam"](referee, plan().model_dump(mode="json"), 0)
-        assert (passed["result"], passed["network"], passed["sandbox"]) == ("passed", "mainnet", False)
+        long_ago = (datetime.now(UTC) - timedelta(days=30, minutes=1)).isoformat()
+        here = {"network": "mainnet", "chain_id": load_profile(live).chain_id, "sandbox": False}
+        await referee.store.record("exam", "old", rehearsed | here | {"window": "old", "sat_at": long_ago})
+        with pytest.raises(InputError, match="its pass lapsed"):
+            await exam.admit(referee, plan())
+
+        # A repeating window sits again by itself, and opens only on a pass.
+        provider.script = [Fail(401)]
+        with pytest.raises(RefereeError, match="the new exam was not sat"):
+            await referee.start(plan(repeat=2), play=False)
+        await referee.start(plan(repeat=2), play=False)
+        passed = (await referee.store.read(exam.sittings))[-1]
         lasts = datetime.fromisoformat(passed["expires_at"]) - datetime.fromisoformat(passed["sat_at"])
         assert lasts == timedelta(days=30)
-        await referee.start(plan(shipped("trader", MODEL, temperature=1)), play=False)
+
+        await exam.admit(referee, plan(shipped("trader", MODEL, temperature=1)))
         for other in (
             shipped("trader", "openai:gpt-4o"),
             shipped("trader", MODEL, {"tool_calls": 3}),
@@ -128,23 +136,15 @@ async def test_a_live_window_needs_a_current_pass_for_its_model_harness_and_netw
         ):
             with pytest.raises(InputError, match="has not sat the exam"):
                 await exam.admit(referee, plan(other, repeat=2))
-
-        monkeypatch.setattr(exam, "PASS_LASTS", timedelta(0))
-        with pytest.raises(InputError, match="its pass lapsed"):
-            await exam.admit(referee, plan())
-        provider.policy = lambda asked: Fail(429, headers={"Retry-After": "9999"})
-        with pytest.raises(RefereeError, match="the new exam was not sat"):
-            await exam.admit(referee, plan(repeat=2))
-
-        monkeypatch.setattr(exam, "PASS_LASTS", timedelta(days=30))
         await OPERATIONS["void"](referee, passed["window"], "a test")
         with pytest.raises(InputError, match="needs a pass"):
             await exam.admit(referee, plan())
         sittings = await referee.store.read(exam.sittings)
-    assert [(one["result"], one["void"]) for one in sittings] == [
-        ("passed", False),
-        ("passed", True),
-        ("not_sat", False),
+    assert [(one["network"], one["result"], one["void"]) for one in sittings] == [
+        ("sandbox", "passed", False),
+        ("mainnet", "passed", False),
+        ("mainnet", "not_sat", False),
+        ("mainnet", "passed", True),
     ]
 
 
