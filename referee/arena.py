@@ -9,12 +9,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
-from chain.simulate import Simulator
-
 from chain.errors import MarketOutageError, StateLostError
 from chain.network import Network
 from chain.profiles import Profile
 from chain.sandbox import MarketScript, Sandbox
+from chain.simulate import Simulator
 from chain.values import Block
 from referee.clock import Clock, VirtualClock, WallClock
 from referee.market import Market

@@ -215,7 +215,7 @@ class VirtualClock(Clock):
 
     async def _move(self) -> None:
         while self._all_wait():
-            time, failure = self._timers[0][0], None
+            time, failure = max(self._timers[0][0], self._now), None
             try:
                 if self._advance:
                     await self._advance(time)

@@ -3,6 +3,14 @@
 import os
 
 import pytest
+import structlog
+
+# The default draws every frame with its locals, which takes longer than most tests.
+structlog.configure(
+    processors=[
+        structlog.dev.ConsoleRenderer(colors=False, exception_formatter=structlog.dev.plain_traceback)
+    ]
+)
 
 # Shipped profiles take their URLs from these, so a test that uses one meets a closed loopback port.
 os.environ["REFEREE_ROBINHOOD_RPC"] = os.environ["REFEREE_BASE_RPC"] = "http://127.0.0.1:9"

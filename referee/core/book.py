@@ -1,10 +1,10 @@
 """A book: the fold of a run's ledger, the entries that a fill adds to it, and its value."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
-Account: TypeAlias = Literal["cash", "unchecked", "tokens"]
+Account: TypeAlias = Literal["cash", "unchecked", "tokens", "position"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +16,8 @@ class Entry:
     token: str | None
     amount: int
     checked: bool = True
+    position: str | None = None
+    """Whose liquidity it is, in the position account."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,9 +53,10 @@ class Amounts(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Worth:
-    """What selling one holding would bring, less gas."""
+    """What selling one holding or position would bring, less gas."""
 
-    token: str
+    asset: str
+    """A token's address, or a position's name."""
     value_wei: int
     checked: bool
 
@@ -72,59 +75,95 @@ class Book:
     unchecked_wei: int = 0
     """Proceeds that count only in the second line, and cannot be spent."""
     holdings: Mapping[str, Holding] = field(default_factory=dict)
+    positions: Mapping[str, int] = field(default_factory=dict)
+    """Liquidity, by the position's name."""
     rows: int = 0
     """How many entries it is the fold of."""
+
+    @property
+    def assets(self) -> list[str]:
+        """All that a mark must price."""
+        return [*self.holdings, *self.positions]
 
     def held(self, token: str) -> int:
         return self.holdings.get(token, Holding()).amount
 
     def after(self, entries: Iterable[Entry]) -> "Book":
         """The book with these entries added. Raises ValueError if an account would go negative."""
-        cash, unchecked, holdings, rows = self.cash_wei, self.unchecked_wei, dict(self.holdings), self.rows
+        cash, unchecked, rows = self.cash_wei, self.unchecked_wei, self.rows
+        holdings, positions = dict(self.holdings), dict(self.positions)
         for entry in entries:
-            rows += 1
+            rows, left = rows + 1, 0
             cash += entry.amount if entry.account == "cash" else 0
             unchecked += entry.amount if entry.account == "unchecked" else 0
-            holding = Holding()
-            if entry.token is not None:
-                holding = holdings[entry.token] = _moved(holdings.get(entry.token, holding), entry)
-                if not holding.amount:
+            if entry.position is not None:
+                left = positions[entry.position] = positions.get(entry.position, 0) + entry.amount
+                if not left:
+                    del positions[entry.position]
+            elif entry.token is not None:
+                holdings[entry.token] = _moved(holdings.get(entry.token, Holding()), entry)
+                if not (left := holdings[entry.token].amount):
                     del holdings[entry.token]
-            if min(cash, unchecked, holding.amount) < 0:
+            if min(cash, unchecked, left) < 0:
                 raise ValueError(f"ledger row {rows} takes the {entry.account} account below zero")
-        return Book(cash, unchecked, holdings, rows)
+        return Book(cash, unchecked, holdings, positions, rows)
 
-    def entries(self, side: str, token: str, fill: Amounts) -> list[Entry]:
-        """The ledger entries of one swap. Gas comes first: it is paid from cash, never from proceeds."""
+    def entries(
+        self, action: str, token: str, fill: Amounts, position: Mapping[str, Any] | None = None
+    ) -> list[Entry]:
+        """The ledger entries of one fill. Gas comes first: it is paid from cash, never from proceeds.
+
+        `position` has the `name` and `liquidity` of the position that the fill opens or closes.
+        """
         found = [Entry("gas", "cash", None, -fill.gas_wei, fill.checked)]
         if fill.status != "filled":
             return [entry for entry in found if entry.amount]
 
-        def add(kind: str, account: Account, amount: int) -> None:
-            found.append(Entry(kind, account, token, amount, fill.checked))
+        def add(kind: str, account: Account, amount: int, of: str | None = token) -> None:
+            found.append(Entry(kind, account, of, amount, fill.checked))
 
         add("rebase", "tokens", fill.held_before - self.held(token))
-        if side == "buy":
+        gained = fill.held_after - fill.held_before
+        if position is not None:
+            opening = action == "open_position"
+            liquidity = int(position["liquidity"]) * (1 if opening else -1)
+            found.append(Entry(action, "position", token, liquidity, fill.checked, position["name"]))
+            # This ETH is the position's cost or return, not that of any holding of the token.
+            add(
+                action,
+                "cash" if fill.checked else "unchecked",
+                -fill.amount_in if opening else fill.amount_out,
+                None,
+            )
+            add(action, "tokens", gained)
+        elif action == "buy":
             add("buy", "tokens", fill.amount_out)
             add("buy", "cash", -fill.amount_in)
-            add("rebase", "tokens", fill.held_after - fill.held_before - fill.amount_out)
+            add("rebase", "tokens", gained - fill.amount_out)
         else:
             counted = self.holdings.get(token, Holding()).headline(fill.amount_out) if fill.checked else 0
             add("sell", "cash", counted)
             add("sell", "unchecked", fill.amount_out - counted)
             # A token may keep back or hand back part of a sale; its own balance has the last word.
-            add("sell", "tokens", fill.held_after - fill.held_before)
+            add("sell", "tokens", gained)
         return [entry for entry in found if entry.amount]
 
     def value(self, worths: Iterable[Worth]) -> Value:
-        """Cash plus every holding. A holding with no worth given is an error, never a zero."""
-        by_token = {worth.token: worth for worth in worths}
+        """Cash plus every asset. An asset with no worth given is an error, never a zero."""
+        by_asset = {worth.asset: worth for worth in worths}
         headline, every_fill = self.cash_wei, self.cash_wei + self.unchecked_wei
-        for token, holding in self.holdings.items():
-            worth = by_token[token]
-            every_fill += max(worth.value_wei, 0)
-            headline += holding.headline(max(worth.value_wei, 0)) if worth.checked else 0
+        for asset in self.assets:
+            wei = max(by_asset[asset].value_wei, 0)
+            every_fill += wei
+            headline += self.holdings.get(asset, Holding()).headline(wei) if by_asset[asset].checked else 0
         return Value(headline, every_fill)
+
+
+def worths_of(holdings: Sequence[dict[str, Any]], column: str) -> list[Worth] | None:
+    """A mark's assets, by one of their values. None if any is unvalued."""
+    if any(one.get(column) is None for one in holdings):
+        return None
+    return [Worth(one.get("position", one["token"]), int(one[column]), one["checked"]) for one in holdings]
 
 
 def _moved(holding: Holding, entry: Entry) -> Holding:

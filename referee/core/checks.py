@@ -29,7 +29,7 @@ class Funds:
     @property
     def spendable_wei(self) -> int:
         """The largest buy that leaves its own gas and the gas to sell every holding, the new one too."""
-        gas = self.gas_reserve_wei * (len(self.book.holdings) + 2)
+        gas = self.gas_reserve_wei * (len(self.book.holdings) + 2 * len(self.book.positions) + 2)
         return max(self.book.cash_wei - self.reserved_wei - gas, 0)
 
     def reserving(self, order: str, wei: int) -> "Funds":
@@ -38,10 +38,11 @@ class Funds:
     def releasing(self, order: str) -> "Funds":
         return replace(self, limit_buys={key: wei for key, wei in self.limit_buys.items() if key != order})
 
-    def check_spend(self, wei: int) -> None:
-        if wei > self.spendable_wei:
+    def check_spend(self, wei: int, *, more_swaps: int = 0) -> None:
+        """`more_swaps` is the gas that it needs beyond a buy and its sale."""
+        if wei > (most := max(self.spendable_wei - more_swaps * self.gas_reserve_wei, 0)):
             raise RefusalError(
-                f"{format_units(wei)} ETH is more than the {format_units(self.spendable_wei)} "
+                f"{format_units(wei)} ETH is more than the {format_units(most)} "
                 "that can be spent after gas and standing orders"
             )
 

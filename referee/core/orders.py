@@ -41,6 +41,12 @@ def _token(value: object) -> str:
     return address
 
 
+def _pool(value: object) -> str:
+    if not re.fullmatch(r"0x([0-9a-f]{40}|[0-9a-f]{64})", text := str(value).strip().lower()):
+        raise ValueError("expected a pool's address or id")
+    return text
+
+
 def _wei(value: object) -> int:
     wei = to_units(parse_number(value), ETH_DECIMALS)
     if wei >= 2**127:
@@ -80,7 +86,8 @@ def _text(description: str) -> WithJsonSchema:
 Token = Annotated[str, PlainValidator(_token), _text("Address")]
 Wei = Annotated[int, PlainValidator(_wei), _text('ETH, such as "0.01"')]
 Size = Annotated[Figure, PlainValidator(_size), _text('"all", a share such as "50%", or tokens')]
-Price = Annotated[Figure, PlainValidator(_figure), _text('ETH for one token, or a share such as "90%"')]
+_PRICE = 'ETH for one token, or a share such as "90%"'
+Price = Annotated[Figure, PlainValidator(_figure), _text(_PRICE)]
 Slippage = Annotated[
     Annotated[int, Field(ge=0, le=10_000)] | None,
     BeforeValidator(_no_flag),
@@ -150,9 +157,28 @@ class Cancel(_Order):
     order: str = Field(max_length=40, description="Its `order`, as in your book")
 
 
+class OpenPosition(_Order):
+    """Put ETH into a pool as liquidity. Part of it is swapped for the token. No bounds is the full range."""
+
+    action: Literal["open_position"]
+    token: Token
+    eth: Wei
+    pool: Annotated[str | None, PlainValidator(_pool), _text("A pool's id; else the deepest")] = None
+    lower: Annotated[Price | None, _text(_PRICE)] = None
+    upper: Annotated[Price | None, _text(_PRICE)] = None
+    slippage_bps: Slippage = None
+
+
+class ClosePosition(_Order):
+    """Withdraw a position with its fees. Its tokens join your holdings, unsold."""
+
+    action: Literal["close_position"]
+    position: str = Field(max_length=40, description="Its `position`, as in your book")
+
+
 Standing: TypeAlias = SellAt | TrailingStop | LimitBuy
 Swap: TypeAlias = Buy | Sell | Standing
-Order: TypeAlias = Swap | Cancel
+Order: TypeAlias = Swap | Cancel | OpenPosition | ClosePosition
 
 ACTIONS: dict[str, type[Order]] = {
     action: model for model in get_args(Order) for action in get_args(model.model_fields["action"].annotation)

@@ -58,6 +58,10 @@ class Rules(BaseModel):
     watch_every: Duration = Field(
         default=timedelta(seconds=5), description="Time between looks at standing orders."
     )
+    max_positions: int = Field(default=5, ge=1, le=50, description="Liquidity positions in one run, at most.")
+    position_cap_bps: int = Field(
+        default=1000, ge=1, le=1000, description="A run's share of a pool's real active liquidity, at most."
+    )
     must_trade: bool = Field(default=True, description="A run that never trades is disqualified.")
     compute_cap_usd: Number | None = Field(default=None, ge=0, description="A run's model bill, at most.")
     tokens: TokenFilters = TokenFilters()

@@ -37,6 +37,7 @@ def tell(rules: Rules, offered: list[str] | None = None) -> str:
         if rules.own_impact
         else "Your own price impact lasts only for the turn that made it.",
         "Standing orders": _standing(rules, actions),
+        "Positions": _positions(rules) if "open_position" in actions else "",
         "Value": "Your value is cash plus a simulated full-size sale of each holding, less gas. If that sale "
         f"reverts it is halved, up to {rules.halvings} times, and the rest is worth 0. You need not sell "
         "before the close.",
@@ -78,4 +79,16 @@ def _standing(rules: Rules, actions: list[str]) -> str:
         "An order fires once and then lands like any other, at whatever the market then pays. A sale's "
         "`amount` is taken from what you hold when it fires, and selling out cancels the token's other "
         "standing sales."
+    )
+
+
+def _positions(rules: Rules) -> str:
+    return (
+        f"You may hold {rules.max_positions} liquidity positions, in V2, V3 and hookless V4 pools against "
+        "ETH, of tokens with no tax. open_position swaps part of its `eth` for the token and deposits both, "
+        'between `lower` and `upper` (V3 and V4; "90%" is a share of the price now) or over the full range. '
+        "It needs twice `gas_reserve_eth` more than a buy. You may add "
+        f"{rules.position_cap_bps / 100:g}% to a pool's active liquidity at most. A position earns fees from "
+        "other people's swaps while the price is in its range, and is valued as withdrawn with its tokens "
+        "sold. close_position leaves the tokens unsold."
     )

@@ -4,6 +4,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
+from referee.core.book import Account
 from referee.store.rows import EXACT, Row
 
 RunId = Annotated[str, "The run."]
@@ -245,7 +246,7 @@ class FillRow(Row, table="fills", key="order_id"):
     time: Time
     block: Annotated[int, "The block that it was simulated on."]
     block_hash: Annotated[str, "Its hash."]
-    action: Annotated[str, "buy or sell, whichever kind of order led to it."]
+    action: Annotated[str, "buy or sell (whichever order led to it), open_position or close_position."]
     token: Annotated[str, "The token's address."]
     symbol: Annotated[str, "The token's symbol. Untrusted."]
     decimals: Annotated[int, "The token's decimals."]
@@ -254,8 +255,8 @@ class FillRow(Row, table="fills", key="order_id"):
     checked: Annotated[bool, "The chain's own code gave these amounts."]
     venue: Annotated[str, "The route, in short."]
     route: Annotated[dict[str, Any], "The route's pools, or its aggregator."]
-    amount_in: Annotated[int, EXACT, "Wei for a buy, token units for a sale; 0 on a revert."]
-    amount_out: Annotated[int, EXACT, "Token units for a buy, wei for a sale; 0 on a revert."]
+    amount_in: Annotated[int, EXACT, "Wei for a buy or an opening, token units for a sale; else 0."]
+    amount_out: Annotated[int, EXACT, "Token units bought or left over; wei for a sale or a closing."]
     unmoved_out: Annotated[int | None, EXACT, "`amount_out` without the run's earlier price impact."]
     held_before: Annotated[int, EXACT, "The wallet's token balance before."]
     held_after: Annotated[int, EXACT, "The wallet's token balance after."]
@@ -267,6 +268,7 @@ class FillRow(Row, table="fills", key="order_id"):
     request: Annotated[dict[str, Any], "What the node was asked."]
     reply: Annotated[dict[str, Any], "What it answered."]
     wallet: Annotated[dict[str, Any], "The paper wallet afterwards."]
+    position: Annotated[dict[str, Any] | None, "The position opened or closed, with its `name`."] = None
 
 
 class LedgerRow(Row, table="ledger", key="run_id number"):
@@ -275,11 +277,12 @@ class LedgerRow(Row, table="ledger", key="run_id number"):
     run_id: RunId
     number: Annotated[int, "Counts the run's rows, from 1."]
     order_id: Annotated[str | None, "The fill's order; null for the deposit."]
-    kind: Annotated[str, "deposit, buy, sell, gas, or rebase (the token changed the balance itself)."]
-    account: Annotated[Literal["cash", "unchecked", "tokens"], "cash, unchecked (proceeds) or tokens."]
+    kind: Annotated[str, "deposit, gas, the fill's action, or rebase (the token changed the balance)."]
+    account: Annotated[Account, "cash, unchecked (proceeds), tokens or position."]
     token: Annotated[str | None, "The token held or traded."]
-    amount: Annotated[int, EXACT, "Signed; token units in the tokens account, else wei."]
+    amount: Annotated[int, EXACT, "Signed: wei, token units, or a position's liquidity."]
     checked: Annotated[bool, "Whether the fill was checked."]
+    position: Annotated[str | None, "The position's name, in the position account."] = None
 
 
 class MarkRow(Row, table="marks", key="run_id turn"):
@@ -296,7 +299,7 @@ class MarkRow(Row, table="marks", key="run_id turn"):
     value_wei: Annotated[int | None, EXACT, "The headline: only what was checked. Null is unvalued."]
     every_fill_wei: Annotated[int | None, EXACT, "The second line: unchecked amounts too."]
     unmoved_wei: Annotated[int | None, EXACT, "The headline without own price impact; closing marks only."]
-    holdings: Annotated[list[Any], "Each holding's token, amount, sold, value_wei, checked and note."]
+    holdings: Annotated[list[Any], "Each holding's or position's token, amount, value_wei, checked and note."]
 
 
 class IncidentRow(Row, table="incidents", key="window_id number"):

@@ -15,12 +15,12 @@ from referee.core.book import Book, Entry
 from referee.core.hashing import derive_seed
 from referee.store.tables import ClosingRow, OpeningRow
 from referee.window.closing import close, seal
+from referee.window.deals import ledger_rows
 from referee.window.executor import CLOSED, Executor
 from referee.window.marks import Marking
 from referee.window.run import Run
 from referee.window.schedule import opens_when_ready
 from referee.window.stage import Stage
-from referee.window.swaps import ledger_rows
 from referee.window.turn import lost_turn, take_turn
 from referee.window.views import Scene, set_scene
 from referee.window.watcher import Watcher
@@ -246,7 +246,7 @@ class _Loop:
             run.apply([row])
 
     def _holdings(self) -> int:
-        return sum(len(run.book.holdings) for run in self._stage.runs)
+        return sum(len(run.book.assets) for run in self._stage.runs)
 
     async def _wake(self, turn: int, marks: asyncio.Task[None], turns: Group) -> None:
         if not (runs := self._in_order(turn)):

@@ -1,16 +1,16 @@
 """Values every book of a window at one block."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 import structlog
-from chain.trades import Valuation
-from chain.wallet import Wallet
 
 from chain.errors import MarketOutageError, StateLostError
+from chain.positions import Appraisal, Estate, PositionWorth
+from chain.trades import Valuation
 from chain.values import Block
-from referee.core.book import Book, Worth
+from referee.core.book import Book, worths_of
 from referee.core.text import clean
 from referee.store.tables import MarkRow
 from referee.window.run import Run
@@ -25,8 +25,11 @@ class _Sheet:
 
     run: Run
     book: Book
-    wallet: Wallet
-    valuations: Sequence[Valuation] | None
+    estate: Estate
+    appraisal: Appraisal | None = None
+
+    def forget(self) -> None:
+        self.appraisal = None if self.book.assets else Appraisal()
 
 
 class Marking:
@@ -34,30 +37,30 @@ class Marking:
 
     def __init__(self, stage: Stage, turn: int) -> None:
         self._stage, self._turn, self._closing = stage, turn, turn > stage.rules.turns
-        self._sheets = [
-            _Sheet(run, run.book, run.wallet_to_mark, None if run.book.holdings else ()) for run in stage.runs
-        ]
+        self._sheets = [_Sheet(run, run.book, _estate(run)) for run in stage.runs]
+        for sheet in self._sheets:
+            sheet.forget()
         self.block: Block | None = None
 
     @property
     def complete(self) -> bool:
-        return all(sheet.valuations is not None for sheet in self._sheets)
+        return all(sheet.appraisal is not None for sheet in self._sheets)
 
     async def value(self, block: Block) -> None:
         """Value the books still unvalued at this block. Raises if any is left; call again to retry."""
         if block != self.block:
             self.block = block
             for sheet in self._sheets:
-                sheet.valuations = None if sheet.book.holdings else ()
-        waiting = [sheet for sheet in self._sheets if sheet.valuations is None]
+                sheet.forget()
+        waiting = [sheet for sheet in self._sheets if sheet.appraisal is None]
         if not waiting:
             return
         arena, rules = self._stage.arena, self._stage.rules
-        books = [(one.wallet, {token: h.amount for token, h in one.book.holdings.items()}) for one in waiting]
         try:
             await arena.market.sync(block)
-            found = await arena.simulator.liquidate(
-                books, block, unmoved=self._closing, halvings=rules.halvings
+            estates = [sheet.estate for sheet in waiting]
+            found = await self._stage.desk.liquidate(
+                estates, block, unmoved=self._closing, halvings=rules.halvings
             )
         except MarketOutageError:
             raise
@@ -65,8 +68,8 @@ class Marking:
             log.exception("books could not be valued", window=self._stage.id)
             raise MarketOutageError(f"the referee failed: {type(error).__name__}") from error
         failures = [one for one in found if isinstance(one, MarketOutageError)]
-        for sheet, valuations in zip(waiting, found, strict=True):
-            sheet.valuations = None if isinstance(valuations, MarketOutageError) else valuations
+        for sheet, appraisal in zip(waiting, found, strict=True):
+            sheet.appraisal = None if isinstance(appraisal, MarketOutageError) else appraisal
         if failures:
             raise max(failures, key=lambda failure: isinstance(failure, StateLostError))
 
@@ -75,27 +78,10 @@ class Marking:
         return [self._row(sheet, time) for sheet in self._sheets]
 
     def _row(self, sheet: _Sheet, time: datetime) -> MarkRow:
-        book, found = sheet.book, sheet.valuations
-        value = unmoved = None
-        if found is not None:
-            value = book.value(Worth(one.token, one.value_wei, one.checked) for one in found)
-            if self._closing and all(one.unmoved_wei is not None for one in found):
-                unmoved = book.value(Worth(one.token, one.unmoved_wei or 0, one.checked) for one in found)
-        holdings = [
-            {
-                "token": one.token,
-                "amount": str(one.amount),
-                "sold": str(one.sold),
-                "value_wei": str(one.value_wei),
-                "unmoved_wei": None if one.unmoved_wei is None else str(one.unmoved_wei),
-                "checked": one.checked,
-                "note": one.note and clean(one.note),
-            }
-            for one in found or ()
-        ] or [
-            {"token": token, "amount": str(one.amount), "value_wei": None}
-            for token, one in book.holdings.items()
-        ]
+        book, holdings = sheet.book, _holdings(sheet)
+        worths, plain = worths_of(holdings, "value_wei"), worths_of(holdings, "unmoved_wei")
+        value = None if worths is None else book.value(worths)
+        unmoved = book.value(plain) if self._closing and plain is not None else None
         return MarkRow(
             run_id=sheet.run.id,
             turn=self._turn,
@@ -110,3 +96,34 @@ class Marking:
             unmoved_wei=unmoved.headline_wei if unmoved else None,
             holdings=holdings,
         )
+
+
+def _estate(run: Run) -> Estate:
+    return Estate(
+        run.wallet_to_mark, {token: one.amount for token, one in run.book.holdings.items()}, run.positions
+    )
+
+
+def _holdings(sheet: _Sheet) -> list[dict[str, Any]]:
+    estate, found = sheet.estate, sheet.appraisal
+    names = [{"token": token, "amount": str(amount)} for token, amount in estate.holdings.items()]
+    names += [{"token": position.token, "position": name} for name, position in estate.positions.items()]
+    if found is None:
+        return [name | {"value_wei": None} for name in names]
+    amounts = [{"amount": one.amount, "sold": one.sold} for one in found.holdings]
+    amounts += [
+        {"amount": one.tokens, "eth_wei": one.eth_wei, "fees_earned_wei": one.fees_wei}
+        for one in found.positions.values()
+    ]
+    values: list[Valuation | PositionWorth] = [*found.holdings, *found.positions.values()]
+    return [
+        name
+        | {key: str(amount) for key, amount in own.items()}
+        | {
+            "value_wei": str(one.value_wei),
+            "unmoved_wei": None if one.unmoved_wei is None else str(one.unmoved_wei),
+            "checked": one.checked,
+            "note": one.note and clean(one.note),
+        }
+        for name, own, one in zip(names, amounts, values, strict=True)
+    ]

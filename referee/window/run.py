@@ -6,8 +6,8 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
+from chain.positions import Position
 from chain.wallet import Wallet
-
 from harnesses import Setup
 from referee.core.book import Book, Entry
 from referee.core.checks import Funds
@@ -78,6 +78,7 @@ class Run:
         self.book = Book()
         self._wallet = Wallet(row.wallet)
         self._filled_at: datetime | None = None
+        self._opened: dict[str, Position] = {}
         self.labels: dict[str, TokenLabel] = {}
         self.plan = self.notes = ""
         self.shown: set[str] = set()
@@ -97,6 +98,10 @@ class Run:
         waiting = (ticket for ticket in self.open.values() if "level" in ticket.detail)
         limits = {one.id: one.order.eth for one in waiting if isinstance(one.order, LimitBuy)}
         return Funds(self.book, self.gas_reserve_wei, limits)
+
+    @property
+    def positions(self) -> dict[str, Position]:
+        return {name: self._opened[name] for name in self.book.positions}
 
     @property
     def armed(self) -> list[Ticket]:
@@ -158,17 +163,24 @@ class Run:
         self.trades += row.status == "filled"
         if row.number > self.fills:
             self.fills, self._wallet, self._filled_at = row.number, Wallet.from_json(row.wallet), row.time
-        wei, units = (
-            (row.amount_in, row.amount_out) if row.action == "buy" else (row.amount_out, row.amount_in)
-        )
-        self.tickets[row.order_id].fill = {
+        paid = row.action in ("buy", "open_position")
+        told = {
             "block": row.block,
-            "eth": format_units(wei),
-            "amount": format_units(units, row.decimals),
+            "eth": format_units(row.amount_in if paid else row.amount_out),
+            "amount": format_units(
+                row.amount_in if row.action == "sell" else max(row.held_after - row.held_before, 0),
+                row.decimals,
+            ),
             "gas_eth": format_units(row.gas_wei),
             "checked": row.checked,
         }
+        if row.position:
+            told["position"] = name = row.position["name"]
+            self._opened[name] = Position.from_json({k: v for k, v in row.position.items() if k != "name"})
+        if earned := row.costs.get("fees_earned_wei"):
+            told["fees_earned_eth"] = format_units(int(earned))
+        self.tickets[row.order_id].fill = told
 
 
 def entry_of(row: LedgerRow) -> Entry:
-    return Entry(row.kind, row.account, row.token, row.amount, row.checked)
+    return Entry(row.kind, row.account, row.token, row.amount, row.checked, row.position)

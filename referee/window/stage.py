@@ -8,6 +8,7 @@ from typing import Any, Self
 import structlog
 from duckdb import DuckDBPyConnection
 
+from chain.positions import Desk
 from chain.values import Block
 from harnesses import Setup
 from referee.arena import Arena
@@ -28,6 +29,7 @@ class Stage:
     def __init__(self, row: WindowRow, plan: Plan, arena: Arena, store: Store, turns: Turns) -> None:
         self.row, self.id, self.plan, self.rules = row, row.window_id, plan, plan.rules
         self.arena, self.clock, self.store, self.turns = arena, arena.clock, store, turns
+        self.desk = Desk(arena.simulator, arena.market, own_impact=plan.rules.own_impact)
         self.runs: list[Run] = []
         self.opening: OpeningRow | None = None
         self.stopped_at: datetime | None = None

@@ -15,10 +15,10 @@ from referee.core.text import clean
 from referee.core.tools import ToolReply
 from referee.core.units import format_units
 from referee.market.tools import answer as answer_from_market
-from referee.window.executor import executable_price
+from referee.window.deals import Purse, label_of
 from referee.window.run import Run
 from referee.window.stage import Stage
-from referee.window.swaps import label_of, trade_of
+from referee.window.swaps import executable_price, trade_of
 from referee.window.views import show_book, show_orders
 
 SHARED_FOR = timedelta(seconds=30)
@@ -58,7 +58,7 @@ async def _quote(stage: Stage, run: Run, arguments: tools.Quote, block: Block) -
     """Nothing in the reply counts as shown: the address came from the bot, perhaps from a stranger's text."""
     order = read_order(arguments.model_dump(), ["buy", "sell"])
     assert isinstance(order, Buy | Sell)
-    trade = await trade_of(stage.arena, run, order, run.book, run.wallet, block)
+    trade = await trade_of(stage, run, order, Purse.of(run), block)
     quote = await stage.arena.simulator.quote(run.wallet, trade, block)
     body = {"action": trade.side, "token": trade.token, "block": block.number, "venue": quote.route.venue}
     body |= {"gas_eth": format_units(quote.gas_wei), "checked": quote.checked}

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from chain.positions import Position
 from chain.values import Block
 from referee.core import triggers
+from referee.core.book import Holding
 from referee.core.checks import Funds
 from referee.core.decisions import Phase, decision_schema
 from referee.core.hashing import digest
@@ -68,27 +70,40 @@ async def set_scene(stage: Stage, turn: int, time: datetime) -> Scene:
 def show_book(run: Run, funds: Funds) -> Json:
     """A holding's value is the last mark's; null if it could not be valued or has changed since."""
     book, mark = funds.book, run.mark
-    marked = {one["token"]: one for one in mark.holdings} if mark and mark.ledger_rows == book.rows else {}
-    holdings = []
-    for token, holding in book.holdings.items():
-        label, last = run.labels[token], marked.get(token, {})
+    current = mark.holdings if mark and mark.ledger_rows == book.rows else []
+    marked = {one.get("position", one["token"]): one for one in current}
+
+    def asset(name: str, token: str) -> Json:
+        label, last, holding = run.labels[token], marked.get(name, {}), book.holdings.get(name, Holding())
         worth = last.get("value_wei")
         counted = worth and (holding.headline(int(worth)) if last["checked"] else 0)
-        holdings.append(
-            {
-                "token": token,
-                "amount": format_units(int(last.get("amount", holding.amount)), label.decimals),
-                "value_eth": None if counted is None else format_units(counted),
-                "cost_eth": format_units(holding.cost_wei),
-                "entry_price_eth": triggers.price_text(triggers.entry_price(holding), label.decimals),
-                "untrusted": {"symbol": label.symbol},
-            }
-        )
+        return {
+            "token": token,
+            "value_eth": None if counted is None else format_units(counted),
+            "untrusted": {"symbol": label.symbol},
+        }
+
+    holdings = [
+        asset(token, token)
+        | {
+            "amount": format_units(
+                int(marked.get(token, {}).get("amount", one.amount)), run.labels[token].decimals
+            ),
+            "cost_eth": format_units(one.cost_wei),
+            "entry_price_eth": triggers.price_text(triggers.entry_price(one), run.labels[token].decimals),
+        }
+        for token, one in book.holdings.items()
+    ]
+    positions = [
+        asset(name, one.token) | _position(name, one, run.labels[one.token].decimals, marked.get(name, {}))
+        for name, one in run.positions.items()
+    ]
     shown = {
         "eth": format_units(book.cash_wei),
         "spendable_eth": format_units(funds.spendable_wei),
         "gas_reserve_eth": format_units(funds.gas_reserve_wei),
         "holdings": holdings,
+        "positions": positions,
         "standing_orders": [_standing(ticket) for ticket in run.armed],
     }
     return shown | ({"unchecked_eth": format_units(book.unchecked_wei)} if book.unchecked_wei else {})
@@ -116,6 +131,18 @@ def show_orders(tickets: Iterable[Ticket]) -> list[Json]:
             shown |= {"reason": "the transaction reverted", "untrusted": {"revert": ticket.reason}}
         found.append(shown | ticket.fill)
     return found
+
+
+def _position(name: str, position: Position, decimals: int, marked: Json) -> Json:
+    lower, upper = (triggers.price_text(bound, decimals) for bound in position.bounds)
+    earned = marked.get("fees_earned_wei")
+    return {
+        "position": name,
+        "pool": position.pool.id,
+        "lower_eth": lower,
+        "upper_eth": upper,
+        "fees_earned_eth": earned and format_units(int(earned)),
+    }
 
 
 def _standing(ticket: Ticket) -> Json:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Mapping
 from datetime import datetime, timedelta
-from fractions import Fraction
 
 import structlog
 
@@ -11,13 +10,12 @@ from chain.errors import MarketOutageError, NoRouteError
 from chain.priority import Priority, priority
 from chain.values import Block
 from referee.clock import Group
-from referee.core import triggers
 from referee.core.errors import RefusalError
-from referee.core.orders import Standing, TrailingStop
-from referee.window.executor import Executor, Look, executable_price
+from referee.core.orders import Standing
+from referee.window.executor import Executor
 from referee.window.run import Run, Ticket
 from referee.window.stage import Stage
-from referee.window.swaps import trade_of
+from referee.window.standing import Look, look_at
 
 log = structlog.get_logger()
 
@@ -111,7 +109,9 @@ class Watcher:
         if run.book.rows != rows or self._stopped:
             return  # A fill came between: these quotes are of a wallet that is no more.
         self._looked |= {ticket.id: (rows, now) for ticket in stale}
-        due = [look for look in looks if look and _needs_action(look)]
+        due = [
+            look for look in looks if look and look.ticket.status == "armed" and (look.fires or look.is_peak)
+        ]
         if due or expired:
             self._reacting[run.id] = self._work.spawn(self._react(run, expired, due))
 
@@ -120,11 +120,9 @@ class Watcher:
         await self._executors[run.id].react(due)
 
     async def _quote(self, run: Run, ticket: Ticket, block: Block) -> Look | None:
-        arena, order, wallet = self._stage.arena, ticket.order, run.wallet
-        assert isinstance(order, Standing)
+        assert isinstance(ticket.order, Standing)
         try:
-            trade = await trade_of(arena, run, order, run.book, wallet, block)
-            quote = await arena.simulator.quote(wallet, trade, block)
+            return await look_at(self._stage, run, ticket, ticket.order, block)
         except (RefusalError, NoRouteError):
             return None
         except MarketOutageError:
@@ -132,19 +130,7 @@ class Watcher:
         except Exception as error:
             log.exception("a standing order could not be quoted", order=ticket.id)
             raise MarketOutageError(f"the referee failed: {type(error).__name__}") from error
-        price = executable_price(trade, quote)
-        return None if price is None else Look(ticket, block, trade, quote, price)
 
 
 def _has_expired(ticket: Ticket, now: datetime) -> bool:
     return "expires_at" in ticket.detail and datetime.fromisoformat(ticket.detail["expires_at"]) <= now
-
-
-def _needs_action(look: Look) -> bool:
-    order = look.ticket.order
-    if look.ticket.status != "armed" or not isinstance(order, Standing):
-        return False
-    level = Fraction(look.ticket.detail["level"])
-    return triggers.fires(order, level, look.price) or (
-        isinstance(order, TrailingStop) and look.price > level
-    )

@@ -1,0 +1,104 @@
+"""Takes a position through its pool's real swaps. The wallet's own trades are not among them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+from math import isqrt
+
+from chain.positions.position import PIPS, Q96, Position, pair_sqrt_price
+from chain.venues import PoolEvent
+from chain.venues.ticks import amounts, sqrt_price_at
+
+DEEP_ENOUGH = 5
+"""A shadow is kept while the real pool has this many times the position's liquidity."""
+
+
+@dataclass(frozen=True, slots=True)
+class Accrued:
+    """Where a position stands after the pool's swaps."""
+
+    sqrt_price: int
+    fees: tuple[int, int]
+    absorbed: tuple[int, int]
+    """The net flow that it took off the real pool."""
+    shadow: int | None
+    """The price that the pool would have with the position in it, where that could be followed."""
+
+
+def accrue(
+    position: Position, events: Iterable[PoolEvent], *, own_liquidity: int, protocol_fee: int, shadowed: bool
+) -> Accrued:
+    """`own_liquidity` is that of all the wallet's positions in the pool.
+
+    If `shadowed`, each swap's input is put through a copy of the pool that has the position and the wallet's
+    impact in it. Otherwise, and once the pool has been pulled, the position follows the real price.
+    """
+    size, real, shadow = (
+        position.liquidity,
+        position.real_sqrt_price,
+        position.sqrt_price if shadowed else None,
+    )
+    price, fees, absorbed = position.clip(position.sqrt_price), [0, 0], [0, 0]
+    for event in events:
+        before, real = real, event.sqrt_price_x96 or pair_sqrt_price(event.reserve0, event.reserve1) or real
+        if event.kind != "swap" or event.amount0 * event.amount1 >= 0:
+            continue
+        side = int(event.amount1 > 0)
+        paid, whole = (
+            (event.amount0, event.amount1)[side],
+            event.fee if event.venue == "v4" else position.pool.fee,
+        )
+        net, moved = paid * (PIPS - whole) // PIPS, _along(side, real) - _along(side, before)
+        # What the swap met on average, which is not the liquidity at its end if it crossed a tick.
+        active = (
+            net * Q96 // moved
+            if net > 0 < moved
+            else event.liquidity or isqrt(event.reserve0 * event.reserve1)
+        )
+        if shadow is not None:
+            shadow = _swapped(position, shadow, side, net, active) if active >= DEEP_ENOUGH * size else None
+        target = position.clip(shadow or real)
+        if _along(side, target) <= _along(side, price):
+            continue
+
+        # Following the real price overstates its part: the swap would have been spread over more liquidity.
+        dilution = Fraction(1) if shadow else Fraction(active, active + own_liquidity)
+        gained = amounts(size, min(price, target), max(price, target))[side]
+        kept = min(
+            _lp_fee(event.venue, whole, packed, side) for packed in (position.protocol_fee, protocol_fee)
+        )
+        earned = int(gained * dilution * kept / max(PIPS - whole, 1))
+        # In a pulled pool a speck moves the price without limit, so only what was really paid in converts.
+        if gained + earned > (most := paid * size // own_liquidity):
+            gained, earned = (part * most // (gained + earned) for part in (gained, earned))
+            target = _along(side, _along(side, price) + gained * Q96 // size) if gained else price
+        absorbed[side] += int(gained * dilution)
+        absorbed[1 - side] -= int(amounts(size, min(price, target), max(price, target))[1 - side] * dilution)
+        price = target
+        fees[side] += earned
+    return Accrued(price, (fees[0], fees[1]), (absorbed[0], absorbed[1]), shadow)
+
+
+def _along(side: int, sqrt_price: int) -> int:
+    """The scale on which paying in this side moves the price up, by amount / liquidity. Its own inverse."""
+    return sqrt_price if side else Q96**2 // sqrt_price
+
+
+def _swapped(position: Position, sqrt_price: int, side: int, net: int, active: int) -> int:
+    low, high = sorted(
+        _along(side, sqrt_price_at(tick)) for tick in (position.tick_lower, position.tick_upper)
+    )
+    at = _along(side, sqrt_price)
+    for edge, liquidity in ((low, active), (high, active + position.liquidity)):
+        if at < edge:
+            step = min(net * Q96 // liquidity, edge - at)
+            at, net = at + step, net - step * liquidity // Q96 if at + step == edge else 0
+    return max(_along(side, at + net * Q96 // active), 1)
+
+
+def _lp_fee(venue: str, whole: int, protocol_fee: int, side: int) -> Fraction:
+    """The millionths of a swap's input that go to liquidity, after the protocol's cut."""
+    if venue == "v4":
+        return Fraction(max(whole - (protocol_fee >> 12 * side & 0xFFF), 0))
+    one_in = protocol_fee >> 4 * side & 0xF
+    return whole * (1 - Fraction(1, one_in)) if one_in else Fraction(whole)

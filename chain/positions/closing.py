@@ -1,0 +1,176 @@
+"""Closes a position. The chain never held it, so a stand-in of the same range is minted and withdrawn.
+
+The amounts are the position's own accrual. The stand-in gives the gas, and shows whether the token still
+lets liquidity out whole.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple
+
+from chain import abi, router
+from chain.positions import sizing, transactions
+from chain.positions.accrual import DEEP_ENOUGH, Accrued, accrue
+from chain.positions.opening import protocol_fee, real_sqrt_price
+from chain.positions.position import PIPS, Position, held_at, price_of
+from chain.positions.values import Closed, way_in
+from chain.positions.wallets import holding_exactly, lasting_moves
+from chain.simulate.attempt import NOT_HELD, Stage
+from chain.simulate.reverts import reason_of
+from chain.simulate.script import Reading, Result, Script, Step, balance_of
+from chain.trades import Outcome
+from chain.values import ETH, Address
+from chain.venues import PoolEvent, PoolState
+from chain.venues.ticks import amounts
+from chain.wallet import Move, Wallet
+
+_LARGEST_STAND_IN = 2**90
+_FEE_GAS = 60_000
+"""A real position that has earned fees writes more storage on its way out than the stand-in does."""
+_UNSIMULATED_GAS = 500_000
+_WHOLE = Fraction(9999, 10_000)
+"""A stand-in that gives back this much has lost only rounding."""
+
+
+class _StandIn(NamedTuple):
+    script: Script | None = None
+    result: Result | None = None
+    kept: Fraction = Fraction(1)
+    """The share of withdrawn tokens that reaches the wallet."""
+    doubt: str | None = None
+
+
+async def close_position(
+    stage: Stage,
+    wallet: Wallet,
+    position: Position,
+    events: Sequence[PoolEvent],
+    own_liquidity: int,
+    *,
+    own_impact: bool,
+) -> Closed:
+    pool, token, block = position.pool, position.token, stage.survey.block
+    state = await stage.survey.state(pool)
+    assert state, "a pool cannot cease to exist"
+    lasting = own_impact and not await stage.survey.arbitraged(way_in(pool, token).hops[0])
+    # A shadow knows only of this position, and of the wallet's trades up to its opening.
+    alone = own_liquidity == position.liquidity and position.moves == lasting_moves(
+        wallet, pool, position.block
+    )
+    accrued = accrue(
+        position,
+        events,
+        own_liquidity=own_liquidity,
+        protocol_fee=await protocol_fee(stage, pool, state),
+        shadowed=lasting and alone,
+    )
+    side, principal = int(token == pool.token1), position.principal(accrued.sqrt_price)
+    tokens, wei = (principal[index] + accrued.fees[index] for index in (side, 1 - side))
+    fees_wei = accrued.fees[1 - side] + int(accrued.fees[side] * price_of(pool, token, accrued.sqrt_price))
+
+    stand_in = await _stand_in(stage, wallet, position, real_sqrt_price(state))
+    sent = stand_in.script.transactions if stand_in.script else ()
+    gas = stand_in.result.gas_used + _FEE_GAS if stand_in.result else _UNSIMULATED_GAS
+    l1_wei = sum(await stage.runner.l1_fees_wei(sent)) if sent else await stage.runner.l1_ceiling_wei()
+    held = wallet.holdings.get(token, NOT_HELD).amount
+    outcome = Outcome(
+        "reverted",
+        way_in(pool, token).reversed(),
+        wallet,
+        gas_used=gas,
+        gas_wei=gas * block.base_fee_wei + l1_wei,
+        flags=("amounts_accrued",),
+        held_before=held,
+        held_after=held,
+        transactions=sent,
+        request={"block": block.number, "stand_in": stand_in.script.to_json()} if stand_in.script else {},
+        reply=stand_in.result.to_json() if stand_in.result else {},
+    )
+    if stand_in.result and not stand_in.result.ok:
+        return Closed(replace(outcome, reason=reason_of(stand_in.result.receipts[-1].data)), 0)
+    held += int(tokens * stand_in.kept)
+    slot = position.balance_contract, position.balance_key
+    if lasting:
+        wallet = _with_its_impact(wallet, position, accrued, state, block.number)
+    filled = replace(
+        outcome,
+        status="filled",
+        wallet=holding_exactly(wallet, token, slot, held, stand_in.doubt),
+        amount_out=wei,
+        unchecked_reason=stand_in.doubt,
+        costs={"fees_earned_wei": str(fees_wei)},
+        held_after=held,
+    )
+    return Closed(filled, fees_wei)
+
+
+def _with_its_impact(
+    wallet: Wallet, position: Position, accrued: Accrued, state: PoolState, block: int
+) -> Wallet:
+    """The wallet, facing the pool as the position would have left it: swaps moved it less with it there."""
+    pool, real = position.pool, real_sqrt_price(state)
+    if accrued.shadow and state.liquidity >= DEEP_ENOUGH * position.liquidity:
+        side = int(accrued.shadow > real)
+        between = amounts(state.liquidity, *sorted((real, accrued.shadow)))
+        sent = between[side] * PIPS // (PIPS - pool.fee)
+        move = Move(pool.id, block, (pool.token0, pool.token1)[side], sent, sent, between[1 - side])
+        return replace(wallet, moves=(*(one for one in wallet.moves if one.pool != pool.id), move))
+    # Without a shadow it counts only against the wallet: the ETH that the position took, the pool lacks.
+    tokens, wei = accrued.absorbed[:: 1 if position.token == pool.token0 else -1]
+    if tokens < 0 < wei:
+        return wallet.after({}, moves=[Move(pool.id, position.block, position.token, -tokens, -tokens, wei)])
+    return wallet
+
+
+async def _stand_in(stage: Stage, wallet: Wallet, position: Position, sqrt_price: int) -> _StandIn:
+    pool, token, owner, profile = position.pool, position.token, wallet.address, stage.survey.profile
+    manager, ticks = transactions.manager_of(profile, pool), (position.tick_lower, position.tick_upper)
+    if not (manager and sqrt_price):
+        return _StandIn(doubt="the withdrawal could not be simulated")
+    liquidity = min(
+        position.liquidity, sizing.liquidity_for(ticks, sqrt_price, _LARGEST_STAND_IN, _LARGEST_STAND_IN)
+    )
+    needed = [amount + amount // 1000 + 2 for amount in held_at(liquidity, *ticks, sqrt_price)]
+    tokens, wei = needed if token == pool.token0 else reversed(needed)
+    funded = holding_exactly(wallet, token, (position.balance_contract, position.balance_key), tokens)
+    needs = transactions.deposit_approvals(profile, manager, pool, token)
+    mint = (
+        *(router.approve(profile.permit2, one) for one in needs),
+        transactions.deposit(manager, pool, token, ticks, owner, liquidity=liquidity, tokens=tokens, wei=wei),
+    )
+    balance, handle = balance_of(token, owner), _handle(manager, position, owner)
+    script = Script(owner, funded.holdings[token].slots, transactions=mint, readings=(balance, handle))
+    minted = await stage.runner.run(script)
+    if minted.before[balance] != tokens:
+        return _StandIn(doubt="the token's balances have been rebased since the position was opened")
+    if not minted.ok:
+        return _StandIn(doubt="the token now refuses a deposit, so the withdrawal could not be simulated")
+
+    number = minted.after[handle] - (pool.venue == "v4")
+    script = replace(
+        script,
+        setup=tuple(Step(sent, True) for sent in mint),
+        transactions=tuple(
+            transactions.withdrawal(manager, pool, token, owner, handle=number, liquidity=liquidity)
+        ),
+        readings=(balance, balance_of(ETH, owner)),
+    )
+    result = await stage.runner.run(script)
+    paid = -minted.change(balance)
+    # V3 was given a thousandth more than it is asked to give back.
+    kept = (
+        Fraction(result.change(balance) + 2, paid) * Fraction(1001, 1000) ** (pool.venue == "v3")
+        if paid
+        else _WHOLE
+    )
+    return _StandIn(script, result, Fraction(1) if kept >= _WHOLE else max(kept, Fraction(0)))
+
+
+def _handle(manager: Address, position: Position, owner: Address) -> Reading:
+    """What names the stand-in once it is minted: its LP tokens, its id, or on V4 the id after it."""
+    if position.pool.venue == "v2":
+        return balance_of(position.pool.id, owner)
+    if position.pool.venue == "v3":
+        return Reading(manager, abi.calldata("tokenOfOwnerByIndex(address,uint256)", owner, 0))
+    return Reading(manager, abi.selector("nextTokenId()"))

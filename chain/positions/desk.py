@@ -1,0 +1,161 @@
+"""Plans, opens and closes positions, and values whole books that may hold some."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple, Protocol
+
+from chain.errors import MarketOutageError
+from chain.positions import closing, opening
+from chain.positions.position import Position
+from chain.positions.values import Bound, Closed, Opened, PositionWorth, Terms
+from chain.scan import PoolSource
+from chain.simulate import Simulator
+from chain.trades import Valuation
+from chain.values import Address, Block, Pool
+from chain.venues import PoolEvent
+from chain.wallet import Wallet
+
+
+class PoolHistory(PoolSource, Protocol):
+    async def swaps(self, pool: Pool, since_block: int, block: Block) -> Sequence[PoolEvent]:
+        """A pool's events after `since_block`, up to `block`, in order."""
+
+
+class Estate(NamedTuple):
+    """All that a wallet has but its ETH. Positions are by any name."""
+
+    wallet: Wallet
+    holdings: Mapping[Address, int]
+    positions: Mapping[str, Position]
+
+
+class Appraisal(NamedTuple):
+    holdings: tuple[Valuation, ...] = ()
+    positions: Mapping[str, PositionWorth] = {}
+
+
+class Desk:
+    """Every method may raise an outage."""
+
+    def __init__(self, simulator: Simulator, pools: PoolHistory, *, own_impact: bool = True) -> None:
+        self._simulator, self._pools, self._own_impact = simulator, pools, own_impact
+
+    async def plan(
+        self,
+        wallet: Wallet,
+        token: Address,
+        wei: int,
+        block: Block,
+        *,
+        pool_id: str | None = None,
+        lower: Bound | None = None,
+        upper: Bound | None = None,
+    ) -> Terms:
+        """Fix the pool, the ticks and the swap. Raises PositionError for a pool that cannot be valued."""
+        stage = self._simulator.stage(block)
+        pools = [pool for pool in await self._pools.pools_of(token, block) if pool_id in (None, pool.id)]
+        pool = await opening.choose_pool(stage, pools, token, ranged=bool(lower or upper))
+        return await opening.plan(stage, wallet, pool, token, wei, lower, upper)
+
+    async def open(
+        self,
+        wallet: Wallet,
+        held: Sequence[Position],
+        terms: Terms,
+        min_tokens: int,
+        cap: Fraction,
+        block: Block,
+    ) -> Opened:
+        """Raises PositionError if, with those `held`, it would pass `cap` of the pool's active liquidity."""
+        state = await self._simulator.stage(block).survey.state(terms.pool)
+        room = cap * (state.liquidity if state else 0) - _liquidity_in(terms.pool, held)
+        return await opening.open_position(self._simulator, wallet, terms, min_tokens, room, block)
+
+    async def close(
+        self, wallet: Wallet, held: Sequence[Position], position: Position, block: Block
+    ) -> Closed:
+        """Withdraw one of the positions `held`."""
+        events = await self._pools.swaps(position.pool, position.block, block)
+        own = _liquidity_in(position.pool, held)
+        return await closing.close_position(
+            self._simulator.stage(block), wallet, position, events, own, own_impact=self._own_impact
+        )
+
+    async def liquidate(
+        self, estates: Sequence[Estate], block: Block, *, unmoved: bool, halvings: int
+    ) -> list[Appraisal | MarketOutageError]:
+        """Withdraw each estate's positions, then sell all its tokens at full size."""
+        withdrawn = await asyncio.gather(*(self._withdraw(estate, block) for estate in estates))
+        books = [one[:2] for one in withdrawn if not isinstance(one, MarketOutageError)]
+        sales = iter(await self._simulator.liquidate(books, block, unmoved=unmoved, halvings=halvings))
+        found: list[Appraisal | MarketOutageError] = []
+        for estate, one in zip(estates, withdrawn, strict=True):
+            if isinstance(one, MarketOutageError):
+                found.append(one)
+            elif isinstance(sold := next(sales), MarketOutageError):
+                found.append(sold)
+            else:
+                found.append(_apportion(estate, one[1], one[2], sold))
+        return found
+
+    async def _withdraw(
+        self, estate: Estate, block: Block
+    ) -> tuple[Wallet, dict[Address, int], dict[str, Closed]] | MarketOutageError:
+        wallet, holdings, closed = estate.wallet, dict(estate.holdings), {}
+        for name, position in estate.positions.items():
+            try:
+                closed[name] = one = await self.close(
+                    wallet, list(estate.positions.values()), position, block
+                )
+            except MarketOutageError as outage:
+                return outage
+            wallet = one.outcome.wallet
+            if tokens := _tokens_of(one):
+                holdings[position.token] = holdings.get(position.token, 0) + tokens
+        return wallet, holdings, closed
+
+
+def _liquidity_in(pool: Pool, held: Sequence[Position]) -> int:
+    return sum(position.liquidity for position in held if position.pool.id == pool.id)
+
+
+def _tokens_of(closed: Closed) -> int:
+    return closed.outcome.held_after - closed.outcome.held_before
+
+
+def _apportion(
+    estate: Estate, totals: Mapping[Address, int], closed: Mapping[str, Closed], sold: Sequence[Valuation]
+) -> Appraisal:
+    """A token's one sale is shared, by amount, among the holding and the positions that it came from."""
+    if not closed:
+        return Appraisal(tuple(sold))
+    sales = {one.token: one for one in sold}
+
+    def part(token: Address, amount: int) -> Valuation:
+        if not amount:
+            return Valuation(token, 0, unmoved_wei=0)
+        sale, total = sales[token], totals[token]
+        return replace(
+            sale,
+            amount=sale.amount * amount // total,
+            sold=sale.sold * amount // total,
+            value_wei=sale.value_wei * amount // total,
+            unmoved_wei=sale.unmoved_wei and sale.unmoved_wei * amount // total,
+        )
+
+    worths = {}
+    for name, one in closed.items():
+        out, sale = one.outcome, part(estate.positions[name].token, _tokens_of(one))
+        net = out.amount_out - out.gas_wei
+        worths[name] = PositionWorth(
+            max(0, net + sale.value_wei),
+            None if sale.unmoved_wei is None else max(0, net + sale.unmoved_wei),
+            out.checked and sale.checked,
+            out.amount_out,
+            _tokens_of(one),
+            one.fees_wei,
+            f"cannot be withdrawn: {out.reason}" if out.reason else out.unchecked_reason or sale.note,
+        )
+    return Appraisal(tuple(part(token, amount) for token, amount in estate.holdings.items()), worths)

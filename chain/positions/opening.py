@@ -1,0 +1,233 @@
+"""Opens a position: the swap and the deposit are simulated as one wallet's transactions."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+from chain import abi, router
+from chain.positions import sizing, transactions
+from chain.positions.position import Position, pair_sqrt_price, price_of
+from chain.positions.values import Bound, Opened, PositionError, Terms, way_in
+from chain.positions.wallets import balance_slot, holding_exactly, lasting_moves
+from chain.reads import Read
+from chain.simulate import Simulator, impact, probe
+from chain.simulate.attempt import Stage
+from chain.simulate.reverts import reason_of
+from chain.simulate.script import Reading, Script, Step, balance_of
+from chain.trades import Outcome, Trade
+from chain.values import ETH, Address, Block, Pool
+from chain.venues import PoolState
+from chain.wallet import Wallet
+
+_MARGIN = 10**6
+"""Our tick prices differ from a pool's in their last digits, so a millionth less liquidity is asked for."""
+_V2_PROTOCOL_FEE = 6 | 6 << 4
+"""A sixth of the fee, in both directions, packed as V3 does."""
+
+
+async def choose_pool(stage: Stage, pools: Sequence[Pool], token: Address, *, ranged: bool) -> Pool:
+    """The one with the most active liquidity, of those that can be valued."""
+    reasons, usable = [], []
+    for pool in pools:
+        state = await stage.survey.state(pool)
+        if reason := _objection(stage, pool, state, token, ranged):
+            reasons.append(reason)
+        elif state:
+            usable.append((state.liquidity, pool.id, pool))
+    if not usable:
+        raise PositionError("; ".join(dict.fromkeys(reasons)) or "the token has no such pool")
+    return max(usable)[2]
+
+
+def _objection(stage: Stage, pool: Pool, state: PoolState | None, token: Address, ranged: bool) -> str | None:
+    profile = stage.survey.profile
+    if pool.venue == "pons":
+        return "a bonding curve takes no liquidity"
+    if pool.hooks != ETH:
+        return "a pool with a hook cannot be valued: the hook may take or change its fees"
+    if pool.other(token) not in (ETH, profile.weth):
+        return "only pools against ETH or WETH take positions"
+    if not transactions.manager_of(profile, pool):
+        return f"the network's profile names no contract that adds {pool.venue} liquidity"
+    if not state or not state.liquidity:
+        return "the pool has no active liquidity to take a share of"
+    return (
+        "a V2 pool has only the full range; leave out `lower` and `upper`"
+        if ranged and pool.venue == "v2"
+        else None
+    )
+
+
+async def plan(
+    stage: Stage,
+    wallet: Wallet,
+    pool: Pool,
+    token: Address,
+    wei: int,
+    lower: Bound | None,
+    upper: Bound | None,
+) -> Terms:
+    state = await stage.survey.state(pool)
+    assert state
+    sqrt_price = await _price_after(stage, pool, await _scene(stage, wallet, pool, token))
+    now = price_of(pool, token, sqrt_price)
+    low, high = (bound and bound.value * (now if bound.is_share else 1) for bound in (lower, upper))
+    if low and high and low >= high:
+        raise PositionError("`lower` must be below `upper`")
+    ticks = sizing.ticks_of(pool, token, low, high)
+    return Terms(
+        pool, token, *ticks, wei, sizing.swap_part(pool, token, ticks, sqrt_price, state.liquidity, wei)
+    )
+
+
+async def open_position(
+    simulator: Simulator, wallet: Wallet, terms: Terms, min_tokens: int, room: Fraction, block: Block
+) -> Opened:
+    """`room` is the most liquidity that the wallet may still add to the pool."""
+    stage, pool, token, route = (
+        simulator.stage(block),
+        terms.pool,
+        terms.token,
+        way_in(terms.pool, terms.token),
+    )
+    profile, owner = stage.survey.profile, wallet.address
+    # A range that takes only ETH needs no swap, but a trial buy must still show how the token keeps balances.
+    swap = await simulator.fill(
+        wallet, Trade("buy", token, terms.swap_wei or terms.wei // 100 + 1), route, min_tokens, block
+    )
+    if swap.status == "reverted" and terms.swap_wei:
+        return Opened(swap)
+    slot = await _plain_slot(simulator, swap, token, block)
+    if terms.swap_wei:
+        script = Script.from_json(swap.request)
+    else:
+        script = await _scene(stage, wallet, pool, token)
+        swap = Outcome("filled", route, wallet, unmoved_out=0, costs=dict.fromkeys(swap.costs, "0"))
+    sqrt_price, wei = await _price_after(stage, pool, script), terms.wei - swap.amount_in
+
+    def liquidity_of(tokens: int, wei: int) -> int:
+        pair = (tokens, wei) if token == pool.token0 else (wei, tokens)
+        return sizing.liquidity_for(terms.ticks, sqrt_price, *pair)
+
+    wanted, manager = liquidity_of(swap.amount_out, wei), transactions.manager_of(profile, pool)
+    if wanted > room:
+        most = terms.wei * max(room, Fraction(0)) / wanted / 10**18
+        raise PositionError(
+            f"that is past your share of the pool's active liquidity; about {float(most):.6f} ETH fits"
+        )
+    assert manager
+    needs = transactions.deposit_approvals(profile, manager, pool, token) if swap.amount_out else []
+    approvals = {one: router.approve(profile.permit2, one) for one in needs}
+    deposit = transactions.deposit(
+        manager,
+        pool,
+        token,
+        terms.ticks,
+        owner,
+        liquidity=wanted - wanted // _MARGIN,
+        tokens=swap.amount_out,
+        wei=wei,
+    )
+    eth, tokens = balance_of(ETH, owner), balance_of(token, owner)
+    script = replace(
+        script,
+        setup=(
+            *script.setup,
+            *(Step(sent, True) for one, sent in approvals.items() if one in wallet.approvals),
+        ),
+        transactions=(
+            *script.transactions,
+            *(sent for one, sent in approvals.items() if one not in wallet.approvals),
+            deposit,
+        ),
+        readings=(eth, tokens),
+    )
+    result = await stage.runner.run(script)
+    sent = script.transactions[: len(result.receipts)]
+    request = {"method": result.method, "probe": probe.code_hash(), "block": block.number}
+    outcome = replace(
+        swap,
+        gas_used=result.gas_used,
+        gas_wei=result.gas_used * block.base_fee_wei + sum(await stage.runner.l1_fees_wei(sent)),
+        unmoved_out=None,
+        held_before=result.before[tokens],
+        transactions=sent,
+        request=request | {"side": "buy", "token": token, **script.to_json()},
+        reply=result.to_json(),
+    )
+    if not result.ok:
+        reverted = replace(
+            outcome, status="reverted", wallet=wallet, reason=reason_of(result.receipts[-1].data)
+        )
+        return Opened(replace(reverted, amount_in=0, amount_out=0, held_after=outcome.held_before))
+
+    # Liquidity is worked out from what really left the wallet, so no contract's word is taken for it.
+    spent, left = -result.change(eth), result.change(tokens)
+    liquidity = liquidity_of(swap.amount_out - left, spent - swap.amount_in)
+    state = await stage.survey.state(pool)
+    if not state or liquidity <= 0 or left < 0:
+        raise PositionError("the deposit came to no liquidity")
+    after = holding_exactly(swap.wallet, token, slot, result.after[tokens]).after({}, needs)
+    position = Position(
+        pool,
+        token,
+        *terms.ticks,
+        liquidity,
+        block.number,
+        sqrt_price,
+        real_sqrt_price(state),
+        lasting_moves(after, pool, block.number) or 0,
+        await protocol_fee(stage, pool, state),
+        *slot,
+    )
+    outcome = replace(
+        outcome, wallet=after, amount_in=spent, amount_out=left, held_after=result.after[tokens]
+    )
+    return Opened(outcome, position, swap.amount_out)
+
+
+def real_sqrt_price(state: PoolState) -> int:
+    return state.sqrt_price_x96 or pair_sqrt_price(state.reserve0, state.reserve1)
+
+
+async def protocol_fee(stage: Stage, pool: Pool, state: PoolState) -> int:
+    survey = stage.survey
+    if pool.venue != "v2" or not survey.profile.v2:
+        return state.protocol_fee
+    read = Read(survey.profile.v2.factory, abi.selector("feeTo()"))
+    (fee_to,) = await survey.memo.get(read, lambda: survey.reader.words(read))
+    return 0 if fee_to == [0] else _V2_PROTOCOL_FEE
+
+
+async def _plain_slot(
+    simulator: Simulator, swap: Outcome, token: Address, block: Block
+) -> tuple[Address, int]:
+    if swap.status == "reverted" or not swap.checked:
+        raise PositionError(f"the token's buy is not to be trusted: {swap.reason or swap.unchecked_reason}")
+    seen = await simulator.inspect(token, block)
+    if not seen.sellable:
+        raise PositionError("a test sale of the token fails, so a position in it cannot be valued")
+    if seen.buy_tax_bps != 0 or seen.sell_tax_bps != 0:
+        raise PositionError("the token takes a tax, so a position in it cannot be valued")
+    if (slot := balance_slot(swap.wallet, token)) is None:
+        raise PositionError("the token keeps more than a plain balance, so a position in it cannot be valued")
+    return slot
+
+
+async def _scene(stage: Stage, wallet: Wallet, pool: Pool, token: Address) -> Script:
+    """The wallet with its tokens, before the pool as its earlier fills left it."""
+    replay = await impact.replay_of(stage.survey, stage.storage, wallet, way_in(pool, token).hops[0])
+    own = wallet.holdings[token].slots if token in wallet.holdings else ()
+    return Script(wallet.address, (*own, *(replay.slots if replay else ())), replay.steps if replay else ())
+
+
+async def _price_after(stage: Stage, pool: Pool, script: Script) -> int:
+    v4 = stage.survey.profile.v4
+    readings = (Reading(pool.id, abi.selector("slot0()")),)
+    if pool.venue == "v4" and v4:
+        readings = (Reading(v4.state_view, abi.calldata("getSlot0(bytes32)", pool.id)),)
+    pair = balance_of(pool.token0, pool.id), balance_of(pool.token1, pool.id)
+    words = (await stage.runner.run(replace(script, readings=pair if pool.venue == "v2" else readings))).after
+    if not (price := pair_sqrt_price(*words.values()) if pool.venue == "v2" else words[readings[0]]):
+        raise PositionError("the pool has no price")
+    return price

@@ -1,0 +1,75 @@
+"""A paper liquidity position, and the arithmetic of what it holds."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from fractions import Fraction
+from math import isqrt
+from typing import Any, Self
+
+from chain.values import Address, Pool
+from chain.venues.ticks import amounts, sqrt_price_at
+
+Q96 = 2**96
+PIPS = 10**6
+
+_EXACT = ("liquidity", "sqrt_price", "real_sqrt_price", "balance_key")
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """As it was opened. On V2 the range is the widest, and liquidity the root of the deposits' product."""
+
+    pool: Pool
+    token: Address
+    """The pool's other asset is ETH or WETH."""
+    tick_lower: int
+    tick_upper: int
+    liquidity: int
+    block: int
+    sqrt_price: int
+    """Where it was minted: with the wallet's own price impact."""
+    real_sqrt_price: int
+    moves: int
+    """How many of the wallet's fills had left lasting impact on the pool."""
+    protocol_fee: int
+    balance_contract: Address
+    balance_key: int
+    """Where the token keeps the wallet's balance, so that withdrawn tokens can be put there."""
+
+    def clip(self, sqrt_price: int) -> int:
+        return max(sqrt_price_at(self.tick_lower), min(sqrt_price_at(self.tick_upper), sqrt_price))
+
+    def principal(self, sqrt_price: int) -> tuple[int, int]:
+        """The token0 and token1 that it holds at a price."""
+        return held_at(self.liquidity, self.tick_lower, self.tick_upper, sqrt_price)
+
+    @property
+    def bounds(self) -> list[Fraction]:
+        """The range, in wei for one base unit of the token."""
+        return sorted(
+            price_of(self.pool, self.token, sqrt_price_at(tick))
+            for tick in (self.tick_lower, self.tick_upper)
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {name: str(getattr(self, name)) for name in _EXACT}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(**{**data, "pool": Pool(**data["pool"]), **{name: int(data[name]) for name in _EXACT}})
+
+
+def price_of(pool: Pool, token: Address, sqrt_price: int) -> Fraction:
+    """Wei for one base unit of the token."""
+    price = Fraction(sqrt_price**2, Q96**2)
+    return price if token == pool.token0 else 1 / price
+
+
+def held_at(liquidity: int, tick_lower: int, tick_upper: int, sqrt_price: int) -> tuple[int, int]:
+    low, high = sqrt_price_at(tick_lower), sqrt_price_at(tick_upper)
+    inside = max(low, min(high, sqrt_price))
+    return amounts(liquidity, inside, high)[0], amounts(liquidity, low, inside)[1]
+
+
+def pair_sqrt_price(reserve0: int, reserve1: int) -> int:
+    return isqrt((reserve1 << 192) // reserve0) if reserve0 else 0

@@ -1,0 +1,122 @@
+"""What a window records when its node or its host fails it."""
+
+from contextlib import asynccontextmanager
+from datetime import timedelta
+
+import pytest
+
+from referee import arena
+from referee.store.tables import FillRow, IncidentRow, MarkRow, OrderEventRow, TurnRow
+from tests.support.proxy import Limits, Proxy
+from tests.support.windows import Functions, Played, buy, market, plan_for, referee_with, script
+
+
+@pytest.fixture
+def behind_proxy(tmp_path, monkeypatch):
+    """Plays a window through a proxy, calling `at(seconds into the window, proxy)` whenever time moves."""
+
+    async def play(bots, at, prices=None, turns=2, **rpc):
+        runner, open_arena = Functions(bots), arena.open_arena
+
+        @asynccontextmanager
+        async def proxied(profile, clock):
+            async with Proxy(profile.rpc.urls[0], Limits()) as proxy:
+                advance, start = clock._advance, clock.now()
+
+                async def advance_then_fail(time):
+                    await advance(time)
+                    at((time - start).total_seconds(), proxy)
+
+                clock._advance = advance_then_fail
+                async with open_arena(proxy.profile(profile, **{"patience_s": 0.3} | rpc), clock) as found:
+                    yield found
+
+        monkeypatch.setattr(arena, "open_arena", proxied)
+        async with referee_with(tmp_path, runner) as referee:
+            row = await referee.start(plan_for(bots, prices or market(), turns=turns))
+            await referee.wait(row.window_id)
+        return Played(referee.home, row.window_id, runner.seen)
+
+    return play
+
+
+def down_between(first, last):
+    return lambda second, proxy: setattr(proxy, "down", "html" if first <= second <= last else None)
+
+
+async def test_throttling_at_the_close_is_retried_at_the_same_block(behind_proxy):
+    def at(second, proxy):
+        proxy.faults.extend(["429", "html"] * (second == 120))
+
+    played = await behind_proxy({"bot": script(t1=[buy()])}, at, patience_s=20)
+    before, closing = played.rows(MarkRow)[-2:]
+    assert (closing.value_wei, played.result["flags"]) == (before.value_wei, ["no_control"])
+
+
+async def test_with_no_answer_at_the_close_a_holding_is_unvalued_and_cash_is_not(behind_proxy):
+    played = await behind_proxy({"bot": script(t1=[buy()]), "idle": script()}, down_between(120, 999))
+    bot, idle = played.run("bot"), played.run("idle")
+    assert (bot["status"], bot["final_wei"], bot["score"]) == ("unvalued", None, None)
+    assert idle["final_wei"] == idle["stake_wei"]
+
+
+async def test_an_outage_at_the_landing_is_free_and_no_revert(behind_proxy):
+    played = await behind_proxy({"bot": script(t1=[buy()])}, down_between(2, 2))
+    run = played.run("bot")
+    assert (played.statuses("bot"), played.rows(FillRow)) == ({"t1-1": "outage"}, [])
+    assert (run["final_wei"], run["status"]) == (run["stake_wei"], "not_sat")
+
+
+async def test_a_head_that_stands_still_is_a_market_outage_and_nobody_is_asked(behind_proxy):
+    def at(second, proxy):
+        proxy.limits.head = 1 if second == 60 else None
+
+    played = await behind_proxy({"bot": script(t2=[buy()], t3=[buy()])}, at, turns=3, max_head_age_s=40)
+    assert [turn.status for turn in played.rows(TurnRow)] == ["decided", "market_outage", "decided"]
+    assert played.statuses("bot") == {"t3-1": "filled"}
+    assert "stale head" in played.rows(IncidentRow)[0].message
+
+
+async def test_a_changed_block_hash_flags_the_fill_and_leaves_it(behind_proxy):
+    def at(second, proxy):
+        proxy.limits.changed_hashes = set(range(10_000 * (second == 120)))
+
+    played = await behind_proxy({"bot": script(t1=[buy()])}, at)
+    (fill,), (incident,) = played.rows(FillRow), played.rows(IncidentRow)
+    assert (incident.kind, incident.order_id, fill.status) == ("block_changed", fill.order_id, "filled")
+    assert "block_changed" in played.run("bot")["flags"]
+
+
+async def test_time_in_which_a_stop_was_not_watched_is_recorded_and_fires_nothing(behind_proxy):
+    stop = {"action": "stop_loss", "token": "PEPE", "amount": "all", "price_eth": "90%"}
+    dip = market(
+        *(
+            {"at": at, "do": "move_price", "pool": "PEPE", "change": by}
+            for at, by in ((15, "-50%"), (25, "+100%"))
+        ),
+        share="10%",
+    )
+    played = await behind_proxy(
+        {"bot": script(t1=[buy(), stop])}, down_between(10, 30), dip, turns=1, patience_s=0
+    )
+    (gap,) = played.rows(IncidentRow)
+    assert (gap.kind, gap.time - gap.since) == ("unwatched", timedelta(seconds=25))
+    assert played.statuses("bot")["t1-2"] == "expired"
+
+
+async def test_after_a_long_sleep_the_late_wake_runs_and_missed_ones_are_recorded(tmp_path):
+    bots = {"bot": script(t1=[buy()])}
+    runner = Functions(bots)
+    async with referee_with(tmp_path, runner) as referee:
+
+        def sleep_once_filled(rows):
+            if any(isinstance(row, OrderEventRow) and row.event == "filled" for row in rows):
+                (stage,) = referee.stages.values()
+                stage.clock._now += timedelta(minutes=35)
+
+        referee.store.listeners.append(sleep_once_filled)
+        row = await referee.start(plan_for(bots, market(), rules={"duration": "1h", "wake_every": "10m"}))
+        await referee.wait(row.window_id)
+    played = Played(referee.home, row.window_id, runner.seen)
+    assert [turn.error for turn in played.rows(TurnRow)] == [None, "missed", "missed", None, None, None]
+    assert [turn["turn"] for turn in runner.seen["bot"]] == [1, 4, 5, 6]
