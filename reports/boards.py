@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
+from operator import attrgetter, itemgetter
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -97,6 +98,7 @@ class _Boards:
             )
             for group, self_run in zip(GROUPS, (False, True), strict=True)
         }
+        openings = [one.opens_at for one in counted or windows if one.opens_at]
         randoms = [run for run in runs if run.role == "random" and run.window_id in ids]
         board = {
             "id": board_id(window, season),
@@ -109,8 +111,8 @@ class _Boards:
             "open_windows": sum(not one.ended for one in windows),
             "repeated_windows": sum(one.ended for one in windows) - len(counted),
             "no_control_windows": sum(one.no_control for one in counted),
-            "first_opened": iso(min(one.opens_at for one in windows if one.opens_at)),
-            "last_opened": iso(max(one.opens_at for one in windows if one.opens_at)),
+            "first_opened": iso(min(openings)),
+            "last_opened": iso(max(openings)),
             "setups_tried": self._tried,
             **groups,
             "random": self._figures(randoms) if randoms else None,
@@ -137,6 +139,7 @@ class _Boards:
                     "mean_field": fmean(rank.field for rank in own) if own else None,
                     "shared_windows": len(own),
                     **self._figures([run for run in runs if run.window_id in counted]),
+                    "left_out": len({run.window_id for run in runs if run.window.ended} - counted),
                     **_luck(evidence[setup]),
                 }
             )
@@ -154,6 +157,7 @@ class _Boards:
         valued = [(run, score) for run in runs if (score := true_score(run)) is not None]
         kept = [(run, score) for run, score in valued if not run.void]
         counted, scores = [run for run, _ in kept], sorted(float(score) for _, score in kept)
+        every_fill = attrgetter("every_fill_score")
         steps = min(len(scores), MOST_DOTS)
         return {
             "runs": len(runs),
@@ -161,11 +165,13 @@ class _Boards:
             "unvalued_runs": sum(not run.void for run in runs) - len(kept),
             "statuses": dict(sorted(Counter(run.status for run in runs).items())),
             "mean": _mean(counted, lambda run: run.score),
-            "every_fill": _mean(counted, lambda run: run.every_fill_score),
+            "every_fill": _mean(counted, every_fill),
             "after_compute": _mean(counted, lambda run: run.after_compute_score),
             "compute_usd": _mean(counted, lambda run: run.compute_usd),
             "mean_with_voids": _mean([run for run, _ in valued], lambda run: run.score),
+            "mean_windows": len({run.window_id for run in counted}),
             "best": scores[-1] if scores else None,
+            "best_every_fill": _mean([run for run, _ in sorted(kept, key=itemgetter(1))[-1:]], every_fill),
             "dots": [scores[step * (len(scores) - 1) // max(steps - 1, 1)] for step in range(steps)],
             **summarise(kept, self._conduct),
         }
@@ -203,7 +209,6 @@ def _luck(standing: Standing) -> Json:
     return {
         "words": standing.words,
         "windows": standing.windows,
-        "left_out": standing.left_out,
         "floor": standing.floor,
         "mean_in_evidence": evidence.mean,
         "deflated_sharpe": standing.deflated_sharpe,

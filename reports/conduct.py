@@ -16,6 +16,9 @@ from reports.public import Json, Public
 LONGEST_GAP = timedelta(minutes=15)
 """The most that the time after an action counts as active."""
 
+_COSTS = {"pool_fee_wei": "pool fee", "hook_fee_wei": "hook fee", "tax_wei": "tax", "impact_wei": "impact"}
+"""A fill's `costs` can also hold the fees that a position earned, which are no cost."""
+
 _ORDERS = """
 SELECT run_id, turns.time, request, coalesce(event IN ('refused', 'reverted'), false)
 FROM orders JOIN turns USING (run_id, turn)
@@ -69,9 +72,9 @@ def conduct_of_runs(public: Public) -> Mapping[str, Conduct]:
     for run_id, value in rows("SELECT run_id, value_wei FROM marks WHERE value_wei NOTNULL ORDER BY turn"):
         found[run_id].values_wei.append(int(value))
     for run_id, gas_wei, status, costs in rows("SELECT run_id, gas_wei, status, costs FROM fills"):
-        parts = list(cost_parts(json.loads(costs)).values()) if status == "filled" else [0]
+        parts = list(cost_parts(json.loads(costs)).values()) if status == "filled" else []
         found[run_id].costs_wei += int(gas_wei) + sum(part or 0 for part in parts)
-        found[run_id].costs_whole &= bool(parts) and None not in parts
+        found[run_id].costs_whole &= None not in parts
     before = None
     for run_id, time, request, failed in rows(_ORDERS):
         conduct, order = found[run_id], (run_id, json.loads(request))
@@ -88,9 +91,7 @@ def conduct_of_runs(public: Public) -> Mapping[str, Conduct]:
 def cost_parts(costs: Json) -> dict[str, int | None]:
     """A fill's costs other than gas, in wei, by their names in words. None is unknown."""
     return {
-        name.removesuffix("_wei").replace("_", " "): None if wei is None else int(wei)
-        for name, wei in costs.items()
-        if name.endswith("_wei")
+        name: None if costs[key] is None else int(costs[key]) for key, name in _COSTS.items() if key in costs
     }
 
 
@@ -107,6 +108,9 @@ def summarise(scored: Sequence[tuple[Outcome, Fraction]], conduct: Mapping[str, 
         "costs_whole": all(one.costs_whole for one in own),
         "trades_per_hour": sum(run.trades for run in runs) / hours if hours else None,
         "score_per_hour": sum(float(score) for _, score in scored) / hours if hours else None,
+        "every_fill_per_hour": sum(float(run.every_fill_score or 0) for run in runs) / hours
+        if hours
+        else None,
         "tokens_per_action": tokens / orders if orders and tokens is not None else None,
         "orders": orders,
         "failed_orders": sum(one.failed for one in own),

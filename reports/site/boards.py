@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from functools import partial
 
-from reports.boards import GROUPS
+from reports.boards import GROUPS, MOST_DOTS
 from reports.conduct import LONGEST_GAP
 from reports.public import Json, Public
 from reports.seasons import seasons
@@ -38,6 +38,7 @@ def _board(site: Site, data: str, public: Public) -> Json:
         "board": board,
         "boards": site.boards,
         "ruler": Ruler(dot for row in rows for dot in row["dots"]),
+        "most_dots": MOST_DOTS,
         "gap_minutes": LONGEST_GAP.seconds // 60,
     }
 

@@ -65,7 +65,7 @@ class Curves:
         ]
         return Chart(
             "Each book's score over time",
-            [*self._band(line), Trace("hold", [(0, 0), (self._end, 0)], "Holding ETH"), *books],
+            [*self._band(line), *books, Trace("hold", [(0, 0), (self._end, 0)], "Holding ETH")],
             x_name=f"{self._unit} since the opening",
             y_tick=percent_tick,
             least=0.5,

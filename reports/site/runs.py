@@ -56,7 +56,7 @@ class _Pages:
         if run.window_id not in self._curves:
             self._curves = {run.window_id: Curves(public, others)}
         own = self._rows[run.run_id]
-        fills = [fill | {"parts": cost_parts(fill["costs"])} for fill in own["fills"]]
+        fills = [fill | _moved(fill) | {"parts": cost_parts(fill["costs"])} for fill in own["fills"]]
         return {
             "run": run,
             "trial": trials.of_run(run, public),
@@ -70,6 +70,14 @@ class _Pages:
             "plan": next((turn["plan"] for turn in own["turns"] if turn["plan"]), None),
             "turns": _turns(own, fills),
         }
+
+
+def _moved(fill: Json) -> Json:
+    """The ETH and the tokens that changed hands, whichever way."""
+    paid, got = fill["amount_in"], fill["amount_out"]
+    if fill["action"] == "close_position":
+        return {"wei": got, "tokens": int(fill["held_after"]) - int(fill["held_before"])}
+    return {"wei": got, "tokens": paid} if fill["action"] == "sell" else {"wei": paid, "tokens": got}
 
 
 def _turns(own: Mapping[str, Sequence[Json]], fills: Sequence[Json]) -> list[Json]:
