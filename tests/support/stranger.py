@@ -1,4 +1,4 @@
-"""An entrant that knows only a URL. It imports nothing of ours, and takes every path from the OpenAPI document."""
+"""An entrant that imports nothing of ours, and takes every path from the OpenAPI document."""
 
 import base64
 import hashlib

@@ -34,7 +34,8 @@ import json, os, sys, urllib.request
 turn = json.load(sys.stdin)
 token = {"Authorization": "Bearer " + os.environ["REFEREE_TOKEN"]}
 listed = urllib.request.Request(os.environ["REFEREE_TOOLS_URL"] + "/list_tokens", b"{}", token)
-buy = {"action": "buy", "token": json.load(urllib.request.urlopen(listed))["tokens"][0]["address"], "eth": 0.001}
+first = json.load(urllib.request.urlopen(listed))["tokens"][0]
+buy = {"action": "buy", "token": first["address"], "eth": 0.001}
 print(json.dumps({"plan": "Buy."} if turn["phase"] == "research" else {"orders": [buy]}))
 """
 

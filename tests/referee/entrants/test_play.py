@@ -23,7 +23,7 @@ async def test_two_entrants_share_a_window_and_nothing_else(tmp_path):
     prices = {MODEL: {"input_usd_per_mtok": 2, "output_usd_per_mtok": 10}}
     async with hosting(tmp_path) as host:
         ada, bob, store = await host.client(), await host.client(), host.referee.store
-        window = await host.window(seats=2, random_traders=1, prices=prices)
+        window = await host.window(seats=2, prices=prices)
         hers, his = await join(ada, window), await join(bob, window)
         found, _ = await next_turn(ada, hers), await next_turn(bob, his)
         turn, before = f"/runs/{hers}/turns/1", await host.rows()
@@ -35,7 +35,7 @@ async def test_two_entrants_share_a_window_and_nothing_else(tmp_path):
             ("POST", f"{turn}/tools/book", {}),
             ("POST", f"{turn}/decision", decision),
             ("POST", f"{turn}/failure", {"message": "no"}),
-            ("GET", f"/runs/{window}-r1", None),
+            ("GET", f"/runs/{window}-r9", None),
         ):
             assert problem(await bob.request(method, path, body)) == (404, "unknown-run")
         for bad in (

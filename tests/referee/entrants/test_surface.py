@@ -37,7 +37,7 @@ async def test_all_that_the_front_page_links_to_fits_a_tools_reply(tmp_path):
 
 
 async def test_schemathesis_finds_no_server_error(tmp_path):
-    """Requests are signed, and half of them name a real window and an open turn, so they reach the handlers."""
+    """Requests are signed, and many name a real window and an open turn, so they reach the handlers."""
     statuses = Counter()
 
     def fuzz(url, key, places):
