@@ -1,10 +1,12 @@
 """A paper wallet: all that the chain would remember of it, had its trades been mined."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from chain.values import Address
+
+_AMOUNTS = ("sent", "amount_in", "amount_out")
 
 
 class Slot(NamedTuple):
@@ -55,6 +57,8 @@ class Move:
     """What left the pool, before taxes and hook fees."""
     fleeting: bool = False
     """Arbitrage would restore the price, so the move counts in its own block only."""
+    returned: int = 0
+    """Millionths of a buy's effect that the token was seen to undo, by reflection or by selling its tax."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,8 +98,8 @@ class Wallet:
             },
             "approvals": [list(approval) for approval in sorted(self.approvals)],
             "moves": [
-                [m.pool, m.block, m.asset_in, str(m.sent), str(m.amount_in), str(m.amount_out), m.fleeting]
-                for m in self.moves
+                {name: str(value) if name in _AMOUNTS else value for name, value in asdict(move).items()}
+                for move in self.moves
             ],
         }
 
@@ -109,10 +113,7 @@ class Wallet:
                 for token, held in data["holdings"].items()
             },
             frozenset(Approval(*approval) for approval in data["approvals"]),
-            tuple(
-                Move(pool, block, asset, int(sent), int(amount_in), int(amount_out), fleeting)
-                for pool, block, asset, sent, amount_in, amount_out, fleeting in data["moves"]
-            ),
+            tuple(Move(**{**move, **{name: int(move[name]) for name in _AMOUNTS}}) for move in data["moves"]),
         )
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from chain.simulate import passages, probe, storage
-from chain.simulate.attempt import NOT_HELD, Attempt, Manner, Stage, attempt, buying
+from chain.simulate.attempt import NOT_HELD, Attempt, Manner, Stage, attempt, buying, measure
 from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale
 from chain.simulate.reverts import TOO_LITTLE
 from chain.trades import Outcome, Route, Trade
@@ -60,7 +60,10 @@ async def outcome_of(stage: Stage, wallet: Wallet, tried: Attempt) -> Outcome:
         found = await passages.passages(survey, route, result, tried.spent, tried.received)
         fleeting = {hop.pool.id: await survey.arbitraged(hop) for hop in way_in.hops}
         moves = passages.moves(found, tried.spent, survey.block.number, fleeting)
-        if "capped" not in tried.flags:
+        if "capped" in tried.flags:
+            _, simulated = measure(trade.side, trade.token, tried.script, result)
+            moves = [replace(one, amount_out=one.amount_out * tried.received // simulated) for one in moves]
+        else:
             prices = await survey.prices(way_in)
             costs = passages.costs(survey.profile, found, prices, result, tried.spent, tried.received)
     slots = () if unseen else storage.carried(holding, result.slots)

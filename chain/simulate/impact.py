@@ -138,13 +138,15 @@ async def _look(survey: Survey, pool: Pool) -> tuple[PoolState | None, int]:
 
 async def _position(survey: Survey, moves: Sequence[Move], buying: Hop) -> _Position:
     quote_in = tokens_out = tokens_sent = 0
+    # A smaller replayed buy hands fewer tokens back to the pool, so a sale takes that much more off it.
+    stays = max(MILLION // 2, MILLION - max(move.returned for move in moves))
     for move in moves:
         kept, whole = (await survey.surviving(buying.pool, move.block)).as_integer_ratio()
         amount_in, amount_out = move.amount_in * kept // whole, move.amount_out * kept // whole
         if move.asset_in == buying.asset_in:
             quote_in, tokens_out = quote_in + amount_in, tokens_out + amount_out
         else:
-            quote_in, tokens_out = quote_in - amount_out, tokens_out - amount_in
+            quote_in, tokens_out = quote_in - amount_out, tokens_out - amount_in * MILLION // stays
             tokens_sent += move.sent * kept // whole
     return _Position(quote_in, tokens_out, tokens_sent)
 
@@ -173,10 +175,11 @@ async def _input(survey: Survey, hop: Hop, state: PoolState, wanted: int, most: 
         wanted = min(wanted, await _sellable(survey, hop.pool.id) * (MILLION - 1) // MILLION)
     else:
         wanted = min(wanted, state.reserve0)
-    if wanted >= reserve_out:
+    if wanted + 1 >= reserve_out:
         return most
-    needed = -(-wanted * reserve_in * MILLION // ((reserve_out - wanted) * kept))
-    return min(most, _marked_up(needed, markup))
+    # Just short of one unit more, which in a quiet pool is exactly what the wallet paid.
+    needed = (wanted + 1) * reserve_in * MILLION // ((reserve_out - wanted - 1) * kept) - 1
+    return min(most, _marked_up(max(0, needed), markup))
 
 
 async def _sellable(survey: Survey, curve: Address) -> int:

@@ -13,7 +13,7 @@ from chain.routes import MILLION, Survey, estimate, fee
 from chain.simulate.script import Reading, Result, balance_of
 from chain.trades import Hop, Route
 from chain.values import ETH, Address
-from chain.venues import PoolEvent, PoolState
+from chain.venues import PoolState
 from chain.wallet import Move
 
 UNKNOWN_COSTS: Mapping[str, str | None] = dict.fromkeys(
@@ -29,6 +29,8 @@ class Passage(NamedTuple):
     left: int
     fee: int
     """In millionths."""
+    returned: int = 0
+    """As in a Move."""
 
 
 class _Leak(NamedTuple):
@@ -60,26 +62,26 @@ async def passages(survey: Survey, route: Route, result: Result, spent: int, rec
     found: list[Passage] = []
     for hop, state in zip(route.hops, states, strict=True):
         state = state or PoolState(0)
-        if swaps := _swaps(survey, hop, result):
-            into = sum(swap.amount0 for swap in swaps), sum(swap.amount1 for swap in swaps)
-            arrived, left = into if hop.asset_in == hop.pool.token0 else into[::-1]
-            found.append(Passage(hop, max(0, arrived), max(0, -left), swaps[0].fee or fee(hop, state)))
-        else:
-            sent = found[-1].left if found else spent
-            final = received if hop == route.hops[-1] else None
-            amounts = _by_balances(survey.profile, route, hop, state, result, sent, final)
-            found.append(Passage(hop, *amounts, fee(hop, state)))
+        sent, final = found[-1].left if found else spent, received if hop == route.hops[-1] else None
+        found.append(
+            _by_logs(survey, hop, state, result, sent)
+            or Passage(
+                hop, *_by_balances(survey.profile, route, hop, state, result, sent, final), fee(hop, state)
+            )
+        )
     return found
 
 
 def moves(found: Sequence[Passage], spent: int, block: int, fleeting: Mapping[str, bool]) -> list[Move]:
     """The passages as a wallet remembers them."""
     made = []
-    for index, (hop, arrived, left, charged) in enumerate(found):
+    for index, (hop, arrived, left, charged, returned) in enumerate(found):
         # V2's fee stays in the reserves and so moves the price. V3's and V4's is set aside.
         moving = arrived * (MILLION - charged) // MILLION if hop.pool.venue in ("v3", "v4") else arrived
         sent = max(arrived, spent if index == 0 else 0)
-        made.append(Move(hop.pool.id, block, hop.asset_in, sent, moving, left, fleeting[hop.pool.id]))
+        made.append(
+            Move(hop.pool.id, block, hop.asset_in, sent, moving, left, fleeting[hop.pool.id], returned)
+        )
     return made
 
 
@@ -149,25 +151,36 @@ def _hook_part(
     return max(0, min(lost, claimed + result.change(balance_of(asset, hop.pool.hooks))))
 
 
-def _swaps(survey: Survey, hop: Hop, result: Result) -> list[PoolEvent]:
-    """Our own swaps in a pool. A token that sells its tax there does so through another router."""
-    venue, ours = survey.network.venues[hop.pool.venue], abi.word(survey.profile.universal_router)
-    emitter = _holder(survey.profile, hop)
-    swaps, event = [], None
+def _by_logs(survey: Survey, hop: Hop, state: PoolState, result: Result, sent: int) -> Passage | None:
+    venue, router = survey.network.venues[hop.pool.venue], abi.word(survey.profile.universal_router)
+    emitter, side_in = _holder(survey.profile, hop), int(hop.asset_in == hop.pool.token1)
     logs = (log for receipt in result.receipts for log in receipt.logs or ())
+    arrived = left = reflected = 0
+    event, charged, sold_back = None, None, False
     for index, log in enumerate(log for log in logs if log["address"].lower() == emitter):
-        if log["topics"] and log["topics"][0] in venue.shapes:
-            event = venue.event({**log, "blockNumber": "0x0", "logIndex": hex(index)}, event)
-            by_us = hop.pool.venue == "pons" or ours in log["topics"]
-            if event and by_us and (event.pool, event.kind) == (hop.pool.id, "swap"):
-                swaps.append(_gross(event, log["data"]) if hop.pool.venue == "v2" else event)
-    return swaps
-
-
-def _gross(swap: PoolEvent, data: str) -> PoolEvent:
-    """A reflecting token hands a pair back part of what it sends, and the pair logs that as an input."""
-    in0, in1, out0, out1 = abi.words(data)
-    return swap._replace(amount0=-out0 or in0, amount1=-out1 or in1)
+        if not log["topics"] or log["topics"][0] not in venue.shapes:
+            continue
+        event = venue.event({**log, "blockNumber": "0x0", "logIndex": hex(index)}, event)
+        if not event or (event.pool, event.kind) != (hop.pool.id, "swap"):
+            continue
+        if hop.pool.venue != "pons" and router not in log["topics"]:
+            # The token sold its own tax here, through another router.
+            sold_back = True
+            continue
+        amounts = event.amount0, event.amount1
+        arrived, left = arrived + amounts[side_in], left - amounts[1 - side_in]
+        charged = charged or event.fee
+        if hop.pool.venue == "v2" and amounts[side_in] > 0:
+            # A reflecting token hands a pair back part of what it sends, and the pair logs that as an input.
+            reflected = abi.words(log["data"])[1 - side_in]
+    if charged is None:
+        return None
+    left += reflected
+    # A reflection moves only one of the two reserves, so it does half as much to the price as a swap.
+    kept = 1 - Fraction(reflected, 2 * max(1, left))
+    if sold_back and 0 < arrived < sent:
+        kept = Fraction(arrived, sent) ** 2
+    return Passage(hop, max(0, arrived), max(0, left), charged or fee(hop, state), int((1 - kept) * MILLION))
 
 
 def _by_balances(

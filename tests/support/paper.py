@@ -4,11 +4,12 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 
+from chain.network import Network
 from chain.simulate import Simulator
 from chain.trades import Trade
 from chain.values import ETH
 from chain.wallet import Wallet
-from tests.support.markets import market_on
+from referee.market import Market
 from tests.support.proxy import Limits, Proxy
 from tests.support.sandbox import RealWallet
 
@@ -24,13 +25,26 @@ FULL, NO_LISTS, BY_CALL, BARE = NODES = (
 """Nodes, by the methods that they lack."""
 
 
+class ScriptedPools:
+    """The sandbox's own list of pools, much quicker to start than a Market. It sees no removals."""
+
+    def __init__(self, sandbox):
+        self._sandbox = sandbox
+
+    async def pools_of(self, token, block):
+        return [pool for pool in self._sandbox.pools.values() if token in (pool.token0, pool.token1)]
+
+    async def surviving(self, pool, since_block, block):
+        return Fraction(1)
+
+
 class Paper:
     """One paper wallet that trades at the head."""
 
-    def __init__(self, sandbox, market, address=ADDRESS):
-        self.sandbox, self.network = sandbox, market.network
-        self.simulator = Simulator(market.network, market)
-        self.wallet = Wallet(address)
+    def __init__(self, sandbox, network, pools):
+        self.sandbox, self.network, self.pools = sandbox, network, pools
+        self.simulator = Simulator(network, pools)
+        self.wallet = Wallet(ADDRESS)
 
     async def quote(self, side, token, amount):
         return await self.simulator.quote(self.wallet, Trade(side, token, amount), await self.network.head())
@@ -48,7 +62,7 @@ class Paper:
         return await self.trade("buy", token, wei)
 
     async def sell(self, token, share=1):
-        return await self.trade("sell", token, int(await self.balance(token) * Fraction(share)))
+        return await self.trade("sell", token, max(1, int(await self.balance(token) * Fraction(share))))
 
     async def balance(self, token):
         return await self.simulator.balance(self.wallet, token, await self.network.head())
@@ -62,14 +76,16 @@ class Paper:
 
 
 @asynccontextmanager
-async def paper_on(sandbox, missing=FULL, *, profile=None, **limits):
+async def paper_on(sandbox, missing=FULL, *, profile=None, market=False, **limits):
     profile = profile or sandbox.profile
     async with AsyncExitStack() as stack:
         proxy = None
         if missing or limits:
             proxy = await stack.enter_async_context(Proxy(sandbox.url, Limits(missing=missing, **limits)))
             profile = proxy.profile(profile)
-        paper = Paper(sandbox, await stack.enter_async_context(market_on(profile)))
+        network = await stack.enter_async_context(Network(profile))
+        pools = await stack.enter_async_context(Market(network, None)) if market else ScriptedPools(sandbox)
+        paper = Paper(sandbox, network, pools)
         paper.proxy = proxy
         yield paper
 
@@ -98,7 +114,8 @@ async def mine(sandbox, side, token, transactions, address=ADDRESS):
 async def on_paper(sandbox, token, story, missing=FULL):
     """A story's steps: `("buy", wei)`, `("sell", share)`, seconds to wait, or a sandbox action."""
     outcomes = []
-    async with sandbox.undone(), paper_on(sandbox, missing) as paper:
+    pulled = any(isinstance(step, dict) and step["do"] == "remove_liquidity" for step in story)
+    async with sandbox.undone(), paper_on(sandbox, missing, market=pulled) as paper:
         for step in story:
             if isinstance(step, tuple):
                 outcomes.append(await getattr(paper, step[0])(token, step[1]))
