@@ -33,6 +33,9 @@ class _Tail(str):
     """The encoding of a dynamic ABI value, which its tuple reaches by an offset."""
 
 
+_EMPTY = _Tail("0" * 64)
+
+
 def swap(
     profile: Profile,
     hops: Sequence[Hop],
@@ -60,7 +63,7 @@ def swap(
             commands.append(_v4_exact_in(run, to, recipient, amount, least, user_pays, first and wraps))
         else:
             code, path = (_V2_IN, _v2_path(run)) if run[0].pool.venue == "v2" else (_V3_IN, _v3_path(run))
-            commands.append((code, _tuple(to, amount, least, path, user_pays, _array([]))))
+            commands.append((code, _tuple(to, amount, least, path, user_pays, _EMPTY)))
     # A V3 or V4 pool that runs dry takes only part of its input, and the rest would stay in the router.
     if unwraps or (wraps and hops[0].pool.venue != "v2"):
         commands.append((_UNWRAP, _tuple(recipient, 0)))
@@ -81,7 +84,7 @@ def swap_exact_out(
     commands = [(_WRAP, _tuple(_ROUTER_ITSELF, max_in))] if wraps else []
     if venue == "v4":
         path = _array([_path_key(hop, hop.asset_in) for hop in hops])
-        trade = _V4_OUT, _tuple(_Tail(_tuple(hops[-1].asset_out, path, _array([]), amount_out, max_in)))
+        trade = _V4_OUT, _tuple(_Tail(_tuple(hops[-1].asset_out, path, _EMPTY, amount_out, max_in)))
         if asset_in == ETH:
             actions = [trade, (_SETTLE_ALL, _tuple(ETH, max_in))]
         elif wraps:
@@ -92,7 +95,7 @@ def swap_exact_out(
     else:
         backwards = [hop.reversed() for hop in reversed(hops)]
         code, path = (_V2_OUT, _v2_path(hops)) if venue == "v2" else (_V3_OUT, _v3_path(backwards))
-        commands.append((code, _tuple(recipient, amount_out, max_in, path, not wraps, _array([]))))
+        commands.append((code, _tuple(recipient, amount_out, max_in, path, not wraps, _EMPTY)))
     if wraps:
         commands.append((_UNWRAP, _tuple(recipient, 0)))
     if asset_in == ETH:
@@ -145,7 +148,7 @@ def _v4_exact_in(
     path = _array([_path_key(hop, hop.asset_out) for hop in hops])
 
     def trade(amount_in: int) -> _Command:
-        return _V4_IN, _tuple(_Tail(_tuple(asset_in, path, _array([]), amount_in, min_out)))
+        return _V4_IN, _tuple(_Tail(_tuple(asset_in, path, _EMPTY, amount_in, min_out)))
 
     unspent = [hop.asset_in for hop in hops[1:]]
     if asset_in == ETH:
@@ -165,7 +168,7 @@ def _take(asset: Address, recipient: Address) -> _Command:
 
 
 def _path_key(hop: Hop, asset: Address) -> _Tail:
-    return _Tail(_tuple(asset, hop.pool.fee, hop.pool.tick_spacing, hop.pool.hooks, _bytes("")))
+    return _Tail(_tuple(asset, hop.pool.fee, hop.pool.tick_spacing, hop.pool.hooks, _EMPTY))
 
 
 def _v2_path(hops: Sequence[Hop]) -> _Tail:

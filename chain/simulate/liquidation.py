@@ -85,7 +85,9 @@ class Liquidation:
     async def _simulated(
         self, wallet: Wallet, trade: Trade, routes: Sequence[Route], manner: Manner
     ) -> list[_Sale]:
-        whole = await asyncio.gather(*(self._whole(wallet, trade, route, manner) for route in routes))
+        tries = [self._whole(wallet, trade, route, manner) for route in routes]
+        # Most tokens have one route, and a task for each of thousands of marks is felt.
+        whole = await asyncio.gather(*tries) if len(tries) > 1 else [await tries[0]]
         if any(not one.reason and "partial" not in one.flags for one in whole):
             return [_sale(one) for one in whole]
         halved = await asyncio.gather(*(self._halved(wallet, one, manner) for one in whole))

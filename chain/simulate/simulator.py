@@ -26,6 +26,8 @@ from chain.wallet import Wallet
 
 _BLOCKS_KEPT = 8
 _VERDICT_LASTS_S = 60
+_BOOKS_AT_ONCE = 96
+"""Enough to fill several packs. More would only hold memory."""
 _PACKED_ABOVE = 150
 """Holdings in one round of marks. Up to here each gets a call of its own, with exact gas."""
 
@@ -101,12 +103,14 @@ class Simulator:
         """Each book's holdings, sold. A book that got no answer has its outage in their place."""
         packed = sum(len(book) for _, book in books) > _PACKED_ABOVE
         liquidation = Liquidation(self.stage(block), self._offer, halvings=halvings, packed=packed)
+        room = asyncio.Semaphore(_BOOKS_AT_ONCE)
 
         async def value(
             wallet: Wallet, book: Mapping[Address, int]
         ) -> tuple[Valuation, ...] | MarketOutageError:
             try:
-                return await liquidation.value(wallet, book, unmoved=unmoved)
+                async with room:
+                    return await liquidation.value(wallet, book, unmoved=unmoved)
             except MarketOutageError as outage:
                 return outage
 
