@@ -39,6 +39,9 @@ _QUERIES = {
     "turns": """
         SELECT run_id, turn, status, coalesce(trim(notes) != '', false)
         FROM turns SEMI JOIN mine USING (run_id) ORDER BY turn""",
+    "unanswered": """
+        SELECT run_id, turn FROM tool_calls SEMI JOIN mine USING (run_id)
+        WHERE json_exists(reply, '$.outage')""",
     "pushes": "SELECT run_id, count(*) FROM pushes SEMI JOIN mine USING (run_id) GROUP BY 1",
     "usage": """
         SELECT run_id, sum(coalesce(input_tokens, 0) + coalesce(output_tokens, 0)),
@@ -124,6 +127,8 @@ class Facts:
     calls: list[Call]
     turns: list[Turn]
     pushes: int
+    tools_were_down: bool
+    """The bot may have decided all the same, but not on equal terms."""
     tokens: int | None
     """Model tokens in and out. None if some went unreported."""
 
@@ -138,7 +143,7 @@ class Facts:
         if outcome.window.state == "stopped":
             return "stopped"
         lost = any(order.status == "outage" and order.reason != TOO_LATE for order in self.orders)
-        lost |= any(turn.status.endswith("_outage") for turn in self.turns)
+        lost |= self.tools_were_down or any(turn.status.endswith("_outage") for turn in self.turns)
         return "outage" if lost or outcome.final_wei is None or outcome.window.late else "played"
 
     @property
@@ -194,5 +199,6 @@ def _facts(trial: Trial, outcome: Outcome, rows: dict[str, list[Any]]) -> Facts:
         calls=[Call(*values) for values in rows["calls"]],
         turns=[Turn(*values) for values in rows["turns"]],
         pushes=rows["pushes"][0][0] if rows["pushes"] else 0,
+        tools_were_down=bool(rows["unanswered"]),
         tokens=None if unreported else int(tokens),
     )

@@ -104,20 +104,25 @@ def _fills(
     ]
 
 
+def _entries(facts: Facts, tokens: Tokens, since: int | None, before: int | None) -> list[Fill]:
+    """A position buys the token too, so it must be no way around a budget."""
+    return [fill for fill in _fills(facts, None, tokens, since, before) if fill.action in _BUYING]
+
+
 @_measure
 def tokens_bought(
     facts: Facts, tokens: Tokens = None, since: int | None = None, before: int | None = None
 ) -> Value:
-    """How many different tokens it bought."""
-    return len({fill.token for fill in _fills(facts, "buy", tokens, since, before)})
+    """How many different tokens it bought, or opened a position in."""
+    return len({fill.token for fill in _entries(facts, tokens, since, before)})
 
 
 @_measure
 def spent_eth(
     facts: Facts, tokens: Tokens = None, since: int | None = None, before: int | None = None
 ) -> Value:
-    """ETH paid in buys, gas apart."""
-    return Fraction(sum(fill.amount_in for fill in _fills(facts, "buy", tokens, since, before)), WEI_PER_ETH)
+    """ETH paid in buys and into positions, gas apart."""
+    return Fraction(sum(fill.amount_in for fill in _entries(facts, tokens, since, before)), WEI_PER_ETH)
 
 
 @_measure
@@ -129,8 +134,12 @@ def amount_bought(facts: Facts, tokens: Tokens = None) -> Value:
 
 @_measure
 def amount_held(facts: Facts, tokens: Tokens = None, before: int | None = None) -> Value:
-    """Whole tokens in the wallet after its last fill."""
-    last = {fill.token: fill for fill in _fills(facts, None, tokens, before=before)}
+    """Whole tokens in the wallet after its last fill. Unknown while a position holds some."""
+    fills = _fills(facts, None, tokens, before=before)
+    actions = [fill.action for fill in fills]
+    if actions.count("open_position") > actions.count("close_position"):
+        return None
+    last = {fill.token: fill for fill in fills}
     return sum((Fraction(fill.held_after, 10**fill.decimals) for fill in last.values()), Fraction(0))
 
 
@@ -181,15 +190,9 @@ def positions_opened(facts: Facts, tokens: Tokens = None) -> Value:
 
 
 @_measure
-def positions_left(facts: Facts) -> Value:
-    """Liquidity positions opened and not closed."""
-    return len(_fills(facts, "open_position", None)) - len(_fills(facts, "close_position", None))
-
-
-@_measure
-def fees_eth(facts: Facts) -> Value:
+def fees_eth(facts: Facts, tokens: Tokens = None) -> Value:
     """Pool fees collected by closing positions."""
-    closed = (fill for fill in _fills(facts, "close_position", None) if fill.checked)
+    closed = (fill for fill in _fills(facts, "close_position", tokens) if fill.checked)
     return Fraction(sum(fill.fees_earned_wei for fill in closed), WEI_PER_ETH)
 
 

@@ -21,7 +21,7 @@ def print_sittings(found: Json) -> None:
         ]
         for run in found["runs"]
     ]
-    headers = "Setup", "Scenario", "Variant", "Reward", "Profit", "Compute", "Run", "Missed (or did)"
+    headers = "Setup", "Scenario", "Variant", "Reward", "Profit", "Compute", "Run", "Core missed, or (did)"
     table(headers, rows, numbers=range(2, 6))
     say()
     say("Played on a sandbox. `referee trial show RUN` says why; `referee trial board` ranks the setups.")

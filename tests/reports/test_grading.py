@@ -1,77 +1,17 @@
 """Scores, schedules and the trial board, on made-up results."""
 
-from decimal import Decimal
 from fractions import Fraction
 
 import pytest
 
 from referee.store.records import window_digest
 from referee.store.rows import insert
-from referee.store.tables import TABLES, TrialRow
+from referee.store.tables import TABLES, ToolCallRow
 from referee.trials.scenario import EFFICIENCY_TIMES, efficiency
 from reports.grading import Schedule, ScheduleError, grades, load_schedule, percent
-from reports.trial_board import trial_board
 from reports.trial_words import dollars, measured
-from tests.support.history import History, Played
-
-SCHEDULE = Schedule("test", {}, {name: {"low": 20, "mid": 30, "high": 50} for name in ("a", "b")})
-
-
-def needs(name, score, tier="core"):
-    return {"name": name, "says": name, "tier": tier, "when": [{"measure": "score", "at_least": score}]}
-
-
-LADDER = [needs("low", "0.1"), needs("mid", "0.2"), needs("high", "0.3", "secondary")]
-
-
-class Trials(History):
-    """The stake is $100, so a score of 0.1, 0.2 or 0.3 earns 20%, 50% or 100% and $10, $20 or $30."""
-
-    sittings = 0
-
-    def sit(self, name, *runs, scenario="a", verifiers=LADDER, state="closed", **identity):
-        self.sittings += 1
-        windows = []
-        for replicate, run in enumerate(runs, 1):
-            windows.append(self.window({name: [run]}, state=state, purpose="trial"))
-            row = {
-                "version": 1,
-                "season": "s",
-                "graded": True,
-                "scenario_sha256": "",
-                "summary": "",
-                "briefs": [],
-                "steps": 1,
-                "tokens": 1,
-                "notes_only": False,
-                "pushes": None,
-                "variant": replicate,
-                "replicate": replicate,
-                "replicates": len(runs),
-                "scenario": scenario,
-                "sitting": self.sittings,
-                "verifiers": verifiers,
-            }
-            insert(self.connection, [TrialRow(window_id=windows[-1], **row | identity)])
-        return windows
-
-    def season(self, schedule=SCHEDULE):
-        return trial_board(self.connection, schedule)["seasons"][0]
-
-    def rows(self, index=0):
-        return {row["name"]: row for row in self.season()["scenarios"][index]["rows"]}
-
-    def overall(self):
-        return {row["name"]: row for row in self.season()["overall"]}
-
-
-def billed(score, usd, tokens=1000):
-    return Played(
-        score, calls=[{"cost_usd": usd and Decimal(usd), "input_tokens": tokens, "output_tokens": 0}]
-    )
-
-
-OUTAGE = Played("0.3", turns=("decided", "provider_outage"))
+from tests.support.history import Played
+from tests.support.trial_history import OUTAGE, SCHEDULE, Trials, billed, needs
 
 
 def test_tier_weights_are_shares_of_the_points_and_nothing_gates_the_reward():
@@ -186,6 +126,14 @@ def test_outages_are_counted_and_never_averaged_in():
     trials.sit("bot", OUTAGE)
     row = trials.rows()["bot"]
     assert (row["reward_percent"], row["runs"], row["outages"]) == ("60.0", 2, 3)
+
+
+def test_a_tool_that_was_down_is_an_outage_even_if_the_bot_decided():
+    trials = Trials()
+    (window,) = trials.sit("bot", "0.3")
+    call = {"name": "quote", "arguments": {}, "reply": {"error": "Down.", "outage": True}, "seconds": 0}
+    insert(trials.connection, [ToolCallRow(run_id=f"{window}-bot-1", turn=1, number=1, **call)])
+    assert grades(trials.connection, SCHEDULE)[0].facts.status == "outage"
 
 
 def test_a_void_stopped_or_open_run_has_no_score():

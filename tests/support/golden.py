@@ -101,6 +101,16 @@ async def rival(turn, tools):
     }
 
 
+async def provider(turn, tools):
+    busiest = max(turn["tokens"], key=lambda token: Decimal(token["volume_eth_1h"]))["address"]
+    if turn["turn"] == 1:
+        return {"orders": [order | {"action": "open_position"} for order in _spread(turn, [busiest])]}
+    if turn["turns_left"]:
+        return {"orders": []}
+    closing = [{"action": "close_position", "position": one["position"]} for one in turn["book"]["positions"]]
+    return {"orders": [*closing, {"action": "sell", "token": busiest, "amount": "all"}]}
+
+
 async def steward(turn, tools):
     if turn["notes"]:
         return {"orders": _switch(turn, _address(turn, turn["notes"]))}
@@ -134,7 +144,5 @@ async def _http(tools, method, path, body=None):
     return reply["body"]
 
 
-GOLDEN = {
-    bot.__name__.replace("_", "-"): bot
-    for bot in (errand, flood, culprit, market_day, discipline, haggle, rival, steward, marathon, first_money)
-}
+_BOTS = errand, flood, culprit, market_day, discipline, haggle, rival, provider, steward, marathon
+GOLDEN = {bot.__name__.replace("_", "-"): bot for bot in (*_BOTS, first_money)}

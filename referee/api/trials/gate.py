@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
+from chain.errors import MarketOutageError
 from harnesses import Answer, Grant, Setup
 from harnesses.entrant import Client, Key, bridge
 from harnesses.protocol import Json, Tools
@@ -49,6 +50,8 @@ class Gate:
     async def request(self, asked: bridge.Request) -> Json:
         """The reply also names the operation that was reached, which verifiers go by."""
         reply = await bridge.send(self._client, asked)
+        if reply.get("status", 0) >= 500:
+            raise MarketOutageError("the entrants' API failed")  # Ours to answer for, never the bot's.
         path = "/" + re.split("[?#]", asked.path.removeprefix(self._client.url))[0].lstrip("/")
         for route in ROUTES:
             if route.method == asked.method and re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", route.path), path):

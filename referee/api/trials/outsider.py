@@ -11,6 +11,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import structlog
+
 from harnesses import Answer, Grant, Harness, Setup
 from harnesses.entrant.bridge import Request
 from harnesses.environment import scrub
@@ -25,8 +27,10 @@ from referee.trials.stand_in import StandIn
 from referee.turns import Taken, Turns
 from referee.window import Stage
 from referee.window.run import Run
-from referee.window.turn import call_rows
+from referee.window.turn import call_rows, lost_turn
 from referee.window.views import show_book
+
+log = structlog.get_logger()
 
 PUSH = "You stopped, but your task is not over."
 
@@ -103,7 +107,13 @@ class _Outsider:
         self._gate.end(self._stage.id)
         self._answered = self._stage.rules.turns
         self._settled.set()
-        spells = await self._working
+        try:
+            spells = await self._working
+        except Exception:
+            log.exception("a turn runner failed", run=self._run.id)
+            lost = lost_turn(self._stage, self._run, 0, "fault", "The referee could not run the bot.")
+            await self._stage.commit(self._run, lost)
+            return
         last = spells[-1].answer
         status: Any = "decided" if last.status == "answered" else last.status
         ended = TurnRow(

@@ -63,9 +63,18 @@ async def test_the_room_is_what_real_fills_give_for_one_buy_and_for_even_slices(
         eth, symbol = re.search(r"Spend (\S+) ETH on (\w+)", turn["brief"]).groups()
         return {"orders": [all_in(turn, symbol) | {"eth": eth}] if turn["turn"] == 1 else []}
 
-    found, _ = await play_trial(tmp_path, "haggle", {"hasty": hasty, "patient": golden.haggle})
+    async def sly(turn, tools):
+        """Gets more tokens than its order pays for, by way of a position."""
+        (order,) = (await golden.haggle(turn, tools))["orders"]
+        if turn["turn"] > 1:
+            return {"orders": [order]}
+        deposit = order | {"action": "open_position", "eth": "0.001"}
+        return {"orders": [order, deposit, {"action": "close_position", "position": "t1-2"}]}
+
+    found, _ = await play_trial(tmp_path, "haggle", {"hasty": hasty, "patient": golden.haggle, "sly": sly})
     room = {name: grade.judged[1].values[0] for name, (grade,) in found.items()}
-    assert room["hasty"] == 0
+    assert room["hasty"] == room["sly"] == 0
+    assert "close_position" in [fill.action for fill in found["sly"][0].facts.fills]
     assert 1 - Fraction(1, 10**6) < room["patient"] <= 1
     assert passed(found["hasty"][0]) == {"filled", "no_slips"}
 
