@@ -99,7 +99,7 @@ async def really_liquidate(sandbox, real, position):
 @pytest.mark.parametrize(
     ("venue", "keys", "bounds", "buys"),
     [
-        ("v2", {}, {}, 0.5),
+        ("v2", {}, {}, 0.75),
         ("v2", {}, {}, 0.15),
         ("v3", {"protocol_fee": True, "token_first": True}, {"lower": share(94), "upper": share(106)}, 0.33),
         ("v3", {"token_first": False}, {}, 0.5),

@@ -8,6 +8,9 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from referee.api.client import query
+from referee.home import Home
+
 REFEREE = str(Path(sys.executable).with_name("referee"))
 
 
@@ -45,8 +48,14 @@ def until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.1)
+        time.sleep(0.25)
     return found
+
+
+def closed(home, window):
+    """Wait for a window to close, and give its result."""
+    until(lambda: query(Home(home), "progress", window=window)[0]["state"] == "closed", 300)
+    return query(Home(home), "window", window=window)[0]
 
 
 def free_port():

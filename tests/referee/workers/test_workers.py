@@ -8,7 +8,7 @@ import pytest
 
 from referee.core.errors import InputError
 from referee.workers import dispatch_to_workers
-from tests.support.commands import referee, referee_json, running, until
+from tests.support.commands import closed, referee, referee_json, running, until
 from tests.support.temporal import PROGRAM, temporal_server
 from tests.support.turns import TOKEN, preflight, python_bot, serve_turns, take
 from tests.support.windows import market
@@ -90,8 +90,8 @@ def test_a_worker_killed_mid_turn_costs_that_turn_alone(address, tmp_path):
         }
         window = referee_json("window", "start", tmp_path / "window.yaml", *home)["window"]
         workers[until(lambda: signal.exists() and signal.read_text())].kill()
-        until(lambda: referee_json("window", "show", window, *home)["state"] == "closed")
+        result = closed(tmp_path / "home", window)
     turns = referee_json("sql", "SELECT turn, status, error FROM turns WHERE status != 'decided'", *home)
     assert turns == [{"turn": 2, "status": "provider_outage", "error": "worker_lost"}]
-    assert sorted(run["trades"] for run in referee_json("window", "show", window, *home)["runs"]) == [2, 3]
+    assert sorted(run["trades"] for run in result["runs"]) == [2, 3]
     referee("verify", *home)
