@@ -134,8 +134,8 @@ def replay(
         "rows": replayed.compared,
         "differences": differences,
     }
-    lines = differences[:20] or [f"The replay of {run} gave the same {replayed.compared} rows of facts."]
-    answer(result, as_json, lambda _: [say(line) for line in lines])
+    lines = differences[:10] or [f"The replay of {run} gave the same {replayed.compared} rows of facts."]
+    answer(result, as_json, lambda _: say("; ".join(lines)))
     if differences:
         played_by = f"{window.referee_version} {(window.referee_commit or '')[:12]}".strip()
         raise RefereeError(f"the replay differs from the record, which referee {played_by} made")

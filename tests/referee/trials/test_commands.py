@@ -12,7 +12,9 @@ from referee.core.errors import InputError
 from referee.home import Home
 from referee.store import connect
 from referee.trials import Scenario, load_scenario
+from referee.trials.replay import read_recording, replay
 from referee.trials.sitting import least_played, sit_next
+from reports.trial_board import trial_board
 from tests.support.commands import referee, referee_json
 from tests.support.docs import DOCS
 from tests.support.providers import Fail, Say, serve_provider
@@ -55,18 +57,20 @@ async def test_a_models_trial_is_scored_replayed_in_a_new_process_and_rebuilt_fr
 
     referee("dataset", "--out", data, *home)
     referee("verify", data)
-    board = referee_json("trial", "board", *home)
-    assert referee_json("trial", "board", "--dataset", data) == board
+    board = referee_json("trial", "board", "--dataset", data)
+    with connect(Home(tmp_path / "home").store, read_only=True) as connection:
+        assert trial_board(connection) == board
     (row,) = board["seasons"][0]["scenarios"][0]["rows"]
     assert (row["reward_percent"], row["outages"], len(row["sittings"])) == ("100.0", 1, 2)
     assert "Bought during the dip" in referee("trial", "show", run["run"], *home).stdout
 
     assert referee_json("trial", "replay", run["run"], "--dataset", data)["identical"]
-    assert "`outage`" in referee("trial", "replay", lost["run"], *home, code=2).stderr
     with connect(Home(tmp_path / "home").store) as connection:
+        with pytest.raises(InputError, match="`outage`"):
+            read_recording(connection, lost["run"])
         connection.execute("UPDATE fills SET amount_out = amount_out + 1")
-    (difference,) = referee_json("trial", "replay", run["run"], *home, code=1)["differences"]
-    assert difference == f"fills {run['run']}-t2-1: differs in amount_out"
+        altered = await replay(read_recording(connection, run["run"]))
+    assert altered.differences == [f"fills {run['run']}-t2-1: differs in amount_out"]
 
 
 @pytest.mark.parametrize(
