@@ -1,1 +1,16 @@
 """What the market is: networks, pools, routes and simulated transactions."""
+
+from chain.errors import ChainError, MarketOutageError, NoRouteError, StateLostError
+from chain.values import ETH, Address, Block, Pool, Transaction
+
+__all__ = [
+    "ETH",
+    "Address",
+    "Block",
+    "ChainError",
+    "MarketOutageError",
+    "NoRouteError",
+    "Pool",
+    "StateLostError",
+    "Transaction",
+]

@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from chain.priority import current_urgency
 
 _T = TypeVar("_T")
+_Key = TypeVar("_Key", bound=Hashable)
 
 
 class Memo:
@@ -36,3 +38,17 @@ class Memo:
             self._known[key] = task.result()
             if len(self._known) > self._size:
                 del self._known[next(iter(self._known))]
+
+
+class Memoized(Generic[_Key, _T]):
+    """A function of one key, with a Memo of its own."""
+
+    def __init__(self, find: Callable[[_Key], Coroutine[Any, Any, _T]], size: int = 20_000) -> None:
+        self._find, self._size, self._memo = find, size, Memo(size)
+
+    async def __call__(self, key: _Key) -> _T:
+        return await self._memo.get(key, partial(self._find, key))
+
+    def clear(self) -> None:
+        """Forget everything, answers still being found included."""
+        self._memo = Memo(self._size)

@@ -8,10 +8,10 @@ from decimal import ROUND_DOWN, Context, Decimal
 from fractions import Fraction
 from typing import Any, Literal
 
+from chain.memo import Memoized
 from chain.tokens import TokenInfo
 from chain.values import ETH, Address, Block, Pool
 from referee.core.rules import TokenFilters
-from referee.market.memo import Memo
 from referee.market.valuer import HOUR_S, Valuer
 
 Row = dict[str, Any]
@@ -42,9 +42,9 @@ class Listing:
         self.valuer = valuer
         self.token = token
         self.header = header
-        self._rows = Memo(self._row)
-        self._trading = Memo(self._tally)
-        self._offered = Memo(self._offer, size=16)
+        self._rows = Memoized(self._row)
+        self._trading = Memoized(self._tally)
+        self._offered = Memoized(self._offer, size=16)
 
     async def offered(self, filters: TokenFilters) -> list[Row]:
         """The tokens that pass, the largest volume first."""

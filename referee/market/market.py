@@ -5,6 +5,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from chain.memo import Memoized
 from chain.network import Network
 from chain.reads import Reader
 from chain.scan import scan_pool
@@ -18,7 +19,6 @@ from referee.core.text import clean
 from referee.market.cache import Cache
 from referee.market.follower import Follower
 from referee.market.listing import Listing
-from referee.market.memo import Memo
 from referee.market.valuer import Valuer
 
 _Result = TypeVar("_Result")
@@ -39,10 +39,10 @@ class Market:
         self._follower: Follower
         self._tokens: dict[Address, TokenInfo] = {}
         self._trims = 0
-        self._listings = Memo(self._listing, size=4)
-        self._shares = Memo(self._share, size=5000)
-        self._last_removal = Memo(self._find_last_removal, size=2000)
-        self._header = Memo(network.block)
+        self._listings = Memoized(self._listing, size=4)
+        self._shares = Memoized(self._share, size=5000)
+        self._last_removal = Memoized(self._find_last_removal, size=2000)
+        self._header = Memoized(network.block)
 
     async def __aenter__(self) -> Self:
         self._follower = Follower(self.network, self._cache, *await self._cache.open())

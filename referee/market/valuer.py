@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
+from chain.memo import Memoized
 from chain.network import Network
 from chain.prices import Depth, depth
 from chain.values import ETH, Address, Block, Pool
 from chain.venues import PoolEvent
 from referee.market.cache import Activity, Cache
 from referee.market.follower import Follower
-from referee.market.memo import Memo
 
 HOUR_S = 3600
 _POOLS_OF_A_TOKEN = 24
@@ -67,12 +67,12 @@ class Valuer:
         self.activity: dict[str, Activity] = {}
         """The last hour's swaps in each known pool."""
         self.traded: list[Pool] = []
-        self.standing = Memo(self._standing)
-        self.block_before = Memo(self._block_before)
+        self.standing = Memoized(self._standing)
+        self.block_before = Memoized(self._block_before)
         """The last block that is at least this many seconds older."""
         self._quotes = network.profile.quotes
         self._traded_pools = Counter[Address]()
-        self._direct = Memo(self._direct_standing)
+        self._direct = Memoized(self._direct_standing)
         self._activity_since = Memo[int, dict[str, Activity]](
             lambda since: cache.activity(since + 1, block.number)
         )
