@@ -32,7 +32,7 @@ async def replay(network: Network, request: Mapping[str, Any], block: Block) -> 
         result = await by_simulation(network, script, block)
     else:
         raise MarketOutageError(f"this fill was made by {SIMULATE}, which this node lacks")
-    gas_used = result.gas_used + request["added_gas"]
+    gas_used = result.gas_used + request.get("added_gas", 0)
     if not result.ok or "refused" in request:
         return Replayed("reverted", 0, 0, gas_used)
     spent, received = measure(request["side"], request["token"], script, result)
