@@ -73,7 +73,7 @@ class Valuer:
         self._quotes = network.profile.quotes
         self._traded_pools = Counter[Address]()
         self._direct = Memoized(self._direct_standing)
-        self._activity_since = Memo[int, dict[str, Activity]](
+        self._activity_since = Memoized[int, dict[str, Activity]](
             lambda since: cache.activity(since + 1, block.number)
         )
 
