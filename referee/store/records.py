@@ -1,8 +1,9 @@
 """The hash chain of records, and the digests that tie windows and runs to it."""
 
 import hashlib
+import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -18,6 +19,8 @@ DIGEST_VERSION = 1
 GENESIS = "0" * 64
 OF_WINDOW = "run_id IN (SELECT run_id FROM runs WHERE window_id = ?)"
 """Selects the rows of one window's runs."""
+_CANONICAL = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+"""RFC 8785 for ASCII keys with text or small whole numbers, which is all that a row has, and far quicker."""
 
 
 def record_digest(record: RecordRow) -> str:
@@ -56,8 +59,8 @@ def run_digests(connection: DuckDBPyConnection, window_id: str) -> dict[str, str
     """For each run of a window, the digest of its rows in every table that has a `run_id`."""
     hashes = defaultdict(hashlib.sha256)  # type: ignore[var-annotated]
     for kind in _tables_with("run_id"):
-        for cells, row_digest in _row_digests(connection, kind, OF_WINDOW, window_id):
-            hashes[cells["run_id"]].update(row_digest)
+        for _, run_id, row_digest in _row_digests(connection, kind, OF_WINDOW, window_id):
+            hashes[run_id].update(row_digest)
     return {run_id: found.hexdigest() for run_id, found in sorted(hashes.items())}
 
 
@@ -70,7 +73,7 @@ def window_digest(connection: DuckDBPyConnection, window_id: str) -> str:
     ]
     found = hashlib.sha256()
     for kind, where in own + used:
-        for _, row_digest in _row_digests(connection, kind, where, window_id):
+        for _, _, row_digest in _row_digests(connection, kind, where, window_id):
             found.update(row_digest)
     return found.hexdigest()
 
@@ -82,14 +85,22 @@ def _tables_with(column: str) -> list[type[Row]]:
 
 def _row_digests(
     connection: DuckDBPyConnection, kind: type[Row], where: str, window_id: str
-) -> Iterator[tuple[dict[str, str], bytes]]:
-    # Nulls are left out, so a migration that adds a nullable column or a table changes no digest.
-    for values in scan(connection, kind, where, [window_id]):
-        cells = {c.name: _text(v) for c, v in zip(kind.columns, values, strict=True) if v is not None}
-        yield cells, digest({"version": DIGEST_VERSION, "table": kind.table, "row": cells}).encode()
+) -> list[tuple[list[Any], str, bytes]]:
+    """Each row's key, run and digest, in key order. Sorting whole rows would hold them all in memory."""
+    names, found = [c.name for c in kind.columns], []
+    key = [names.index(name) for name in kind.key]
+    for values in scan(connection, kind, where, [window_id], in_key_order=False):
+        # Nulls are left out, so a migration that adds a nullable column or a table changes no digest.
+        cells = {name: _text(value) for name, value in zip(names, values, strict=True) if value is not None}
+        text = _CANONICAL.encode({"version": DIGEST_VERSION, "table": kind.table, "row": cells})
+        row_digest = hashlib.sha256(text.encode()).hexdigest().encode()
+        found.append(([values[index] for index in key], cells.get("run_id", ""), row_digest))
+    return sorted(found)
 
 
 def _text(value: object) -> str:
+    if isinstance(value, str):
+        return value
     if isinstance(value, datetime):
         return value.replace(tzinfo=None).isoformat(timespec="microseconds") + "Z"
     if isinstance(value, Decimal):

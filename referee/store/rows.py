@@ -27,10 +27,15 @@ _SQL: dict[Any, str] = {
 }
 
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str)
+_STATEMENT_CHARS = 1_000_000
+"""DuckDB takes about twenty times a statement's text in memory."""
+
+
 def _json(value: Any) -> str:
+    text = _ENCODER.encode(value)
     # A lone surrogate from a stranger would otherwise fail the whole commit.
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
-    return text.encode(errors="replace").decode()
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 _WRITE: dict[str, Callable[[Any], str]] = {
@@ -94,34 +99,48 @@ def create(connection: DuckDBPyConnection, kind: type[Row]) -> None:
 
 
 def insert(connection: DuckDBPyConnection, rows: Iterable[Row], *, if_absent: bool = False) -> None:
-    """One statement a table. Rows travel as one JSON text, which binds far faster than Python lists."""
-    tables: dict[type[Row], list[list[str | None]]] = defaultdict(list)
+    """Many rows a statement. They travel as one JSON text, which binds far faster than Python lists."""
+    tables: dict[type[Row], list[Row]] = defaultdict(list)
     for row in rows:
-        tables[type(row)].append(
-            [
-                None if (value := getattr(row, c.name)) is None else _WRITE.get(c.sql_type, str)(value)
-                for c in row.columns
-            ]
-        )
-    for kind, values in tables.items():
+        tables[type(row)].append(row)
+    for kind, own in tables.items():
         cells = ", ".join(f"r[{index}]" for index in range(1, len(kind.columns) + 1))
         names = ", ".join(f'"{c.name}"' for c in kind.columns)
-        connection.execute(
-            f"INSERT {'OR IGNORE ' if if_absent else ''}INTO {kind.table} ({names}) SELECT {cells} "
-            """FROM (SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS r)""",
-            [_json(values)],
-        )
+        for text in _texts(kind, own):
+            connection.execute(
+                f"INSERT {'OR IGNORE ' if if_absent else ''}INTO {kind.table} ({names}) SELECT {cells} "
+                """FROM (SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS r)""",
+                [text],
+            )
+
+
+def _texts(kind: type[Row], rows: Sequence[Row]) -> Iterator[str]:
+    writers = [(c.name, _WRITE.get(c.sql_type, str)) for c in kind.columns]
+    values, size = [], 0
+    for row in rows:
+        cells = [None if (value := getattr(row, name)) is None else write(value) for name, write in writers]
+        values.append(cells)
+        size += sum(map(len, filter(None, cells)))
+        if size >= _STATEMENT_CHARS:
+            yield _json(values)
+            values, size = [], 0
+    if values:
+        yield _json(values)
 
 
 def scan(
-    connection: DuckDBPyConnection, kind: type[Row], where: str = "true", parameters: Sequence[object] = ()
+    connection: DuckDBPyConnection,
+    kind: type[Row],
+    where: str = "true",
+    parameters: Sequence[object] = (),
+    *,
+    in_key_order: bool = True,
 ) -> Iterator[tuple[Any, ...]]:
-    """Rows as DuckDB gives them, in key order. `where` is our own SQL; values go in `parameters`."""
+    """Rows as DuckDB gives them. `where` is our own SQL; values go in `parameters`."""
     names = ", ".join(f'"{c.name}"' for c in kind.columns)
-    connection.execute(
-        f"SELECT {names} FROM {kind.table} WHERE {where} ORDER BY {', '.join(kind.key)}", parameters
-    )
-    while found := connection.fetchmany(1024):
+    order = f"ORDER BY {', '.join(kind.key)}" if in_key_order else ""
+    connection.execute(f"SELECT {names} FROM {kind.table} WHERE {where} {order}", parameters)
+    while found := connection.fetchmany(256):
         yield from found
 
 

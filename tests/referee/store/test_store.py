@@ -1,10 +1,12 @@
 import asyncio
+import hashlib
 from dataclasses import replace
 
 import duckdb
 import pytest
 
 from referee.core.errors import RefereeError
+from referee.core.hashing import digest
 from referee.store import Store, StoreError, connect, schema
 from referee.store.records import GENESIS, record_digest, run_digests
 from referee.store.rows import insert, select
@@ -103,3 +105,14 @@ def test_a_newer_format_or_a_stray_file_is_refused_and_left_alone(tmp_path):
     with pytest.raises(RefereeError, match="cannot be opened"):
         connect(tmp_path / "junk.duckdb")
     assert (tmp_path / "junk.duckdb").read_text() == "precious"
+
+
+def test_a_runs_digest_is_of_its_rows_in_key_order_as_rfc_8785():
+    kinds = {10: 'é"\\\x00\x1f\x7f\u2028\b\t😀', 9: "x" * 1_000_000, 2: ""}
+    cells = {"run_id": "r", "account": "cash", "amount": "1", "checked": "true"}
+    rows = [("ledger", cells | {"number": str(number), "kind": kinds[number]}) for number in sorted(kinds)]
+    rows.append(("runs", {name: str(value) for name, value in vars(RUN).items()}))
+    expected = "".join(digest({"version": 1, "table": table, "row": row}) for table, row in rows)
+    with connect() as connection:
+        insert(connection, [RUN, *(entry(number, kind=kind) for number, kind in kinds.items())])
+        assert run_digests(connection, "w") == {"r": hashlib.sha256(expected.encode()).hexdigest()}
