@@ -78,7 +78,7 @@ def _type(column: Column) -> str:
 
 def _entry(table: Table) -> str:
     rows = (
-        f"| `{one.name}` | {_type(one)}{' or null' * one.nullable} | {one.doc}"
+        f"| `{one.name}` | {_type(one)}{' or null' * (one.nullable or one.withheld)} | {one.doc}"
         f"{' Null while its window is open.' * one.withheld} |"
         for one in table.columns
     )

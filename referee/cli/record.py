@@ -142,7 +142,9 @@ def _open(home: Path | None, folder: Path | None) -> Iterator["Public"]:
             raise InputError(str(error)) from None
         except duckdb.IOException as error:
             raise RefereeError(str(error)) from None
-        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, duckdb.Error) as error:
+        except OSError:
+            raise
+        except Exception as error:
             if folder is None:
                 raise
             raise InputError(f"{folder}: holds rows that no referee writes ({error!r}); verify it") from None

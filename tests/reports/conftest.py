@@ -1,0 +1,5 @@
+"""The played home that these tests share."""
+
+from tests.support.record import played
+
+__all__ = ["played"]

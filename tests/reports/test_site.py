@@ -1,0 +1,207 @@
+"""The site, as files and in a browser."""
+
+import csv
+import json
+import re
+import shutil
+from datetime import timedelta
+from html.parser import HTMLParser
+from urllib.parse import urldefrag
+
+import pytest
+from playwright.async_api import async_playwright
+
+from referee.published import blank_store, load_dataset, published
+from referee.store import tables
+from referee.store.rows import insert
+from reports.site import build_site
+from tests.support.history import START, History, Played
+from tests.support.record import FORMULA, HOSTILE
+from tests.support.registrations import MONEY, WINS, Frozen
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+DESKTOP, PHONE = 1280, 360
+
+
+@pytest.fixture(scope="module")
+def real(played, tmp_path_factory):
+    """The site of the played home."""
+    folder = tmp_path_factory.mktemp("real")
+    with played.public() as public:
+        build_site(public, folder, exports=3)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def varied(tmp_path_factory):
+    """The site of a made-up history that has one of everything."""
+    history, folder = History(), tmp_path_factory.mktemp("varied")
+    test = Frozen(history, title=HOSTILE, hypotheses=[MONEY, WINS])
+    test.play("0.5", ["0.1", "0.3"])
+    test.play("0.2", state="running", opens_at=START + timedelta(days=20))
+    history.setup("model", kind="model", model=HOSTILE)
+    talk = [{"parts": [{"part_kind": "text", "content": HOSTILE}]}, "odd"]
+    unpriced = Played("0.05", calls=[{"messages": talk, "input_tokens": 1, "output_tokens": 1}])
+    runs = {"model": [unpriced], FORMULA: ["-0.002"], HOSTILE: [Played(None, cash="0.5")], "random": ["0.1"]}
+    runs |= {"../../theirs": ["0.2"], "idle": [Played("0", fills=())]}
+    history.window(runs, opens_at=START + timedelta(days=9))
+    history.window(runs, late=True, network="sandbox", sandbox=True, profile=None)
+    history.window(runs, state="stopped", network="base")
+    history.window(runs, state="skipped")
+    history.window(runs, state="scheduled")
+    history.record("void", history.window(runs, network="base"), target="window", reason=HOSTILE)
+    history.record("alias", HOSTILE, name=f"renamed {HOSTILE}")
+    history.record("season", HOSTILE, first_day="2026-03-01", last_day="2026-03-05")
+    history.record("season", "two", first_day="2026-03-06", last_day="2026-03-31")
+    sitting = {
+        "harness": "model",
+        "harness_sha256": "0" * 64,
+        "model": HOSTILE,
+        "network": "base",
+        "sandbox": False,
+    }
+    result = {"result": "not_sat", "turn": None, "message": HOSTILE, "sat_at": "2026-03-01T00:00:00Z"}
+    history.record("exam", "model", window=None, run=None, **sitting, **result)
+    store = history.connection
+    store.execute("UPDATE setups SET self_run = setup_id IN (SELECT setup_id FROM runs WHERE name ^@ '..')")
+    store.execute("UPDATE marks SET every_fill_wei = ? WHERE run_id = 'w4-model-1'", [str(10**73)])
+    incident = tables.IncidentRow(window_id="w4", number=1, time=START, kind="market_outage", message=HOSTILE)
+    insert(store, [incident])
+    with published(store) as public:
+        build_site(public, folder, exports=0)
+    return folder
+
+
+@pytest.fixture(scope="module")
+async def browser():
+    if CHROMIUM is None:
+        pytest.skip("no chromium on PATH")
+    async with (
+        async_playwright() as playwright,
+        await playwright.chromium.launch(executable_path=CHROMIUM) as started,
+    ):
+        yield started
+
+
+class Markup(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.ids, self.words = set(), [], set(), []
+        self.feed(path.read_text())
+        self.text = " ".join(" ".join(self.words).split())
+
+    def handle_starttag(self, tag, attributes):
+        named = dict(attributes)
+        assert not any(name.startswith("on") for name in named)
+        assert tag != "script" or "src" in named
+        self.tags.add(tag)
+        self.links += [named[name] for name in ("href", "src") if name in named]
+        self.ids.add(named.get("id"))
+
+    def handle_data(self, data):
+        self.words.append(data)
+
+
+def one_of_each(folder):
+    return [*folder.glob("*.html"), *{path.parent: path for path in sorted(folder.glob("*/*.html"))}.values()]
+
+
+def test_every_link_leads_to_a_file_of_the_site_and_no_text_became_markup(real, varied):
+    for folder in (real, varied):
+        pages = {path: Markup(path) for path in folder.rglob("*.html")}
+        for path, page in pages.items():
+            assert "img" not in page.tags and not re.search(r"\bNone\b(?![ .])|\bnan\b", page.text), path
+            for link, fragment in (urldefrag(link) for link in page.links if link != "data:,"):
+                target = (path.parent / link).resolve() if link else path
+                assert target.is_file() and target.is_relative_to(folder), (path, link)
+                assert not fragment or target.name == "compare.html" or fragment in pages[target].ids
+
+
+def test_the_site_of_the_dataset_is_the_site_of_the_home(real, tmp_path):
+    with blank_store() as store:
+        assert load_dataset(store, real / "data") == []
+        with published(store) as public:
+            build_site(public, tmp_path, exports=3)
+
+    def contents(folder):
+        return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    assert any(path.suffix == ".json" for path in (real / "boards").iterdir())
+    assert contents(tmp_path) == contents(real)
+
+
+def test_a_runs_page_tells_its_turns_and_agrees_with_its_export(played, real):
+    run_id = played.runs["trader"]
+    text, run = (
+        Markup(real / "runs" / f"{run_id}.html").text,
+        json.loads((real / "runs" / f"{run_id}.json").read_text()),
+    )
+    score = f"{float(run['score']):+.2%}".replace("-", "\N{MINUS SIGN}")
+    assert f"Score {score} Every fill {score}" in text
+    assert run["plan"] in text and f"{FORMULA} {HOSTILE}" in text and "paid 0.004 ETH for" in text
+    assert all(f"Block {fill['block']} on {fill['venue']}" in text for fill in run["fills"])
+    assert all(order["reason"] in text for order in run["orders"] if order["status"] == "refused")
+    assert "out of a pool" in Markup(real / "runs" / f"{played.runs['provider']}.html").text
+
+
+def test_every_page_with_a_sandbox_result_says_so(real):
+    for folder in ("boards", "windows", "runs", "setups", "markets"):
+        for path in (real / folder).glob("*.html"):
+            assert "This market is invented" in Markup(path).text, path
+
+
+def test_the_front_page_is_a_live_board_and_what_is_unknown_is_a_word(varied):
+    assert "invented" not in Markup(varied / "index.html").text
+    text = Markup(varied / "windows" / "w4.html").text
+    assert "+5.00% +2.50e+58% unpriced unpriced" in text and "unvalued unvalued unvalued" in text
+    assert "Self-run setups" in text and "The every-fill line" in text
+    rows = {row["run"]: row for row in csv.DictReader((varied / "runs.csv").open())}
+    assert (rows["w3-bot-1"]["status"], rows["w3-bot-1"]["trades"]) == ("running", "")
+
+
+def test_an_empty_home_has_a_site(tmp_path):
+    with published(History().connection) as public:
+        build_site(public, tmp_path, exports=1)
+    assert "No window has opened yet" in Markup(tmp_path / "index.html").text
+
+
+@pytest.mark.parametrize("width", [DESKTOP, PHONE])
+async def test_pages_load_with_no_error_no_outside_request_and_no_sideways_scroll(
+    browser, played, real, varied, width
+):
+    troubles, page = [], await browser.new_page(viewport={"width": width, "height": 800})
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda what: troubles.append((page.url, str(what))))
+    page.on("request", lambda request: request.url.startswith("file:") or troubles.append(request.url))
+    telling = [real / "runs" / f"{played.runs['trader']}.html", varied / "windows" / "w4.html"]
+    for path in (*one_of_each(varied), real / "markets" / f"{played.closed}.html", *telling):
+        await page.goto(path.as_uri())
+        await page.evaluate("for (const one of document.querySelectorAll('details')) one.open = true")
+        assert await page.evaluate("document.documentElement.scrollWidth") <= width, path
+    assert HOSTILE in await page.inner_text("main")
+    assert troubles == []
+
+
+async def test_a_table_sorts_with_unknowns_last_and_downloads(browser, varied):
+    page = await browser.new_page()
+    await page.goto((varied / "windows" / "w4.html").as_uri())
+    table = page.locator("table").first
+    for first in ("model 1", f"{FORMULA} 1"):
+        await table.get_by_role("button", name="Score").click()
+        names = await table.locator("tbody a").all_inner_texts()
+        assert (names[0], names[-1]) == (first, f"{HOSTILE} 1")
+    async with page.expect_download() as download:
+        await page.get_by_role("button", name="Download CSV").first.click()
+    with open(await (await download.value).path(), encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    assert (rows[0]["Run"], rows[0]["Score"], rows[-1]["Score"]) == (f"'{FORMULA} 1", "-0.002", "unvalued")
+
+
+async def test_any_two_runs_are_shown_side_by_side(browser, played, real):
+    page = await browser.new_page()
+    await page.goto((real / "runs" / f"{played.runs['trader']}.html").as_uri())
+    await page.get_by_role("link", name="compare with another run").click()
+    await page.get_by_label("Second run").first.fill(played.runs["provider"])
+    for side, name in (("First", "trader 1"), ("Second", "provider 1")):
+        await page.frame_locator(f"iframe[title='{side} run']").get_by_role("heading", name=name).wait_for()
+    assert page.url.endswith(f"#{played.runs['trader']},{played.runs['provider']}")
