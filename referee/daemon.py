@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
@@ -42,6 +42,8 @@ class Referee:
     def __init__(self, home: Home, store: Store, turns: Turns, *, keeps_going: bool) -> None:
         self.home, self.store, self.turns, self.keeps_going = home, store, turns, keeps_going
         self.gates: list[Gate] = [exam.admit, doctor.admit]
+        self.surround: Callable[[Stage], AbstractAsyncContextManager[object]] = nullcontext
+        """Entered while a window is played."""
         self.stages: dict[str, Stage] = {}
         """The windows in play, by id."""
         self.troubles: dict[str, str] = {}
@@ -104,18 +106,24 @@ class Referee:
         found = await self.store.select(WindowRow, "window_id = ?", window_id)
         if not found:
             raise InputError(f"there is no window {window_id!r}; see `referee window list`")
+        series_id, plan = found[0].series_id, await self._plan_of(found[0])
         async with self._one_at_a_time:
             unfinished = "series_id = ? AND window_id NOT IN (SELECT window_id FROM closings)"
-            rows = await self.store.select(WindowRow, unfinished, found[0].series_id)
-            if not rows:
-                raise InputError(f"window {window_id} has ended already")
+            rows = await self.store.select(WindowRow, unfinished, series_id)
             if tasks := [task for row in rows if (task := self._playing.get(row.window_id))]:
                 for task in tasks:
                     task.cancel()
                 await asyncio.wait(tasks)
             await self.store.settle()
+            # A window may have just opened or closed: its successor must be stopped too.
+            last = "series_id = $1 AND repeat = (SELECT max(repeat) FROM windows WHERE series_id = $1)"
+            (latest,) = await self.store.select(WindowRow, last, series_id)
+            await self._schedule_after(latest, plan)
+            rows = await self.store.select(WindowRow, unfinished, series_id)
+            if not rows:
+                raise InputError(f"window {window_id} has ended already")
             for row in rows:
-                self._play(row, await self._plan_of(row), stop_reason=reason)
+                self._play(row, plan, stop_reason=reason)
         for row in rows:
             await self.wait(row.window_id)
         return [row.window_id for row in rows]
@@ -226,7 +234,8 @@ class Referee:
             if not stop_reason:
                 stage.on_opening = lambda: self.spawn(self._repeat(row, plan))
             try:
-                await arena.clock.spawn(play(stage, last_seen=seen, stop_reason=stop_reason))
+                async with self.surround(stage):
+                    await arena.clock.spawn(play(stage, last_seen=seen, stop_reason=stop_reason))
             finally:
                 del self.stages[row.window_id]
         for run in stage.runs:
@@ -266,13 +275,18 @@ class Referee:
             yield arena
 
     async def _repeat(self, row: WindowRow, plan: Plan) -> None:
-        """Schedule the next window of a series, if it is due and not there yet."""
         async with self._one_at_a_time:
-            opening, closing = await self._opening_of(row.window_id), await self._closing_of(row.window_id)
-            opens_at = next_opening(plan, row, opening, closing, datetime.now(UTC))
-            later = "series_id = ? AND repeat > ?"
-            if opens_at and not await self.store.select(WindowRow, later, row.series_id, row.repeat):
-                self._play(await schedule(self.store, plan, opens_at, after=row), plan)
+            if following := await self._schedule_after(row, plan):
+                self._play(following, plan)
+
+    async def _schedule_after(self, row: WindowRow, plan: Plan) -> WindowRow | None:
+        """Schedule the next window of a series, if it is due and not there yet."""
+        opening, closing = await self._opening_of(row.window_id), await self._closing_of(row.window_id)
+        opens_at = next_opening(plan, row, opening, closing, datetime.now(UTC))
+        later = "series_id = ? AND repeat > ?"
+        if not opens_at or await self.store.select(WindowRow, later, row.series_id, row.repeat):
+            return None
+        return await schedule(self.store, plan, opens_at, after=row)
 
     async def _plan_of(self, row: WindowRow) -> Plan:
         (stored,) = await self.store.select(PlanRow, "series_id = ?", row.series_id)

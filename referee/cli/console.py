@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Coroutine, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -84,7 +85,7 @@ def wait_for(work: Coroutine[Any, Any, _Result], *, verbose: bool = False) -> _R
             ),
         ],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO if verbose else logging.WARNING),
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Log(),
     )
 
     async def until_signalled() -> _Result:
@@ -113,6 +114,16 @@ def operate(home: Path | None, name: str, /, **arguments: Any) -> dict[str, Any]
             return await call(name, **arguments)
 
     return wait_for(once())
+
+
+class _Log:
+    """Prints to stderr. A log on a full disk, or in a closed pipe, must not end the work that it tells of."""
+
+    def info(self, line: str) -> None:
+        with suppress(OSError):
+            print(line, file=sys.stderr, flush=True)
+
+    warning = error = exception = critical = info
 
 
 class InterruptionError(RefereeError):

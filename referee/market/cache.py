@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import duckdb
 import structlog
 
+from chain.errors import MarketOutageError
 from chain.values import Pool, VenueName
 from chain.venues import PoolEvent
 
@@ -76,14 +77,15 @@ class Cache:
         self._identity = f"{_FORMAT}:{identity}"
         self._thread = ThreadPoolExecutor(1, "market-cache")
         self._db: duckdb.DuckDBPyConnection
+        self._invalid = self._reopened = False
 
     async def open(self) -> tuple[Coverage | None, list[Pool]]:
         """Open the file, and return what it holds."""
-        return await self._run(self._open)
+        return await asyncio.get_running_loop().run_in_executor(self._thread, self._open)
 
     async def close(self) -> None:
         """Finish the waiting work and close the file."""
-        await self._run(self._db.close)
+        await asyncio.get_running_loop().run_in_executor(self._thread, lambda: self._db.close())
         self._thread.shutdown()
 
     async def add(
@@ -93,6 +95,9 @@ class Cache:
 
         def write() -> None:
             self._insert("INSERT OR REPLACE INTO pools", _POOLS, map(astuple, pools))
+            if events and self._reopened:  # The commit that failed may have landed.
+                blocks = [event.block for event in events]
+                self._db.execute("DELETE FROM events WHERE block BETWEEN ? AND ?", [min(blocks), max(blocks)])
             self._insert("INSERT INTO events", _EVENTS, events)
 
         await self._run(lambda: self._commit(coverage, write))
@@ -173,7 +178,20 @@ class Cache:
         return {pool for (pool,) in rows}
 
     async def _run(self, work: Callable[[], _Result]) -> _Result:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        """A file that fails, as on a full disk, is an outage. DuckDB may then need it opened again."""
+
+        def run() -> _Result:
+            try:
+                if self._invalid:
+                    self._db.close()
+                    self._db, self._invalid, self._reopened = self._connect(), False, True
+                return work()
+            except (duckdb.FatalException, duckdb.IOException, duckdb.TransactionException) as error:
+                self._invalid |= isinstance(error, duckdb.FatalException) and self._path is not None
+                log.warning("the market cache failed", cause=str(error))
+                raise MarketOutageError("the referee's market cache could not be written") from error
+
+        return await asyncio.get_running_loop().run_in_executor(self._thread, run)
 
     async def _select(self, query: str, *values: object) -> list[tuple[Any, ...]]:
         return await self._run(lambda: self._db.execute(query, values).fetchall())

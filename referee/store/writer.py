@@ -1,6 +1,7 @@
 """The one writer: a thread that commits in groups, with reads and snapshots beside it."""
 
 import asyncio
+import secrets
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,10 +11,9 @@ import duckdb
 import structlog
 from duckdb import DuckDBPyConnection
 
-from referee.core.errors import RefereeError
+from referee.store.database import Database, StoreError
 from referee.store.records import extend_chain
 from referee.store.rows import Row, insert, select
-from referee.store.schema import connect
 from referee.store.tables import RecordRow
 
 _Result = TypeVar("_Result")
@@ -23,19 +23,15 @@ _GROUP = 500
 log = structlog.get_logger()
 
 
-class StoreError(RefereeError):
-    """A commit failed. Nothing of it may be taken as stored."""
-
-
 class Store:
     """An open store. Whoever holds the home's lock has the only one."""
 
     def __init__(self, path: Path | None = None) -> None:
-        self._connection = connect(path)
-        self._reader = self._connection.cursor()
+        self._database = Database(path)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="store")
         self._waiting: list[tuple[Sequence[Row], asyncio.Future[None]]] = []
         self._flusher: asyncio.Task[None] | None = None
+        self._transactions: set[asyncio.Task[Sequence[Row]]] = set()
         self.listeners: list[Callable[[Sequence[Row]], None]] = []
         """Told of rows once they are committed. A listener must not block."""
 
@@ -61,19 +57,23 @@ class Store:
     async def transact(self, write: Callable[[DuckDBPyConnection], Sequence[Row]]) -> Sequence[Row]:
         """Run `write` in one transaction, after all earlier appends. It returns the rows it stored."""
         await self.settle()
-        return await asyncio.shield(self._commit(write))
+        transaction = asyncio.create_task(self._commit(write))
+        self._transactions.add(transaction)
+        transaction.add_done_callback(self._transactions.discard)
+        return await asyncio.shield(transaction)
 
     async def settle(self) -> None:
-        """Wait for the appends made so far."""
+        """Wait for the commits begun so far, also those whose callers were cancelled."""
+        if self._transactions:
+            await asyncio.wait(self._transactions)
         if self._flusher and not self._flusher.done():
             await self.append()
 
     async def read(self, reader: Callable[[DuckDBPyConnection], _Result]) -> _Result:
         """Run `reader` on one consistent view, off the event loop."""
-        cursor = self._reader.cursor()
 
         def run() -> _Result:
-            with cursor:
+            with self._database.connection() as cursor:
                 cursor.begin()
                 return reader(cursor)
 
@@ -84,11 +84,10 @@ class Store:
 
     async def snapshot(self, path: Path) -> None:
         """Copy the store through DuckDB. Opening its file any other way would drop DuckDB's lock."""
-        cursor = self._reader.cursor()
-        name, quoted = f"snapshot_{id(cursor)}", str(path).replace("'", "''")
+        name, quoted = f"snapshot_{secrets.token_hex(8)}", str(path).replace("'", "''")
 
         def copy() -> None:
-            with cursor:
+            with self._database.connection() as cursor:
                 source = cursor.execute("SELECT current_database()").fetchall()[0][0]
                 cursor.execute(f"ATTACH '{quoted}' AS {name}")
                 try:
@@ -98,15 +97,16 @@ class Store:
 
         try:
             await asyncio.to_thread(copy)
-        except duckdb.Error as error:
-            raise RefereeError(f"{path}: the copy failed: {error}") from None
+        except (duckdb.Error, StoreError) as error:
+            for part in (path, Path(f"{path}.wal")):
+                part.unlink(missing_ok=True)
+            raise self._database.failure("the store could not be copied", error) from None
 
     async def close(self) -> None:
         if self._flusher:
             await self._flusher
         await asyncio.to_thread(self._thread.shutdown)
-        self._reader.close()
-        self._connection.close()
+        await asyncio.to_thread(self._database.close)
 
     async def _flush(self) -> None:
         while self._waiting:
@@ -135,19 +135,17 @@ class Store:
 
     async def _commit(self, write: Callable[[DuckDBPyConnection], Sequence[Row]]) -> Sequence[Row]:
         def run() -> Sequence[Row]:
-            self._connection.begin()
-            try:
-                stored = write(self._connection)
-            except BaseException:
-                self._connection.rollback()
-                raise
-            self._connection.commit()
-            return stored
+            # Closing a connection rolls back what it has not committed.
+            with self._database.connection() as connection:
+                connection.begin()
+                stored = write(connection)
+                connection.commit()
+                return stored
 
         try:
             rows = await asyncio.get_running_loop().run_in_executor(self._thread, run)
         except duckdb.Error as error:
-            raise StoreError(f"the store refused a commit: {error}") from error
+            raise self._database.failure("the store refused a commit", error) from error
         for listener in self.listeners:
             try:
                 listener(rows)

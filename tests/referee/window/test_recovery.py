@@ -1,10 +1,13 @@
 """A window that is cut off at a chosen commit, and taken up again."""
 
 import asyncio
+import time
 
 import pytest
 
+from referee.api.client import reading
 from referee.home import Home
+from referee.store import rows, writer
 from referee.store.tables import (
     ClosingRow,
     FillRow,
@@ -17,6 +20,8 @@ from referee.store.tables import (
     WakeRow,
     WindowRow,
 )
+from referee.verify import verify
+from referee.window import closing
 from tests.support.windows import Functions, Played, buy, market, plan_for, play, referee_with, script, sell
 
 STOP = {"action": "stop_loss", "token": "PEPE", "amount": "all", "price_eth": "50%"}
@@ -121,3 +126,30 @@ async def test_a_stopped_window_is_marked_unranked_and_not_repeated(tmp_path, re
     assert (run["status"], run["ranked"], played.result["reason"]) == ("stopped", False, "enough")
     assert 0.98 < int(run["final_wei"]) / int(run["stake_wei"]) < 1
     assert len(played.rows(WindowRow)) == 1
+
+
+@pytest.mark.parametrize("moment", [OpeningRow, ClosingRow])
+async def test_a_stop_that_meets_a_commit_in_flight_ends_the_series_and_verifies(
+    tmp_path, monkeypatch, moment
+):
+    loop, stops, insert = asyncio.get_running_loop(), [], rows.insert
+
+    def slow_insert(connection, written, **options):
+        if not stops and (found := [row for row in written if isinstance(row, moment)]):
+            stops.append(asyncio.run_coroutine_threadsafe(referee.stop(found[0].window_id, "enough"), loop))
+            time.sleep(1)
+        insert(connection, written, **options)
+
+    for module in (writer, closing):
+        monkeypatch.setattr(module, "insert", slow_insert)
+    async with referee_with(tmp_path, Functions(bots())) as referee:
+        await referee.start(plan_for(bots(), market(), turns=1, repeat={"times": 3}))
+        while not stops:
+            await asyncio.sleep(0.05)
+        await asyncio.wrap_future(stops[0])
+        await referee.resume()
+        await referee.idle()
+        states = sorted(row.state for row in await referee.store.select(ClosingRow))
+    assert states == ["closed"] * (moment is ClosingRow) + ["stopped"]
+    with verify(tmp_path, reading) as (audit, _):
+        assert (audit.failures, audit.unsealed) == ([], [])
