@@ -5,7 +5,7 @@ import heapq
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
@@ -31,6 +31,10 @@ class Clock(ABC):
     @abstractmethod
     def ticks(self, first: datetime, every: timedelta, last: datetime) -> AsyncGenerator[None]:
         """Yield at each due time. Times that passed meanwhile give one tick, never a burst."""
+
+    async def pause_until(self, time: datetime, longest: timedelta) -> None:
+        """Sleep for an interval, which a host's clock that is set back must not stretch."""
+        await self.sleep_until(time)
 
     async def wait(self, future: asyncio.Future[Any]) -> None:
         """Wait until another task of this clock completes `future`, however it ends."""
@@ -103,6 +107,11 @@ class WallClock(Clock):
     async def sleep_until(self, time: datetime) -> None:
         while (left := (time - self.now()).total_seconds()) > 0:
             await asyncio.sleep(min(left, _GLANCE_S))
+
+    async def pause_until(self, time: datetime, longest: timedelta) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(longest.total_seconds()):
+                await self.sleep_until(time)
 
     async def ticks(self, first: datetime, every: timedelta, last: datetime) -> AsyncGenerator[None]:
         due = asyncio.Event()

@@ -98,8 +98,15 @@ class Executor:
         await self._stage.commit(self._run, rows)
 
     async def _quoting_block(self, time: datetime, recovering: bool) -> Block:
-        block = await (self._arena.network.block_at(time.timestamp()) if recovering else self._arena.head())
-        await self._arena.market.sync(block)
+        arena, run = self._arena, self._run
+        if not recovering:
+            block = await arena.head()
+        else:
+            # By a host's clock that runs behind the chain's, the bot would trade before what it had seen.
+            thought_s = 0 if arena.clock.virtual or not run.told else run.told.seconds or 0
+            seen_until = (await arena.network.block(run.woken_on)).time + thought_s
+            block = await arena.network.block_at(max(time.timestamp(), seen_until))
+        await arena.market.sync(block)
         return block
 
     async def _judge(self, ticket: Ticket, purse: Purse, block: Block) -> tuple[Purse, dict[str, Any]]:
@@ -162,11 +169,15 @@ class Executor:
         lands_at = datetime.fromisoformat(detail["lands_at"])
         if lands_at > self._stage.closes_at:
             raise MarketOutageError(CLOSED)
-        if recovering and lands_at < clock.now():
-            return await arena.patiently(lambda: arena.network.block_at(lands_at.timestamp()))
-        await clock.sleep_until(lands_at)
-        earliest = detail["quoted_at"] + int(self._stage.rules.landing_delay.total_seconds())
-        block = await arena.patiently(lambda: arena.head_from(earliest))
+        delay = self._stage.rules.landing_delay
+        earliest = detail["quoted_at"] + int(delay.total_seconds())
+        overdue = recovering and lands_at < clock.now()
+        if overdue:
+            earliest = max(earliest, int(lands_at.timestamp()))
+        await clock.pause_until(lands_at, delay)
+        block = head = await arena.patiently(lambda: arena.head_from(earliest))
+        if overdue:
+            block = await arena.patiently(lambda: arena.network.block_at(earliest, head))
         if block.time > self._stage.closes_at.timestamp():
             raise MarketOutageError(CLOSED)
         return block
@@ -195,8 +206,10 @@ class Executor:
     async def _settle(self, ticket: Ticket, deal: Deal, purse: Purse, block: Block) -> list[Row]:
         run, outcome, entries = self._run, deal.outcome, purse.entries(deal)
         book, label = run.book.after(entries), await label_of(self._arena, run, deal.token, block)
+        # A fill's time tells whose turn's impact it is, so a clock set back must not put it before the wake.
+        time = max(self._stage.clock.now(), *run.woken.values())
         return [
-            *fill_rows(run, ticket, deal, entries, label, block, self._stage.clock.now()),
+            *fill_rows(run, ticket, deal, entries, label, block, time),
             self._event(ticket, outcome.status, outcome.reason or outcome.unchecked_reason, block=block),
             *(
                 self._event(other, "cancelled", "the holding is gone")

@@ -98,7 +98,7 @@ class _Loop:
 
     async def _follow(self) -> None:
         while True:
-            await self._clock.sleep_until(self._clock.now() + FOLLOW)
+            await self._clock.pause_until(self._clock.now() + FOLLOW, FOLLOW)
             with suppress(MarketOutageError):
                 await self._stage.arena.market.sync(await self._stage.arena.head())
 

@@ -85,6 +85,8 @@ class Run:
         self.gas_reserve_wei = 0
         self.spent_usd = Decimal(0)
         self.woken: dict[int, datetime] = {}
+        self.woken_on = 0
+        """The block that its latest turn showed."""
         self.ended: dict[int, datetime] = {}
         self.told: TurnRow | None = None
         """The last turn that reached the bot. Results since then are news to it."""
@@ -123,7 +125,7 @@ class Run:
         for row in rows:
             match row:
                 case WakeRow():
-                    self.woken[row.turn] = row.time
+                    self.woken[row.turn], self.woken_on = row.time, row.block
                     self.gas_reserve_wei = int(Decimal(row.seen["book"]["gas_reserve_eth"]).scaleb(18))
                 case TurnRow():
                     self._end_turn(row)

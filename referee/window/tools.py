@@ -47,7 +47,7 @@ async def answer_tool(
 async def _shared_block(stage: Stage) -> Block:
     """Reading the market at a new block takes many requests, so runs share one while it is recent."""
     now = stage.clock.now()
-    if stage.shown_block is None or now - stage.shown_block[0] > SHARED_FOR:
+    if stage.shown_block is None or abs(now - stage.shown_block[0]) > SHARED_FOR:
         stage.shown_block = now, await stage.arena.head()
     block = stage.shown_block[1]
     await stage.arena.market.sync(block)

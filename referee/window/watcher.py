@@ -52,8 +52,9 @@ class Watcher:
         stage = self._stage
         due = stage.clock.now()
         while any(run.armed for run in stage.runs):
-            due = max(due + stage.rules.watch_every, stage.clock.now())
-            await stage.clock.sleep_until(due)
+            now, every = stage.clock.now(), stage.rules.watch_every
+            due = max(min(due, now) + every, now)
+            await stage.clock.pause_until(due, every)
             if stage.clock.now() >= stage.closes_at:
                 return
             try:
@@ -102,7 +103,9 @@ class Watcher:
             for ticket in run.armed
             if ticket not in expired
             and (
-                (last := self._looked.get(ticket.id)) is None or last[0] != rows or now - last[1] >= FULL_LOOK
+                (last := self._looked.get(ticket.id)) is None
+                or last[0] != rows
+                or abs(now - last[1]) >= FULL_LOOK
             )
         ]
         looks = await asyncio.gather(*(self._quote(run, ticket, block) for ticket in stale))

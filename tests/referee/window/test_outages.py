@@ -1,13 +1,11 @@
 """What a window records when its node or its host fails it."""
 
-from contextlib import asynccontextmanager
 from datetime import timedelta
 
 import pytest
 
-from referee import arena
-from referee.store.tables import FillRow, IncidentRow, MarkRow, OrderEventRow, TurnRow
-from tests.support.proxy import Limits, Proxy
+from referee.store.tables import ClosingRow, FillRow, IncidentRow, MarkRow, OrderEventRow, TurnRow
+from tests.support.proxied import put_proxy_in_front
 from tests.support.windows import Functions, Played, buy, market, plan_for, referee_with, script
 
 
@@ -16,22 +14,8 @@ def behind_proxy(tmp_path, monkeypatch):
     """Plays a window through a proxy, calling `at(seconds into the window, proxy)` whenever time moves."""
 
     async def play(bots, at, prices=None, turns=2, **rpc):
-        runner, open_arena = Functions(bots), arena.open_arena
-
-        @asynccontextmanager
-        async def proxied(profile, clock):
-            async with Proxy(profile.rpc.urls[0], Limits()) as proxy:
-                advance, start = clock._advance, clock.now()
-
-                async def advance_then_fail(time):
-                    await advance(time)
-                    at((time - start).total_seconds(), proxy)
-
-                clock._advance = advance_then_fail
-                async with open_arena(proxy.profile(profile, **{"patience_s": 0.3} | rpc), clock) as found:
-                    yield found
-
-        monkeypatch.setattr(arena, "open_arena", proxied)
+        runner = Functions(bots)
+        put_proxy_in_front(monkeypatch, at, **rpc)
         async with referee_with(tmp_path, runner) as referee:
             row = await referee.start(plan_for(bots, prices or market(), turns=turns))
             await referee.wait(row.window_id)
@@ -58,6 +42,20 @@ async def test_with_no_answer_at_the_close_a_holding_is_unvalued_and_cash_is_not
     bot, idle = played.run("bot"), played.run("idle")
     assert (bot["status"], bot["final_wei"], bot["score"]) == ("unvalued", None, None)
     assert idle["final_wei"] == idle["stake_wei"]
+
+
+async def test_a_lost_closing_state_marks_all_books_at_one_later_block_as_late(behind_proxy):
+    def at(second, proxy):
+        proxy.limits.state_s = 30
+        return 120 * (second == 120)
+
+    rally = market({"at": 150, "do": "move_price", "pool": "PEPE", "change": "+100%"})
+    played = await behind_proxy({"bot": script(t1=[buy()]), "idle": script()}, at, rally)
+    (closing,), marks = played.rows(ClosingRow), played.rows(MarkRow)
+    assert (closing.state, closing.late) == ("closed", True)
+    assert {mark.block for mark in marks if mark.closing} == {closing.block}
+    assert "late" in played.result["flags"]
+    assert not played.run("bot")["ranked"]
 
 
 async def test_an_outage_at_the_landing_is_free_and_no_revert(behind_proxy):
