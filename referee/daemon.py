@@ -1,6 +1,7 @@
 """The home's writer: schedules windows, plays them, and takes them up again after a stop or a crash."""
 
 import asyncio
+import gc
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
@@ -34,6 +35,8 @@ ADMISSION_LEAD = timedelta(minutes=6)
 """A window is checked this long before its research turn: time for a cold cache, or an exam."""
 RETRY_S = (2, 300)
 """The first and the longest pause before a daemon takes up a window that failed."""
+_YOUNG_OBJECTS = 20_000
+"""Between garbage collections. At Python's 700, a wake of many runs spends a quarter of its time in them."""
 
 
 class Referee:
@@ -302,6 +305,7 @@ class Referee:
 @asynccontextmanager
 async def open_referee(home: Home, *, keeps_going: bool = False) -> AsyncIterator[Referee]:
     """Take the home's lock and open its store. No window is played until it is started or resumed."""
+    gc.set_threshold(_YOUNG_OBJECTS)
     async with AsyncExitStack() as stack:
         stack.enter_context(home.writing())
         shutil.rmtree(home.scratch / "snapshots", ignore_errors=True)
