@@ -96,7 +96,7 @@ async def test_a_sitting_that_was_cut_short_goes_on_and_a_changed_scenario_needs
 
     async with referee_with(tmp_path, Functions({"bot": hangs})) as host:
         cut = await sit_next(host, scenario, "s", 2, entry)
-        await asked.wait()
+        await asyncio.wait_for(asked.wait(), 120)
     async with referee_with(tmp_path, Functions({"bot": lambda turn: {"orders": []}})) as host:
         sat = []
         for _ in range(3):
