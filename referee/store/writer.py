@@ -18,7 +18,8 @@ from referee.store.tables import RecordRow
 
 _Result = TypeVar("_Result")
 _Row = TypeVar("_Row", bound=Row)
-_GROUP = 500
+_GROUP = 2000
+"""Appends in one commit. A wake that needs two keeps its later runs waiting behind the earlier's orders."""
 
 log = structlog.get_logger()
 
