@@ -1,5 +1,6 @@
 """The site. To add pages, write a module with a `files` like the others, and list it in `SECTIONS`."""
 
+import gc
 from pathlib import Path
 
 from reports.dataset import write_dataset
@@ -32,7 +33,13 @@ def build_site(public: Public, folder: Path, *, exports: int) -> Site:
     site = Site(public, SECTIONS, exports=exports, batch=_RUNS_A_QUERY)
     for parent in {path.rpartition("/")[0] for path in site.files}:
         (folder / parent).mkdir(parents=True, exist_ok=True)
-    for path in site.files:
-        (folder / path).write_bytes(site.read(public, path))
+    # The collector would walk every run again and again, for rows that hold no cycle.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    try:
+        for path in site.files:
+            (folder / path).write_bytes(site.read(public, path))
+    finally:
+        gc.set_threshold(*thresholds)
     write_dataset(public, folder / DATA)
     return site

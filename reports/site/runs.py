@@ -11,16 +11,17 @@ from reports.conduct import cost_parts
 from reports.export import export_csv, figures, rows_by_run, window_exports
 from reports.public import Json, Public
 from reports.site import trials
-from reports.site.curves import Curves
 from reports.site.site import File, Page, Site
 from reports.site.words import slug
 from reports.spreadsheet import to_csv
 
 _NOT_SHOWN = {
-    "fills": ("route", "transactions", "request", "reply", "wallet"),
+    "fills": ("route", "transactions", "request", "reply", "wallet", "flags", "time"),
+    "wakes": ("time",),
     "turns": ("shown",),
-    "order_events": ("detail",),
-    "marks": ("holdings",),
+    "order_events": ("detail", "time"),
+    "ledger": ("order_id", "kind", "account", "token", "amount", "checked", "position"),
+    "marks": ("holdings", "time", "block_hash", "cash_wei", "unmoved_wei"),
 }
 
 
@@ -44,17 +45,14 @@ class _Pages:
         self._site = site
         self._public: Public | None = None
         self._rows: dict[str, dict[str, list[Json]]] = {}
-        self._curves: dict[str, Curves] = {}
 
     def context(self, index: int, public: Public) -> Json:
         run = self._site.runs[index]
         if public is not self._public or run.run_id not in self._rows:
             ahead = [one.run_id for one in self._site.runs[index : index + self._site.batch]]
             self._rows = dict(zip(ahead, rows_by_run(public, ahead, _NOT_SHOWN), strict=True))
-            self._public, self._curves = public, {}
+            self._public = public
         others = self._site.windows[run.window_id]
-        if run.window_id not in self._curves:
-            self._curves = {run.window_id: Curves(public, others)}
         own = self._rows[run.run_id]
         fills = [fill | _moved(fill) | {"parts": cost_parts(fill["costs"])} for fill in own["fills"]]
         return {
@@ -62,7 +60,7 @@ class _Pages:
             "trial": trials.of_run(run, public),
             "window": run.window,
             "rival": next((one for one in others if one.setup_id != run.setup_id), others[0]),
-            "curves": self._curves[run.window_id],
+            "curves": self._site.curves(public, run.window_id),
             "marks": own["marks"],
             "fills": fills,
             "costs": list(dict.fromkeys(name for fill in fills for name in fill["parts"])),

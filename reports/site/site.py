@@ -11,6 +11,7 @@ from prereg import outcomes
 from reports.boards import boards, grouped, self_run_setups
 from reports.public import Json, Public
 from reports.site import words
+from reports.site.curves import Curves
 
 INDEX = "index.html"
 DATA = "data"
@@ -50,7 +51,17 @@ class Site:
         self.exported = {
             run.run_id for run in [run for run in self.newest_first if run.window.ended][:exports]
         }
+        self._curves: tuple[Public, dict[str, Curves]] = public, {}
         self.files = {file.path: file for section in sections for file in section(self, public)}
+
+    def curves(self, public: Public, window_id: str) -> Curves:
+        """Drawn once for a window's page and its runs'. Another view of the store may have newer marks."""
+        if self._curves[0] is not public:
+            self._curves = public, {}
+        drawn = self._curves[1]
+        if window_id not in drawn:
+            drawn[window_id] = Curves(public, self.windows[window_id])
+        return drawn[window_id]
 
     def read(self, public: Public, path: str) -> bytes:
         file = self.files[path]

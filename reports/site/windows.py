@@ -6,7 +6,6 @@ from functools import partial
 from prereg import Outcome
 from reports.boards import board_id
 from reports.public import Json, Public
-from reports.site.curves import Curves
 from reports.site.site import File, Page, Site
 from reports.site.words import slug
 
@@ -40,7 +39,7 @@ def _window(site: Site, runs: Sequence[Outcome], public: Public) -> Json:
         "verified": [run for run in bots if run.setup_id not in site.self_run],
         "self_run": [run for run in bots if run.setup_id in site.self_run],
         "randoms": [run for run in runs if run.role == "random"],
-        "curves": Curves(public, runs),
+        "curves": site.curves(public, window.window_id),
         "incidents": public.rows("incidents", "window_id = ?", window.window_id),
     }
 

@@ -18,6 +18,7 @@ Number = Fraction | Decimal | float | int
 MINUS = "\N{MINUS SIGN}"
 LONGEST_TEXT = 20_000
 
+_JSON = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 _SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,80}")
 _DECIMAL = re.compile(r"-?[0-9]{1,100}(\.[0-9]{1,300})?")
 
@@ -31,13 +32,15 @@ def score(value: Number | None, unknown: str = "unvalued") -> str:
     """Only an exact 0 has no sign."""
     if value is None:
         return unknown
-    return f"{'+' if value > 0 else MINUS if value < 0 else ''}{share(abs(value))}"
+    number = float(value)
+    return f"{'+' if number > 0 else MINUS if number < 0 else ''}{share(abs(number))}"
 
 
 def share(value: Number | None, unknown: str = "unknown") -> str:
     if value is None:
         return unknown
-    return f"{float(value):,.2%}" if abs(value) < 10**7 else f"{float(value) * 100:.2e}%"
+    number = float(value)
+    return f"{number:,.2%}" if abs(number) < 1e7 else f"{number * 100:.2e}%"
 
 
 def dollars(value: Number | str | None) -> str:
@@ -48,20 +51,21 @@ def dollars(value: Number | str | None) -> str:
 
 
 def units(amount: int | str | None, decimals: int = 18) -> str:
-    return "unknown" if amount is None else rough(_exact(amount, decimals))
+    return "unknown" if amount is None else _short(_exact(amount, decimals))
 
 
 def rough(decimal: str) -> str:
-    """A decimal to six significant digits, or a whole number. Downloads have every digit."""
-    if not _DECIMAL.fullmatch(decimal):
-        return decimal
-    number = Decimal(decimal)
+    return _short(Decimal(decimal)) if _DECIMAL.fullmatch(decimal) else decimal
+
+
+def _short(number: Decimal) -> str:
+    """To six significant digits, or a whole number. Downloads have every digit."""
     text = f"{number:,.{max(5 - number.adjusted(), 0)}f}"
     return (text.rstrip("0").rstrip(".") if "." in text else text).replace("-", MINUS)
 
 
-def _exact(amount: int | str, decimals: int) -> str:
-    return f"{Decimal(f'{int(amount)}e-{min(max(decimals, 0), 255)}'):f}"
+def _exact(amount: int | str, decimals: int) -> Decimal:
+    return Decimal(f"{int(amount)}e-{min(max(decimals, 0), 255)}")
 
 
 def p_value(value: float) -> str:
@@ -82,7 +86,7 @@ def plain(name: str) -> str:
 
 def cut(value: Any) -> str:
     """A bot's text, or JSON, at a length that a page can bear."""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = value if isinstance(value, str) else _JSON.encode(value)
     more = len(text) - LONGEST_TEXT
     return text if more <= 0 else f"{text[:LONGEST_TEXT]}\n… and {more:,} more characters, in the download."
 
@@ -96,11 +100,18 @@ def cell(value: Number | str | None, shown: str, kind: str = "") -> Markup:
 
 
 def score_cell(value: Number | None, unknown: str = "unvalued") -> Markup:
-    return cell(value, score(value, unknown), "" if not value else "up" if value > 0 else "down")
+    if value is None:
+        return cell(None, unknown)
+    number = float(value)
+    kind = "up" if number > 0 else "down" if number < 0 else ""
+    return Markup(f'<td class="n {kind}" data-v="{number!r}">{score(number)}</td>')
 
 
 def units_cell(amount: int | str | None, decimals: int = 18, unknown: str = "unknown") -> Markup:
-    return cell(None, unknown) if amount is None else cell(_exact(amount, decimals), units(amount, decimals))
+    if amount is None:
+        return cell(None, unknown)
+    number = _exact(amount, decimals)
+    return Markup(f'<td class="n" data-v="{number:f}">{_short(number)}</td>')
 
 
 def rounded_cell(value: float | None, unknown: str, places: int = 1) -> Markup:

@@ -8,6 +8,7 @@ import json
 import math
 import resource
 import shutil
+import subprocess
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +16,7 @@ from tempfile import TemporaryDirectory
 import duckdb
 
 from referee.published import PUBLIC
-from tests.support.commands import referee, referee_json
+from tests.support.commands import REFEREE, referee
 
 SETUPS_APART = 20
 """The copies take this many sets of setups in turn, so that the board has many rows."""
@@ -56,7 +57,8 @@ def main():
             referee("demo", "--home", home)
         multiply(home / "referee.duckdb", arguments.runs)
         before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
-        built = referee_json("report", "--home", home, "--out", site)
+        command = [REFEREE, "report", "--home", str(home), "--out", str(site), "--json"]
+        built = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
         seconds, after = time.monotonic() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
         board = site / built["boards"][0]
         found = {
