@@ -22,6 +22,11 @@ MAX_DEPTH = 32
 
 _Model = TypeVar("_Model", bound=BaseModel)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_SLIPS = {
+    "\t": "indent with spaces, not tabs",
+    "\xa0": "there is a no-break space here; type a plain one",
+    "```": "remove the Markdown fence",
+}
 _MARKS = [
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -145,8 +150,8 @@ def _syntax(error: YAMLError, text: str) -> str:
     problem = clean(getattr(error, "problem", None) or str(error))
     if mark is None:
         return f"is not YAML: {problem}"
-    line = "".join(text.splitlines()[mark.line : mark.line + 1])
-    hint = "; indent with spaces, not tabs" if "\t" in line else ""
+    near = "".join(text.splitlines()[max(mark.line - 1, 0) : mark.line + 1])
+    hint = next((f"; {mend}" for char, mend in _SLIPS.items() if char in near), "")
     return f"line {mark.line + 1} is not YAML: {problem}{hint}"
 
 

@@ -1,5 +1,6 @@
 """The `referee` command. Its modules import little at the top, so that it starts quickly."""
 
+import io
 import os
 import sys
 
@@ -53,6 +54,8 @@ app.add_typer(worker.app)
 
 def main() -> None:
     """Exit 0 on success, 1 on a failed check or run, 2 on bad input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A token's name need not fit the locale.
     try:
         app(prog_name="referee")
     except RefereeError as error:

@@ -59,6 +59,8 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         (PLAIN + "repeat: {every: 1h}", "would overlap"),
         (PLAIN + "rules: modern", "choose from default, classic"),
         (PLAIN.replace("  - ", "\t- "), "spaces, not tabs"),
+        (PLAIN.replace("network: ", "network:\xa0"), "no-break space"),
+        (f"```yaml\n{PLAIN}```", "Markdown fence"),
         (PLAIN + "#" * 1_000_000, "larger than 1 MB"),
         (BOMB, "with aliases expanded"),
         ("a: " + "[" * 5000, "levels"),

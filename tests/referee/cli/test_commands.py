@@ -1,6 +1,7 @@
 """The commands, run as a user would."""
 
 import json
+import os
 import stat
 import urllib.error
 import urllib.request
@@ -104,7 +105,8 @@ def test_a_wall_clock_window_killed_midway_finishes_with_no_fill_lost_or_doubled
         assert set(filled) <= set(connection.execute("SELECT order_id, amount_out FROM fills").fetchall())
     (counts,) = referee_json(
         "sql",
-        "SELECT (SELECT count(*) FROM ledger WHERE kind = 'deposit') AS deposits, (SELECT count(*) FROM turns) AS turns,"
+        "SELECT (SELECT count(*) FROM ledger WHERE kind = 'deposit') AS deposits,"
+        " (SELECT count(*) FROM turns) AS turns,"
         " (SELECT count(*) FROM orders) - (SELECT count(*) FROM order_events"
         "  WHERE event IN ('filled', 'reverted', 'refused', 'outage')) AS unended",
         *home,
@@ -134,3 +136,8 @@ def test_large_numbers_stay_exact_in_json(tmp_path):
     sql = f"SELECT '{2**256 - 1}'::BIGNUM AS a, {10**19}::HUGEINT AS b, 7 AS c"
     printed = referee("sql", sql, "--json", "--home", tmp_path).stdout
     assert json.loads(printed) == [{"a": str(2**256 - 1), "b": str(10**19), "c": 7}]
+
+
+def test_text_that_the_locale_lacks_is_escaped(tmp_path):
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert "\\u732b" in referee("sql", "SELECT chr(29483)", "--home", tmp_path, env=ascii_only).stdout
