@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint pins
+.PHONY: demo test lint bench pins
 
 demo: .venv/.product
 	$(BIN)/referee demo
@@ -14,6 +14,10 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# About a quarter of an hour, on a machine that does nothing else.
+bench: .venv/.dev
+	for name in simulation books window commands workers; do $(BIN)/python -m tests.bench.$$name || exit; done
 
 # Needs uv. A requirements file, unlike a lock file, names no download address.
 pins:

@@ -1,0 +1,156 @@
+"""Plays windows of 100 and 1,000 books on the wall clock, then marks the larger close behind a rate limit.
+
+python -m tests.bench.books [--runs 100 1000] [--wake-every 90] [--rate 3]
+"""
+
+import argparse
+import asyncio
+import json
+import random
+import resource
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+
+from chain.priority import Priority, priority
+from harnesses import Answer
+from referee.arena import open_arena
+from referee.clock import WallClock
+from referee.daemon import open_referee
+from referee.home import Home
+from referee.store.tables import ClosingRow, FillRow, IncidentRow, MarkRow
+from referee.window import Stage
+from referee.window.marks import Marking
+from tests.bench.rig import PROCESSES, heading, node_apart, percentile, plan_of, still_market
+from tests.support.proxy import Limits
+
+TOKENS, HOLDINGS, TURNS = 30, 5, 3
+RESEARCH_S = 5
+LIMITS = {"a batch counts once": False, "each call counts": True}
+
+
+class Holders:
+    """Bots that buy five tokens. Then, with equal odds, they add to one, sell half of one, or hold."""
+
+    def __init__(self):
+        self.stage = None
+        self.late_s, self.mark_age_s, self.unvalued, self.fills = [], [], 0, []
+        self._runs = {}
+
+    @asynccontextmanager
+    async def around(self, stage):
+        self.stage, self._runs = stage, {run.id: run for run in stage.runs}
+        yield
+
+    async def take(self, setup, turn, grant, tools):
+        now, number, stage = datetime.now(UTC), turn["turn"], self.stage
+        if not number:
+            return Answer(status="answered", reply='{"plan": "Buy five tokens."}')
+        due = stage.opening.opens_at + (number - 1) * stage.rules.wake_every
+        self.late_s.append((now - due).total_seconds())
+        draws, held = random.Random(grant.seed + number), turn["book"]["holdings"]
+        eth = str(Decimal(draws.randrange(10**6, 2 * 10**6)) / 10**9)
+        if number == 1:
+            chosen = draws.sample(sorted(one["address"] for one in turn["tokens"]), HOLDINGS)
+            orders = [{"action": "buy", "token": token, "eth": eth} for token in chosen]
+        else:
+            assert len(held) == HOLDINGS
+            self.mark_age_s.append((now - self._runs[grant.run].mark.time).total_seconds())
+            self.unvalued += any(one["value_eth"] is None for one in held)
+            token = draws.choice(held)["token"]
+            buy, sell = {"action": "buy", "eth": eth}, {"action": "sell", "amount": "50%"}
+            orders = draws.choice([[buy | {"token": token}], [sell | {"token": token}], []])
+        return Answer(status="answered", reply=json.dumps({"orders": orders}))
+
+    def committed(self, rows):
+        now = datetime.now(UTC)
+        self.fills += [(now, row.status) for row in rows if isinstance(row, FillRow)]
+
+
+async def play(runs, wake_every, profile, limited, folder):
+    (folder / "profile.yaml").write_text(profile.model_dump_json())
+    rules = {"wake_every": f"{wake_every}s", "duration": f"{wake_every * (TURNS - 1) + wake_every // 3}s"}
+    rules["research_time"] = f"{RESEARCH_S}s"
+    plan, bots = plan_of({"hold": runs}, rules, network=str(folder / "profile.yaml")), Holders()
+    async with open_referee(Home(folder / "home")) as referee:
+        referee.turns.runners["builtin"], referee.surround = bots, bots.around
+        referee.store.listeners.append(bots.committed)
+        cpu_began = time.process_time()
+        row = await referee.start(plan, datetime.now(UTC) + timedelta(seconds=RESEARCH_S + 2))
+        await referee.wait(row.window_id)
+        sealed_at, cpu_s = datetime.now(UTC), time.process_time() - cpu_began
+        megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 10**6
+        store, stage = referee.store, bots.stage
+        (closing,), marks = await store.select(ClosingRow), await store.select(MarkRow, "closing")
+        assert (closing.state, len(bots.late_s)) == ("closed", TURNS * runs), closing
+        assert not await store.select(IncidentRow)
+        assert all(mark.value_wei and len(mark.holdings) == HOLDINGS for mark in marks)
+        assert all(status == "filled" for _, status in bots.fills)
+        stocked_at, _ = bots.fills[HOLDINGS * runs - 1]
+        rpc = stage.arena.network.rpc
+        figures = {
+            "Wake, late at p99": f"{percentile(bots.late_s, 99):.2f} s",
+            "Latest in each turn": ", ".join(
+                f"{max(bots.late_s[turn * runs : (turn + 1) * runs]):.2f} s" for turn in range(TURNS)
+            ),
+            "Oldest mark at a wake": f"{max(bots.mark_age_s):.1f} s",
+            "Books shown without values": bots.unvalued,
+            "Five buys each, stored after": f"{(stocked_at - stage.opening.opens_at).total_seconds():.1f} s",
+            "Close, marked after": f"{(closing.time - stage.closes_at).total_seconds():.1f} s",
+            "Close, sealed after": f"{(sealed_at - stage.closes_at).total_seconds():.1f} s",
+            "Referee's CPU": f"{cpu_s:.1f} s",
+            "Referee's peak memory": f"{megabytes:.0f} MB",
+            "Fills, requests, calls": f"{len(bots.fills)}, {rpc.requests}, {rpc.calls}",
+        }
+        print(f"{runs} runs", *(f"  {name:<36}{figure}" for name, figure in figures.items()), sep="\n")
+        for label, behind in limited.items():
+            await close_behind(label, behind, stage, {mark.run_id: mark.value_wei for mark in marks})
+
+
+async def close_behind(label, profile, played, values):
+    """The same books' closing marks, by a new client that has only followed the market's logs."""
+    async with open_arena(profile, WallClock()) as arena:
+        stage = Stage(played.row, played.plan, arena, played.store, played.turns)
+        stage.runs, rpc = played.runs, arena.network.rpc
+        await arena.market.sync(await arena.head())
+        began, requests, calls = time.monotonic(), rpc.requests, rpc.calls
+        marking = Marking(stage, TURNS + 1)
+        with priority(Priority.FILL):
+            block = await arena.head()
+            await arena.patiently(lambda: marking.value(block))
+        rows, seconds = marking.rows(arena.clock.now()), time.monotonic() - began
+        assert {row.run_id: row.value_wei for row in rows} == values
+        counts = f"{rpc.requests - requests} requests, {rpc.calls - calls} calls"
+        print(f"  {'Close where ' + label:<36}{seconds:.1f} s, {counts}", flush=True)
+
+
+def one_size(*arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        asyncio.run(play(*arguments, Path(folder)))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, nargs="+", default=[100, 1000])
+    parser.add_argument("--wake-every", type=int, default=90, help="seconds; a smaller window takes a third")
+    parser.add_argument("--rate", type=float, default=3, help="requests a second; 0 leaves that part out")
+    options = parser.parse_args()
+    heading("Many books")
+    limits = [Limits.measured(rate=options.rate, counts_calls=counts) for counts in LIMITS.values()]
+    with node_apart(still_market(TOKENS), *limits) as (profile, *behind):
+        for runs in options.runs:
+            largest = runs == max(options.runs)
+            limited = dict(zip(LIMITS, behind, strict=True)) if largest and options.rate else {}
+            # A new process for each size, so that the peak of memory is its own.
+            with ProcessPoolExecutor(1, PROCESSES) as pool:
+                pool.submit(
+                    one_size, runs, options.wake_every // (1 if largest else 3), profile, limited
+                ).result()
+
+
+if __name__ == "__main__":
+    main()
