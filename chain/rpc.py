@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Priority", "Rpc", "RpcError", "priority"]
 
+_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 _IN_FLIGHT = 4
 _IN_FLIGHT_FOR_FILLS = 2
 _TRIGGERS_SHARE = 1 / 3
@@ -390,7 +391,7 @@ class Rpc:
 
 
 def _text(method: str, params: Any) -> str:
-    return f'"method":"{method}","params":{json.dumps(params, separators=(",", ":"))}'
+    return f'"method":"{method}","params":{_ENCODER.encode(params)}'
 
 
 def _error(endpoint: _Endpoint, reply: dict[str, Any]) -> RpcError:

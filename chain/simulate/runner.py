@@ -2,8 +2,8 @@
 
 import asyncio
 import hashlib
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Coroutine, Sequence
+from typing import Any, TypeAlias
 
 from chain import abi
 from chain.memo import Memo
@@ -23,18 +23,14 @@ class Runner:
         self._network, self._block, self._lasting = network, block, lasting
         self._l1_fees = Memo()
         self._waiting: list[_Waiting] = []
+        self._words: dict[tuple[str, int], int] = {}
+        self._watching: set[asyncio.Task[None]] = set()
         self._sending: set[asyncio.Task[None]] = set()
 
     async def run(self, script: Script, *, packed: bool = False) -> Result:
         """A packed script shares one `eth_call` with those sent beside it; the wallet is not its origin."""
         if packed:
-            if not self._waiting:
-                task = asyncio.create_task(self._send_waiting())
-                self._sending.add(task)
-                task.add_done_callback(self._sending.discard)
-            self._waiting.append((script, answer := asyncio.get_running_loop().create_future()))
-            result: Result = await answer
-            return result
+            return await self._pack(script)
         if await best_method(self._network) == SIMULATE:
             return await by_simulation(self._network, script, self._block)
         return await by_call(self._network, script, self._block, self._lasting)
@@ -63,24 +59,33 @@ class Runner:
         noise = "0x" + hashlib.shake_128().hexdigest(size)
         return Transaction(self._network.profile.universal_router, noise, 10**18)
 
-    async def _send_waiting(self) -> None:
+    def _pack(self, script: Script) -> asyncio.Future[Result]:
+        # A call has one set of overrides, so two states of one wallet cannot share it.
+        if any(self._words.get(slot[:2], slot.word) != slot.word for slot in script.slots):
+            self._send_waiting()
+        if not self._waiting:
+            _start(self._send_when_quiet(self._waiting), self._watching)
+        self._waiting.append((script, answer := asyncio.get_running_loop().create_future()))
+        self._words.update((slot[:2], slot.word) for slot in script.slots)
+        if len(self._waiting) >= self._network.profile.rpc.call_gas // _GAS_OF_A_SCRIPT:
+            self._send_waiting()
+        return answer
+
+    async def _send_when_quiet(self, pack: list[_Waiting]) -> None:
+        """A pack with room waits for those under way, whose answers may bring more: calls can be scarce."""
         seen = 0
-        while seen < len(self._waiting):
-            seen = len(self._waiting)
+        while pack is self._waiting:
+            if self._sending:
+                await asyncio.wait(self._sending)
+            elif seen == len(pack):
+                self._send_waiting()
+            seen = len(pack)
             for _ in range(5):
                 await asyncio.sleep(0)
-        waiting, self._waiting = self._waiting, []
-        packs: list[list[_Waiting]] = [[]]
-        words: dict[tuple[str, int], int] = {}
-        for script, answer in waiting:
-            # A call has one set of overrides, so two states of one wallet cannot share it.
-            clash = any(words.get(slot[:2], slot.word) != slot.word for slot in script.slots)
-            if clash or len(packs[-1]) >= self._network.profile.rpc.call_gas // _GAS_OF_A_SCRIPT:
-                packs.append([])
-                words.clear()
-            packs[-1].append((script, answer))
-            words.update((slot[:2], slot.word) for slot in script.slots)
-        await asyncio.gather(*map(self._send, packs))
+
+    def _send_waiting(self) -> None:
+        _start(self._send(self._waiting), self._sending)
+        self._waiting, self._words = [], {}
 
     async def _send(self, pack: list[_Waiting]) -> None:
         try:
@@ -93,3 +98,9 @@ class Runner:
             for _, answer in pack:
                 if not answer.done():
                     answer.set_exception(error)
+
+
+def _start(work: Coroutine[Any, Any, None], tasks: set[asyncio.Task[None]]) -> None:
+    task = asyncio.create_task(work)
+    tasks.add(task)
+    task.add_done_callback(tasks.discard)
