@@ -20,12 +20,13 @@ async def test_a_mark_is_the_mined_sale_less_its_gas_and_approvals(sandbox):
         bought = await paper.buy(x.token)
         (mark,) = await paper.marks(unmoved=True)
         sale = await paper.quote("sell", x.token, bought.amount_out)
+        unmoved_out = (await paper.sell(x.token)).unmoved_out
     await mine(sandbox, "buy", x.token, bought.transactions)
     mined = await mine(sandbox, "sell", x.token, sale.transactions)
 
     assert (mark.amount, mark.sold, mark.checked) == (bought.amount_out, bought.amount_out, True)
     assert mark.value_wei == mined.amount_out - mined.gas_used * 20_000_000
-    assert mark.unmoved_wei == pytest.approx(sale.unmoved_out - sale.gas_wei, rel=1e-4)
+    assert mark.unmoved_wei == pytest.approx(unmoved_out - sale.gas_wei, rel=1e-4)
     assert mark.unmoved_wei < mark.value_wei
 
 
