@@ -11,7 +11,6 @@ from typing import Any, Literal
 
 import structlog
 
-from chain.sandbox import seeded_market
 from referee import doctor, exam
 from referee.arena import Arena, open_arena, private_arena
 from referee.clock import WallClock
@@ -24,6 +23,7 @@ from referee.store.tables import ClosingRow, OpeningRow, PlanRow, WindowRow
 from referee.turns import Turns
 from referee.window import Stage, next_opening, opens_when_ready, play, schedule, seal
 from referee.window.history import last_seen
+from referee.window.script import private_script
 from referee.window.seats import gather, with_time_to_gather
 
 log = structlog.get_logger()
@@ -267,14 +267,8 @@ class Referee:
         if plan.network != SANDBOX:
             yield await self.arena(plan.network)
             return
-        rules = plan.rules
-        # A window that opens when it is ready may open as late as its research allows.
-        span = rules.duration + (rules.research_time if opens_when_ready(row) else rules.landing_delay)
-        script = plan.market or seeded_market(row.seed, int(span.total_seconds()))
-        if not plan.virtual:
-            script = script.model_copy(update={"block_every": 1})
-        virtual_now = (seen or row.planned_at - rules.research_time) if plan.virtual else None
-        async with private_arena(script, row.planned_at, virtual_now) as arena:
+        virtual_now = (seen or row.planned_at - plan.rules.research_time) if plan.virtual else None
+        async with private_arena(private_script(row), row.planned_at, virtual_now) as arena:
             yield arena
 
     async def _repeat(self, row: WindowRow, plan: Plan) -> None:

@@ -23,7 +23,7 @@ from referee.store.records import OF_WINDOW
 from referee.store.rows import select
 from referee.store.tables import FillRow, RunRow, WindowRow
 from referee.verify.audit import Audit, FillCheck, Rechecked
-from referee.verify.script import private_script
+from referee.window.script import private_script
 
 Advance = Callable[[FillRow], Awaitable[None]]
 """Brings a node up to a fill's block."""

@@ -113,7 +113,8 @@ def _window_row(plan: Plan, planned_at: datetime | None, after: WindowRow | None
         profile=profile.public() if profile else None,
         market=plan.market.model_dump(mode="json") if plan.market else None,
         clock="virtual" if plan.virtual else "wall",
-        seed=derive_seed(seed, "repeat", repeat) if repeat else seed,
+        # A seed is published at its window's close, so a series never plays its own.
+        seed=seed if plan.repeat.times == 1 else derive_seed(seed, "repeat", repeat),
         rules=plan.rules.model_dump(mode="json"),
         rules_sha256=plan.rules.sha256,
         rules_text=tell(plan.rules),

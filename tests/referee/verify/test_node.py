@@ -13,7 +13,7 @@ from referee.store.rows import select
 from referee.store.tables import WindowRow
 from referee.verify import verify
 from referee.verify.node import Nodes, check_fills
-from referee.verify.script import private_script
+from referee.window.script import private_script
 from tests.support.proxy import Limits, Proxy
 
 

@@ -100,7 +100,7 @@ async def test_repeats_go_on_after_a_crash_each_with_its_own_seed(tmp_path):
     played = await cut_short(tmp_path, plan, Functions(bots()), [lambda row: isinstance(row, ClosingRow)])
     windows = sorted(played.rows(WindowRow), key=lambda row: row.repeat)
     assert [row.state for row in played.rows(ClosingRow)] == ["closed"] * 3
-    assert (windows[0].seed, len({row.seed for row in windows})) == (7, 3)
+    assert len({plan.seed, *(row.seed for row in windows)}) == 4
     assert (windows[2].planned_at - windows[0].planned_at).total_seconds() == 120
 
 
