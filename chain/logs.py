@@ -14,6 +14,7 @@ Log = dict[str, Any]
 """As the node gives it."""
 
 _WIDEN_AFTER = 3
+_BRIEF_BLOCKS = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +76,8 @@ async def _query(rpc: Rpc, wanted: LogFilter, first: int, last: int, recent: boo
     if wanted.address:
         query["address"] = wanted.address
     try:
-        logs = await rpc.call("eth_getLogs", [query], needs_block=last if recent else 0)
+        brief = recent and last - first < _BRIEF_BLOCKS
+        logs = await rpc.call("eth_getLogs", [query], needs_block=last if recent else 0, brief=brief)
     except RpcError as error:
         if first < last:
             return None

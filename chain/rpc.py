@@ -133,17 +133,20 @@ class Rpc:
                 waiter.set_exception(MarketOutageError("the RPC client was closed"))
         await self._session.close()
 
-    async def call(self, method: str, params: Any = (), *, needs_block: int = 0) -> Any:
+    async def call(self, method: str, params: Any = (), *, needs_block: int = 0, brief: bool = False) -> Any:
         """The call's result. An error answer raises RpcError; no answer raises MarketOutageError.
 
         Equal reads that are still waiting are sent once and share their result, so do not change it.
         A backend that lacks blocks leaves their logs out without a word. With `needs_block`, the same request
-        asks for that block, and the result counts only if it is there.
+        asks for that block, and the result counts only if it is there. `brief` logs span few blocks.
         """
         if self._dispatcher is None:
             raise MarketOutageError("the RPC client is not open")
         waiter = asyncio.get_running_loop().create_future()
-        lane = _Lane(current_urgency(), self._endpoints, method == "eth_getLogs")
+        urgency = current_urgency()
+        # Fills wait for the newest logs anyway, and under a rate limit a request apart delays them all.
+        rides_along = brief and urgency.level is Priority.FILL
+        lane = _Lane(urgency, self._endpoints, method == "eth_getLogs" and not rides_along)
         self._queue(_Call(method, _text(method, params), lane, [waiter], monotonic(), needs_block))
         self._open.add(waiter)
         try:
@@ -221,6 +224,8 @@ class Rpc:
     def _take(self, lane: _Lane, endpoint: _Endpoint) -> list[_Call]:
         waiting = self._lanes.pop(lane)
         limit = min(endpoint.batch_limit, _LOGS_IN_BATCH) if lane.logs else endpoint.batch_limit
+        if not lane.logs and limit > 1 and any(call.needs_block for call in waiting.values()):
+            limit -= 1  # Room for the witness.
         batch, size = list[_Call](), 0
         while waiting and len(batch) < limit and size < _BATCH_BYTES:
             call = waiting.pop(next(iter(waiting)))

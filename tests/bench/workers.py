@@ -6,6 +6,7 @@ python -m tests.bench.workers [--turns 200] [--slots 8]
 import argparse
 import asyncio
 import json
+import subprocess
 import tempfile
 import time
 from contextlib import ExitStack
@@ -62,7 +63,8 @@ def main():
         address = stack.enter_context(temporal_server())
         for number in range(WORKERS):
             words = "--temporal", address, "--queue", QUEUE, "--slots", options.slots
-            stack.enter_context(running("worker", *words, "--home", folder / f"worker-{number}"))
+            home = folder / f"worker-{number}"
+            stack.enter_context(running("worker", *words, "--home", home, stderr=subprocess.DEVNULL))
         asyncio.run(measure(address, options.turns, WORKERS * options.slots, folder / "referee"))
 
 

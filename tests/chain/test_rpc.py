@@ -204,3 +204,15 @@ async def test_closing_ends_the_calls_that_wait():
         await asyncio.sleep(0.02)
     with pytest.raises(MarketOutageError, match="closed"):
         await waiting
+
+
+@pytest.mark.parametrize(("level", "requests"), [(Priority.FILL, 1), (Priority.MARK, 2)])
+async def test_only_a_fills_brief_logs_share_a_request_and_leave_room_for_their_witness(level, requests):
+    query = {"fromBlock": "0x1", "toBlock": "0x64"}
+    async with served(Limits(batch=4), batch_size=4) as (proxy, rpc):
+        for others, expected in ((2, requests), (3, 2)):
+            before = proxy.requests
+            with priority(level):
+                logs = rpc.call("eth_getLogs", [query], needs_block=100, brief=True)
+                found, *_ = await asyncio.gather(logs, *(rpc.call("echo", [n]) for n in range(others)))
+            assert (found, proxy.requests - before) == (query, expected)
