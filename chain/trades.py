@@ -48,6 +48,10 @@ class Offer:
     amount_out: int
     transaction: Transaction | None = None
     spender: Address | None = None
+    sold_before: int = 0
+    """Of a sale: the wallet's earlier sales of the token, which the aggregator's pools never met."""
+    kept: int = 10**6
+    """The millionths of its proceeds that would be left after those."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +77,7 @@ class Route:
 
     def to_json(self) -> dict[str, Any]:
         """Amounts are decimal strings."""
-        data: dict[str, Any] = {"hops": [{**asdict(hop.pool), "asset_in": hop.asset_in} for hop in self.hops]}
+        data: dict[str, Any] = {"hops": [_hop_to_json(hop) for hop in self.hops]}
         if offer := self.offer:
             data["offer"] = {
                 "source": offer.source,
@@ -81,6 +85,8 @@ class Route:
                 "amount_out": str(offer.amount_out),
                 "transaction": offer.transaction and transaction_to_json(offer.transaction),
                 "spender": offer.spender,
+                "sold_before": str(offer.sold_before),
+                "kept": offer.kept,
             }
         return data
 
@@ -95,7 +101,8 @@ class Route:
             return cls(hops)
         transaction = offer["transaction"] and transaction_from_json(offer["transaction"])
         amounts = int(offer["amount_in"]), int(offer["amount_out"])
-        return cls(hops, Offer(offer["source"], *amounts, transaction, offer["spender"]))
+        impact = int(offer["sold_before"]), offer["kept"]
+        return cls(hops, Offer(offer["source"], *amounts, transaction, offer["spender"], *impact))
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,6 +170,10 @@ class Inspection:
     def to_json(self) -> dict[str, Any]:
         """Its fields."""
         return asdict(self)
+
+
+def _hop_to_json(hop: Hop) -> dict[str, Any]:
+    return {name: getattr(hop.pool, name) for name in Pool.__slots__} | {"asset_in": hop.asset_in}
 
 
 def transaction_to_json(transaction: Transaction) -> dict[str, str]:

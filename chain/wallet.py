@@ -1,7 +1,7 @@
 """A paper wallet: all that the chain would remember of it, had its trades been mined."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from chain.values import Address
@@ -23,6 +23,14 @@ class Approval(NamedTuple):
     token: Address
     spender: Address
     through_permit2: bool = False
+
+
+class Withdrawal(NamedTuple):
+    """Liquidity that the wallet had in a pool up to a block."""
+
+    pool: str
+    block: int
+    liquidity: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +77,8 @@ class Wallet:
     holdings: Mapping[Address, Holding] = field(default_factory=dict, hash=False)
     approvals: frozenset[Approval] = frozenset()
     moves: tuple[Move, ...] = ()
+    withdrawals: tuple[Withdrawal, ...] = ()
+    """Closed positions, with which the open ones share the swaps of that time."""
 
     def without_impact(self) -> Self:
         """The same wallet, facing pools that its fills never moved."""
@@ -97,10 +107,8 @@ class Wallet:
                 for token, held in sorted(self.holdings.items())
             },
             "approvals": [list(approval) for approval in sorted(self.approvals)],
-            "moves": [
-                {name: str(value) if name in _AMOUNTS else value for name, value in asdict(move).items()}
-                for move in self.moves
-            ],
+            "moves": [_move_to_json(move) for move in self.moves],
+            "withdrawals": [[one.pool, one.block, str(one.liquidity)] for one in self.withdrawals],
         }
 
     @classmethod
@@ -114,7 +122,13 @@ class Wallet:
             },
             frozenset(Approval(*approval) for approval in data["approvals"]),
             tuple(Move(**{**move, **{name: int(move[name]) for name in _AMOUNTS}}) for move in data["moves"]),
+            tuple(Withdrawal(pool, block, int(size)) for pool, block, size in data.get("withdrawals", ())),
         )
+
+
+def _move_to_json(move: Move) -> dict[str, Any]:
+    data = {name: getattr(move, name) for name in Move.__slots__}
+    return data | {name: str(data[name]) for name in _AMOUNTS}
 
 
 def slots_to_json(slots: Iterable[Slot]) -> list[list[str]]:

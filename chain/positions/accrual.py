@@ -11,6 +11,8 @@ from chain.venues.ticks import amounts, sqrt_price_at
 
 DEEP_ENOUGH = 5
 """A shadow is kept while the real pool has this many times the position's liquidity."""
+_ROUNDING = 10**6
+"""A price that changes by less than one part in this many has only been rounded."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,25 +25,30 @@ class Accrued:
     """The net flow that it took off the real pool."""
     shadow: int | None
     """The price that the pool would have with the position in it, where that could be followed."""
+    apart: tuple[int, int]
+    """With a shadow: how much more the swaps left with the other providers there than in the real pool."""
 
 
 def accrue(
     position: Position, events: Iterable[PoolEvent], *, own_liquidity: int, protocol_fee: int, shadowed: bool
 ) -> Accrued:
-    """`own_liquidity` is that of all the wallet's positions in the pool.
+    """`own_liquidity` is that of all the wallet's positions in the pool, at any time since this one opened.
 
     If `shadowed`, each swap's input is put through a copy of the pool that has the position and the wallet's
-    impact in it. Otherwise, and once the pool has been pulled, the position follows the real price.
+    impact in it. Otherwise, and once the pool has been pulled or its price has moved with no swap, the
+    position follows the real price.
     """
     size, real, shadow = (
         position.liquidity,
         position.real_sqrt_price,
         position.sqrt_price if shadowed else None,
     )
-    price, fees, absorbed = position.clip(position.sqrt_price), [0, 0], [0, 0]
+    price, fees, absorbed, apart = position.clip(position.sqrt_price), [0, 0], [0, 0], [0, 0]
     for event in events:
         before, real = real, event.sqrt_price_x96 or pair_sqrt_price(event.reserve0, event.reserve1) or real
         if event.kind != "swap" or event.amount0 * event.amount1 >= 0:
+            if abs(real - before) * _ROUNDING > before:
+                shadow = None
             continue
         side = int(event.amount1 > 0)
         paid, whole = (
@@ -55,8 +62,12 @@ def accrue(
             if net > 0 < moved
             else event.liquidity or isqrt(event.reserve0 * event.reserve1)
         )
-        if shadow is not None:
-            shadow = _swapped(position, shadow, side, net, active) if active >= DEEP_ENOUGH * size else None
+        if shadow is not None and active >= DEEP_ENOUGH * size:
+            was, shadow = shadow, _swapped(position, shadow, side, net, active)
+            for index in (0, 1):
+                apart[index] += _flow(index, active, was, shadow) - _flow(index, active, before, real)
+        else:
+            shadow = None
         target = position.clip(shadow or real)
         if _along(side, target) <= _along(side, price):
             continue
@@ -76,7 +87,12 @@ def accrue(
         absorbed[1 - side] -= int(amounts(size, min(price, target), max(price, target))[1 - side] * dilution)
         price = target
         fees[side] += earned
-    return Accrued(price, (fees[0], fees[1]), (absorbed[0], absorbed[1]), shadow)
+    return Accrued(price, (fees[0], fees[1]), (absorbed[0], absorbed[1]), shadow, (apart[0], apart[1]))
+
+
+def _flow(side: int, liquidity: int, start: int, end: int) -> int:
+    """What liquidity gains of one side, fees apart, as the price goes from `start` to `end`."""
+    return liquidity * (_along(side, end) - _along(side, start)) // Q96
 
 
 def _along(side: int, sqrt_price: int) -> int:

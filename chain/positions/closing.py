@@ -16,14 +16,15 @@ from chain.positions.opening import protocol_fee, real_sqrt_price
 from chain.positions.position import PIPS, Position, held_at, price_of
 from chain.positions.values import Closed, way_in
 from chain.positions.wallets import holding_exactly, lasting_moves
+from chain.routes import Survey
+from chain.simulate import impact
 from chain.simulate.attempt import NOT_HELD, Stage
 from chain.simulate.reverts import reason_of
 from chain.simulate.script import Reading, Result, Script, Step, balance_of
 from chain.trades import Outcome
 from chain.values import ETH, Address
 from chain.venues import PoolEvent, PoolState
-from chain.venues.ticks import amounts
-from chain.wallet import Move, Wallet
+from chain.wallet import Move, Wallet, Withdrawal
 
 _LARGEST_STAND_IN = 2**90
 _FEE_GAS = 60_000
@@ -92,7 +93,9 @@ async def close_position(
     held += int(tokens * stand_in.kept)
     slot = position.balance_contract, position.balance_key
     if lasting:
-        wallet = _with_its_impact(wallet, position, accrued, state, block.number)
+        wallet = await _with_its_impact(stage.survey, wallet, position, accrued, state)
+    withdrawal = Withdrawal(pool.id, block.number, position.liquidity)
+    wallet = replace(wallet, withdrawals=(*wallet.withdrawals, withdrawal))
     filled = replace(
         outcome,
         status="filled",
@@ -105,19 +108,27 @@ async def close_position(
     return Closed(filled, fees_wei)
 
 
-def _with_its_impact(
-    wallet: Wallet, position: Position, accrued: Accrued, state: PoolState, block: int
+async def _with_its_impact(
+    survey: Survey, wallet: Wallet, position: Position, accrued: Accrued, state: PoolState
 ) -> Wallet:
     """The wallet, facing the pool as the position would have left it: swaps moved it less with it there."""
-    pool, real = position.pool, real_sqrt_price(state)
+    pool, order = position.pool, 1 if position.token == position.pool.token0 else -1
     if accrued.shadow and state.liquidity >= DEEP_ENOUGH * position.liquidity:
-        side = int(accrued.shadow > real)
-        between = amounts(state.liquidity, *sorted((real, accrued.shadow)))
-        sent = between[side] * PIPS // (PIPS - pool.fee)
-        move = Move(pool.id, block, (pool.token0, pool.token1)[side], sent, sent, between[1 - side])
-        return replace(wallet, moves=(*(one for one in wallet.moves if one.pool != pool.id), move))
+        if accrued.apart == (0, 0):
+            return wallet
+        # Amounts are counted, not worked out from prices: liquidity differs between ticks and over time.
+        buying, (more_tokens, more_wei) = way_in(pool, position.token).hops[0], accrued.apart[::order]
+        kept = await survey.surviving(pool, position.block) if more_wei > 0 else 1
+        wei, tokens = await impact.net_trade(survey, wallet, buying)
+        wei, tokens = wei + int(more_wei * kept), tokens - int(more_tokens * kept)
+        if wei * tokens > 0:
+            asset, net, out = (buying.asset_in, wei, tokens) if wei > 0 else (position.token, -tokens, -wei)
+            # A V2 buy's fee stays in the pool, so it has been counted.
+            sent = net if wei > 0 and pool.venue == "v2" else net * PIPS // (PIPS - pool.fee)
+            move = Move(pool.id, survey.block.number, asset, sent, sent if pool.venue == "v2" else net, out)
+            return replace(wallet, moves=(*(one for one in wallet.moves if one.pool != pool.id), move))
     # Without a shadow it counts only against the wallet: the ETH that the position took, the pool lacks.
-    tokens, wei = accrued.absorbed[:: 1 if position.token == pool.token0 else -1]
+    tokens, wei = accrued.absorbed[::order]
     if tokens < 0 < wei:
         return wallet.after({}, moves=[Move(pool.id, position.block, position.token, -tokens, -tokens, wei)])
     return wallet

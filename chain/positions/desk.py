@@ -78,7 +78,11 @@ class Desk:
     ) -> Closed:
         """Withdraw one of the positions `held`."""
         events = await self._pools.swaps(position.pool, position.block, block)
-        own = _liquidity_in(position.pool, held)
+        own = _liquidity_in(position.pool, held) + sum(
+            one.liquidity
+            for one in wallet.withdrawals
+            if one.pool == position.pool.id and one.block > position.block
+        )
         return await closing.close_position(
             self._simulator.stage(block), wallet, position, events, own, own_impact=self._own_impact
         )
@@ -104,14 +108,15 @@ class Desk:
         self, estate: Estate, block: Block
     ) -> tuple[Wallet, dict[Address, int], dict[str, Closed]] | MarketOutageError:
         wallet, holdings, closed = estate.wallet, dict(estate.holdings), {}
+        held = dict(estate.positions)
         for name, position in estate.positions.items():
             try:
-                closed[name] = one = await self.close(
-                    wallet, list(estate.positions.values()), position, block
-                )
+                closed[name] = one = await self.close(wallet, list(held.values()), position, block)
             except MarketOutageError as outage:
                 return outage
             wallet = one.outcome.wallet
+            if one.outcome.status == "filled":
+                del held[name]
             if tokens := _tokens_of(one):
                 holdings[position.token] = holdings.get(position.token, 0) + tokens
         return wallet, holdings, closed

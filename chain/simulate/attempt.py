@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from chain import router
-from chain.routes import Survey
+from chain.routes import MILLION, Survey
 from chain.simulate import impact, passages
 from chain.simulate.reverts import NO_LIQUIDITY, TOO_LITTLE, reason_of
 from chain.simulate.runner import Runner
@@ -111,6 +111,8 @@ class _Draft:
         flags = [] if all(moved.values()) else ["impact_not_replayed"]
         if trade.side == "sell" and result.ok and self._wallet.moves:
             payable = await impact.payable_wei(survey, self._wallet, self._buying, received, moved)
+            if self._route.offer:
+                payable = payable * self._route.offer.kept // MILLION
             flags += ["capped"] * (payable < received)
             received = payable
         flags += ["partial"] * (result.ok and spent < trade.amount_in)

@@ -4,11 +4,12 @@ import asyncio
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from chain.simulate import passages, probe, storage
+from chain.simulate import impact, passages, probe, storage
 from chain.simulate.attempt import NOT_HELD, Attempt, Manner, Stage, attempt, buying, measure
 from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale
 from chain.simulate.reverts import TOO_LITTLE
 from chain.trades import Outcome, Route, Trade
+from chain.values import ETH
 from chain.wallet import Holding, Move, Wallet
 
 NOT_FOUND = "the token's balance could not be found in its storage"
@@ -66,6 +67,10 @@ async def outcome_of(stage: Stage, wallet: Wallet, tried: Attempt) -> Outcome:
         else:
             prices = await survey.prices(way_in)
             costs = passages.costs(survey.profile, found, prices, result, tried.spent, tried.received)
+    else:
+        asset_in = trade.token if trade.side == "sell" else ETH
+        pools = impact.unknown_pools(trade.token)
+        moves = [Move(pools, survey.block.number, asset_in, tried.spent, tried.spent, tried.received)]
     slots = () if unseen else storage.carried(holding, result.slots)
     doubt = holding.doubt if holding.amount else None
     if outcome.held_after and (unseen or not result.slots):

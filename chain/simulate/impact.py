@@ -89,6 +89,22 @@ async def replay_of(survey: Survey, storage: Storage, wallet: Wallet, buying: Ho
     return Replay((*approvals, *steps), await storage.fortune(hop.asset_in) if approvals else (), prepaid_gas)
 
 
+def sold_so_far(wallet: Wallet, token: Address) -> int:
+    """The tokens that the wallet has sold, on any route, and not bought back through an aggregator."""
+    sold = 0
+    for move in wallet.moves:
+        if move.asset_in == token:
+            sold += move.sent
+        elif move.pool == unknown_pools(token):
+            sold = max(0, sold - move.amount_out)
+    return sold
+
+
+def unknown_pools(token: Address) -> str:
+    """What a move names in place of the pools through which an aggregator trades a token."""
+    return f"aggregated:{token}"
+
+
 async def payable_wei(
     survey: Survey, wallet: Wallet, buying: Route, proceeds_wei: int, moved: Mapping[str, bool]
 ) -> int:
@@ -110,6 +126,12 @@ async def payable_wei(
         left = max(0, await survey.reserve(hop.pool, hop.asset_in) - taken)
         proceeds_wei = min(proceeds_wei, int(left * price))
     return proceeds_wei
+
+
+async def net_trade(survey: Survey, wallet: Wallet, buying: Hop) -> tuple[int, int]:
+    """The quote that the wallet has put into a pool and the tokens taken out, as far as they survive."""
+    moves = _lasting(survey, wallet, buying)
+    return (await _position(survey, moves, buying))[:2] if moves else (0, 0)
 
 
 def _after_draining(proceeds: int, reserve: int, taken: int) -> int:

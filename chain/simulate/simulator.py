@@ -10,7 +10,7 @@ from chain.aggregators import Aggregators
 from chain.errors import MarketOutageError, NoRouteError
 from chain.memo import Memo
 from chain.network import Network
-from chain.routes import Survey
+from chain.routes import MILLION, Survey
 from chain.scan import PoolSource
 from chain.simulate import fills, impact
 from chain.simulate.attempt import NOT_HELD, Attempt, Manner, Stage, attempt, buying
@@ -55,7 +55,10 @@ class Simulator:
         return stage
 
     async def quote(self, wallet: Wallet, trade: Trade, block: Block) -> Outcome:
-        """The trade on its best route, with no minimum. If every route reverts, that revert."""
+        """The trade on its best route, with no minimum. If every route reverts, that revert.
+
+        Only a fill has `unmoved_out`, which takes a second simulation.
+        """
         stage = self.stage(block)
         routes = [buying(trade, route) for route in await stage.survey.routes(trade.token)]
         outcomes = await asyncio.gather(*(self._trade(stage, wallet, trade, route, 0) for route in routes))
@@ -71,9 +74,12 @@ class Simulator:
     async def fill(self, wallet: Wallet, trade: Trade, route: Route, min_out: int, block: Block) -> Outcome:
         """The route's own transaction. One that was signed for a curve still goes there after graduation."""
         stage = self.stage(block)
-        if route.offer and (route.offer.amount_in != trade.amount_in or not route.offer.transaction):
+        terms = trade.amount_in, _sold_before(wallet, trade)
+        if (offer := route.offer) and (
+            (offer.amount_in, offer.sold_before) != terms or not offer.transaction
+        ):
             route = await self._offer(wallet, trade)
-        outcome, tried = await self._trade(stage, wallet, trade, route, min_out)
+        outcome, tried = await self._trade(stage, wallet, trade, route, min_out, unmoved_too=True)
         return await self._finished(stage, wallet, outcome, tried)
 
     async def balance(self, wallet: Wallet, token: Address, block: Block) -> int:
@@ -127,10 +133,29 @@ class Simulator:
         return await stage.survey.memo.get(("inspection", token), lambda: inspect(stage, token))
 
     async def _offer(self, wallet: Wallet, trade: Trade) -> Route:
-        return Route(offer=await self._aggregators.offer(wallet.address, trade))
+        """A sale that follows others keeps the share that it would add to one sale of them all."""
+        offer = await self._aggregators.offer(wallet.address, trade)
+        if not (sold := _sold_before(wallet, trade)):
+            return Route(offer=offer)
+
+        async def claimed(amount: int) -> int:
+            return (
+                await self._aggregators.offer(wallet.address, Trade("sell", trade.token, amount))
+            ).amount_out
+
+        added = await claimed(sold + trade.amount_in) - await claimed(sold)
+        kept = max(0, min(MILLION, added * MILLION // max(1, offer.amount_out)))
+        return Route(offer=replace(offer, sold_before=sold, kept=kept))
 
     async def _trade(
-        self, stage: Stage, wallet: Wallet, trade: Trade, route: Route, min_out: int
+        self,
+        stage: Stage,
+        wallet: Wallet,
+        trade: Trade,
+        route: Route,
+        min_out: int,
+        *,
+        unmoved_too: bool = False,
     ) -> tuple[Outcome, Attempt | None]:
         if trade.side == "buy" and trade.amount_in > FUNDS_WEI // 8:
             raise NoRouteError("there is not that much ETH")
@@ -139,14 +164,17 @@ class Simulator:
             return await fills.unsimulated(stage, wallet, trade, route, min_out), None
         # The outcome needs the pools' states. Asking now lets them travel with the simulation.
         work = [attempt(stage, wallet, trade, route, Manner(min_out, kept=True))]
-        if {move.pool for move in wallet.moves} & {pool.id for pool in route.pools}:
+        moved = {move.pool for move in wallet.moves} & {pool.id for pool in route.pools}
+        if unmoved_too and (moved or (route.offer and route.offer.sold_before)):
             work.append(attempt(stage, wallet.without_impact(), trade, route, Manner()))
         (tried, *unmoved), _ = await asyncio.gather(
             asyncio.gather(*work), asyncio.gather(*map(stage.survey.arbitraged, buying(trade, route).hops))
         )
         plain = unmoved[0] if unmoved else tried
         outcome = await fills.outcome_of(stage, wallet, tried)
-        return replace(outcome, unmoved_out=None if plain.reason else plain.received), tried
+        if unmoved_too and not plain.reason:
+            outcome = replace(outcome, unmoved_out=plain.received)
+        return outcome, tried
 
     async def _finished(
         self, stage: Stage, wallet: Wallet, outcome: Outcome, tried: Attempt | None
@@ -173,6 +201,10 @@ class Simulator:
                 offered = await self._offer(fresh, Trade("sell", trade.token, bought.received))
                 way_back = offered if offered.offer and offered.offer.transaction else None
         return await fills.verdict_on(stage, fresh, bought, way_back)
+
+
+def _sold_before(wallet: Wallet, trade: Trade) -> int:
+    return impact.sold_so_far(wallet, trade.token) if trade.side == "sell" else 0
 
 
 def _merit(trade: Trade, outcome: Outcome) -> tuple[bool, Fraction]:

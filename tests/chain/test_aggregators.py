@@ -12,7 +12,7 @@ from chain.errors import MarketOutageError, NoRouteError
 from chain.profiles import Aggregator
 from chain.trades import Route, Trade
 from tests.support.paper import ADDRESS, CENT, mine, paper_on
-from tests.support.sandbox import launch
+from tests.support.sandbox import launch, read
 
 NATIVE = "0xEeeeeEeeeEeEeeEeEeEeeEEEeeeeEeeeeeeeEEeE"
 KEY = "a-key-that-must-not-be-stored"
@@ -25,6 +25,9 @@ class Services:
 
     def __init__(self, profile):
         self.profile, self.answers, self.seen, self.claims = profile, {}, [], "1000"
+
+    def claim(self, amount_in):
+        return str(self.claims(int(amount_in))) if callable(self.claims) else self.claims
 
     def swap(self, token_in, token_out, amount, wallet):
         weth, tail = self.profile.weth, "SupportingFeeOnTransferTokens("
@@ -41,14 +44,14 @@ class Services:
             status, body = self.answers[path]
             return web.Response(status=status, text=body if isinstance(body, str) else json.dumps(body))
         if path == "routes":
-            summary = {**query, "amountOut": self.claims, "gas": "200000"}
+            summary = {**query, "amountOut": self.claim(query["amountIn"]), "gas": "200000"}
             return web.json_response({"code": 0, "data": {"routeSummary": summary, "routerAddress": to}})
         if path == "build":
             body = await request.json()
-            trade = (body["routeSummary"][key] for key in ("tokenIn", "tokenOut", "amountIn"))
+            trade = [body["routeSummary"][key] for key in ("tokenIn", "tokenOut", "amountIn")]
             data, value = self.swap(*trade, body["recipient"])
-            built = {"data": data, "routerAddress": to, "transactionValue": value, "amountOut": self.claims}
-            return web.json_response({"code": 0, "data": built})
+            built = {"data": data, "routerAddress": to, "transactionValue": value}
+            return web.json_response({"code": 0, "data": built | {"amountOut": self.claim(trade[2])}})
         data, value = self.swap(*(query[key] for key in ("sellToken", "buyToken", "sellAmount", "taker")))
         quote = {"liquidityAvailable": True, "buyAmount": self.claims, "allowanceTarget": to}
         return web.json_response(quote | {"transaction": {"to": to, "data": data, "value": value}})
@@ -161,3 +164,23 @@ async def test_no_route_is_told_from_overload(sandbox, monkeypatch):
                 with pytest.raises(MarketOutageError) as outage:
                     await paper.marks()
                 assert KEY not in str(outage.value)
+
+
+async def test_slices_sold_through_an_aggregator_bring_no_more_than_one_sale(sandbox):
+    x = await launch(sandbox, "v2")
+    async with served(sandbox, x) as (paper, services):
+        await paper.buy(x.token, 10 * CENT)
+        sandbox.pools[x.name] = x.pool
+        await sandbox.play({"do": "remove_liquidity", "pool": x.name, "share": "99%"})
+        del sandbox.pools[x.name]
+        tokens, wei = [
+            (await read(sandbox, one, "balanceOf(address)", x.pool.id))[0]
+            for one in (x.token, sandbox.profile.weth)
+        ]
+        services.claims = lambda amount: 997 * amount * wei // (1000 * tokens + 997 * amount)
+        whole = await paper.quote("sell", x.token, await paper.balance(x.token))
+        sales = [await paper.sell(x.token, f"1/{left}") for left in (4, 3, 2)]
+        (mark,) = await paper.marks()
+    assert all(one.checked for one in (*sales, mark))
+    assert sales[2].amount_out < sales[2].unmoved_out / 10
+    assert 0.99 * whole.amount_out < sum(one.amount_out for one in sales) + mark.value_wei <= whole.amount_out
