@@ -40,7 +40,7 @@ async def play(stage: Stage, *, last_seen: datetime | None = None, stop_reason: 
     if stop_reason:
         stage.stopped_at = stage.clock.now()
     async with stage.clock.group() as work:
-        failure = await _Loop(stage, work).run(last_seen)
+        failure = await _Loop(stage, work).run(None if stop_reason else last_seen)
     if failure:
         await seal(
             stage.store,
@@ -76,9 +76,10 @@ class _Loop:
             hurried = stage.plan.purpose == "exam" and not self._clock.virtual
             await (self._wake_back_to_back() if hurried else self._wake_on_schedule(turns))
             await self._clock.sleep_until(stage.closes_at)
-            await self._watcher.stop()
+            self._watcher.stop()
             if follower:
                 follower.cancel()
+        await self._watcher.note_last_gap()
         for run in stage.runs:
             if run.armed:
                 self._work.spawn(self._executors[run.id].expire(run.armed, CLOSED))

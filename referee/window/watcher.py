@@ -38,14 +38,18 @@ class Watcher:
 
     def watch(self, run: Run, since: datetime | None = None) -> None:
         """Make sure that the run's armed orders are watched. `since` is when they last may have been."""
-        if run.armed and not self._stopped and (self._task is None or self._task.done()):
-            self._watched_at = since or self._stage.clock.now()
-            self._task = self._work.spawn(self._keep_watch())
+        if run.armed and (self._task is None or self._task.done()):
+            self._watched_at = self._watched_at or since or self._stage.clock.now()
+            if not self._stopped:
+                self._task = self._work.spawn(self._keep_watch())
 
-    async def stop(self) -> None:
+    def stop(self) -> None:
         self._stopped = True
         if self._task:
             self._task.cancel()
+
+    async def note_last_gap(self) -> None:
+        """Call once every order is recovered: a window taken up after its close is never watched at all."""
         await self._note_gap(min(self._stage.clock.now(), self._stage.closes_at))
 
     async def _keep_watch(self) -> None:
