@@ -281,7 +281,7 @@ def _outcome(row: dict[str, Any], window: Window, voids: dict[str, str], renamed
 def _is_priced(row: dict[str, Any]) -> bool:
     if row["unpriced_calls"]:
         return False
-    if row["kind"] == "builtin" or row["model"] is None:
+    if row["kind"] == "builtin" or (row["model"] is None and not row["calls"]):
         return True
     # The referee makes a model harness's calls itself. Any other bot may spend in a turn and not say so.
     return bool(row["calls"]) and (row["kind"] == "model" or not row["silent_turns"])

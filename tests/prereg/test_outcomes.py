@@ -51,6 +51,7 @@ def test_scores_are_exact_and_compute_is_charged_at_the_opening_price(history):
         ("command", None, Played(), "0"),
         ("builtin", "m", Played(), "0"),
         ("command", None, Played(calls=[PAID]), "0.25"),
+        ("command", None, Played(calls=[PAID], turns=["decided", "decided"]), None),
         ("command", "m", Played(), None),
         ("command", None, Played(calls=[{"error": "unreadable_usage", "self_reported": True}]), None),
         ("command", "m", Played(calls=[PAID], turns=["decided", "bot_error"]), None),
