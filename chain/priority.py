@@ -27,7 +27,12 @@ class Urgency:
 
 _FIXED = {level: Urgency(level) for level in Priority}
 _current = ContextVar("urgency", default=_FIXED[Priority.DISCOVERY])
-current_urgency = _current.get
+
+
+def current_urgency() -> Urgency:
+    """FILL cannot rise, so all who have it get one object, and their calls share batches."""
+    urgency = _current.get()
+    return _FIXED[Priority.FILL] if urgency.level is Priority.FILL else urgency
 
 
 @contextmanager
