@@ -1,6 +1,7 @@
 """The baseline: a paper trader that mines each swap on a fork with web3.py, and then takes it back."""
 
 from contextlib import contextmanager
+from copy import copy
 
 from web3 import Web3
 
@@ -70,6 +71,11 @@ class ForkTrader:
         eth_after, tokens_after = self._balances(owner, token)
         gas_wei = receipt["gasUsed"] * receipt["effectiveGasPrice"]
         return tokens_after - tokens if side == "buy" else eth_after - eth + gas_wei
+
+    @property
+    def calls(self):
+        """RPC calls so far, by the id that web3.py would give the next."""
+        return next(copy(self._web3.provider.request_counter))
 
     def fund(self, wallet):
         self._node("anvil_setBalance", wallet, hex(10**20))

@@ -164,11 +164,13 @@ def time_baseline(sandbox, bots, sample):
     names = {sandbox.tokens[name]: name for name in sandbox.script.tokens}
     trader = ForkTrader(sandbox.profile, {token: sandbox.pools[name] for token, name in names.items()})
     seconds, amounts = ({"buy": [], "sell": [], "unmoved": []}, {"buy": {}, "sell": {}, "unmoved": {}})
+    calls = {}
 
     def timed(kind, wallet, side, token, amount):
-        began = time.perf_counter()
+        began, before = time.perf_counter(), trader.calls
         amounts[kind][wallet, token] = trader.trade(wallet, side, token, amount)
         seconds[kind].append(time.perf_counter() - began)
+        calls[side] = trader.calls - before
 
     first = {wallet.address for wallet, _ in bots.books[: sample // HOLDINGS]}
     for fill in bots.fills["buy"]:
@@ -183,6 +185,7 @@ def time_baseline(sandbox, bots, sample):
                     fill.token, sandbox.actor("owner", names[fill.token]), wallet, fill.amount_out
                 )
                 timed("unmoved", wallet, "sell", fill.token, fill.amount_out)
+    print(f"The baseline makes {calls['buy']} RPC calls for a buy and {calls['sell']} for a sale.")
     return {kind: median(taken) for kind, taken in seconds.items()}, amounts
 
 

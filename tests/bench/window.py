@@ -1,6 +1,6 @@
 """Plays a default window on the wall clock, behind the public node's limits, with its turns drawn together.
 
-python -m tests.bench.window [--wake-every 20] [--rate 3] [--counts-calls]
+python -m tests.bench.window [--wake-every 30] [--rate 3] [--counts-calls]
 """
 
 import argparse
@@ -68,7 +68,7 @@ async def play(profile, wake_every, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--wake-every", type=int, default=20, help="seconds; a real window has 600")
+    parser.add_argument("--wake-every", type=int, default=30, help="seconds; a real window has 600")
     parser.add_argument("--rate", type=float, default=3, help="requests a second")
     parser.add_argument("--counts-calls", action="store_true", help="each call counts against the rate")
     options = parser.parse_args()
