@@ -8,9 +8,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from chain.simulate import Simulator
-
 from chain.holders import concentration
+from chain.simulate import Simulator
 from chain.values import ETH, Address, Block
 from chain.venues import PoolEvent
 from harnesses.tools import Candles, ListTokens, RecentTrades, TokenDetail

@@ -25,7 +25,8 @@ def test_the_rules_page_lists_every_setting():
 
 def test_the_table_reference_lists_every_column():
     sections = [
-        f"### `{kind.table}`\n\n{' '.join(kind.__doc__.split())} Key: {', '.join(f'`{key}`' for key in kind.key)}.\n\n"
+        f"### `{kind.table}`\n\n{' '.join(kind.__doc__.split())} "
+        f"Key: {', '.join(f'`{key}`' for key in kind.key)}.\n\n"
         + markdown_table(
             ("Column", "Type", "Holds"),
             [(f"`{c.name}`", c.sql_type + ", nullable" * c.nullable, c.doc) for c in kind.columns],
