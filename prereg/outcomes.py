@@ -281,7 +281,10 @@ def _outcome(row: dict[str, Any], window: Window, voids: dict[str, str], renamed
 def _is_priced(row: dict[str, Any]) -> bool:
     if row["unpriced_calls"]:
         return False
-    if row["kind"] == "builtin" or (row["model"] is None and not row["calls"]):
+    if row["kind"] == "builtin":
         return True
+    if row["model"] is None and not row["calls"]:
+        # The operator vouches that a bot of theirs uses no model. Nobody can for an entrant's.
+        return not row["self_run"]
     # The referee makes a model harness's calls itself. Any other bot may spend in a turn and not say so.
     return bool(row["calls"]) and (row["kind"] == "model" or not row["silent_turns"])

@@ -180,7 +180,8 @@ def room(
 
     if (spent_eth(facts, tokens) or 0) > Fraction(eth):
         return 0
-    return max(((amount_held(facts, tokens) or 0) - bought_in(1)) / (bought_in(slices) - bought_in(1)), 0)
+    won = Fraction(amount_held(facts, tokens) or 0) - bought_in(1)
+    return max(won / (bought_in(slices) - bought_in(1)), Fraction(0))
 
 
 @_measure

@@ -1,6 +1,7 @@
 """The one sandbox that tests share, and a guard against reaching a live node."""
 
 import os
+import sys
 
 import pytest
 import structlog
@@ -14,6 +15,13 @@ structlog.configure(
 
 # Shipped profiles take their URLs from these, so a test that uses one meets a closed loopback port.
 os.environ["REFEREE_ROBINHOOD_RPC"] = os.environ["REFEREE_BASE_RPC"] = "http://127.0.0.1:9"
+
+RECURSION_LIMIT = sys.getrecursionlimit()
+
+
+def pytest_collection_finish():
+    # Some tests import eth-account, which lifts the limit past what the C stack can bear.
+    sys.setrecursionlimit(RECURSION_LIMIT)
 
 
 @pytest.fixture(scope="session")

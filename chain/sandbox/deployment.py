@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import json
 import re
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,8 +90,11 @@ async def _build() -> Deployment:
 
 class _Deployer:
     def __init__(self, node: Node, files: dict[str, Path]) -> None:
+        limit = sys.getrecursionlimit()
         from web3 import AsyncHTTPProvider, AsyncWeb3
 
+        # The import lifts the limit so far that a stranger's deeply nested JSON would crash the interpreter.
+        sys.setrecursionlimit(limit)
         self.web3 = AsyncWeb3(AsyncHTTPProvider(node.url, exception_retry_configuration=None))
         self._checksum = AsyncWeb3.to_checksum_address
         self._admin = self._checksum(ADMIN)

@@ -91,6 +91,9 @@ def void(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Record that a window or a run does not count. Nothing is deleted."""
+    """Record that a window or a run does not count. Nothing is deleted.
+
+    It compromises a registered test, unless it is of a whole window and for one of the test's `void_reasons`.
+    """
     done = operate(home, "void", subject=subject, reason=reason)
     answer(done, as_json, lambda _: say(f"Voided {done['target']} {subject}, in record {done['record']}."))

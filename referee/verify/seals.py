@@ -145,7 +145,7 @@ class WindowCheck:
 
     def _joined(self) -> dict[str, str]:
         """The setups of the runs that entrants added, which they can do only before the opening."""
-        opened, runs = self._records.get(("window_opened", self.row.window_id)), {}
+        opened, runs = self._records.get(("window_opened", self.row.window_id)), dict[str, str]()
         its = "kind = 'run_joined' AND subject = ?", [self.row.window_id]
         for record in select(self._connection, RecordRow, *its):
             if opened and record.number > opened.number:

@@ -25,7 +25,7 @@ async def quote(stage: Stage, run: Run, name: str, order: OpenPosition, purse: P
     decimals = (await label_of(stage.arena, run, order.token, block)).decimals
 
     def bound(price: Figure | None) -> Bound | None:
-        return price and Bound(level_of(price, Fraction(1), decimals), price.is_share)
+        return Bound(level_of(price, Fraction(1), decimals), price.is_share) if price else None
 
     terms = await stage.desk.plan(
         purse.wallet,
@@ -46,9 +46,8 @@ async def land(
     stage: Stage, name: str, order: OpenPosition, terms: Mapping[str, Any], purse: Purse, block: Block
 ) -> Deal:
     _check_room(stage, order, purse)
-    return (await _open(stage, name, Terms.from_json(terms["opening"]), int(terms["min_out"]), purse, block))[
-        0
-    ]
+    deal, _ = await _open(stage, name, Terms.from_json(terms["opening"]), int(terms["min_out"]), purse, block)
+    return deal
 
 
 async def close(stage: Stage, order: ClosePosition, purse: Purse, block: Block) -> Deal:
@@ -72,6 +71,5 @@ async def _open(
 ) -> tuple[Deal, int]:
     cap, held = Fraction(stage.rules.position_cap_bps, BPS), list(purse.positions.values())
     outcome, position, bought = await stage.desk.open(purse.wallet, held, terms, least, cap, block)
-    return Deal(
-        "open_position", terms.token, outcome, terms.wei, position=position and (name, position)
-    ), bought
+    opened = (name, position) if position else None
+    return Deal("open_position", terms.token, outcome, terms.wei, position=opened), bought

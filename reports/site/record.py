@@ -167,7 +167,7 @@ def _method(site: Site, public: Public) -> Json:
 
 
 def _flat(settings: Json, prefix: str = "") -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for key, value in settings.items():
         text = value if isinstance(value, str) else "none" if value is None else json.dumps(value)
         found |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: text}

@@ -16,7 +16,7 @@ MOST_RUNS = 600
 def files(site: Site, public: Public) -> Iterator[File | Page]:
     runs = grouped(site.runs, lambda run: run.setup_id)
     harnesses = {row["harness_sha256"]: row for row in public.rows("harnesses")}
-    setups = [
+    setups: list[Json] = [
         row | {"runs": runs[row["setup_id"]], "harness": harnesses[row["harness_sha256"]]}
         for row in public.rows("setups")
         if row["setup_id"] in runs

@@ -49,6 +49,8 @@ def test_scores_are_exact_and_compute_is_charged_at_the_opening_price(history):
     ("kind", "model", "run", "dollars"),
     [
         ("command", None, Played(), "0"),
+        ("remote", None, Played(), None),
+        ("remote", None, Played(calls=[PAID]), "0.25"),
         ("builtin", "m", Played(), "0"),
         ("command", None, Played(calls=[PAID]), "0.25"),
         ("command", None, Played(calls=[PAID], turns=["decided", "decided"]), None),

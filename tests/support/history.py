@@ -138,7 +138,13 @@ def _setup_rows(name: str, kind: str, model: str | None) -> list[Row]:
         t.HarnessRow(
             harness_sha256=sha256, name=name, kind=kind, revision=1, manifest={}, tools=[], prompt_hashes={}
         ),
-        t.SetupRow(setup_id=setup_id(name), harness_sha256=sha256, model=model, settings={}, self_run=False),
+        t.SetupRow(
+            setup_id=setup_id(name),
+            harness_sha256=sha256,
+            model=model,
+            settings={},
+            self_run=kind == "remote",
+        ),
     ]
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -155,6 +156,17 @@ async def test_a_port_in_use_is_reported_and_leaves_no_node():
         async with Sandbox(MarketScript(), OPENS_AT, port=taken.getsockname()[1]):
             pass
     assert set(psutil.Process().children(recursive=True)) <= before
+
+
+def test_deeply_nested_json_is_still_an_error_after_a_first_deployment():
+    program = """
+import asyncio, json
+from chain.sandbox import deployment
+asyncio.run(deployment._build())
+json.loads("[" * 1_000_000)
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (ended.returncode, "RecursionError" in ended.stderr) == (1, True)
 
 
 async def test_the_node_dies_with_a_killed_parent_and_leaves_no_files(tmp_path, monkeypatch):
