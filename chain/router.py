@@ -24,6 +24,8 @@ _V4_IN, _V4_OUT, _SETTLE, _SETTLE_ALL, _TAKE = 0x07, 0x09, 0x0B, 0x0C, 0x0E
 _ROUTER_ITSELF = "0x" + "2".zfill(40)
 _WHOLE_BALANCE = 2**255
 _OPEN_DELTA = 0
+_BLANKS = tuple("0x" + letter * 64 for letter in "WXYZ")
+"""Words that no hex can be taken for."""
 
 _Command: TypeAlias = tuple[int, str]
 """A router command or a V4 action: its code and its encoded input."""
@@ -50,8 +52,18 @@ def swap(
     V3 and V4 compare `min_out` with what the pool sends, before a token's tax. `min_balance` also
     checks what the recipient holds in the end.
     """
+    data = _swap_form(profile.weth, tuple(hops), min_balance is not None)
+    for blank, value in zip(_BLANKS, (recipient, amount_in, min_out, min_balance or 0), strict=True):
+        data = data.replace(blank[2:], _tuple(value))
+    return Transaction(profile.universal_router, data, amount_in if hops[0].asset_in in (ETH, profile.weth) else 0)
+
+
+@lru_cache(maxsize=4096)
+def _swap_form(weth: Address, hops: tuple[Hop, ...], checks_balance: bool) -> str:
+    """A route's calldata, with blanks for what differs between wallets."""
+    recipient, amount_in, min_out, min_balance = _BLANKS
     asset_in, asset_out = hops[0].asset_in, hops[-1].asset_out
-    wraps, unwraps = asset_in == profile.weth, asset_out == profile.weth
+    wraps, unwraps = asset_in == weth, asset_out == weth
     commands = [(_WRAP, _tuple(_ROUTER_ITSELF, amount_in))] if wraps else []
     runs = [list(run) for _, run in groupby(hops, lambda hop: hop.pool.venue)]
     for run in runs:
@@ -70,9 +82,9 @@ def swap(
     if asset_in == ETH:
         commands.append((_SWEEP, _tuple(ETH, recipient, 0)))
     commands += [(_SWEEP, _tuple(hop.asset_in, recipient, 0)) for hop in hops[1:] if hop.pool.venue == "v3"]
-    if min_balance is not None:
+    if checks_balance:
         commands.append((_BALANCE_CHECK, _tuple(recipient, asset_out, min_balance)))
-    return _execute(profile, commands, amount_in if wraps or asset_in == ETH else 0)
+    return _calldata(commands)
 
 
 def swap_exact_out(
@@ -139,15 +151,15 @@ def _v4_exact_in(
     hops: Sequence[Hop],
     to: Address,
     refund_to: Address,
-    amount: int,
-    min_out: int,
+    amount: int | str,
+    min_out: int | str,
     user_pays: bool,
     wrapped: bool,
 ) -> _Command:
     asset_in = hops[0].asset_in
     path = _array([_path_key(hop, hop.asset_out) for hop in hops])
 
-    def trade(amount_in: int) -> _Command:
+    def trade(amount_in: int | str) -> _Command:
         return _V4_IN, _tuple(_Tail(_tuple(asset_in, path, _EMPTY, amount_in, min_out)))
 
     unspent = [hop.asset_in for hop in hops[1:]]
@@ -180,8 +192,11 @@ def _v3_path(hops: Sequence[Hop]) -> _Tail:
 
 
 def _execute(profile: Profile, commands: Sequence[_Command], value_wei: int) -> Transaction:
-    data = selector("execute(bytes,bytes[],uint256)") + _tuple(*_plan(commands), DEADLINE)
-    return Transaction(profile.universal_router, data, value_wei)
+    return Transaction(profile.universal_router, _calldata(commands), value_wei)
+
+
+def _calldata(commands: Sequence[_Command]) -> str:
+    return selector("execute(bytes,bytes[],uint256)") + _tuple(*_plan(commands), DEADLINE)
 
 
 def _plan(commands: Sequence[_Command]) -> tuple[_Tail, _Tail]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from chain.memo import Memo
 from chain.network import Network
 from chain.scan import PoolSource
+from chain.together import together
 from chain.trades import Hop, Route
 from chain.values import ETH, Address, Block, Pool
 from chain.venues import PoolState
@@ -80,7 +81,7 @@ class Survey:
     async def prices(self, route: Route) -> dict[Address, Fraction]:
         """Wei for one unit of each asset along a buying route, before fees. 0 beyond a pool with no price."""
         prices = {route.hops[0].asset_in: Fraction(1)}
-        states = await asyncio.gather(*map(self.state, route.pools))
+        states = await together(*map(self.state, route.pools))
         for hop, state in zip(route.hops, states, strict=True):
             prices[hop.asset_out] = prices[hop.asset_in] * (_spot(hop, state) if state else 0)
         return prices

@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
-import json
 import math
 import re
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from pydantic_core import from_json, to_json
 
 from chain.errors import MarketOutageError, StateLostError
 from chain.faults import Fault, RpcError
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 
 __all__ = ["Priority", "Rpc", "RpcError", "priority"]
 
-_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 _IN_FLIGHT = 4
 _IN_FLIGHT_FOR_FILLS = 2
 _TRIGGERS_SHARE = 1 / 3
@@ -315,8 +315,8 @@ class Rpc:
                 "answered HTTP 429", wait_s=min(int(told), _SHUN_S) if told.isdecimal() else 0, smaller=True
             )
         try:
-            parsed = json.loads(raw)
-        except (ValueError, RecursionError):
+            parsed = from_json(raw)
+        except ValueError:
             parsed = None
         if isinstance(parsed, list) and response.status == 200:
             return {one["id"]: one for one in parsed if isinstance(one, dict) and type(one.get("id")) is int}
@@ -396,7 +396,7 @@ class Rpc:
 
 
 def _text(method: str, params: Any) -> str:
-    return f'"method":"{method}","params":{_ENCODER.encode(params)}'
+    return f'"method":"{method}","params":{to_json(params).decode()}'
 
 
 def _error(endpoint: _Endpoint, reply: dict[str, Any]) -> RpcError:

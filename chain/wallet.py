@@ -50,8 +50,7 @@ class Holding:
         return [slot.word for slot in self.slots if slot.word] == [self.amount]
 
 
-@dataclass(frozen=True, slots=True)
-class Move:
+class Move(NamedTuple):
     """What one fill did to one pool."""
 
     pool: str
@@ -121,14 +120,18 @@ class Wallet:
                 for token, held in data["holdings"].items()
             },
             frozenset(Approval(*approval) for approval in data["approvals"]),
-            tuple(Move(**{**move, **{name: int(move[name]) for name in _AMOUNTS}}) for move in data["moves"]),
+            tuple(map(_move_from_json, data["moves"])),
             tuple(Withdrawal(pool, block, int(size)) for pool, block, size in data.get("withdrawals", ())),
         )
 
 
 def _move_to_json(move: Move) -> dict[str, Any]:
-    data = {name: getattr(move, name) for name in Move.__slots__}
-    return data | {name: str(data[name]) for name in _AMOUNTS}
+    return move._asdict() | {name: str(getattr(move, name)) for name in _AMOUNTS}
+
+
+def _move_from_json(data: Mapping[str, Any]) -> Move:
+    amounts = int(data["sent"]), int(data["amount_in"]), int(data["amount_out"])
+    return Move(data["pool"], data["block"], data["asset_in"], *amounts, data["fleeting"], data["returned"])
 
 
 def slots_to_json(slots: Iterable[Slot]) -> list[list[str]]:

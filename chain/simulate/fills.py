@@ -63,7 +63,7 @@ async def outcome_of(stage: Stage, wallet: Wallet, tried: Attempt) -> Outcome:
         moves = passages.moves(found, tried.spent, survey.block.number, fleeting)
         if "capped" in tried.flags:
             _, simulated = measure(trade.side, trade.token, tried.script, result)
-            moves = [replace(one, amount_out=one.amount_out * tried.received // simulated) for one in moves]
+            moves = [one._replace(amount_out=one.amount_out * tried.received // simulated) for one in moves]
         else:
             prices = await survey.prices(way_in)
             costs = passages.costs(survey.profile, found, prices, result, tried.spent, tried.received)

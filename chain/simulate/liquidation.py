@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 from chain.errors import MarketOutageError, NoRouteError
-from chain.memo import Memo
+from chain.memo import Memo, Memoized
 from chain.simulate import fills
 from chain.simulate.attempt import NOT_HELD, Attempt, Manner, Stage, attempt
 from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale
 from chain.simulate.script import Script, balance_of
+from chain.together import together
 from chain.trades import Route, Trade, Valuation
 from chain.values import Address
 from chain.wallet import Wallet
@@ -29,6 +30,7 @@ class Liquidation:
     def __init__(self, stage: Stage, offers: Offers, *, halvings: int, packed: bool) -> None:
         self._stage, self._offers, self._halvings, self._packed = stage, offers, halvings, packed
         self._reverts_alone = Memo()
+        self.ways_out = Memoized(self._ways_out)
 
     async def value(
         self, wallet: Wallet, book: Mapping[Address, int], *, unmoved: bool
@@ -43,6 +45,13 @@ class Liquidation:
         return tuple(
             replace(one, unmoved_wei=other.value_wei) for one, other in zip(found, plain, strict=True)
         )
+
+    async def _ways_out(self, token: Address) -> tuple[list[Route], list[Route]]:
+        """The routes that sell a token, and those of them that are halted."""
+        survey = self._stage.survey
+        routes = [route.reversed() for route in await survey.routes(token)]
+        states = [await survey.state(route.pools[0]) for route in routes]
+        return routes, [one for one, state in zip(routes, states, strict=True) if state and state.phase == "halted"]
 
     async def _book(self, wallet: Wallet, book: Mapping[Address, int]) -> tuple[Valuation, ...]:
         tokens = sorted(book)
@@ -59,13 +68,11 @@ class Liquidation:
     async def _holding(
         self, wallet: Wallet, token: Address, amount: int, earlier: tuple[Attempt, ...]
     ) -> _Sale:
-        survey, holding = self._stage.survey, wallet.holdings.get(token, NOT_HELD)
+        holding = wallet.holdings.get(token, NOT_HELD)
         amount = holding.amount or amount
         if not amount:
             return _Sale(Valuation(token, 0))
-        routes = [route.reversed() for route in await survey.routes(token)]
-        states = [await survey.state(route.pools[0]) for route in routes]
-        halted = [one for one, state in zip(routes, states, strict=True) if state and state.phase == "halted"]
+        routes, halted = await self.ways_out(token)
         estimated = routes if fills.lost(holding) else halted
         sales = [await self._estimated(wallet, token, amount, route) for route in estimated]
         if simulated := [route for route in routes if route not in estimated]:
@@ -85,9 +92,7 @@ class Liquidation:
     async def _simulated(
         self, wallet: Wallet, trade: Trade, routes: Sequence[Route], manner: Manner
     ) -> list[_Sale]:
-        tries = [self._whole(wallet, trade, route, manner) for route in routes]
-        # Most tokens have one route, and a task for each of thousands of marks is felt.
-        whole = await asyncio.gather(*tries) if len(tries) > 1 else [await tries[0]]
+        whole = await together(*(self._whole(wallet, trade, route, manner) for route in routes))
         if any(not one.reason and "partial" not in one.flags for one in whole):
             return [_sale(one) for one in whole]
         halved = await asyncio.gather(*(self._halved(wallet, one, manner) for one in whole))

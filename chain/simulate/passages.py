@@ -1,6 +1,5 @@
 """What a simulated trade did in each pool of its route, and so where its money went."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,6 +10,7 @@ from chain import abi
 from chain.profiles import Profile
 from chain.routes import MILLION, Survey, estimate, fee
 from chain.simulate.script import Reading, Result, balance_of
+from chain.together import together
 from chain.trades import Hop, Route
 from chain.values import ETH, Address
 from chain.venues import PoolState
@@ -58,7 +58,7 @@ def readings(profile: Profile, route: Route) -> list[Reading]:
 
 async def passages(survey: Survey, route: Route, result: Result, spent: int, received: int) -> list[Passage]:
     """From the pools' own logs where there are any; otherwise from their balances."""
-    states = await asyncio.gather(*map(survey.state, route.pools))
+    states = await together(*map(survey.state, route.pools))
     found: list[Passage] = []
     for hop, state in zip(route.hops, states, strict=True):
         state = state or PoolState(0)

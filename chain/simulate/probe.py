@@ -1,5 +1,6 @@
 """Speaks to the probe: our own code, set by an override, that makes calls and reports them."""
 
+import struct
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,7 @@ CONDUCTOR: Address = "0x" + b"referee conductor".ljust(20).hex()
 
 WHOLE_REPLY = 2**24 - 1
 _BALANCE, _FALLBACK = 1, 2
+_HEAD = struct.Struct(">BIBH")
 
 
 class Report(NamedTuple):
@@ -55,9 +57,8 @@ def reports(data: bytes) -> list[Report]:
     """The probe's answer. It is short of the program if the gas ran out."""
     found, start = [], 0
     while start + 8 <= len(data):
-        end = start + 8 + int.from_bytes(data[start + 5 : start + 8])
-        found.append(
-            Report(data[start] == 1, int.from_bytes(data[start + 1 : start + 5]), data[start + 8 : end])
-        )
+        ok, gas_used, size_high, size_low = _HEAD.unpack_from(data, start)
+        end = start + 8 + (size_high << 16) + size_low
+        found.append(Report(ok == 1, gas_used, data[start + 8 : end]))
         start = end
     return found

@@ -20,6 +20,7 @@ from chain.simulate.methods import FUNDS_WEI
 from chain.simulate.runner import Runner
 from chain.simulate.script import APPROVAL_GAS, SWAP_GAS, Script, balance_of
 from chain.simulate.storage import Storage
+from chain.together import together
 from chain.trades import Inspection, Outcome, Route, Trade, Valuation
 from chain.values import Address, Block
 from chain.wallet import Wallet
@@ -61,7 +62,7 @@ class Simulator:
         """
         stage = self.stage(block)
         routes = [buying(trade, route) for route in await stage.survey.routes(trade.token)]
-        outcomes = await asyncio.gather(*(self._trade(stage, wallet, trade, route, 0) for route in routes))
+        outcomes = await together(*(self._trade(stage, wallet, trade, route, 0) for route in routes))
         if not any(outcome.status == "filled" for outcome, _ in outcomes):
             # Our own revert is an answer. Only an offer that fills in simulation overrules it.
             with contextlib.suppress(*(NoRouteError, MarketOutageError) if outcomes else ()):
@@ -109,17 +110,25 @@ class Simulator:
         """Each book's holdings, sold. A book that got no answer has its outage in their place."""
         packed = sum(len(book) for _, book in books) > _PACKED_ABOVE
         liquidation = Liquidation(self.stage(block), self._offer, halvings=halvings, packed=packed)
-        room = asyncio.Semaphore(_BOOKS_AT_ONCE)
+        room, turnstile = asyncio.Semaphore(_BOOKS_AT_ONCE), asyncio.Lock()
 
         async def value(
             wallet: Wallet, book: Mapping[Address, int]
         ) -> tuple[Valuation, ...] | MarketOutageError:
             try:
                 async with room:
+                    if packed:
+                        # Begun one by one, the first packs are with the node while the next are written.
+                        async with turnstile:
+                            await asyncio.sleep(0)
                     return await liquidation.value(wallet, book, unmoved=unmoved)
             except MarketOutageError as outage:
                 return outage
 
+        if packed:
+            # An outage here is met again, and told, by each book that holds the token.
+            tokens = {token for _, book in books for token in book}
+            await asyncio.gather(*map(liquidation.ways_out, sorted(tokens)), return_exceptions=True)
         return await asyncio.gather(*(value(*one) for one in books))
 
     async def gas_reserve_wei(self, block: Block) -> int:
@@ -168,7 +177,7 @@ class Simulator:
         if unmoved_too and (moved or (route.offer and route.offer.sold_before)):
             work.append(attempt(stage, wallet.without_impact(), trade, route, Manner()))
         (tried, *unmoved), _ = await asyncio.gather(
-            asyncio.gather(*work), asyncio.gather(*map(stage.survey.arbitraged, buying(trade, route).hops))
+            together(*work), together(*map(stage.survey.arbitraged, buying(trade, route).hops))
         )
         plain = unmoved[0] if unmoved else tried
         outcome = await fills.outcome_of(stage, wallet, tried)

@@ -10,6 +10,7 @@ from types import NoneType, UnionType
 from typing import Any, ClassVar, Literal, TypeVar, Union, dataclass_transform, get_args, get_origin
 
 from duckdb import DuckDBPyConnection
+from pydantic_core import to_json
 
 EXACT = "BIGNUM"
 """Marks an integer column that must hold any uint256: `Annotated[int, EXACT, "..."]`."""
@@ -33,9 +34,11 @@ _STATEMENT_CHARS = 1_000_000
 
 
 def _json(value: Any) -> str:
-    text = _ENCODER.encode(value)
-    # A lone surrogate from a stranger would otherwise fail the whole commit.
-    return text if text.isascii() else text.encode(errors="replace").decode()
+    try:
+        return to_json(value, fallback=str).decode()
+    except ValueError:
+        # A lone surrogate from a stranger must not fail the whole commit. This encoder is slower, but bears it.
+        return _ENCODER.encode(value).encode(errors="replace").decode()
 
 
 _WRITE: dict[str, Callable[[Any], str]] = {
