@@ -53,9 +53,12 @@ def swap(
     checks what the recipient holds in the end.
     """
     data = _swap_form(profile.weth, tuple(hops), min_balance is not None)
-    for blank, value in zip(_BLANKS, (recipient, amount_in, min_out, min_balance or 0), strict=True):
-        data = data.replace(blank[2:], _tuple(value))
-    return Transaction(profile.universal_router, data, amount_in if hops[0].asset_in in (ETH, profile.weth) else 0)
+    words = _tuple(recipient, amount_in, min_out, min_balance or 0)
+    for index, blank in enumerate(_BLANKS):
+        data = data.replace(blank[2:], words[64 * index : 64 * index + 64])
+    return Transaction(
+        profile.universal_router, data, amount_in if hops[0].asset_in in (ETH, profile.weth) else 0
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -159,8 +159,7 @@ async def _stand_in(stage: Stage, wallet: Wallet, position: Position, sqrt_price
         return _StandIn(doubt="the token now refuses a deposit, so the withdrawal could not be simulated")
 
     number = minted.after[handle] - (pool.venue == "v4")
-    script = replace(
-        script,
+    script = script._replace(
         setup=tuple(Step(sent, True) for sent in mint),
         transactions=tuple(
             transactions.withdrawal(manager, pool, token, owner, handle=number, liquidity=liquidity)

@@ -129,8 +129,7 @@ async def open_position(
         wei=wei,
     )
     eth, tokens = balance_of(ETH, owner), balance_of(token, owner)
-    script = replace(
-        script,
+    script = script._replace(
         setup=(
             *script.setup,
             *(Step(sent, True) for one, sent in approvals.items() if one in wallet.approvals),
@@ -227,7 +226,7 @@ async def _price_after(stage: Stage, pool: Pool, script: Script) -> int:
     if pool.venue == "v4" and v4:
         readings = (Reading(v4.state_view, abi.calldata("getSlot0(bytes32)", pool.id)),)
     pair = balance_of(pool.token0, pool.id), balance_of(pool.token1, pool.id)
-    words = (await stage.runner.run(replace(script, readings=pair if pool.venue == "v2" else readings))).after
+    words = (await stage.runner.run(script._replace(readings=pair if pool.venue == "v2" else readings))).after
     if not (price := pair_sqrt_price(*words.values()) if pool.venue == "v2" else words[readings[0]]):
         raise PositionError("the pool has no price")
     return price

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
@@ -34,15 +34,16 @@ class Manner:
 
     min_out: int = 0
     kept: bool = False
-    """It may become a fill, so find the wallet's storage, what each pool did, and the exact L1 fee."""
+    """It becomes an outcome, so find what each pool did, the exact L1 fee and the wallet's storage."""
+    rough: bool = False
+    """Of those, leave out the storage."""
     packed: bool = False
     earlier: tuple["Attempt", ...] = ()
     """The wallet's trades that go first, in the same simulation."""
     delay_s: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
+class Attempt(NamedTuple):
     """A simulated trade. With a `reason` it failed, and only its gas counts."""
 
     trade: Trade
@@ -55,8 +56,13 @@ class Attempt:
     gas_used: int
     gas_wei: int
     needs: tuple[Approval, ...]
-    replays: Mapping[str, impact.Replay] = field(repr=False)
+    replays: Mapping[str, impact.Replay]
     flags: tuple[str, ...]
+
+    @property
+    def rough(self) -> bool:
+        """Whether the wallet's storage was not looked for."""
+        return not self.script.scans
 
     @property
     def held_before(self) -> int:
@@ -160,8 +166,9 @@ class _Draft:
         if self._manner.kept:
             readings += passages.readings(self._profile, self._route)
             holding = wallet.holdings.get(token, NOT_HELD)
-            scans = await storage.scans(wallet.address, token, holding, self._buying)
-            self._script = replace(self._script, readings=tuple(dict.fromkeys(readings)), scans=scans)
+            rough = self._manner.rough
+            scans = () if rough else await storage.scans(wallet.address, token, holding, self._buying)
+            self._script = self._script._replace(readings=tuple(dict.fromkeys(readings)), scans=scans)
 
     async def _offered(self) -> tuple[Script, Result]:
         offer = self._route.offer
@@ -223,7 +230,7 @@ class _Draft:
         self._transactions.append(transaction)
         self._needs += needs
 
-        script = replace(self._script, setup=self._setup(), transactions=tuple(self._transactions))
+        script = self._script._replace(setup=self._setup(), transactions=tuple(self._transactions))
         if self._profile.l1_fee == "none":
             result = await runner.run(script, packed=manner.packed)
         else:
@@ -235,7 +242,7 @@ class _Draft:
         if not self._sweeps and any(left_behind):
             # What a stranger left in the router would count as our proceeds, on every trade anew.
             self._sweeps = True
-            script = replace(script, setup=self._setup())
+            script = script._replace(setup=self._setup())
             result = await runner.run(script, packed=manner.packed)
         return script, result
 

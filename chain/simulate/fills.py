@@ -49,8 +49,8 @@ async def outcome_of(stage: Stage, wallet: Wallet, tried: Attempt) -> Outcome:
         held_before=unseen + tried.held_before,
         held_after=unseen + tried.held_after,
         transactions=tried.script.transactions[: len(result.receipts)],
-        request=_request(tried, survey.block.number),
-        reply=result.to_json(),
+        request={} if tried.rough else _request(tried, survey.block.number),
+        reply={} if tried.rough else result.to_json(),
     )
     if tried.reason:
         return outcome
@@ -64,7 +64,7 @@ async def outcome_of(stage: Stage, wallet: Wallet, tried: Attempt) -> Outcome:
         if "capped" in tried.flags:
             _, simulated = measure(trade.side, trade.token, tried.script, result)
             moves = [one._replace(amount_out=one.amount_out * tried.received // simulated) for one in moves]
-        else:
+        elif not tried.rough:
             prices = await survey.prices(way_in)
             costs = passages.costs(survey.profile, found, prices, result, tried.spent, tried.received)
     else:
@@ -73,7 +73,7 @@ async def outcome_of(stage: Stage, wallet: Wallet, tried: Attempt) -> Outcome:
         moves = [Move(pools, survey.block.number, asset_in, tried.spent, tried.spent, tried.received)]
     slots = () if unseen else storage.carried(holding, result.slots)
     doubt = holding.doubt if holding.amount else None
-    if outcome.held_after and (unseen or not result.slots):
+    if outcome.held_after and (unseen or not (result.slots or tried.rough)):
         slots, doubt = (), doubt or NOT_FOUND
     return replace(
         outcome,

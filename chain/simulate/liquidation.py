@@ -51,7 +51,9 @@ class Liquidation:
         survey = self._stage.survey
         routes = [route.reversed() for route in await survey.routes(token)]
         states = [await survey.state(route.pools[0]) for route in routes]
-        return routes, [one for one, state in zip(routes, states, strict=True) if state and state.phase == "halted"]
+        return routes, [
+            one for one, state in zip(routes, states, strict=True) if state and state.phase == "halted"
+        ]
 
     async def _book(self, wallet: Wallet, book: Mapping[Address, int]) -> tuple[Valuation, ...]:
         tokens = sorted(book)

@@ -2,8 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any
 
@@ -105,8 +104,8 @@ async def by_call(network: Network, script: Script, block: Block, codes: Memo) -
             swapped |= {contract: probe.code("scanner"), abi.address(int(contract, 16) ^ 1): own}
         return await _called(network, script, block, swapped)
 
-    result, scan = await asyncio.gather(_called(network, replace(script, scans=()), block, {}), scanned())
-    return replace(result, slots=scan.slots if (scan.ok, scan.after) == (result.ok, result.after) else ())
+    result, scan = await asyncio.gather(_called(network, script._replace(scans=()), block, {}), scanned())
+    return result._replace(slots=scan.slots if (scan.ok, scan.after) == (result.ok, result.after) else ())
 
 
 async def by_packed_call(network: Network, scripts: Sequence[Script], block: Block) -> list[Result]:
@@ -235,6 +234,7 @@ def _step(step: Step) -> str:
     return probe.call(sent.to, sent.data, gas_limit(sent), 0, sent.value_wei, fallback=step.fallback)
 
 
+@lru_cache(maxsize=4096)
 def _reading(reading: Reading) -> str:
     return probe.call(*reading, READING_GAS, 32) if reading.data else probe.eth_balance(reading.to)
 

@@ -1,7 +1,6 @@
 """A simulation as data: a wallet, its storage and its transactions, and what came of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
@@ -39,8 +38,7 @@ class Scan(NamedTuple):
     keys: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Script:
+class Script(NamedTuple):
     """On top of `slots`: the setup, the readings, the wallet's transactions, then the readings again."""
 
     wallet: Address
@@ -84,8 +82,7 @@ class Receipt(NamedTuple):
     """None by `eth_call`, which cannot see them."""
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(NamedTuple):
     """What a script did. The wallet's ETH is as if gas were free; a failed reading is 0."""
 
     method: str
@@ -121,6 +118,7 @@ class Result:
         }
 
 
+@lru_cache(maxsize=4096)
 def balance_of(asset: Address, owner: Address) -> Reading:
     """A reading of ETH or of a token."""
     return Reading(owner) if asset == ETH else Reading(asset, "0x70a08231" + owner[2:].zfill(64))

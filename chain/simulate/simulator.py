@@ -55,14 +55,17 @@ class Simulator:
             del self._stages[next(iter(self._stages))]
         return stage
 
-    async def quote(self, wallet: Wallet, trade: Trade, block: Block) -> Outcome:
+    async def quote(self, wallet: Wallet, trade: Trade, block: Block, *, rough: bool = False) -> Outcome:
         """The trade on its best route, with no minimum. If every route reverts, that revert.
 
-        Only a fill has `unmoved_out`, which takes a second simulation.
+        Only a fill has `unmoved_out`, which takes a second simulation. A `rough` quote has amounts and gas
+        but no costs, and its wallet cannot trade that token again.
         """
         stage = self.stage(block)
         routes = [buying(trade, route) for route in await stage.survey.routes(trade.token)]
-        outcomes = await together(*(self._trade(stage, wallet, trade, route, 0) for route in routes))
+        outcomes = await together(
+            *(self._trade(stage, wallet, trade, route, 0, rough=rough) for route in routes)
+        )
         if not any(outcome.status == "filled" for outcome, _ in outcomes):
             # Our own revert is an answer. Only an offer that fills in simulation overrules it.
             with contextlib.suppress(*(NoRouteError, MarketOutageError) if outcomes else ()):
@@ -165,6 +168,7 @@ class Simulator:
         min_out: int,
         *,
         unmoved_too: bool = False,
+        rough: bool = False,
     ) -> tuple[Outcome, Attempt | None]:
         if trade.side == "buy" and trade.amount_in > FUNDS_WEI // 8:
             raise NoRouteError("there is not that much ETH")
@@ -172,7 +176,7 @@ class Simulator:
         if unheld or (route.offer and not route.offer.transaction):
             return await fills.unsimulated(stage, wallet, trade, route, min_out), None
         # The outcome needs the pools' states. Asking now lets them travel with the simulation.
-        work = [attempt(stage, wallet, trade, route, Manner(min_out, kept=True))]
+        work = [attempt(stage, wallet, trade, route, Manner(min_out, kept=True, rough=rough))]
         moved = {move.pool for move in wallet.moves} & {pool.id for pool in route.pools}
         if unmoved_too and (moved or (route.offer and route.offer.sold_before)):
             work.append(attempt(stage, wallet.without_impact(), trade, route, Manner()))
@@ -200,9 +204,10 @@ class Simulator:
     async def _verdict(self, stage: Stage, wallet: Wallet, bought: Attempt) -> fills.Verdict:
         """Judged on a wallet with no history, since all wallets share the verdict."""
         fresh, trade, route = Wallet(wallet.address), bought.trade, bought.route
-        if bought.script.setup or bought.script.slots:
-            again = await attempt(stage, fresh, trade, route, Manner(kept=True))
-            fresh, bought = (fresh, again) if again.received else (wallet, bought)
+        if bought.rough or bought.script.setup or bought.script.slots:
+            bought = await attempt(stage, fresh, trade, route, Manner(kept=True))
+        if not bought.received:
+            fresh, bought = wallet, await attempt(stage, wallet, trade, route, Manner(kept=True))
         way_back: Route | None = route.reversed()
         if route.offer:
             way_back = None

@@ -37,7 +37,7 @@ def _json(value: Any) -> str:
     try:
         return to_json(value, fallback=str).decode()
     except ValueError:
-        # A lone surrogate from a stranger must not fail the whole commit. This encoder is slower, but bears it.
+        # A lone surrogate from a stranger must not fail the whole commit. The slower encoder bears it.
         return _ENCODER.encode(value).encode(errors="replace").decode()
 
 

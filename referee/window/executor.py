@@ -90,7 +90,9 @@ class Executor:
                 checks.check_address(ticket.order.token, self._run.shown, purse.funds.book)
             if isinstance(block, MarketOutageError):
                 raise block
-            purse, terms = await self._judge(ticket, purse, block)
+            later = tickets[tickets.index(ticket) + 1 :]
+            last = all(one.row.token not in (None, ticket.row.token) for one in later)
+            purse, terms = await self._judge(ticket, purse, block, last)
             return [self._event(ticket, "accepted", block=block, detail=_landing(block, lands_at) | terms)]
 
         for ticket in tickets:
@@ -109,7 +111,9 @@ class Executor:
         await arena.market.sync(block)
         return block
 
-    async def _judge(self, ticket: Ticket, purse: Purse, block: Block) -> tuple[Purse, dict[str, Any]]:
+    async def _judge(
+        self, ticket: Ticket, purse: Purse, block: Block, last: bool
+    ) -> tuple[Purse, dict[str, Any]]:
         """The purse that an order would leave, and the terms that its landing is held to."""
         stage, run, order, funds = self._stage, self._run, ticket.order, purse.funds
         match order:
@@ -126,7 +130,7 @@ class Executor:
             case ClosePosition():
                 deal = await positions.close(stage, order, purse, block)
             case _:
-                deal = await swaps.quote(stage, run, order, purse, block)
+                deal = await swaps.quote(stage, run, order, purse, block, last=last)
         return purse.after(deal), dict(deal.terms)
 
     def _reaction(self, look: Look, lands_at: datetime) -> OrderEventRow:

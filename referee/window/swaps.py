@@ -17,7 +17,9 @@ from referee.window.run import Run
 from referee.window.stage import Stage
 
 
-async def trade_of(stage: Stage, run: Run, order: Swap, purse: Purse, block: Block, held: int | None = None) -> Trade:
+async def trade_of(
+    stage: Stage, run: Run, order: Swap, purse: Purse, block: Block, held: int | None = None
+) -> Trade:
     """The order at its exact size. A sale is sized from the token's own balance, which may have rebased."""
     label = await label_of(stage.arena, run, order.token, block)
     if isinstance(order, Buy | LimitBuy):
@@ -49,10 +51,11 @@ async def _simulated(
     return trade, await simulate(trade)
 
 
-async def quote(stage: Stage, run: Run, order: Buy | Sell, purse: Purse, block: Block) -> Deal:
+async def quote(stage: Stage, run: Run, order: Buy | Sell, purse: Purse, block: Block, *, last: bool) -> Deal:
+    """If it is the `last` of its decision to touch the token, the purse that it leaves can be rough."""
     if isinstance(order, Buy):
         purse.funds.check_spend(order.eth)
-    simulate = partial(stage.arena.simulator.quote, purse.wallet, block=block)
+    simulate = partial(stage.arena.simulator.quote, purse.wallet, block=block, rough=last)
     trade, quoted = await _simulated(stage, run, order, purse, block, simulate)
     return _deal(trade, quoted, terms_of(stage, order, trade, quoted))
 
