@@ -95,7 +95,9 @@ class Line:
 
 
 def _trigger(first: datetime, every: timedelta, last: datetime) -> IntervalTrigger:
-    return IntervalTrigger(seconds=every.total_seconds(), start_date=first, end_date=last, timezone=UTC)
+    # APScheduler adds floats, so an end exactly on the last time can round that time away.
+    end = last + timedelta(milliseconds=1)
+    return IntervalTrigger(seconds=every.total_seconds(), start_date=first, end_date=end, timezone=UTC)
 
 
 class WallClock(Clock):

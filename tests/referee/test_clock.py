@@ -85,3 +85,14 @@ async def test_wall_ticks_come_no_earlier_than_due():
     ticks = [clock.now() async for _ in clock.ticks(first, SECOND / 5, first + SECOND / 5)]
     assert ticks[0] >= first
     assert ticks[-1] >= first + SECOND / 5
+
+
+async def test_no_rounding_loses_the_last_tick():
+    for microsecond in range(0, 10**6, 9973):
+        first = datetime(2026, 12, 25, microsecond=microsecond, tzinfo=UTC)
+        clock = VirtualClock(first)
+
+        async def ticked(clock=clock, first=first):
+            return [clock.now() async for _ in clock.ticks(first, SECOND / 5, first + SECOND / 5)]
+
+        assert await clock.spawn(ticked()) == [first, first + SECOND / 5]

@@ -201,6 +201,7 @@ async def test_any_two_runs_are_shown_side_by_side(browser, played, real):
     page = await browser.new_page()
     await page.goto((real / "runs" / f"{played.runs['trader']}.html").as_uri())
     await page.get_by_role("link", name="compare with another run").click()
+    await page.wait_for_url("**/compare.html#*")
     await page.get_by_label("Second run").first.fill(played.runs["provider"])
     for side, name in (("First", "trader 1"), ("Second", "provider 1")):
         await page.frame_locator(f"iframe[title='{side} run']").get_by_role("heading", name=name).wait_for()
