@@ -7,8 +7,6 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from referee.core.errors import RefereeError
-from referee.store.rows import create
-from referee.store.tables import TABLES
 
 FORMAT = 1
 MIGRATIONS: Mapping[int, str] = {}
@@ -50,6 +48,10 @@ def _version(connection: DuckDBPyConnection) -> int:
 
 
 def _migrate(connection: DuckDBPyConnection, version: int) -> None:
+    # Imported here, since they would slow the start of every command that only reads.
+    from referee.store.rows import create
+    from referee.store.tables import TABLES
+
     connection.begin()
     if version == 0:
         connection.execute("CREATE TABLE format (version INTEGER NOT NULL)")
