@@ -1,15 +1,16 @@
-"""A JSON-RPC client that batches, paces, retries and falls back. No URL's key leaves this module."""
+"""A JSON-RPC client that batches, paces, retries and falls back. No URL's key gets into an error."""
 
 import asyncio
 import contextlib
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
+from chain.endpoint import SHUN_S, Endpoint, NoAnswerError
 from chain.errors import MarketOutageError, StateLostError
 from chain.faults import Fault, RpcError
 from chain.priority import Priority, Urgency, current_urgency, priority
@@ -26,37 +27,16 @@ _TRIGGERS_SHARE = 1 / 3
 _BATCH_BYTES = 1_000_000
 _LOGS_IN_BATCH = 8
 _GROW_AFTER = 8
-_SHUN_S = 30
 _MIN_TRIES = 4
 _NEVER_NULL = ("eth_getBlockBy", "eth_getLogs", "eth_getCode", "eth_call", "eth_simulate", "eth_create")
 _READS = ("eth_get", "eth_call", "eth_simulate", "eth_createAccessList", "eth_blockNumber")
-
-
-@dataclass(eq=False, slots=True)
-class _Endpoint:
-    url: str = field(repr=False)
-    batch_limit: int
-    checked: bool = False
-    successes: int = 0
-    failures: int = 0
-    failing_since: float = math.inf
-    problem: str = ""
-    ready_at: float = 0
-    shunned_until: float = 0
-
-    def scrub(self, text: str) -> str:
-        """Some providers echo the key in their errors."""
-        for part in re.split(r"[/?&=:@]", self.url):
-            if len(part) >= 6 and part not in origin(self.url):
-                text = text.replace(part, "…")
-        return text
 
 
 class _Lane(NamedTuple):
     """Calls that may share a batch. Logs go apart, since a batch is as slow as its slowest call."""
 
     urgency: Urgency
-    endpoints: tuple[_Endpoint, ...]
+    endpoints: tuple[Endpoint, ...]
     logs: bool
 
 
@@ -81,15 +61,6 @@ class _Call:
                 waiter.set_result(result)
 
 
-class _NoAnswerError(Exception):
-    """A whole request failed."""
-
-    def __init__(self, problem: str, *, wait_s: float = 0, smaller: bool = False) -> None:
-        super().__init__(problem)
-        self.wait_s = wait_s
-        self.smaller = smaller
-
-
 class Rpc:
     """Callers just gather: concurrent calls travel in batches, the most urgent first."""
 
@@ -100,10 +71,10 @@ class Rpc:
         self.settings = settings
         self._chain_id = chain_id
         self._endpoints = tuple(
-            _Endpoint(url, settings.batch_size, chain_id is None) for url in settings.endpoints()
+            Endpoint(url, settings.batch_size, chain_id is None) for url in settings.endpoints()
         )
         self._lanes: dict[_Lane, dict[object, _Call]] = {}
-        self._checking: set[_Endpoint] = set()
+        self._checking: set[Endpoint] = set()
         self._sending: set[asyncio.Task[None]] = set()
         self._open: set[asyncio.Future[Any]] = set()
         self._next_trigger_at = 0.0
@@ -156,7 +127,7 @@ class Rpc:
 
     def prefer_another(self) -> bool:
         """Pass over the endpoint in use for a while, because it is behind. False if it is the only one."""
-        self._choose(self._endpoints).shunned_until = monotonic() + _SHUN_S
+        self._choose(self._endpoints).shunned_until = monotonic() + SHUN_S
         return len(self._endpoints) > 1
 
     def _queue(self, call: _Call) -> None:
@@ -212,16 +183,16 @@ class Rpc:
         self._sending.discard(task)
         self._wake.set()
 
-    def _choose(self, endpoints: tuple[_Endpoint, ...]) -> _Endpoint:
+    def _choose(self, endpoints: tuple[Endpoint, ...]) -> Endpoint:
         now = monotonic()
 
-        def rank(one: _Endpoint) -> tuple[float, float]:
+        def rank(one: Endpoint) -> tuple[float, float]:
             resting = one.ready_at if one.failures and one.ready_at > now else 0
             return resting, max(one.shunned_until, now)
 
         return min(endpoints, key=rank)
 
-    def _take(self, lane: _Lane, endpoint: _Endpoint) -> list[_Call]:
+    def _take(self, lane: _Lane, endpoint: Endpoint) -> list[_Call]:
         waiting = self._lanes.pop(lane)
         limit = min(endpoint.batch_limit, _LOGS_IN_BATCH) if lane.logs else endpoint.batch_limit
         if not lane.logs and limit > 1 and any(call.needs_block for call in waiting.values()):
@@ -237,25 +208,25 @@ class Rpc:
             self._lanes[lane] = waiting
         return batch
 
-    async def _check(self, endpoint: _Endpoint) -> None:
+    async def _check(self, endpoint: Endpoint) -> None:
         try:
             result = (await self._post(endpoint, [_text("eth_chainId", [])])).get(0, {}).get("result")
             if not isinstance(result, str) or not re.fullmatch(r"0x[0-9a-fA-F]+", result):
-                raise _NoAnswerError("gave no chain id")
+                raise NoAnswerError("gave no chain id")
             if int(result, 16) != self._chain_id:
                 # Waiting will not mend this.
                 endpoint.failing_since = -math.inf
-                raise _NoAnswerError(
+                raise NoAnswerError(
                     f"is chain {int(result, 16)}, not {self._chain_id}",
-                    wait_s=_SHUN_S * (len(self._endpoints) > 1),
+                    wait_s=SHUN_S * (len(self._endpoints) > 1),
                 )
             endpoint.checked, endpoint.failures, endpoint.failing_since = True, 0, math.inf
-        except _NoAnswerError as failure:
+        except NoAnswerError as failure:
             self._rest(endpoint, failure)
         finally:
             self._checking.discard(endpoint)
 
-    async def _send(self, endpoint: _Endpoint, batch: list[_Call]) -> None:
+    async def _send(self, endpoint: Endpoint, batch: list[_Call]) -> None:
         unserved = batch
         try:
             replies = await self._replies(endpoint, batch)
@@ -264,8 +235,8 @@ class Rpc:
             if len(unserved) < len(batch):
                 endpoint.failures, endpoint.failing_since = 0, math.inf
             if unserved:
-                raise _NoAnswerError("is throttling", smaller=True)
-        except _NoAnswerError as failure:
+                raise NoAnswerError("is throttling", smaller=True)
+        except NoAnswerError as failure:
             # The node may cap batches, or count each call in one against its rate. One refusal may be chance.
             if (
                 failure.smaller
@@ -281,7 +252,7 @@ class Rpc:
         if endpoint.successes % _GROW_AFTER == 0:
             endpoint.batch_limit = min(endpoint.batch_limit * 2, self.settings.batch_size)
 
-    async def _replies(self, endpoint: _Endpoint, batch: list[_Call]) -> list[dict[str, Any] | None]:
+    async def _replies(self, endpoint: Endpoint, batch: list[_Call]) -> list[dict[str, Any] | None]:
         texts = [call.text for call in batch]
         needed = max(call.needs_block for call in batch)
         if not needed or self.settings.batch_size == 1:
@@ -294,43 +265,12 @@ class Rpc:
             for key, call in enumerate(batch, 1)
         ]
 
-    async def _post(self, endpoint: _Endpoint, texts: list[str]) -> dict[int, dict[str, Any]]:
-        """The replies by the position of their call."""
-        import aiohttp
-
+    async def _post(self, endpoint: Endpoint, texts: list[str]) -> dict[int, dict[str, Any]]:
         self.requests += 1
         self.calls += len(texts)
-        body = ",".join(f'{{"jsonrpc":"2.0","id":{key},{text}}}' for key, text in enumerate(texts))
-        try:
-            data = (f"[{body}]" if len(texts) > 1 else body).encode()
-            async with self._session.post(endpoint.url, data=data, allow_redirects=False) as response:
-                raw = await response.read()
-        except (aiohttp.ClientError, OSError, ValueError) as error:
-            # Only the type: aiohttp's messages hold the URL.
-            slow = isinstance(error, TimeoutError)
-            raise _NoAnswerError(f"gave no answer ({type(error).__name__})", smaller=slow) from None
-        if response.status == 429:
-            told = response.headers.get("Retry-After", "")
-            raise _NoAnswerError(
-                "answered HTTP 429", wait_s=min(int(told), _SHUN_S) if told.isdecimal() else 0, smaller=True
-            )
-        try:
-            parsed = from_json(raw)
-        except ValueError:
-            parsed = None
-        if isinstance(parsed, list) and response.status == 200:
-            return {one["id"]: one for one in parsed if isinstance(one, dict) and type(one.get("id")) is int}
-        if isinstance(parsed, dict) and "error" in parsed and len(texts) > 1:
-            raise _NoAnswerError(f"refused a batch: {_error(endpoint, parsed).message[:200]}", smaller=True)
-        if isinstance(parsed, dict) and len(texts) == 1:
-            refusal = "error" in parsed and _error(endpoint, parsed).fault("") is not Fault.ANSWER
-            if response.status in (200, 400) or refusal:
-                return {0: parsed}
-        raise _NoAnswerError(
-            f"answered HTTP {response.status} without a result", smaller=response.status in (403, 413)
-        )
+        return await endpoint.post(self._session, texts)
 
-    def _read(self, endpoint: _Endpoint, call: _Call, reply: dict[str, Any] | None) -> bool:
+    def _read(self, endpoint: Endpoint, call: _Call, reply: dict[str, Any] | None) -> bool:
         """Settle a call or send it round again. False if it was throttled."""
         if reply is None or (reply.get("error") is None and reply.get("result") is None):
             # Null answers some methods, but for these it means that the backend is behind.
@@ -342,7 +282,7 @@ class Rpc:
         if reply.get("error") is None:
             call.settle(reply["result"])
             return True
-        error = _error(endpoint, reply)
+        error = endpoint.error(reply)
         fault = error.fault(call.method)
         others = tuple(one for one in call.lane.endpoints if one is not endpoint)
         if fault is Fault.PASSING:
@@ -367,7 +307,7 @@ class Rpc:
         else:
             self._queue(call)
 
-    def _rest(self, endpoint: _Endpoint, failure: _NoAnswerError) -> None:
+    def _rest(self, endpoint: Endpoint, failure: NoAnswerError) -> None:
         """Leave an endpoint alone for a while, and give up on calls that no endpoint has served for long."""
         now = monotonic()
         endpoint.failures += 1
@@ -397,11 +337,3 @@ class Rpc:
 
 def _text(method: str, params: Any) -> str:
     return f'"method":"{method}","params":{to_json(params).decode()}'
-
-
-def _error(endpoint: _Endpoint, reply: dict[str, Any]) -> RpcError:
-    error = reply["error"] if isinstance(reply["error"], dict) else {"message": reply["error"]}
-    code = error.get("code")
-    return RpcError(
-        code if isinstance(code, int) else 0, endpoint.scrub(str(error.get("message"))), error.get("data")
-    )

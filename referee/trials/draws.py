@@ -3,16 +3,15 @@
 import ast
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from referee.core.hashing import derive_seed
 
-_Item = TypeVar("_Item")
 _EXPRESSION = re.compile(r"\$\{([^{}]{1,200})\}")
 _OPERATORS: dict[type[ast.AST], Callable[[Decimal, Decimal], Decimal]] = {
     ast.Add: operator.add,
@@ -51,9 +50,6 @@ class Lots:
     def number(self, low: int, high: int, *label: object) -> int:
         """Both ends included."""
         return low + derive_seed(self._seed, *label) % (high - low + 1)
-
-    def shuffled(self, items: Sequence[_Item], *label: object) -> list[_Item]:
-        return sorted(items, key=lambda item: derive_seed(self._seed, *label, item))
 
     def value(self, name: str, draw: Draw) -> str:
         if draw.one_of:
