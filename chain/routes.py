@@ -18,6 +18,8 @@ _MAX_ROUTES = 4
 _UNLISTED_QUOTES = 3
 _REAL_DEPTH_WEI = 10**18
 _DEPTH_LASTS_S = 300
+_ARBITRAGE_COST = 1000
+"""In millionths, like a fee."""
 
 
 class _Ranked(NamedTuple):
@@ -50,11 +52,7 @@ class Survey:
         """Whether the asset bought has real depth here and elsewhere, so that its price would recover."""
         if len(await self._routes(hop.asset_out, MAX_HOPS)) < 2:
             return False
-        depths = {
-            one.route.pools[-1].id: one.depth_wei for one in await self._ranked(hop.asset_out, MAX_HOPS)
-        }
-        own = depths.pop(hop.pool.id, 0)
-        return own > _REAL_DEPTH_WEI and max(depths.values()) > max(_REAL_DEPTH_WEI, own // 4)
+        return await self.memo.get(("arbitraged", hop), lambda: self._arbitraged(hop))
 
     async def state(self, pool: Pool) -> PoolState | None:
         """None if the pool does not exist at this block."""
@@ -85,6 +83,22 @@ class Survey:
         for hop, state in zip(route.hops, states, strict=True):
             prices[hop.asset_out] = prices[hop.asset_in] * (_spot(hop, state) if state else 0)
         return prices
+
+    async def _arbitraged(self, hop: Hop) -> bool:
+        ranked = {one.route.pools[-1].id: one for one in await self._ranked(hop.asset_out, MAX_HOPS)}
+        own = ranked.pop(hop.pool.id, None)
+        if own is None or own.depth_wei <= _REAL_DEPTH_WEI:
+            return False
+        deep = [one for one in ranked.values() if one.depth_wei > max(_REAL_DEPTH_WEI, own.depth_wei // 4)]
+        # A gap that would pay shows that nobody is closing it, and a bot could harvest it anew in every block.
+        return bool(deep) and all([await self._in_line(own.route, one.route) for one in deep])
+
+    async def _in_line(self, *routes: Route) -> bool:
+        """Whether routes to one asset price it alike, within their fees and an arbitrageur's own costs."""
+        low, high = sorted([(await self.prices(route))[route.hops[-1].asset_out] for route in routes])
+        hops = [hop for route in routes for hop in route.hops]
+        fees = sum([fee(hop, state) for hop in hops if (state := await self.state(hop.pool))])
+        return high * MILLION <= low * (MILLION + fees + _ARBITRAGE_COST)
 
     async def _routes(self, asset: Address, reach: int) -> list[Route]:
         """One route for each of the asset's pools, the oldest first."""

@@ -124,10 +124,14 @@ async def test_a_replay_over_the_tokens_limit_uses_the_unmoved_pool_and_says_so(
     assert (third.flags, third.amount_out) == (("impact_not_replayed",), third.unmoved_out)
 
 
-@pytest.mark.parametrize(("second_depth", "recovers"), [("2", True), ("0.01", False)])
-async def test_impact_fades_only_where_a_second_pool_has_real_depth(sandbox, second_depth, recovers):
-    x = await launch(sandbox, "v2", depth="4")
-    await launch(sandbox, "v3", token=x.name, depth=second_depth, tokens="0.1%")
+@pytest.mark.parametrize(
+    ("depth", "tokens", "recovers"), [("2", "20%", True), ("0.01", "0.1%", False), ("2", "19%", False)]
+)
+async def test_impact_fades_only_where_a_second_pool_is_deep_and_at_the_same_price(
+    sandbox, depth, tokens, recovers
+):
+    x = await launch(sandbox, "v2", depth="4", tokens="40%")
+    await launch(sandbox, "v3", token=x.name, depth=depth, tokens=tokens)
     async with paper_on(sandbox) as paper:
         first = await paper.quote("buy", x.token, CENT)
         paper.wallet = first.wallet
