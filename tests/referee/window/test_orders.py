@@ -178,3 +178,13 @@ async def test_research_yields_the_plan_that_each_turn_shows(tmp_path):
     research, trade = played.seen["bot"]
     assert (research["turn"], trade["turn"]) == (0, 1)
     assert trade["plan"] == f"spend {trade['book']['eth']}"
+
+
+async def test_a_sale_is_sized_by_the_balance_after_a_rebase(tmp_path):
+    rebase = {"at": 30, "do": "rebase", "token": "PEPE", "change": "+100%"}
+    # 0.01 ETH buys just under 4 million, so only the doubled balance covers the second bot's sale.
+    bots = {"all": script(t1=[buy()], t2=[sell()]), "some": script(t1=[buy()], t2=[sell("5000000")])}
+    played = await play(tmp_path, bots, market(rebase, tokens={"PEPE": {"kind": "rebasing"}}), turns=2)
+    bought, sold = played.rows(FillRow, "all")
+    assert sold.amount_in == pytest.approx(2 * bought.amount_out, rel=1e-12)
+    assert played.rows(FillRow, "some")[1].amount_in == pytest.approx(5_000_000 * ETH, rel=1e-12)
