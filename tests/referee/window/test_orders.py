@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 
+from chain.wallet import Holding
 from referee.store.tables import FillRow, MarkRow, OpeningRow, TurnRow
 from tests.support.windows import address, buy, market, play, script, sell
 
@@ -180,7 +181,10 @@ async def test_research_yields_the_plan_that_each_turn_shows(tmp_path):
     assert trade["plan"] == f"spend {trade['book']['eth']}"
 
 
-async def test_a_sale_is_sized_by_the_balance_after_a_rebase(tmp_path):
+@pytest.mark.parametrize("looks_plain", [False, True])
+async def test_a_sale_is_sized_by_the_balance_after_a_rebase(tmp_path, monkeypatch, looks_plain):
+    # A token that starts at one share for each unit looks plain until its first rebase.
+    monkeypatch.setattr(Holding, "plain", looks_plain)
     rebase = {"at": 30, "do": "rebase", "token": "PEPE", "change": "+100%"}
     # 0.01 ETH buys just under 4 million, so only the doubled balance covers the second bot's sale.
     bots = {"all": script(t1=[buy()], t2=[sell()]), "some": script(t1=[buy()], t2=[sell("5000000")])}
