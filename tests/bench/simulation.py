@@ -1,6 +1,6 @@
 """Times fills and marks against a fork-based paper trader, and against the node alone.
 
-python -m tests.bench.simulation [--runs 200] [--sample 30] [--rounds 3]
+python -m tests.bench.simulation [--runs 200] [--sample 60] [--rounds 5]
 """
 
 import argparse
@@ -233,8 +233,8 @@ def report(cases, baseline_s, mined):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200, help="each has five holdings")
-    parser.add_argument("--sample", type=int, default=30, help="holdings that the baseline trades too")
-    parser.add_argument("--rounds", type=int, default=3, help="of marks; the median is shown")
+    parser.add_argument("--sample", type=int, default=60, help="holdings that the baseline trades too")
+    parser.add_argument("--rounds", type=int, default=5, help="of marks; the median is shown")
     options = parser.parse_args()
     heading("Fills and marks")
     with tempfile.TemporaryDirectory() as folder:
