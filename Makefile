@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# pip compiles what it installs, but not a checkout, and Python may be told not to cache it.
+COMPILE := $(BIN)/python -m compileall -q -x shipped referee chain harnesses prereg reports
 
 .PHONY: demo test lint bench pins
 
@@ -17,7 +19,7 @@ lint: .venv/.dev
 
 # About a quarter of an hour, on a machine that does nothing else.
 bench: .venv/.dev
-	for name in simulation books window commands workers; do $(BIN)/python -m tests.bench.$$name || exit; done
+	for name in simulation books window commands workers site; do $(BIN)/python -m tests.bench.$$name || exit; done
 
 # Needs uv. A requirements file, unlike a lock file, names no download address.
 pins:
@@ -30,8 +32,10 @@ $(BIN)/python:
 
 .venv/.product: pyproject.toml requirements.txt | $(BIN)/python
 	$(BIN)/python -m pip install -q -c requirements.txt -e .
+	$(COMPILE)
 	touch $@
 
 .venv/.dev: pyproject.toml requirements.txt | $(BIN)/python
 	$(BIN)/python -m pip install -q -c requirements.txt -e '.[dev,temporal]'
+	$(COMPILE)
 	touch $@ .venv/.product
