@@ -1,1 +1,3 @@
 """Rules, orders, checks and books: pure, with no I/O."""
+
+__all__: list[str] = []

@@ -3,6 +3,8 @@
 from functools import cache
 from pathlib import Path
 
+__all__: list[str] = []
+
 FOLDER = Path(__file__).parent
 
 

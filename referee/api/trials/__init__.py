@@ -10,6 +10,8 @@ from referee.trials import Scenario
 from referee.trials.sitting import sit_next
 from referee.window import Stage
 
+__all__: list[str] = []
+
 Json = dict[str, Any]
 
 
