@@ -90,7 +90,7 @@ class Survey:
         if own is None or own.depth_wei <= _REAL_DEPTH_WEI:
             return False
         deep = [one for one in ranked.values() if one.depth_wei > max(_REAL_DEPTH_WEI, own.depth_wei // 4)]
-        # A gap that would pay shows that nobody is closing it, and a bot could harvest it anew in every block.
+        # A gap that would pay shows that nobody is closing it, and a bot could harvest it in every block.
         return bool(deep) and all([await self._in_line(own.route, one.route) for one in deep])
 
     async def _in_line(self, *routes: Route) -> bool:

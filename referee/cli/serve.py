@@ -102,7 +102,7 @@ def status(
 
 
 def _print_status(found: dict[str, Any]) -> None:
-    say(f"Home {found['home']}: {len(found['windows'])} windows unfinished, {found['ended']} ended.")
+    say(f"Home {found['home']}: {len(found['windows'])} unfinished and {found['ended']} ended windows.")
     if found["windows"]:
         keys = ("window", "network", "state", "turn", "run_count", "thinking", "fills", "closes_at")
         rows = (["" if window[key] is None else window[key] for key in keys] for window in found["windows"])
