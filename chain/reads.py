@@ -8,7 +8,6 @@ from chain.errors import MarketOutageError
 from chain.rpc import Rpc, RpcError
 from chain.values import Address, Block
 
-MAX_REPLY_BYTES = 512
 _READS_IN_PACK = 1000
 _PACKER_ADDRESS = abi.address(abi.topic("onchain-referee packer"))
 

@@ -93,10 +93,10 @@ class Survey:
         # A gap that would pay shows that nobody is closing it, and a bot could harvest it in every block.
         return bool(deep) and all([await self._in_line(own.route, one.route) for one in deep])
 
-    async def _in_line(self, *routes: Route) -> bool:
-        """Whether routes to one asset price it alike, within their fees and an arbitrageur's own costs."""
-        low, high = sorted([(await self.prices(route))[route.hops[-1].asset_out] for route in routes])
-        hops = [hop for route in routes for hop in route.hops]
+    async def _in_line(self, one: Route, other: Route) -> bool:
+        """Whether two routes price their asset alike, within their fees and an arbitrageur's own costs."""
+        low, high = sorted([(await self.prices(route))[route.hops[-1].asset_out] for route in (one, other)])
+        hops = one.hops + other.hops
         fees = sum([fee(hop, state) for hop in hops if (state := await self.state(hop.pool))])
         return high * MILLION <= low * (MILLION + fees + _ARBITRAGE_COST)
 

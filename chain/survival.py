@@ -10,7 +10,7 @@ from fractions import Fraction
 from math import isqrt
 
 from chain.venues import PoolEvent
-from chain.venues.ticks import amounts, sqrt_price_at
+from chain.venues.ticks import held_at
 
 _ONE = 10**36
 """Shares are whole numbers of 1 / _ONE, rounded down: exact fractions would grow without bound."""
@@ -97,6 +97,5 @@ def _after_idle_removal(
 
 def _worth(liquidity: int, span: tuple[int, int], sqrt_price: int) -> int:
     """A position's value in token1, times 2**192."""
-    low, high = sqrt_price_at(span[0]), sqrt_price_at(span[1])
-    inside = max(low, min(high, sqrt_price))
-    return amounts(liquidity, inside, high)[0] * sqrt_price**2 + (amounts(liquidity, low, inside)[1] << 192)
+    amount0, amount1 = held_at(liquidity, *span, sqrt_price)
+    return amount0 * sqrt_price**2 + (amount1 << 192)

@@ -1,7 +1,7 @@
 """What is asked of the simulator and what it answers: trades, routes, outcomes and valuations."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from chain.values import Address, Pool, Transaction
@@ -166,10 +166,6 @@ class Inspection:
     buy_tax_bps: int | None = None
     sell_tax_bps: int | None = None
     note: str | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        """Its fields."""
-        return asdict(self)
 
 
 def _hop_to_json(hop: Hop) -> dict[str, Any]:

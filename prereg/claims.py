@@ -59,11 +59,10 @@ class Evidence:
     def missing_share(self) -> Fraction:
         return Fraction(sum(self.missing.values()), self.runs or 1)
 
-    def to_json(self, *, paths: bool = True) -> dict[str, Any]:
-        """Without `paths`, the figures alone: nothing that grows with the number of windows."""
+    def to_json(self) -> dict[str, Any]:
         series = ("window_ids", "scores", "e_path")
         fields = {key: value for key, value in asdict(self).items() if key not in series}
-        fields |= {key: list(getattr(self, key)) for key in series if paths}
+        fields |= {key: list(getattr(self, key)) for key in series}
         return {"windows": self.windows, "clears_floor": self.clears_floor, **fields}
 
 
@@ -223,10 +222,10 @@ class Weighed:
     def has_voids(self) -> bool:
         return self.with_voids.runs != self.without_voids.runs
 
-    def to_json(self, *, paths: bool = True) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         """The figures with voids kept; `without_voids` is null if nothing is void."""
-        without = self.without_voids.to_json(paths=paths) if self.has_voids else None
-        return {**self.with_voids.to_json(paths=paths), "without_voids": without}
+        without = self.without_voids.to_json() if self.has_voids else None
+        return {**self.with_voids.to_json(), "without_voids": without}
 
 
 def both_ways(pairings: Sequence[Pairing], weigh: Callable[[Sequence[Pairing]], Evidence]) -> Weighed:

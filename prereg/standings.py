@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
-from typing import Any
 
 from prereg.claims import Pairing, Weighed, both_ways, has_sure_bill, weigh_money, weigh_wins
 from prereg.diagnostics import deflated_sharpe_of, sharpe
@@ -28,9 +27,6 @@ class Finding:
     @property
     def passes(self) -> bool:
         return self.adjusted_p <= ALPHA and self.evidence.clears_floor
-
-    def to_json(self) -> dict[str, Any]:
-        return {"passes": self.passes, "adjusted_p": self.adjusted_p, **self.evidence.to_json(paths=False)}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -67,19 +63,6 @@ class Standing:
         if self.beats_random.passes:
             return "Wins more often than random traders; a profit is not shown."
         return "Could be luck."
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "setup_id": self.setup_id,
-            "words": self.words,
-            "windows": self.windows,
-            "left_out": self.left_out,
-            "floor": self.floor,
-            "before_compute": self.before_compute.to_json(),
-            "after_compute": self.after_compute.to_json() if self.after_compute else None,
-            "beats_random": self.beats_random.to_json(),
-            "deflated_sharpe": self.deflated_sharpe,
-        }
 
 
 def setups_tried(runs: Iterable[Outcome]) -> int:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from prereg.claims import Pairing, Side, Weighed, both_ways, weigh_money, weigh_wins
 from prereg.evidence import holm
-from prereg.outcomes import outcomes
+from prereg.outcomes import Outcome, outcomes
 from prereg.registration import Registration
 from prereg.registry import RegisteredTest, registered_tests
 from prereg.sample import Sample
@@ -114,10 +114,14 @@ class Verdict:
         return any(self.why_exploratory(result) for result in self.primary)
 
 
-def verdicts(connection: "DuckDBPyConnection") -> list[Verdict]:
-    """Every test ever frozen, oldest first. Each is judged knowing those before it."""
+def verdicts(connection: "DuckDBPyConnection", runs: Sequence[Outcome] | None = None) -> list[Verdict]:
+    """Every test ever frozen, oldest first. Each is judged knowing those before it.
+
+    `runs` are all the connection's outcomes, if the caller has read them already.
+    """
     tests = registered_tests(connection)
-    runs = outcomes(connection) if tests else []
+    if runs is None:
+        runs = outcomes(connection) if tests else []
     tried = setups_tried(runs)
     found: list[Verdict] = []
     for test in tests:

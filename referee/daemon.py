@@ -6,7 +6,6 @@ import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import Any, Literal
 
 import structlog
@@ -305,7 +304,7 @@ async def open_referee(home: Home, *, keeps_going: bool = False) -> AsyncIterato
         shutil.rmtree(home.scratch / "snapshots", ignore_errors=True)
         store = Store(home.store)
         stack.push_async_callback(store.close)
-        turns = Turns(home.scratch / "runs", dotenvs=(Path(".env"), home.path / ".env"))
+        turns = Turns(home.scratch / "runs", dotenvs=home.dotenvs)
         stack.push_async_callback(turns.close)
         referee = Referee(home, store, turns, keeps_going=keeps_going)
         stack.push_async_callback(referee.close)

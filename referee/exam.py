@@ -210,10 +210,14 @@ def _entry(connection: DuckDBPyConnection, window: WindowRow) -> tuple[str, str,
         result = Result(
             "not_sat", result.turn, result.cause, f"The exam was {closing.state}: {closing.reason}"
         )
-    chain_id = window.profile["chain_id"] if window.profile else None
-    network = {"network": window.network, "chain_id": chain_id, "sandbox": window.sandbox}
     dated = {"window": window.window_id, "run": run.run_id, "sat_at": iso(window.scheduled_at)}
-    return "exam", setup.id, _body(setup, network, dated, result)
+    return "exam", setup.id, _body(setup, network_of(window), dated, result)
+
+
+def network_of(window: WindowRow) -> Json:
+    """What a pass is tied to, as its record has it."""
+    chain_id = window.profile["chain_id"] if window.profile else None
+    return {"network": window.network, "chain_id": chain_id, "sandbox": window.sandbox}
 
 
 def _body(setup: Setup, network: Json, played: Json | None, result: Result) -> Json:

@@ -48,6 +48,11 @@ class Home:
         """Bots' private copies and readers' snapshots."""
         return self.path / "scratch"
 
+    @property
+    def dotenvs(self) -> tuple[Path, Path]:
+        """Where keys are read from: the working folder first, then the home."""
+        return Path(".env"), self.path / ".env"
+
     def token(self) -> str:
         """The operator API's secret, readable by this user alone."""
         path = self.path / "operator.token"

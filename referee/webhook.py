@@ -8,7 +8,6 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import aiohttp
@@ -164,7 +163,7 @@ class Webhook:
 async def announcing(referee: Referee) -> AsyncIterator[Mapping[str, int]]:
     """Post to the webhook, if one is set, while the referee runs. Gives a live count of messages by fate."""
     outcomes = Counter(sent=0, failed=0, dropped=0)
-    variables = Environment((Path(".env"), referee.home.path / ".env"))
+    variables = Environment(referee.home.dotenvs)
     if URL_VARIABLE not in variables:
         yield outcomes
         return

@@ -4,13 +4,13 @@ import hashlib
 import json
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
 from operator import attrgetter, itemgetter
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import Any
 
 from prereg import Outcome, Window, independent
 from prereg.claims import Pairing, true_score, weigh_money
@@ -18,10 +18,9 @@ from prereg.diagnostics import rank_stability
 from prereg.records import iso
 from prereg.standings import Standing, setups_tried, standings
 from reports.conduct import conduct_of_runs, summarise
+from reports.grouping import grouped
 from reports.public import Json, Public
 from reports.seasons import Season, seasons
-
-_Key = TypeVar("_Key")
 
 GROUPS = ("verified", "self_run")
 """Setups that the operator ran, and those that entrants ran. They are never ranked against each other."""
@@ -40,13 +39,6 @@ class _Rank:
     def share(self) -> Fraction:
         """From 0 for first to 1 for last, so that last of two is not better than third of ten."""
         return (self.rank - 1) / (self.field - 1)
-
-
-def grouped(runs: Iterable[Outcome], key: Callable[[Outcome], _Key]) -> dict[_Key, list[Outcome]]:
-    found = defaultdict(list)
-    for run in runs:
-        found[key(run)].append(run)
-    return dict(found)
 
 
 def boards(public: Public, runs: Sequence[Outcome]) -> list[Json]:

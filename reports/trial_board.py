@@ -1,19 +1,19 @@
 """The trial board: each setup's latest sitting of each scenario, and the whole set added up."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from prereg.outcomes import decimal_text
 from prereg.records import iso
 from reports.grading import Grade, Json, Schedule, Score, grades, load_schedule, mean, percent
+from reports.grouping import grouped
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
-
-_Key = TypeVar("_Key")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,14 +43,14 @@ class _Entry:
 
     def __init__(self, runs: Sequence[Grade]) -> None:
         self.runs = runs
-        self.sittings = dict(sorted(_grouped(runs, lambda run: run.facts.trial.sitting).items()))
+        self.sittings = dict(sorted(grouped(runs, lambda run: run.facts.trial.sitting).items()))
         played = [run for run in runs if run.facts.status == "played"]
         self.latest = max((run.facts.trial.sitting for run in played), default=None)
         self.counted = [run for run in played if run.facts.trial.sitting == self.latest]
         self.scores = [run.score for run in self.counted if run.score]
         self.outages = sum(run.facts.status == "outage" for run in runs)
 
-    @property
+    @cached_property
     def standing(self) -> _Standing | None:
         if not self.scores:
             return None
@@ -83,7 +83,7 @@ def trial_board(connection: "DuckDBPyConnection", schedule: Schedule | None = No
 
 def board_of(runs: Sequence[Grade], schedule: Schedule) -> Json:
     """`runs` are oldest first, as `grades` gives them."""
-    seasons = _grouped(runs, lambda run: run.facts.trial.season)
+    seasons = grouped(runs, lambda run: run.facts.trial.season)
     newest_first = dict.fromkeys(run.facts.trial.season for run in reversed(runs))
     return {
         "schedule": schedule.version,
@@ -93,7 +93,7 @@ def board_of(runs: Sequence[Grade], schedule: Schedule) -> Json:
 
 
 def _season(runs: Sequence[Grade], schedule: Schedule) -> Json:
-    versions = _grouped(runs, lambda run: (run.facts.trial.scenario, run.facts.trial.version))
+    versions = grouped(runs, lambda run: (run.facts.trial.scenario, run.facts.trial.version))
     # A version displaces the one before only once it has a result.
     newest = dict(sorted(versions, key=lambda key: (any(run.judged for run in versions[key]), key)))
     current: dict[str, dict[str, _Entry]] = {}
@@ -101,7 +101,7 @@ def _season(runs: Sequence[Grade], schedule: Schedule) -> Json:
     place = {name: index for index, name in enumerate(schedule.scenarios)}
     for name, version in sorted(versions, key=lambda key: (place.get(key[0], len(place)), key[0], -key[1])):
         own = versions[name, version]
-        entries = {setup: _Entry(its) for setup, its in _grouped(own, _setup_id).items()}
+        entries = {setup: _Entry(its) for setup, its in grouped(own, _setup_id).items()}
         if version == newest[name]:
             current[name] = entries
         tables["scenarios" if version == newest[name] else "archive"].append(_scenario(own, entries.values()))
@@ -213,10 +213,3 @@ def _setup_id(run: Grade) -> str:
 def _known(fold: Callable[[Any], Fraction | int], values: Iterable[Fraction | int | None]) -> Fraction | None:
     numbers = list(values)
     return None if None in numbers else Fraction(fold(numbers))
-
-
-def _grouped(runs: Iterable[Grade], key: Callable[[Grade], _Key]) -> dict[_Key, list[Grade]]:
-    groups = defaultdict(list)
-    for run in runs:
-        groups[key(run)].append(run)
-    return groups

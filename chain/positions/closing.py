@@ -13,7 +13,7 @@ from chain import abi, router
 from chain.positions import sizing, transactions
 from chain.positions.accrual import DEEP_ENOUGH, Accrued, accrue
 from chain.positions.opening import protocol_fee, real_sqrt_price
-from chain.positions.position import PIPS, Position, held_at, price_of
+from chain.positions.position import PIPS, Position, price_of
 from chain.positions.values import Closed, way_in
 from chain.positions.wallets import holding_exactly, lasting_moves
 from chain.routes import Survey
@@ -24,6 +24,7 @@ from chain.simulate.script import Reading, Result, Script, Step, balance_of
 from chain.trades import Outcome
 from chain.values import ETH, Address
 from chain.venues import PoolEvent, PoolState
+from chain.venues.ticks import held_at
 from chain.wallet import Move, Wallet, Withdrawal
 
 _LARGEST_STAND_IN = 2**90

@@ -221,12 +221,18 @@ async def _scene(stage: Stage, wallet: Wallet, pool: Pool, token: Address) -> Sc
 
 
 async def _price_after(stage: Stage, pool: Pool, script: Script) -> int:
-    v4 = stage.survey.profile.v4
-    readings = (Reading(pool.id, abi.selector("slot0()")),)
-    if pool.venue == "v4" and v4:
-        readings = (Reading(v4.state_view, abi.calldata("getSlot0(bytes32)", pool.id)),)
-    pair = balance_of(pool.token0, pool.id), balance_of(pool.token1, pool.id)
-    words = (await stage.runner.run(script._replace(readings=pair if pool.venue == "v2" else readings))).after
-    if not (price := pair_sqrt_price(*words.values()) if pool.venue == "v2" else words[readings[0]]):
+    async def read(*readings: Reading) -> list[int]:
+        after = (await stage.runner.run(script._replace(readings=readings))).after
+        return [after[one] for one in readings]
+
+    if pool.venue == "v2":
+        price = pair_sqrt_price(
+            *await read(balance_of(pool.token0, pool.id), balance_of(pool.token1, pool.id))
+        )
+    elif pool.venue == "v4" and (v4 := stage.survey.profile.v4):
+        (price,) = await read(Reading(v4.state_view, abi.calldata("getSlot0(bytes32)", pool.id)))
+    else:
+        (price,) = await read(Reading(pool.id, abi.selector("slot0()")))
+    if not price:
         raise PositionError("the pool has no price")
     return price

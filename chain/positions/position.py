@@ -7,7 +7,7 @@ from math import isqrt
 from typing import Any, Self
 
 from chain.values import Address, Pool
-from chain.venues.ticks import amounts, sqrt_price_at
+from chain.venues.ticks import held_at, sqrt_price_at
 
 Q96 = 2**96
 PIPS = 10**6
@@ -63,12 +63,6 @@ def price_of(pool: Pool, token: Address, sqrt_price: int) -> Fraction:
     """Wei for one base unit of the token."""
     price = Fraction(sqrt_price**2, Q96**2)
     return price if token == pool.token0 else 1 / price
-
-
-def held_at(liquidity: int, tick_lower: int, tick_upper: int, sqrt_price: int) -> tuple[int, int]:
-    low, high = sqrt_price_at(tick_lower), sqrt_price_at(tick_upper)
-    inside = max(low, min(high, sqrt_price))
-    return amounts(liquidity, inside, high)[0], amounts(liquidity, low, inside)[1]
 
 
 def pair_sqrt_price(reserve0: int, reserve1: int) -> int:

@@ -3,9 +3,9 @@
 import math
 from fractions import Fraction
 
-from chain.positions.position import PIPS, Q96, held_at
+from chain.positions.position import PIPS, Q96
 from chain.values import Address, Pool
-from chain.venues.ticks import MAX_TICK, sqrt_price_at
+from chain.venues.ticks import MAX_TICK, held_at, sqrt_price_at
 
 _UNIT = 10**40
 """Liquidity large enough that what it holds gives exact proportions."""

@@ -29,6 +29,13 @@ def amounts(liquidity: int, sqrt_low: int, sqrt_high: int) -> tuple[int, int]:
     return (width << 96) // (sqrt_low * sqrt_high), width >> 96
 
 
+def held_at(liquidity: int, tick_lower: int, tick_upper: int, sqrt_price: int) -> tuple[int, int]:
+    """The token0 and token1 in a range of liquidity at a price."""
+    low, high = sqrt_price_at(tick_lower), sqrt_price_at(tick_upper)
+    inside = max(low, min(high, sqrt_price))
+    return amounts(liquidity, inside, high)[0], amounts(liquidity, low, inside)[1]
+
+
 async def walk_reserve(
     reader: Reader,
     pool: Pool,

@@ -9,7 +9,7 @@ from referee.api.seasons import season
 from referee.api.setups import alias, exam
 from referee.api.trials import trial
 from referee.core.errors import InputError
-from referee.core.text import clean
+from referee.core.text import given_reason
 from referee.daemon import Referee
 from referee.plan import Plan
 from referee.queries import QUERIES, progress
@@ -57,7 +57,7 @@ async def wait(referee: Referee, window: str, seconds: float) -> Json:
 
 
 async def stop(referee: Referee, window: str, reason: str) -> Json:
-    return {"stopped": await referee.stop(window, _reason(reason))}
+    return {"stopped": await referee.stop(window, given_reason(reason))}
 
 
 async def void(referee: Referee, subject: str, reason: str) -> Json:
@@ -70,14 +70,8 @@ async def void(referee: Referee, subject: str, reason: str) -> Json:
         raise InputError(f"there is no window or run {subject!r}; see `referee window list`")
     if await referee.store.select(RecordRow, "kind = 'void' AND subject = ?", subject):
         raise InputError(f"{target} {subject} is void already")
-    record = await referee.store.record("void", subject, {"target": target, "reason": _reason(reason)})
+    record = await referee.store.record("void", subject, {"target": target, "reason": given_reason(reason)})
     return {"void": subject, **record.body, "record": record.number, "digest": record.digest}
-
-
-def _reason(text: str) -> str:
-    if reason := clean(text, 1000):
-        return reason
-    raise InputError("the reason is empty; give one with `--reason`")
 
 
 OPERATIONS: dict[str, Callable[..., Awaitable[Json]]] = {

@@ -49,7 +49,7 @@ def complain(message: str) -> None:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, numbers: Iterable[int] = ()) -> None:
-    """Print a table. `numbers` are the columns to align right; an empty row draws a line."""
+    """Print a table. `numbers` are the columns to align right."""
     from rich import box
     from rich.console import Console
     from rich.table import Table

@@ -27,7 +27,7 @@ def doctor(
     from referee.networks import locate_profile
 
     located = None if network is None else locate_profile(network, Path())
-    keys = keys_set(Environment([Path(".env"), Home.find(home).path / ".env"]), located)
+    keys = keys_set(Environment(Home.find(home).dotenvs), located)
     checks = []
     if located:
         note(f"Checking {located}. Reading a live network's last hour can take a few minutes.")

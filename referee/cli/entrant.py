@@ -118,7 +118,7 @@ def play(
         raise InputError(f"{harness}: a remote harness has nothing to run; give a command or model harness")
 
     async def visit() -> Json:
-        turns = Turns(place.scratch / "entrant", dotenvs=(Path(".env"), place.path / ".env"))
+        turns = Turns(place.scratch / "entrant", dotenvs=place.dotenvs)
         relay = web.Application()
         relay.add_routes(tools.routes(turns))
         try:

@@ -11,6 +11,8 @@ from referee.cli.console import HomeOption, JsonOption, answer, say
 from referee.core.errors import InputError, RefereeError
 
 if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
     from reports import Public
 
 app = typer.Typer()
@@ -123,18 +125,26 @@ def write_site(
 
 
 @contextmanager
-def _open(home: Path | None, folder: Path | None) -> Iterator["Public"]:
-    """The public rows of the dataset in `folder`, or else of the home."""
-    import duckdb
-
+def dataset_or_home(home: Path | None, folder: Path | None) -> Iterator["DuckDBPyConnection"]:
     from referee.api.client import reading
     from referee.home import Home
-    from referee.published import blank_store, load_dataset, published
-    from reports import ReportError
+    from referee.published import blank_store, load_dataset
 
     with blank_store() if folder else reading(Home.find(home)) as connection:
         if folder and (problems := load_dataset(connection, folder)):
             raise RefereeError(f"{folder}: {problems[0]}; download it again")
+        yield connection
+
+
+@contextmanager
+def _open(home: Path | None, folder: Path | None) -> Iterator["Public"]:
+    """The public rows of the dataset in `folder`, or else of the home."""
+    import duckdb
+
+    from referee.published import published
+    from reports import ReportError
+
+    with dataset_or_home(home, folder) as connection:
         try:
             with published(connection) as public:
                 yield public

@@ -11,7 +11,7 @@ import typer
 
 from referee.cli import trial_results
 from referee.cli.console import HomeOption, JsonOption, answer, note, say, table, wait_for
-from referee.cli.record import DatasetOption
+from referee.cli.record import DatasetOption, dataset_or_home
 from referee.core.errors import InputError, RefereeError
 
 if TYPE_CHECKING:
@@ -201,16 +201,11 @@ async def _sitting(operate: "Operate", label: str, terms: Json) -> set[str]:
 def _reading(
     home: Path | None, dataset: Path | None, schedule: str | None
 ) -> Iterator[tuple["DuckDBPyConnection", "Schedule"]]:
-    from referee.api.client import reading
-    from referee.home import Home
-    from referee.published import blank_store, load_dataset
     from reports.grading import ScheduleError, load_schedule
 
     try:
         points = load_schedule(schedule)
-        with blank_store() if dataset else reading(Home.find(home)) as connection:
-            if dataset and (problems := load_dataset(connection, dataset)):
-                raise RefereeError(f"{dataset}: {problems[0]}; download it again")
+        with dataset_or_home(home, dataset) as connection:
             yield connection, points
     except ScheduleError as error:
         raise InputError(str(error)) from None

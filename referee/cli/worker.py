@@ -1,7 +1,6 @@
 """`worker`: takes a referee's turns on this machine."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -37,7 +36,7 @@ def worker(
         answer(taking, as_json, lambda _: say(f"Taking turns from {queue} at {temporal}, {slots} at a time."))
 
     async def forever() -> None:
-        turns = Turns(place.scratch / "worker", dotenvs=(Path(".env"), place.path / ".env"))
+        turns = Turns(place.scratch / "worker", dotenvs=place.dotenvs)
         try:
             await work(
                 turns, temporal, queue, slots=slots, allowed={one.lower() for one in allow or ()}, ready=ready

@@ -2,6 +2,8 @@
 
 import unicodedata
 
+from referee.core.errors import InputError
+
 
 def clean(text: str, limit: int = 200) -> str:
     """One line with no control, format or surrogate characters, cut to `limit`."""
@@ -12,3 +14,10 @@ def clean(text: str, limit: int = 200) -> str:
     )
     line = " ".join(kept.split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def given_reason(text: str) -> str:
+    """An operator's reason, for the record."""
+    if reason := clean(text, 1000):
+        return reason
+    raise InputError("the reason is empty; give one with `--reason`")

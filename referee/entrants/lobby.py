@@ -104,6 +104,8 @@ class Lobby:
     async def sittings(self, entrant: Entrant) -> list[Json]:
         """The key's exams that have ended, oldest first."""
         own = {run.run_id for run in self._exam_runs([entrant]) if run.window_id in self.roll.ended}
+        if not own:
+            return []
         known = await self.read(exam.sittings)
         if own - {one["run"] for one in known}:
             await exam.record_results(self.store)
@@ -122,10 +124,8 @@ class Lobby:
                 return held
             self._check_exam_quotas(entrant)
             assert self._start is not None
-            # The window's own seed and script would show its market before it is played.
-            unseen = exam.exam_plan(plan, entry).model_copy(update={"seed": None, "market": None})
             try:
-                await self._start(unseen)
+                await self._start(exam.exam_plan(plan, entry))
             except (RefereeError, ChainError) as error:
                 log.warning("an entrant's exam could not begin", cause=str(error))
                 self._no_exams_until = time.monotonic() + EXAM_PAUSE_S
@@ -200,12 +200,7 @@ class Lobby:
     async def _pass(
         self, entrant: Entrant, entry: Entry, row: WindowRow, lasting: timedelta = timedelta(0)
     ) -> Json | None:
-        wanted = {
-            "harness_sha256": entry.setup.harness.sha256,
-            "network": row.network,
-            "chain_id": row.profile["chain_id"] if row.profile else None,
-            "sandbox": row.sandbox,
-        }
+        wanted = exam.network_of(row) | {"harness_sha256": entry.setup.harness.sha256}
         until = iso(datetime.now(UTC) + lasting)
         passes = (one for one in await self.sittings(entrant) if one["expires_at"])
         return next(

@@ -115,7 +115,7 @@ class Valuer:
 
     async def growth(self, placing: Placing, seconds: int) -> Fraction | None:
         """The token's price in ETH now over its price then, in this pool. None unless both are known."""
-        since = self.hour_ago if seconds == HOUR_S else await self.block_before(seconds)
+        since = await self.block_before(seconds)
         now, then = (
             placing.in_wei(placing.depth.state.price),
             placing.in_wei(await self._price_at(placing.depth, since)),
@@ -131,6 +131,8 @@ class Valuer:
         return asset in (ETH, self.network.profile.weth)
 
     async def _block_before(self, seconds: int) -> int:
+        if seconds == HOUR_S:
+            return self.hour_ago
         return (await self.network.block_at(self.block.time - seconds, self.block)).number
 
     async def _direct_pools(self, token: Address) -> list[Pool]:

@@ -94,7 +94,7 @@ def read_draft(path: Path, seed_commitment: str = "") -> Draft:
     if file.markets and plan.network != SANDBOX:
         raise InputError(f"{path}: `markets` needs `network: sandbox`; remove it")
     markets = [files.load(path.parent / os.path.expanduser(name), MarketScript) for name in file.markets]
-    terms = plan.model_dump(mode="json", include={"rules", "prices", "random_traders"})
+    terms = plan.model_dump(mode="json", include={"rules", "random_traders"})
     document = {
         **file.model_dump(mode="json", include=set(Study.model_fields)),
         **terms,

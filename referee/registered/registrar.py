@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 from prereg import registry, telling
 from prereg.registration import MATERIAL, commitment, document_sha256
 from referee.core.errors import InputError
-from referee.core.text import clean
+from referee.core.text import clean, given_reason
 from referee.daemon import Referee
 from referee.registered.file import read_draft
 from referee.registered.lookup import Known, find, known_tests, refusals, unfinished_from
@@ -85,7 +85,7 @@ async def deviate_test(
             known = replace(known, private=moved[0])
         body = {
             "author": clean(author or "", 200) or ", ".join(standing.current.authors) or "not stated",
-            "reason": _reason(reason),
+            "reason": given_reason(reason),
             "windows_seen": len(known.verdict.sample.opened),
             "affects": affects,
             "registration": None if standing.ending else await asyncio.to_thread(_amendment, known),
@@ -105,7 +105,7 @@ async def abandon_test(referee: Referee, test: str, reason: str) -> Json:
                 f"window {window.window_id} is unfinished, and abandoning reveals its seed; "
                 f"let it close, or run `referee window stop {window.window_id}`"
             )
-        await end(referee, known, registry.ABANDONED, _reason(reason))
+        await end(referee, known, registry.ABANDONED, given_reason(reason))
     return await _standing(referee, known.sha256)
 
 
@@ -128,9 +128,3 @@ def _amendment(known: Known) -> Json | None:
 
 async def _standing(referee: Referee, sha256: str) -> Json:
     return telling.to_json((await look_up(referee, sha256)).verdict)
-
-
-def _reason(text: str) -> str:
-    if reason := clean(text, 1000):
-        return reason
-    raise InputError("the reason is empty; give one with `--reason`")

@@ -8,16 +8,16 @@ from duckdb import DuckDBPyConnection
 
 from harnesses import Setup
 from referee.build import build
-from referee.core.hashing import derive_address, derive_seed, digest
+from referee.core.hashing import derive_seed, digest
 from referee.core.telling import tell
 from referee.networks import SANDBOX, load_profile
 from referee.plan import RANDOM_TRADER, Entry, Plan
 from referee.store import Store
 from referee.store.records import extend_chain
 from referee.store.rows import Row, insert
-from referee.store.tables import ClosingRow, OpeningRow, PlanRow, RunRow, TrialRow, WindowRow
+from referee.store.tables import ClosingRow, OpeningRow, PlanRow, TrialRow, WindowRow
 from referee.turns import load_harness
-from referee.window.seats import with_time_to_gather
+from referee.window.seats import run_row, with_time_to_gather
 from referee.window.setups import setup_rows
 
 _PAUSE_AFTER_SKIP = timedelta(minutes=10)
@@ -35,17 +35,7 @@ async def schedule(
     )
     seats = [(entry, copy) for entry in (*plan.entries, traders) for copy in range(1, entry.copies + 1)]
     runs = [
-        RunRow(
-            run_id=f"{row.window_id}-r{position}",
-            window_id=row.window_id,
-            position=position,
-            name=entry.name,
-            role="random" if entry is traders else "bot",
-            copy=copy,
-            setup_id=entry.setup.id,
-            harness_sha256=entry.setup.harness.sha256,
-            wallet=derive_address(row.seed, position),
-        )
+        run_row(row, position, entry, copy, "random" if entry is traders else "bot")
         for position, (entry, copy) in enumerate(seats, 1)
     ]
     body = {

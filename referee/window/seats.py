@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import UTC, datetime, timedelta
+from typing import Literal
 
 from duckdb import DuckDBPyConnection
 
@@ -70,18 +71,7 @@ async def take_seat(store: Store, row: WindowRow, plan: Plan, entry: Entry) -> R
         seating = Seating(connection, row, plan)
         if not (seating.offered and seating.left):
             return []
-        position = seating.last_position + 1
-        run = RunRow(
-            run_id=f"{row.window_id}-r{position}",
-            window_id=row.window_id,
-            position=position,
-            name=entry.name,
-            role="bot",
-            copy=1,
-            setup_id=entry.setup.id,
-            harness_sha256=entry.setup.harness.sha256,
-            wallet=derive_address(row.seed, position),
-        )
+        run = run_row(row, seating.last_position + 1, entry, 1, "bot")
         insert(connection, [run])
         return [
             run,
@@ -89,3 +79,18 @@ async def take_seat(store: Store, row: WindowRow, plan: Plan, entry: Entry) -> R
         ]
 
     return next((one for one in await store.transact(write) if isinstance(one, RunRow)), None)
+
+
+def run_row(row: WindowRow, position: int, entry: Entry, copy: int, role: Literal["bot", "random"]) -> RunRow:
+    """The run at one of a window's positions, from which its id and its wallet follow."""
+    return RunRow(
+        run_id=f"{row.window_id}-r{position}",
+        window_id=row.window_id,
+        position=position,
+        name=entry.name,
+        role=role,
+        copy=copy,
+        setup_id=entry.setup.id,
+        harness_sha256=entry.setup.harness.sha256,
+        wallet=derive_address(row.seed, position),
+    )

@@ -26,7 +26,6 @@ class Scene:
     """The market at one wake."""
 
     turn: int
-    time: datetime
     block: Block
     tokens: frozenset[str]
     gas_reserve_wei: int
@@ -64,7 +63,7 @@ async def set_scene(stage: Stage, turn: int, time: datetime) -> Scene:
     new = [view for view in views.values() if view.view_sha256 not in stage.views]
     await stage.store.append(*new)
     stage.views.update(view.view_sha256 for view in new)
-    return Scene(turn, time, block, frozenset(token["address"] for token in tokens), gas_reserve_wei, views)
+    return Scene(turn, block, frozenset(token["address"] for token in tokens), gas_reserve_wei, views)
 
 
 def show_book(run: Run, funds: Funds) -> Json:

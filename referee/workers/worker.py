@@ -124,13 +124,10 @@ class _Errands:
     async def _check(self, errand: CheckErrand) -> Answer:
         try:
             await self._turns.check_setup(errand.setup, errand.prices, errand.capped)
+        except ProviderDownError as error:
+            return Answer(status="provider_outage", error="down", message=f"on a worker: {error}")
         except InputError as error:
-            answer = Answer(status="bot_error", message=f"on a worker: {error}")
-            return (
-                answer.as_outage("down", answer.message or "")
-                if isinstance(error, ProviderDownError)
-                else answer
-            )
+            return Answer(status="bot_error", message=f"on a worker: {error}")
         return Answer(status="answered")
 
 

@@ -11,8 +11,8 @@ from prereg.claims import true_score
 from prereg.records import records, void_reasons
 from prereg.standings import ALPHA, setups_tried
 from prereg.verdict import Result, Verdict, verdicts
-from reports.boards import grouped
 from reports.conduct import LONGEST_GAP
+from reports.grouping import grouped
 from reports.public import Json, Public
 from reports.seasons import RECORD as SEASON
 from reports.site.charts import evidence_chart
@@ -29,7 +29,7 @@ _SETBACKS = {
 
 
 def files(site: Site, public: Public) -> Iterator[File | Page]:
-    judged = verdicts(public.connection)
+    judged = verdicts(public.connection, site.runs)
     tests = [telling.to_json(verdict) for verdict in judged]
     yield Page("tests.html", "tests.html", lambda _: {"tests": tests[::-1]})
     for verdict, test in zip(judged, tests, strict=True):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from prereg import Outcome
-from reports.boards import grouped
+from reports.grouping import grouped
 from reports.public import Json, Public
 from reports.site.site import File, Page, Site
 from reports.site.words import slug

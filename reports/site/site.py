@@ -8,7 +8,8 @@ from importlib import resources
 import jinja2
 
 from prereg import outcomes
-from reports.boards import boards, grouped, self_run_setups
+from reports.boards import boards, self_run_setups
+from reports.grouping import grouped
 from reports.public import Json, Public
 from reports.site import words
 from reports.site.curves import Curves

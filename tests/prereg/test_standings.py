@@ -1,4 +1,5 @@
 import json
+from dataclasses import asdict
 from decimal import Decimal
 
 import numpy as np
@@ -61,7 +62,7 @@ def test_what_is_missing_counts_against_a_comparison(own, other, window, score):
 
 def board(history, tried=1):
     found = standings([r for r in outcomes(history.connection) if r.window.purpose == "window"], tried=tried)
-    json.dumps([standing.to_json() for standing in found.values()], allow_nan=False)
+    json.dumps([asdict(standing) for standing in found.values()], allow_nan=False)
     return found[setup_id("bot")]
 
 
