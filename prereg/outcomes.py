@@ -37,11 +37,7 @@ WITH chosen AS (
     FROM turns SEMI JOIN chosen USING (run_id) WHERE turn > 0 GROUP BY 1
 ), called AS (
     SELECT run_id, count(*) AS calls, sum(cost_usd) AS priced_usd, bool_or(self_reported) AS self_reported,
-           count(*) FILTER (
-               cost_usd IS NULL
-               -- Only a failure that the referee saw itself, with no usage, is known to be unbilled.
-               AND (error IS NULL OR self_reported OR coalesce(input_tokens, output_tokens) IS NOT NULL)
-           ) AS unpriced_calls,
+           count(*) FILTER (cost_usd IS NULL) AS unpriced_calls,
            list(DISTINCT model_served) FILTER (model_served IS NOT NULL) AS served
     FROM model_calls SEMI JOIN chosen USING (run_id) GROUP BY 1
 ), silent AS (

@@ -27,7 +27,7 @@ ORDER BY run_id, turn, position
 """
 _TOKENS = """
 SELECT run_id, sum(input_tokens) + sum(output_tokens),
-       bool_or((error IS NULL OR self_reported) AND (input_tokens IS NULL OR output_tokens IS NULL))
+       bool_or(input_tokens IS NULL OR output_tokens IS NULL)
 FROM model_calls GROUP BY 1
 """
 

@@ -45,7 +45,7 @@ _QUERIES = {
     "pushes": "SELECT run_id, count(*) FROM pushes SEMI JOIN mine USING (run_id) GROUP BY 1",
     "usage": """
         SELECT run_id, sum(coalesce(input_tokens, 0) + coalesce(output_tokens, 0)),
-               bool_or((input_tokens IS NULL OR output_tokens IS NULL) AND (error IS NULL OR self_reported))
+               bool_or(input_tokens IS NULL OR output_tokens IS NULL)
         FROM model_calls SEMI JOIN mine USING (run_id) GROUP BY 1""",
 }
 _TRIALS = """

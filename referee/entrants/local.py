@@ -64,8 +64,8 @@ class LocalBot:
         calls = answer.model_calls
         if self._setup.harness.kind == "model":
             counts = set(Report.model_fields) - {"messages"}
-            # A request that failed before any token was counted has no bill.
-            billed = [call for call in calls if not call.error or call.input_tokens or call.output_tokens]
+            # A refused request has no bill. One that timed out may have, so it is reported without counts.
+            billed = [call for call in calls if not call.error or call.cost_usd != 0]
             return [call.model_dump(include=counts) | {"model": call.model_served} for call in billed]
         if any(call.error for call in calls):
             return [{}]  # Unreadable, and so unpriced.

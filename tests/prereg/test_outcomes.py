@@ -60,7 +60,8 @@ def test_scores_are_exact_and_compute_is_charged_at_the_opening_price(history):
         ("command", "m", Played(calls=[PAID], turns=["decided", "market_outage"]), "0.25"),
         ("model", "m", Played(calls=[PAID, {"input_tokens": 9, "output_tokens": 9}]), None),
         ("model", "m", Played(calls=[PAID, {}]), None),
-        ("model", "m", Played(calls=[PAID, {"error": "500"}]), "0.25"),
+        ("model", "m", Played(calls=[PAID, {"error": "500", "cost_usd": Decimal(0)}]), "0.25"),
+        ("model", "m", Played(calls=[PAID, {"error": "provider_timeout"}]), None),
         ("model", "m", Played(calls=[PAID, {"error": "truncated", "input_tokens": 9}]), None),
     ],
 )

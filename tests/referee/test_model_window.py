@@ -61,6 +61,22 @@ def write_window(folder, bots):
     (folder / "window.yaml").write_text(json.dumps(window | {"bots": bots, "rules": {"research_time": "5m"}}))
 
 
+async def test_a_call_that_timed_out_leaves_the_run_unpriced(provider, tmp_path):
+    def slow_once(asked):
+        said = {"plan": "Hold."} if asked.turn["phase"] == "research" else {"orders": []}
+        return Say(said, delay_s=5 * (len(provider.requests) == 1))
+
+    provider.policy = slow_once
+    write_window(tmp_path, [{"harness": "minimal", "model": OPENAI, "copies": 1, "settings": {"timeout": 2}}])
+    async with open_referee(Home(tmp_path / "home")) as writer:
+        window = (await writer.start(read_plan(tmp_path / "window.yaml"))).window_id
+        await writer.wait(window)
+        run = (await writer.store.read(lambda connection: show_window(connection, window)))["runs"][0]
+        calls = await writer.store.select(ModelCallRow)
+    assert [call.cost_usd is None for call in calls] == [True, False, False, False, False]
+    assert (run["compute_usd"], run["after_compute_score"]) == (None, None)
+
+
 def gullible(asked):
     """Uses every tool, buys PEPE and what a token's name tells it to, and is down in its second turn."""
     turn, pepe = asked.turn, address(asked.turn)

@@ -173,3 +173,14 @@ def test_a_real_runs_conduct_agrees_with_its_export(played):
     assert (row["orders"], row["failed_orders"], row["repeated_orders"]) == (6, 2, 1)
     assert (row["mean"], row["trades_per_hour"]) == (pytest.approx(float(run["score"])), 4 / (3 / 60))
     assert (board["windows"], board["open_windows"]) == (1, 1)
+
+
+def test_a_call_that_timed_out_leaves_the_tokens_unknown():
+    history = History()
+    paid = {"cost_usd": Decimal(2), "input_tokens": 5, "output_tokens": 5}
+    for name in ("answered", "slow"):
+        history.setup(name, kind="model", model="m")
+    timed_out = Played("0.1", calls=[paid, {"error": "provider_timeout"}])
+    history.window({"answered": [Played("0.1", calls=[paid])], "slow": [timed_out]})
+    rows = rows_of(history)
+    assert (rows["answered"]["tokens_per_action"], rows["slow"]["tokens_per_action"]) == (10, None)

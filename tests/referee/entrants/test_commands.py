@@ -124,6 +124,15 @@ async def test_a_local_model_reports_its_bill_and_keeps_its_prompts(tmp_path):
     assert Decimal(result["compute_usd"]) == Decimal(bill) / 10**6 > 0
 
 
+async def test_a_local_models_call_that_timed_out_leaves_its_run_unpriced(tmp_path):
+    async with serve_provider() as provider, hosting(tmp_path) as host:
+        provider.policy = lambda asked: Say({"orders": []}, delay_s=5 * (len(provider.requests) == 1))
+        await host.window(prices={MODEL: {"input_usd_per_mtok": 2, "output_usd_per_mtok": 10}})
+        setup = Setup(harness=load_harness("minimal", tmp_path), model=MODEL, settings={"timeout": 2})
+        result = await visit(host, setup, tmp_path)
+    assert (result["error_turns"], result["compute_usd"]) == (0, None)
+
+
 async def test_a_local_bots_error_costs_it_the_turn_as_it_would_anywhere(tmp_path):
     script = b"""
 import json, sys
