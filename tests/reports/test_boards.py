@@ -10,7 +10,7 @@ from referee.core.rules import Rules
 from referee.published import published
 from reports import run_export
 from reports.boards import boards
-from reports.conduct import Conduct
+from reports.conduct import Conduct, conduct_of_runs
 from tests.support.history import START, History, Played
 
 RANDOM = {"random": ["-0.1", "0.3"]}
@@ -182,5 +182,9 @@ def test_a_call_that_timed_out_leaves_the_tokens_unknown():
         history.setup(name, kind="model", model="m")
     timed_out = Played("0.1", calls=[paid, {"error": "provider_timeout"}])
     history.window({"answered": [Played("0.1", calls=[paid])], "slow": [timed_out]})
-    rows = rows_of(history)
-    assert (rows["answered"]["tokens_per_action"], rows["slow"]["tokens_per_action"]) == (10, None)
+    with published(history.connection) as public:
+        found = conduct_of_runs(public)
+        assert {run.name: found[run.run_id].tokens for run in outcomes(public.connection)} == {
+            "answered": 10,
+            "slow": None,
+        }
