@@ -8,8 +8,9 @@ from datetime import datetime
 from typing import Any, Literal, Self
 
 import rfc8785
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
+from canonical import Canonical
 from prereg.study import Hypothesis, Study
 
 METHOD = "betting(0.1,0.3,0.6,1)+holm+floor/1"
@@ -26,7 +27,7 @@ MATERIAL = ("hypothesis", "setup", "outcome", "exclusion")
 """A change to one of these parts makes a result exploratory."""
 
 
-class Entry(BaseModel):
+class Entry(Canonical):
     """One of a test's bots."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -42,7 +43,7 @@ class Entry(BaseModel):
     copies: int
 
 
-class Registration(Study):
+class Registration(Study, Canonical):
     """Its canonical JSON is what is hashed and published."""
 
     format: Literal[1] = 1
@@ -138,8 +139,8 @@ def changes(before: Registration, after: Registration) -> list[Change]:
         document["hypotheses"] = {one.pop("id"): one for one in document["hypotheses"]}
     found = [
         Change(_PART_OF_KEY.get(key, "outcome"), *difference)
-        for key in old
-        for difference in _differences(key, old[key], new[key])
+        for key in old | new
+        for difference in _differences(key, old.get(key), new.get(key))
     ]
     return [one for one in found if not _follows(one, found)]
 
@@ -162,7 +163,7 @@ def _differences(key: str, before: Any, after: Any) -> Iterator[tuple[str, Any, 
     if isinstance(before, dict) and isinstance(after, dict):
         for name in sorted(before.keys() | after.keys()):
             yield from _differences(f"{key}.{name}", before.get(name), after.get(name))
-    elif key == "markets" and len(before) == len(after):
+    elif key == "markets" and before and after and len(before) == len(after):
         for index, pair in enumerate(zip(before, after, strict=True)):
             yield from _differences(f"{key}[{index}]", *pair)
     elif before != after:

@@ -1,5 +1,6 @@
 """Reads each registered test, and all that has happened to it, from the chained records."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -10,18 +11,24 @@ from prereg.registration import MATERIAL, Change, Registration, changes, documen
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-FREEZE, DEVIATION, PAUSED, RESUMED, ENDED, ABANDONED = KINDS = (
+FREEZE, DEVIATION, CORRECTION, PAUSED, RESUMED, ENDED, ABANDONED = KINDS = (
     "freeze",
     "deviation",
+    "correction",
     "test_paused",
     "test_resumed",
     "test_ended",
     "test_abandoned",
 )
+_CORRECTABLE = re.compile(
+    r"profile_sha256|random_setup_id|setups\..+\.(harness_sha256|(file|prompt)_hashes\..+)"
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Deviation:
+    """A dated change to a test: its authors' own, or a correction to the referee."""
+
     record: Record
     registration: Registration
     """In force from this record on."""
@@ -30,7 +37,11 @@ class Deviation:
     @property
     def parts(self) -> list[str]:
         """The material parts touched: those that differ in the documents, and any that the author names."""
-        touched = {change.part for change in self.changes} | {self.record.body.get("affects")}
+        touched = {self.record.body.get("affects")} | {
+            change.part
+            for change in self.changes
+            if not (self.record.kind == CORRECTION and _CORRECTABLE.fullmatch(change.key))
+        }
         return [part for part in MATERIAL if part in touched]
 
     def to_json(self) -> dict[str, Any]:
@@ -46,7 +57,8 @@ class Deviation:
 class RegisteredTest:
     freeze: Record
     frozen: Registration
-    deviations: list[Deviation]
+    amendments: list[Deviation]
+    """Its deviations and corrections, in order."""
     pauses: list[Record]
     paused: list[str]
     """Why no window opens now; empty if it is not paused."""
@@ -62,8 +74,23 @@ class RegisteredTest:
         return document_sha256(self.freeze.body["registration"]) == self.sha256
 
     @property
+    def corrections(self) -> list[Deviation]:
+        """A record that calls itself a correction, and changes more than hashes, is a deviation."""
+        return [one for one in self.amendments if one.record.kind == CORRECTION and not one.parts]
+
+    @property
+    def deviations(self) -> list[Deviation]:
+        return [one for one in self.amendments if one.record.kind == DEVIATION or one.parts]
+
+    @property
+    def corrections_known(self) -> set[str]:
+        """The names of the corrections that were in force at its freeze, or that it has a record of."""
+        bodies = [self.freeze.body, *(one.record.body for one in self.amendments)]
+        return {name for body in bodies for name in body.get("corrections", ())}
+
+    @property
     def versions(self) -> list[Registration]:
-        return [self.frozen, *(deviation.registration for deviation in self.deviations)]
+        return [self.frozen, *(one.registration for one in self.amendments)]
 
     @property
     def current(self) -> Registration:
@@ -75,7 +102,7 @@ class RegisteredTest:
 
     def in_force(self, record: int) -> Registration:
         """The version that stood when that record was made."""
-        return self.versions[sum(deviation.record.number < record for deviation in self.deviations)]
+        return self.versions[sum(one.record.number < record for one in self.amendments)]
 
 
 def registered_tests(connection: "DuckDBPyConnection") -> list[RegisteredTest]:
@@ -88,11 +115,11 @@ def registered_tests(connection: "DuckDBPyConnection") -> list[RegisteredTest]:
 
 def _test(history: list[Record]) -> RegisteredTest:
     frozen = current = Registration.model_validate(history[0].body["registration"])
-    deviations = []
-    for record in (one for one in history if one.kind == DEVIATION):
+    amendments = []
+    for record in (one for one in history if one.kind in (DEVIATION, CORRECTION)):
         document = record.body["registration"]
         amended = current if document is None else Registration.model_validate(document)
-        deviations.append(Deviation(record, amended, changes(current, amended)))
+        amendments.append(Deviation(record, amended, changes(current, amended)))
         current = amended
     ending = next((one for one in history if one.kind in (ENDED, ABANDONED)), None)
     switches = [one for one in history if one.kind in (PAUSED, RESUMED)]
@@ -100,7 +127,7 @@ def _test(history: list[Record]) -> RegisteredTest:
     return RegisteredTest(
         freeze=history[0],
         frozen=frozen,
-        deviations=deviations,
+        amendments=amendments,
         pauses=[one for one in switches if one.kind == PAUSED],
         paused=switches[-1].body["reasons"] if paused else [],
         ending=ending,

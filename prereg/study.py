@@ -16,6 +16,8 @@ from pydantic import (
     model_validator,
 )
 
+from canonical import Canonical
+
 
 def _share(value: object) -> Decimal:
     text = f"{Decimal(repr(value)):f}" if isinstance(value, float) else str(value).strip()
@@ -73,7 +75,7 @@ class _Written(BaseModel):
         return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
 
 
-class Hypothesis(_Written):
+class Hypothesis(_Written, Canonical):
     """One claim. Each is one-sided: that the setup does better."""
 
     id: Line

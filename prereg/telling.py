@@ -137,6 +137,7 @@ def to_json(verdict: Verdict) -> dict[str, Any]:
         "original": verdict.original and [_figures(result) for result in verdict.original],
         "windows": verdict.sample.to_json(),
         "deviations": [deviation.to_json() for deviation in test.deviations],
+        "corrections": [correction.to_json() for correction in test.corrections],
         "setups_tried": verdict.setups_tried,
         "earlier_tests": verdict.earlier_tests,
         "registration": test.freeze.body["registration"],

@@ -177,7 +177,10 @@ def _spent_alpha(verdict: Verdict, claim: tuple[object, ...], frozen_at: int | N
 
 
 def _as_frozen(sample: Sample, window: Window) -> bool:
-    frozen, then = sample.test.frozen, sample.test.in_force(window.record or 0)
+    """Whether a window had the frozen terms, as corrected before the first material deviation."""
+    test, record = sample.test, window.record or 0
+    deviated = min(one.record.number for one in test.deviations if one.parts)
+    frozen, then = test.in_force(min(record, deviated)), test.in_force(record)
     same_terms = (then.prices, then.profile_sha256) == (frozen.prices, frozen.profile_sha256)
     return same_terms and not sample.mismatch(window, frozen)
 

@@ -12,6 +12,7 @@ from duckdb import DuckDBPyConnection
 
 from harnesses import Setup, shipped_harnesses
 from prereg.records import Record, iso, records, void_reasons
+from prereg.registry import registered_tests
 from referee.core.errors import InputError, RefereeError
 from referee.core.rules import Rules
 from referee.networks import SANDBOX, load_profile
@@ -128,6 +129,7 @@ async def admit(host: Host, plan: Plan) -> None:
         return
     await record_results(host.store)
     known, now = await host.store.read(sittings), iso(datetime.now(UTC))
+    corrected = await host.store.read(lambda connection: _corrected_harnesses(connection, plan.registration))
     lapsed, problems = [], []
     for (harness_sha256, model), entry in examined.items():
         wanted = network | {"harness_sha256": harness_sha256, "model": model}
@@ -135,7 +137,8 @@ async def admit(host: Host, plan: Plan) -> None:
         expires_at = max((one["expires_at"] for one in own if one["expires_at"]), default=None)
         if expires_at and expires_at > now:
             continue
-        if expires_at and (plan.repeat.times != 1 or plan.registration):
+        # A running test whose harness a correction has changed holds a pass under the earlier hash.
+        if (expires_at and (plan.repeat.times != 1 or plan.registration)) or harness_sha256 in corrected:
             lapsed.append(entry)
         else:
             problems.append(_how_to_sit(entry.setup, plan, own, expires_at))
@@ -147,6 +150,16 @@ async def admit(host: Host, plan: Plan) -> None:
                 f"{again['harness']} with {again['model']}: its pass has lapsed, and the new exam was "
                 f"{again['result'].replace('_', ' ')}: {again['message']}"
             )
+
+
+def _corrected_harnesses(connection: DuckDBPyConnection, test_sha256: str | None) -> set[str]:
+    """The harness hashes that corrections gave a registered test, unless one has failed its exam since."""
+    tests = (
+        [test for test in registered_tests(connection) if test.sha256 == test_sha256] if test_sha256 else []
+    )
+    changed = (change for test in tests for one in test.corrections for change in one.changes)
+    failed = {one["harness_sha256"] for one in sittings(connection) if one["result"] == "failed"}
+    return {change.after for change in changed if change.key.endswith(".harness_sha256")} - failed
 
 
 def judge(connection: DuckDBPyConnection, run: RunRow, needs_tools: bool) -> Result:

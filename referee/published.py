@@ -44,7 +44,7 @@ def blank_store() -> Iterator[DuckDBPyConnection]:
 
 
 def read_document(path: Path, form: str, version: int) -> Json:
-    """A JSON file of this format. What two readers could read differently is refused."""
+    """A JSON file of this format, up to this version. What two readers could read differently is refused."""
     if not path.is_file():
         raise InputError(f"{path}: there is no such file")
     if path.stat().st_size > MAX_JSON_BYTES:
@@ -55,8 +55,8 @@ def read_document(path: Path, form: str, version: int) -> Json:
         raise InputError(f"{path}: is not valid JSON: {error}") from None
     if not isinstance(found, dict) or found.get("format") != form:
         raise InputError(f"{path}: its `format` is not {form}; give a run's export, a dataset or a home")
-    if found.get("version") != version:
-        raise InputError(f"{path}: has version {found.get('version')!r}; this referee reads {version}")
+    if type(found.get("version")) is not int or not 1 <= found["version"] <= version:
+        raise InputError(f"{path}: has version {found.get('version')!r}; this referee reads up to {version}")
     return found
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from reports.public import Column, Json, Public, Table
 from reports.schema import run_schema
 
-FORMAT, VERSION = "onchain-referee/dataset", 1
+FORMAT, VERSION = "onchain-referee/dataset", 2
 MANIFEST, DICTIONARY, CHECKSUMS, RUN_SCHEMA = "dataset.json", "README.md", "SHA256SUMS", "run.schema.json"
 
 _INTRODUCTION = """\

@@ -2,18 +2,22 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from prereg import Outcome, outcomes
 from reports.errors import ReportError
 from reports.public import Json, Public
 from reports.spreadsheet import to_csv
 
-FORMAT, VERSION = "onchain-referee/run", 1
+FORMAT, VERSION = "onchain-referee/run", 2
 DOCUMENT = "run.json"
 ORDER_FIELDS = ("status", "reason")
 """What an export adds to each row of `orders`, from the order's last event."""
 
+_FORMAT_1_KEYS = """format version run window name role copy harness_sha256 status stake_wei final_wei
+every_fill_wei unmoved_wei compute_wei after_compute_wei score every_fill_score after_compute_score
+compute_usd ranked flags void_reason trades outage_turns error_turns position setup_id model alias
+served_models self_reported network sandbox rules_sha256 purpose plan gas_wei shared records head"""
 _USED = {"setups": "setup_id", "harnesses": "harness_sha256", "harness_files": "harness_sha256"}
 _UNTIL_THE_END = (
     *("compute_wei", "compute_usd", "trades", "outage_turns", "error_turns"),
@@ -99,15 +103,22 @@ def export_files(public: Public, document: Json) -> dict[str, str]:
     return {DOCUMENT: json.dumps(document, indent=1) + "\n", **tables}
 
 
-def export_csv(public: Public, document: Json, table: str) -> str:
+def export_csv(public: Public, document: Json, table: str, only: Collection[str] | None = None) -> str:
     own = run_tables(public)
     if table == "run":
-        figures = [key for key in document if key not in (*own, "shared", "records")]
-        return to_csv(figures, [document])
-    if table not in own:
+        names, rows = [key for key in document if key not in (*own, "shared", "records")], [document]
+    elif table in own:
+        names, rows = [column.name for column in public.tables[table].columns], document[table]
+        names += ORDER_FIELDS if table == "orders" else ()
+    else:
         raise ReportError(f"a run has no table {table!r}; choose from run, {', '.join(own)}")
-    names = [column.name for column in public.tables[table].columns]
-    return to_csv([*names, *(ORDER_FIELDS if table == "orders" else ())], document[table])
+    return to_csv([name for name in names if only is None or name in only], rows)
+
+
+def as_format_1(public: Public, document: Json) -> Json:
+    """An export without the figures that were added since format 1."""
+    kept = {*_FORMAT_1_KEYS.split(), *run_tables(public)}
+    return {key: value for key, value in document.items() if key in kept} | {"version": 1}
 
 
 def _chain(public: Public, window_id: str, model: str | None) -> list[Json]:

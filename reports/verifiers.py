@@ -6,8 +6,9 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
+from canonical import Canonical
 from prereg.outcomes import WEI_PER_ETH
 from reports.facts import Facts, Fill
 
@@ -23,7 +24,7 @@ _BUYING = ("buy", "limit_buy", "open_position")
 _V2_KEPT = Fraction(997, 1000)
 
 
-class _Part(BaseModel):
+class _Part(Canonical):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 

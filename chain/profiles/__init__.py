@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
 
+from canonical import Canonical
 from chain.values import ETH, Address, parse_address
 
 __all__ = ["V2", "V3", "V4", "Aggregator", "History", "Pons", "Profile", "RpcSettings", "shipped_profiles"]
@@ -14,7 +15,7 @@ __all__ = ["V2", "V3", "V4", "Aggregator", "History", "Pons", "Profile", "RpcSet
 _Address = Annotated[str, AfterValidator(parse_address)]
 
 
-class _Part(BaseModel):
+class _Part(Canonical):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from pydantic import Field, field_serializer, model_validator
 
+from canonical import Canonical
 from chain.sandbox import actions
 from chain.sandbox.actions import Action
 from chain.sandbox.addresses import token_address
@@ -24,7 +25,7 @@ _MOST_ACTIONS = 200_000
 _STEADY_HEARTBEATS = 4096
 
 
-class MarketScript(Part):
+class MarketScript(Part, Canonical):
     """Every market also has USDG, a stable coin, and `eth-usd`, its deep V3 pool against WETH."""
 
     seed: int = 0

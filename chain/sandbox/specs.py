@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from canonical import Canonical
 from chain.sandbox.quantities import Amount, Bps, Part, Seconds, Share
 from chain.values import VenueName
 
@@ -56,7 +57,7 @@ class TokenSettings(Part):
     """Every ERC-20 call fails. A token declared so breaks just after its first launch."""
 
 
-class TokenSpec(TokenSettings):
+class TokenSpec(TokenSettings, Canonical):
     """A token. Its owner starts with the whole supply."""
 
     kind: str = "plain"
@@ -122,7 +123,7 @@ class TokenSpec(TokenSettings):
         return self.rebases or self.tax_goes_to == "holders"
 
 
-class PoolSpec(Part):
+class PoolSpec(Part, Canonical):
     """A pool or a bonding curve. It exists from its `launch` action on."""
 
     token: str

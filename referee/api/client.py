@@ -79,16 +79,9 @@ def _file(home: Home) -> Iterator["DuckDBPyConnection"]:
     with ExitStack() as stack:
         if home.path.exists():
             stack.enter_context(home.reading())
-        from referee.store.schema import OutdatedError, connect
+        from referee.store.schema import connect
 
-        try:
-            connection = connect(home.store, read_only=True) if home.store.exists() else connect()
-        except OutdatedError:
-            stack.close()
-            stack.enter_context(home.writing())
-            connect(home.store).close()
-            connection = connect(home.store, read_only=True)
-        with connection:
+        with connect(home.store, read_only=True) if home.store.exists() else connect() as connection:
             yield connection
 
 

@@ -155,6 +155,9 @@ def _account(found: Json) -> Iterator[str]:
     for one in found["deviations"]:
         yield f"- {one['time']}, by {one['author']}, windows seen {one['windows_seen']}: {one['reason']}"
         yield from (f"-- {change}" for change in one["changes"])
+    for one in found["corrections"]:
+        yield f"The referee was corrected {one['time']}, windows seen {one['windows_seen']}: {one['reason']}"
+        yield from (f"- {change}" for change in one["changes"])
     yield from (f"Fault: {fault}." for fault in found["faults"])
     yield from (f"PAUSED: {reason}" for reason in found["paused"])
     changed = (change for change in found["file_changes"] if change not in found["paused"])

@@ -4,8 +4,9 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
+from canonical import Canonical
 from referee.core.hashing import digest
 from referee.core.units import Duration, Number
 
@@ -16,7 +17,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-class TokenFilters(BaseModel):
+class TokenFilters(Canonical):
     """Which tokens a turn lists: those that pass, the largest volume in the last hour first."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -28,7 +29,7 @@ class TokenFilters(BaseModel):
     max_age: Duration | None = Field(default=None, description="Age of the token's first pool, at most.")
 
 
-class Rules(BaseModel):
+class Rules(Canonical):
     """Every setting that a result depends on. Setups are compared only under equal rules."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")

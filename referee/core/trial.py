@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict
+
+from canonical import Canonical
 
 
-class Trial(BaseModel):
+class Trial(Canonical):
     """The columns of `trials`, where each is described. A bot is shown its brief and nothing else of it."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")

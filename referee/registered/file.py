@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from chain.sandbox import MarketScript
 from harnesses import Setup
-from prereg.registration import Registration
+from prereg.registration import METHOD, Registration
 from prereg.study import Study
 from prereg.windows import market_digest
 from referee import files
@@ -88,7 +88,8 @@ class Draft:
         )
 
 
-def read_draft(path: Path, seed_commitment: str = "") -> Draft:
+def read_draft(path: Path, seed_commitment: str = "", frozen: Registration | None = None) -> Draft:
+    """The file of a `frozen` test keeps the versions that it was frozen with. A new one gets the latest."""
     file = files.load(path, RegistrationFile)
     plan = resolve(file, path.parent, str(path))
     if file.markets and plan.network != SANDBOX:
@@ -112,6 +113,7 @@ def read_draft(path: Path, seed_commitment: str = "") -> Draft:
         "end": file.end,
         "every_s": file.every_s,
         "seed_commitment": seed_commitment,
+        "method": frozen.method if frozen else METHOD,
     }
     return Draft(files.validate(document, Registration, str(path)), plan, markets)
 

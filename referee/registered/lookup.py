@@ -15,6 +15,7 @@ from prereg.sizing import expense, sizings
 from prereg.verdict import Verdict, verdicts
 from referee.core.errors import InputError
 from referee.core.text import clean
+from referee.registered.corrections import corrected
 from referee.registered.file import Draft, date_problem, read_draft
 from referee.store.rows import select
 from referee.store.tables import RegistrationRow
@@ -34,10 +35,12 @@ class Known:
         return self.verdict.test.sha256
 
     def draft(self, path: Path | None = None) -> Draft:
-        return read_draft(path or Path(self.private.path), self.verdict.test.frozen.seed_commitment)
+        test = self.verdict.test
+        return read_draft(path or Path(self.private.path), test.frozen.seed_commitment, test.current)
 
     def differences(self, draft: Draft) -> list[str]:
-        return [str(change) for change in changes(self.verdict.test.current, draft.registration)]
+        """What the authors have changed. A hash that a correction changed is no difference."""
+        return [str(one) for one in changes(corrected(self.verdict.test.current, draft), draft.registration)]
 
 
 def known_tests(connection: DuckDBPyConnection) -> list[Known]:

@@ -5,7 +5,7 @@ import os
 import secrets
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from prereg.registration import MATERIAL, commitment, document_sha256
 from referee.core.errors import InputError
 from referee.core.text import clean, given_reason
 from referee.daemon import Referee
+from referee.registered.corrections import CORRECTIONS, corrected
 from referee.registered.file import read_draft
 from referee.registered.lookup import Known, find, known_tests, refusals, unfinished_from
 from referee.store.tables import RegistrationRow
@@ -31,9 +32,13 @@ def _lock(referee: Referee, name: str) -> asyncio.Lock:
 
 @asynccontextmanager
 async def holding(referee: Referee, sha256: str) -> AsyncIterator[Known]:
-    """A test as it stands. Nobody else amends, advances or ends it meanwhile."""
+    """A test, with any new correction recorded. Nobody else amends, advances or ends it meanwhile."""
     async with _lock(referee, sha256):
-        yield await look_up(referee, sha256)
+        known = await look_up(referee, sha256)
+        if not known.verdict.test.ending and (body := await asyncio.to_thread(_correction, known)):
+            await referee.store.record(registry.CORRECTION, sha256, body)
+            known = await look_up(referee, sha256)
+        yield known
 
 
 async def look_up(referee: Referee, name: str) -> Known:
@@ -59,7 +64,8 @@ async def freeze_test(referee: Referee, file: str) -> Json:
         document = registration.to_json()
         sha256 = document_sha256(document)
         private = RegistrationRow(test_sha256=sha256, number=1, path=str(path), secret=secret)
-        await referee.store.record(registry.FREEZE, sha256, {"registration": document}, private)
+        body = {"registration": document, "corrections": list(CORRECTIONS)}
+        await referee.store.record(registry.FREEZE, sha256, body, private)
     return await _standing(referee, sha256) | {"new": True}
 
 
@@ -112,6 +118,23 @@ async def abandon_test(referee: Referee, test: str, reason: str) -> Json:
 async def end(referee: Referee, known: Known, kind: str, reason: str) -> None:
     """Close a test to further windows, and reveal the secret behind its seeds."""
     await referee.store.record(kind, known.sha256, {"reason": reason, "secret": known.private.secret})
+
+
+def _correction(known: Known) -> Json | None:
+    """The record of the corrections that a running test has none of, if there are any."""
+    test = known.verdict.test
+    names, amended = [name for name in CORRECTIONS if name not in test.corrections_known], test.current
+    with suppress(InputError):  # A file that cannot be read pauses the test when its next window is due.
+        amended = corrected(test.current, known.draft())
+    if not names and amended == test.current:
+        return None
+    return {
+        "author": "the referee",
+        "reason": " ".join(CORRECTIONS[name] for name in names) or "A correction changed these hashes.",
+        "corrections": names,
+        "windows_seen": len(known.verdict.sample.opened),
+        "registration": None if amended == test.current else amended.to_json(),
+    }
 
 
 def _amendment(known: Known) -> Json | None:

@@ -16,6 +16,9 @@ from referee.store.rows import Row, insert, scan, select
 from referee.store.tables import TABLES, HarnessFileRow, HarnessRow, RecordRow, RunRow, SetupRow
 
 DIGEST_VERSION = 1
+"""How new seals digest their rows. Each seal names its version, and is checked by that one."""
+DIGEST_VERSIONS = (1,)
+_RECORD_VERSION = 1
 GENESIS = "0" * 64
 OF_WINDOW = "run_id IN (SELECT run_id FROM runs WHERE window_id = ?)"
 """Selects the rows of one window's runs."""
@@ -26,7 +29,7 @@ _CANONICAL = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_ke
 def record_digest(record: RecordRow) -> str:
     return digest(
         {
-            "version": DIGEST_VERSION,
+            "version": _RECORD_VERSION,
             "number": record.number,
             "time": _text(record.time),
             "kind": record.kind,
@@ -55,16 +58,18 @@ def extend_chain(
     return added
 
 
-def run_digests(connection: DuckDBPyConnection, window_id: str) -> dict[str, str]:
+def run_digests(
+    connection: DuckDBPyConnection, window_id: str, version: int = DIGEST_VERSION
+) -> dict[str, str]:
     """For each run of a window, the digest of its rows in every table that has a `run_id`."""
     hashes = defaultdict(hashlib.sha256)  # type: ignore[var-annotated]
     for kind in _tables_with("run_id"):
-        for _, run_id, row_digest in _row_digests(connection, kind, OF_WINDOW, window_id):
+        for _, run_id, row_digest in _row_digests(connection, kind, OF_WINDOW, window_id, version):
             hashes[run_id].update(row_digest)
     return {run_id: found.hexdigest() for run_id, found in sorted(hashes.items())}
 
 
-def window_digest(connection: DuckDBPyConnection, window_id: str) -> str:
+def window_digest(connection: DuckDBPyConnection, window_id: str, version: int = DIGEST_VERSION) -> str:
     """The digest of what a window's runs share: its own rows, and its setups and harnesses."""
     own = [(kind, "window_id = ?") for kind in _tables_with("window_id") if kind is not RunRow]
     used = [
@@ -73,7 +78,7 @@ def window_digest(connection: DuckDBPyConnection, window_id: str) -> str:
     ]
     found = hashlib.sha256()
     for kind, where in own + used:
-        for _, _, row_digest in _row_digests(connection, kind, where, window_id):
+        for _, _, row_digest in _row_digests(connection, kind, where, window_id, version):
             found.update(row_digest)
     return found.hexdigest()
 
@@ -84,7 +89,7 @@ def _tables_with(column: str) -> list[type[Row]]:
 
 
 def _row_digests(
-    connection: DuckDBPyConnection, kind: type[Row], where: str, window_id: str
+    connection: DuckDBPyConnection, kind: type[Row], where: str, window_id: str, version: int
 ) -> list[tuple[list[Any], str, bytes]]:
     """Each row's key, run and digest, in key order. Sorting whole rows would hold them all in memory."""
     names, found = [c.name for c in kind.columns], []
@@ -92,7 +97,7 @@ def _row_digests(
     for values in scan(connection, kind, where, [window_id], in_key_order=False):
         # Nulls are left out, so a migration that adds a nullable column or a table changes no digest.
         cells = {name: _text(value) for name, value in zip(names, values, strict=True) if value is not None}
-        text = _CANONICAL.encode({"version": DIGEST_VERSION, "table": kind.table, "row": cells})
+        text = _CANONICAL.encode({"version": version, "table": kind.table, "row": cells})
         row_digest = hashlib.sha256(text.encode()).hexdigest().encode()
         found.append(([values[index] for index in key], cells.get("run_id", ""), row_digest))
     return sorted(found)

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -90,11 +90,15 @@ def _quoted(text: str) -> str:
     return "'" + " ".join(text.split()).replace("'", "''") + "'"
 
 
-def create(connection: DuckDBPyConnection, kind: type[Row]) -> None:
-    """Create a table, with its documentation as comments."""
+def create(connection: DuckDBPyConnection, kind: type[Row], stored: Collection[str] = ()) -> None:
+    """Create a table, or add to one that has the `stored` columns. Its documentation becomes comments."""
     columns = [f'"{c.name}" {c.sql_type}{"" if c.nullable else " NOT NULL"}' for c in kind.columns]
+    whole = [f"CREATE TABLE {kind.table} ({', '.join(columns)}, PRIMARY KEY ({', '.join(kind.key)}))"]
+    added = [
+        f'ALTER TABLE {kind.table} ADD "{c.name}" {c.sql_type}' for c in kind.columns if c.name not in stored
+    ]
     statements = [
-        f"CREATE TABLE {kind.table} ({', '.join(columns)}, PRIMARY KEY ({', '.join(kind.key)}))",
+        *(added if stored else whole),
         f"COMMENT ON TABLE {kind.table} IS {_quoted(kind.__doc__ or '')}",
         *(f'COMMENT ON COLUMN {kind.table}."{c.name}" IS {_quoted(c.doc)}' for c in kind.columns),
     ]

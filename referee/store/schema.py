@@ -1,20 +1,22 @@
 """Opens a store's file, creating its tables or bringing them to this format version."""
 
-from collections.abc import Mapping
+import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import duckdb
 from duckdb import DuckDBPyConnection
 
 from referee.core.errors import RefereeError
 
-FORMAT = 1
-MIGRATIONS: Mapping[int, str] = {}
-"""SQL that takes a store from the key's version to the next. It may add tables and nullable columns."""
+FORMAT = 2
 
 
 def connect(path: Path | None = None, *, read_only: bool = False) -> DuckDBPyConnection:
-    """A connection at the current format. With no path, an empty store in memory."""
+    """A connection at the current format. With no path, an empty store in memory.
+
+    A writer migrates an older store. A reader leaves the file as it is, and reads a migrated copy.
+    """
     try:
         connection = duckdb.connect(
             path or ":memory:",
@@ -27,18 +29,17 @@ def connect(path: Path | None = None, *, read_only: bool = False) -> DuckDBPyCon
         version = _version(connection)
         if version > FORMAT:
             raise RefereeError(f"{path}: has format {version}; this referee reads up to {FORMAT}. Upgrade it")
-        if version < FORMAT and read_only:
-            raise OutdatedError(f"{path}: has format {version} and needs migrating to {FORMAT}")
+        if version == 0 and connection.execute("FROM duckdb_tables()").fetchall():
+            raise RefereeError(f"{path}: is not a referee's store, since it has no `format` table")
+        if version < FORMAT and path and read_only:
+            with connection:
+                return _migrated_copy(path)
         if version < FORMAT:
-            _migrate(connection, version)
+            _migrate(connection)
     except BaseException:
         connection.close()
         raise
     return connection
-
-
-class OutdatedError(RefereeError):
-    """A reader met a store that a writer must migrate first."""
 
 
 def _version(connection: DuckDBPyConnection) -> int:
@@ -47,18 +48,29 @@ def _version(connection: DuckDBPyConnection) -> int:
     return int(connection.execute("SELECT max(version) FROM format").fetchall()[0][0])
 
 
-def _migrate(connection: DuckDBPyConnection, version: int) -> None:
+def _migrated_copy(path: Path) -> DuckDBPyConnection:
+    """The copy's file is removed at once, and lasts for as long as the connection has it open."""
+    with TemporaryDirectory(prefix="referee-") as folder:
+        copy = Path(folder) / path.name
+        for file in (path, path.with_name(f"{path.name}.wal")):
+            if file.exists():
+                shutil.copyfile(file, copy.with_name(file.name))
+        with duckdb.connect(copy, config={"enable_external_access": False}) as connection:
+            _migrate(connection)
+        return connect(copy, read_only=True)
+
+
+def _migrate(connection: DuckDBPyConnection) -> None:
+    """Add every table and column that the store lacks. No stored row changes."""
     # Imported here, since they would slow the start of every command that only reads.
     from referee.store.rows import create
     from referee.store.tables import TABLES
 
     connection.begin()
-    if version == 0:
-        connection.execute("CREATE TABLE format (version INTEGER NOT NULL)")
-        for kind in TABLES:
-            create(connection, kind)
-    else:
-        for step in range(version, FORMAT):
-            connection.execute(MIGRATIONS[step])
+    connection.execute("CREATE TABLE IF NOT EXISTS format (version INTEGER NOT NULL)")
+    columns = "SELECT table_name, column_name FROM duckdb_columns() WHERE database_name = current_database()"
+    stored = connection.execute(f"{columns} AND schema_name = 'main' AND NOT internal").fetchall()
+    for kind in TABLES:
+        create(connection, kind, [name for table, name in stored if table == kind.table])
     connection.execute("INSERT INTO format VALUES (?)", [FORMAT])
     connection.commit()

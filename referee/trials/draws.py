@@ -8,8 +8,9 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
+from canonical import Canonical
 from referee.core.hashing import derive_seed
 
 _EXPRESSION = re.compile(r"\$\{([^{}]{1,200})\}")
@@ -23,7 +24,7 @@ _OPERATORS: dict[type[ast.AST], Callable[[Decimal, Decimal], Decimal]] = {
 _LARGEST = 10**30
 
 
-class Draw(BaseModel):
+class Draw(Canonical):
     """One of a list, or a number on a grid."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)

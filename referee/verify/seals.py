@@ -9,7 +9,14 @@ from duckdb import DuckDBPyConnection
 from referee.core.hashing import derive_address, digest
 from referee.core.units import parse_number
 from referee.published import PUBLIC
-from referee.store.records import GENESIS, record_digest, run_digests, window_digest
+from referee.store.records import (
+    DIGEST_VERSION,
+    DIGEST_VERSIONS,
+    GENESIS,
+    record_digest,
+    run_digests,
+    window_digest,
+)
 from referee.store.rows import select
 from referee.store.tables import (
     ClosingRow,
@@ -187,12 +194,18 @@ class WindowCheck:
             audit.unsealed.append(window_id)
             return
         audit.checked["windows"] += 1
+        version = record.body["version"] if record else DIGEST_VERSION
+        if version not in DIGEST_VERSIONS:
+            audit.fail(
+                self._subject, f"its seal has digest version {version!r:.20}, which this referee lacks"
+            )
+            return
         if record:
             self._agree(record, {"state": self.closing.state})
-            self._sealed(self._subject, record, window_digest(self._connection, window_id))
+            self._sealed(self._subject, record, window_digest(self._connection, window_id, version))
             if audit.anchor is not None and record.number > audit.anchor:
                 audit.unanchored.append(window_id)
-        for run_id, found in run_digests(self._connection, window_id).items():
+        for run_id, found in run_digests(self._connection, window_id, version).items():
             if audit.only_run not in (None, run_id):
                 continue
             seal = self._records.get(("run_closed", run_id))

@@ -19,7 +19,7 @@ from referee.verify.audit import Audit
 from referee.verify.books import check_books
 from referee.verify.seals import WindowCheck, check_chain, check_nothing_missing, check_setups
 from reports import dataset, export
-from reports.public import Json
+from reports.public import Json, Public
 
 HomeReader = Callable[[Home], AbstractContextManager[DuckDBPyConnection]]
 """Gives a view of a home's store, whether or not a referee is running there."""
@@ -108,18 +108,24 @@ def _open_export(connection: DuckDBPyConnection, path: Path) -> Audit:
     audit, subject = Audit("export", str(path), only_run=run_id), f"run {run_id}"
     with audit.reading(subject), published(connection) as public:
         again = export.run_export(public, run_id)
+        if document["version"] == 1:
+            again = export.as_format_1(public, again)
         for where, found, expected in islice(_differences("", document, again), _MOST_DIFFERENCES):
             audit.fail(subject, f"`{where.lstrip('.')}` is {_brief(found)}; its rows give {_brief(expected)}")
         if path.is_dir():
-            _compare_sheets(audit, subject, path, export.export_files(public, again))
+            _compare_sheets(audit, subject, path, public, again)
     return audit
 
 
-def _compare_sheets(audit: Audit, subject: str, folder: Path, files: Json) -> None:
-    for name, text in files.items():
-        if name != export.DOCUMENT and (folder / name).is_file():
+def _compare_sheets(audit: Audit, subject: str, folder: Path, public: Public, document: Json) -> None:
+    for table in ("run", *export.run_tables(public)):
+        if (folder / (name := f"{table}.csv")).is_file():
             with (folder / name).open(encoding="utf-8", errors="replace") as file:
-                found = file.read(len(text) + 1000)
+                header = file.readline(10_000)
+                # A sheet of an earlier version lacks the columns that were added since.
+                only = header.strip().split(",") if document["version"] < export.VERSION else None
+                text = export.export_csv(public, document, table, only)
+                found = header + file.read(len(text) + 1000)
             lines = enumerate(zip_longest(found.split("\n"), text.split("\n")), 1)
             for number, _ in islice((line for line in lines if line[1][0] != line[1][1]), 1):
                 audit.fail(subject, f"line {number} of {name} is not what {export.DOCUMENT} gives")

@@ -17,7 +17,8 @@ def test_the_rules_page_lists_every_setting():
     rows = [
         (f"`{prefix}{name}`", f"`{json.dumps(default).strip(chr(34))}`", model.model_fields[name].description)
         for prefix, model in (("", Rules), ("tokens.", TokenFilters))
-        for name, default in model().model_dump(mode="json").items()
+        for name, field in model.model_fields.items()
+        for default in model(**{name: field.default}).model_dump(mode="json", exclude_unset=True).values()
         if name != "tokens"
     ]
     assert_in_docs("rules.md", "settings", markdown_table(("Setting", "Default", "Meaning"), rows))

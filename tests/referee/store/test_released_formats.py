@@ -13,7 +13,6 @@ from prereg import outcomes
 from referee.api.client import reading
 from referee.home import Home
 from referee.published import published
-from referee.store import schema
 from reports.site import build_site
 from tests.support.record import audit_of
 from tests.support.windows import Functions, referee_with
@@ -21,7 +20,9 @@ from tests.support.windows import Functions, referee_with
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(params=range(1, schema.FORMAT + 1))
+@pytest.fixture(
+    params=[int(path.stem.removeprefix("format-")) for path in sorted(HERE.glob("format-*.json"))]
+)
 def stored(request, tmp_path):
     """A home with the store, and what the release that wrote it found there."""
     home = Home(tmp_path)

@@ -9,7 +9,7 @@ from referee.core.errors import RefereeError
 from referee.core.hashing import digest
 from referee.store import Store, StoreError, connect, schema
 from referee.store.records import GENESIS, record_digest, run_digests
-from referee.store.rows import insert, select
+from referee.store.rows import Column, insert, select
 from referee.store.tables import LedgerRow, RecordRow, RunRow
 
 
@@ -80,19 +80,22 @@ async def test_a_snapshot_taken_while_writing_holds_whole_commits(store, tmp_pat
         assert sum(row.amount for row in select(copy, LedgerRow)) == 7
 
 
-def test_a_migration_keeps_rows_and_digests(tmp_path, monkeypatch):
+def test_a_new_column_changes_no_digest_until_it_holds_a_value(tmp_path, monkeypatch):
     path = tmp_path / "referee.duckdb"
     with connect(path) as connection:
         insert(connection, [RUN, entry(1)])
         before = run_digests(connection, "w")
-    monkeypatch.setattr(schema, "MIGRATIONS", {schema.FORMAT: "ALTER TABLE ledger ADD COLUMN memo VARCHAR"})
+    monkeypatch.setattr(
+        LedgerRow, "columns", (*LedgerRow.columns, Column("memo", "VARCHAR", True, "A memo."))
+    )
     monkeypatch.setattr(schema, "FORMAT", schema.FORMAT + 1)
-    with pytest.raises(schema.OutdatedError):
-        connect(path, read_only=True)
-    with connect(path) as connection:
+    stored = path.read_bytes()
+    with connect(path, read_only=True) as connection:
         assert connection.execute("SELECT amount, memo FROM ledger").fetchall() == [("1", None)]
+    assert path.read_bytes() == stored
+    with connect(path) as connection:
         assert run_digests(connection, "w") == before
-        connection.execute("UPDATE ledger SET amount = '2'")
+        connection.execute("UPDATE ledger SET memo = 'edited'")
         assert run_digests(connection, "w") != before
 
 

@@ -1,0 +1,39 @@
+"""Corrections to wrong numbers, and how a running test takes them on without a pause."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from harnesses import Harness, shipped_harnesses
+from prereg.registration import Registration
+from referee.registered.file import Draft
+from referee.turns import load_harness
+
+CORRECTIONS: Mapping[str, str] = {}
+"""Each correction since format 1, by a name that never changes, with what it changes in a result."""
+
+SUPERSEDED: Mapping[str, frozenset[str]] = {}
+"""By the name of a shipped harness or profile, the hashes that it had before a correction edited it."""
+
+
+def corrected(registered: Registration, draft: Draft) -> Registration:
+    """The registration with the hashes that corrections have changed, and with no change of its author's."""
+    now, setups = draft.registration, dict(registered.setups)
+    for entry in draft.plan.entries:
+        old, new = registered.setups.get(entry.name), now.setups[entry.name]
+        if old is None or (old.model, old.settings) != (new.model, new.settings):
+            continue
+        if old.harness_sha256 in earlier_hashes(entry.setup.harness):
+            setups[entry.name] = new.model_copy(update={"copies": old.copies})
+    changed: dict[str, object] = {"setups": setups, "random_setup_id": now.random_setup_id}
+    if registered.profile_sha256 in SUPERSEDED.get(draft.plan.network, ()):
+        changed["profile_sha256"] = now.profile_sha256
+    return registered.model_copy(update=changed)
+
+
+def earlier_hashes(harness: Harness) -> set[str]:
+    """The hashes that the same harness had before corrections."""
+    parts = harness.model_dump(exclude={"revision"})
+    found = {Harness(**parts, revision=earlier).sha256 for earlier in range(1, harness.revision)}
+    if harness.name in shipped_harnesses() and load_harness(harness.name, Path()).sha256 == harness.sha256:
+        found |= SUPERSEDED.get(harness.name, set())
+    return found

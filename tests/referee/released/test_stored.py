@@ -1,0 +1,95 @@
+"""A home, an export and a dataset of format 1 open whole, and play on."""
+
+import json
+
+import duckdb
+import pytest
+
+from prereg import outcomes
+from referee import exam
+from referee.api.client import reading
+from referee.daemon import open_referee
+from referee.published import published
+from referee.registered.conductor import advance
+from referee.registered.lookup import known_tests, report
+from reports.grading import grades, load_schedule
+from reports.site import build_site
+from tests.support.commands import referee as command
+from tests.support.providers import Say, serve_provider
+from tests.support.record import audit_of, failures_of
+
+
+def results(connection):
+    return {run.run_id: [run.status, run.to_json()["final_wei"]] for run in outcomes(connection)}
+
+
+def test_the_home_gives_the_same_answers_and_a_reader_leaves_it_unchanged(released):
+    stored = released.home.store.read_bytes()
+    with reading(released.home) as connection:
+        rows = {
+            name: connection.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in released.rows
+        }
+        assert (rows, results(connection)) == (released.rows, released.runs)
+        (sitting,) = exam.sittings(connection)
+        assert released.exam.items() <= sitting.items()
+        graded = {
+            one["run"]: one for one in (run.to_json() for run in grades(connection, load_schedule(None)))
+        }
+        assert all(then.items() <= graded[then["run"]].items() for then in released.trials)
+        with published(connection) as public:
+            build_site(public, released.path / "site", exports=1)
+    assert (released.path / "site" / "runs" / f"{released.exported}.html").exists()
+    assert released.home.store.read_bytes() == stored
+
+
+@pytest.mark.parametrize("path", ["home", "home/referee.duckdb", "dataset", "export", "export/run.json"])
+def test_it_verifies(released, path):
+    assert failures_of(released.path / path, head=released.head) == []
+
+
+def test_an_edited_export_of_format_1_still_fails(released):
+    sheet, file = released.path / "export/fills.csv", released.path / "export/run.json"
+    sheet.write_text(sheet.read_text().replace("buy", "sell"))
+    document = json.loads(file.read_text())
+    del document["trades"]
+    file.write_text(json.dumps(document | {"score": "9"}))
+    found = "\n".join(failures_of(released.path / "export"))
+    assert all(named in found for named in ("fills.csv", "`trades` is absent", "`score` is 9"))
+
+
+def test_a_seal_of_an_unknown_digest_version_is_named(released):
+    with duckdb.connect(released.home.store) as connection:
+        connection.execute("""UPDATE records SET body = replace(body, '"version":1', '"version":7')""")
+    assert any("digest version 7" in failure for failure in failures_of(released.home.path))
+
+
+def test_a_seeded_windows_fills_are_the_same_on_a_rebuilt_sandbox(released):
+    command("verify", released.path / "export", "--rpc", "sandbox", "--head", released.head)
+
+
+async def test_the_open_window_and_the_half_played_tests_go_on(released):
+    async with serve_provider() as provider, open_referee(released.home) as referee:
+        provider.policy = lambda asked: Say({"orders": []} if asked.turn["turn"] else {"plan": "Hold."})
+        await referee.resume()
+        await referee.idle()
+        for name in ("seeded", "scripted"):
+            step = await advance(referee, released.tests[name])
+            assert step.state == "playing", step.reasons
+            await referee.wait(step.window)
+    with reading(released.home) as connection:
+        now = results(connection)
+        verdicts = {known.sha256: report(known) for known in known_tests(connection)}
+    assert {run: now[run][0] for run in released.resumed} == {
+        r: then[0] for r, then in released.resumed.items()
+    }
+    for run, (_, final_wei) in released.resumed.items():
+        assert int(now[run][1]) == pytest.approx(int(final_wei), rel=1e-4)
+    for name, then in released.verdicts.items():
+        verdict, played = verdicts[then["test"]], then["windows"]["counted"]
+        assert (verdict["file_changes"], verdict["paused"], verdict["faults"]) == ([], [], [])
+        assert not verdict["exploratory"]
+        assert verdict["windows"]["counted"] == played + (name in ("seeded", "scripted"))
+        for before, after in zip(then["hypotheses"], verdict["hypotheses"], strict=True):
+            assert after["scores"][:played] == before["scores"]
+    audit = audit_of(released.home.path, head=released.head)
+    assert not audit.failures and not audit.unsealed
