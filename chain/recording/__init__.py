@@ -1,0 +1,14 @@
+"""Recordings: stretches of a real market, taken from its logs, which the sandbox acts out again."""
+
+from chain.recording.file import is_recording, read_header, read_recording, write_recording
+from chain.recording.model import Header, Recording, RecordingError
+
+__all__ = [
+    "Header",
+    "Recording",
+    "RecordingError",
+    "is_recording",
+    "read_header",
+    "read_recording",
+    "write_recording",
+]
