@@ -155,7 +155,7 @@ class Header(_Part):
 
     @cached_property
     def hash(self) -> str:
-        """The recording's own hash. Fields at their defaults are left out, so a later field changes no hash."""
+        """The recording's own hash. Fields at their defaults are left out, so a new field changes none."""
         return hashlib.sha256(self.line()).hexdigest()
 
     def line(self) -> bytes:
