@@ -73,7 +73,9 @@ def read_recording(path: Path) -> Recording:
             digest.update(line)
             try:
                 rows = _ROWS.validate_json(line)
-                events += (PoolEvent._make(pools[row[0]] + row[1:]) for row in rows)
+                # Equal values share one object, to save memory.
+                shared = dict[object, object]().setdefault
+                events += (PoolEvent._make((*pools[row[0]], *map(shared, row[1:], row[1:]))) for row in rows)
             except (ValidationError, KeyError):
                 rows = []
             if not rows:

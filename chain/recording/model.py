@@ -15,9 +15,10 @@ from chain.errors import ChainError
 from chain.tokens import MAX_DECIMALS
 from chain.values import ETH, Address, Pool
 from chain.venues import PoolEvent, PoolState
+from chain.venues.venue import LiquidityRange
 
-HISTORY_S = 3600
-"""How much of the market before its start a recording holds, where the source has that much."""
+HISTORY_S = 4860
+"""How much a recording holds before its start. A research turn, 20 minutes before, is shown an hour too."""
 MAX_EVENTS = 2_000_000
 MAX_POOLS = 100_000
 EVENTS_IN_LINE = 1000
@@ -67,14 +68,6 @@ class RecordedToken(_Part):
     def known(self) -> bool:
         """Whether its taxes and whether it sells are all known. Fills in any other token are flagged."""
         return None not in (self.buy_tax_bps, self.sell_tax_bps, self.sellable)
-
-
-class LiquidityRange(NamedTuple):
-    """Liquidity between two ticks."""
-
-    tick_lower: int
-    tick_upper: int
-    liquidity: int
 
 
 class RecordedPool(_Part):

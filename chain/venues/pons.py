@@ -1,6 +1,7 @@
 """Pons V2 bonding curves. A curve's `token0` is its quote asset."""
 
 from collections.abc import Mapping, Sequence
+from math import isqrt
 from typing import Literal, NamedTuple
 
 from chain import abi
@@ -9,13 +10,15 @@ from chain.profiles import Pons
 from chain.reads import Read, Reader
 from chain.values import Address, Pool, VenueName
 from chain.venues.v4 import keyed_pool
-from chain.venues.venue import Identity, PoolEvent, PoolState, place
+from chain.venues.venue import Identity, Past, PoolEvent, PoolState, Rebuilt, Terms, place
 
 TOKEN_LAUNCHED = abi.topic("TokenLaunched(address,address,address,address,uint256,uint256)")
 BUY = abi.topic("CurveBuy(address,address,uint256,uint256,uint256,uint256)")
 SELL = abi.topic("CurveSell(address,address,uint256,uint256,uint256,uint256)")
 _VIEWS = ("getReserves()", "realQuoteReserve()", "feeBps()", "creatorTaxBps()", "readyToGraduate()")
 _ON_CURVE, _SWEPT, _IN_POOL = 0, 1, 2
+_SMALLEST_TELLING_SALE = 10_000
+"""A sale's proceeds are rounded down to a base unit, so a smaller one does not show the curve's price."""
 
 
 class _Launch(NamedTuple):
@@ -28,6 +31,8 @@ class PonsCurves:
     """The Pons venue."""
 
     name: VenueName = "pons"
+    range_topics: tuple[str, ...] = ()
+    makes_tokens = True
 
     def __init__(self, settings: Pons) -> None:
         self._settings = settings
@@ -88,6 +93,42 @@ class PonsCurves:
     async def reserve(self, reader: Reader, pool: Pool, state: PoolState, asset: Address) -> int:
         return state.reserve0 if asset == pool.token0 else state.reserve1
 
+    def custodian(self, pool: Pool) -> Address:
+        return pool.id
+
+    async def terms(self, reader: Reader, pool: Pool) -> Terms | None:
+        state = await self.state(reader, pool)
+        record, total = await reader.words(
+            self._record(pool.token1), Read(pool.token1, abi.selector("totalSupply()"))
+        )
+        launch = self._decode(record)
+        if launch is None or state is None or state.phantom <= 0:
+            return None
+        # Trades keep the product of the reserves. A swept curve's last reserves are in the factory's record.
+        quote, tokens = (state.reserve0, state.reserve1) if state.reserve1 else record[11:13]
+        supply = (quote + state.phantom) * tokens // state.phantom
+        # Rounding makes the product creep up, so the token's own figure is the exact one where they agree.
+        if total and (not supply or abs(total[0] - supply) * 10**6 < supply):
+            supply = total[0]
+        hook_fee_bps = state.fee // 100 + state.tax_bps
+        return Terms(state.fee, 0, state.phantom, state.tax_bps, supply, launch.graduated.id, hook_fee_bps)
+
+    def rebuild(self, pool: Pool, terms: Terms, past: Past, events: Sequence[PoolEvent]) -> Rebuilt | None:
+        tail = past.tail or ()
+        fresh = past.tail is not None and not tail
+        held = (0, terms.supply) if fresh else _reserves_before(terms, [*tail, *events])
+        if held is None or not terms.supply:
+            return None
+        quote, tokens = held[0] + sum(one.amount0 for one in tail), held[1] + sum(one.amount1 for one in tail)
+        opening = PoolState(
+            terms.fee, reserve0=max(quote, 0), reserve1=tokens, phantom=terms.phantom, tax_bps=terms.tax_bps
+        )
+        completed = []
+        for event in events:
+            quote, tokens = quote + event.amount0, tokens + event.amount1
+            completed.append(event._replace(reserve0=max(quote, 0), reserve1=tokens))
+        return Rebuilt(opening, completed)
+
     def _record(self, token: Address) -> Read:
         return Read(self._settings.factory, abi.calldata("getLaunchedToken(address)", token))
 
@@ -100,3 +141,24 @@ class PonsCurves:
         token, curve, quote = (abi.address(record[field]) for field in (0, 1, 4))
         graduated = keyed_pool(quote, token, record[6], record[7], self._settings.hook)
         return _Launch(Pool(curve, "pons", quote, token), graduated, record[10])
+
+
+def _reserves_before(terms: Terms, trades: Sequence[PoolEvent]) -> tuple[int, int] | None:
+    """The real reserves before some trades. The largest shows them, since it kept their product."""
+    telling = [
+        at
+        for at, trade in enumerate(trades)
+        if trade.amount0 * trade.amount1 < 0 and not -_SMALLEST_TELLING_SALE < trade.amount0 < 0
+    ]
+    if not telling:
+        return None
+    at = max(telling, key=lambda at: abs(trades[at].amount0))
+    product, change0, change1 = terms.phantom * terms.supply, trades[at].amount0, trades[at].amount1
+    # The positive root of (quote + change0) * (tokens + change1) = quote * tokens = product.
+    tokens = (isqrt(change1**2 - 4 * product * change1 // change0) - change1) // 2
+    if tokens <= 0:
+        return None
+    return (
+        product // tokens - terms.phantom - sum(trade.amount0 for trade in trades[:at]),
+        tokens - sum(trade.amount1 for trade in trades[:at]),
+    )

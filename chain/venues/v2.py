@@ -8,7 +8,7 @@ from chain.logs import Log, LogFilter
 from chain.profiles import V2
 from chain.reads import Read, Reader
 from chain.values import ETH, Address, Pool, VenueName
-from chain.venues.venue import Identity, PoolEvent, PoolState, place
+from chain.venues.venue import Identity, Past, PoolEvent, PoolState, Rebuilt, Terms, place
 
 FEE = 3000
 PAIR_CREATED = abi.topic("PairCreated(address,address,address,uint256)")
@@ -22,6 +22,8 @@ class UniswapV2:
     """The V2 venue."""
 
     name: VenueName = "v2"
+    range_topics: tuple[str, ...] = ()
+    makes_tokens = False
 
     def __init__(self, settings: V2) -> None:
         self._factory = settings.factory
@@ -80,3 +82,23 @@ class UniswapV2:
 
     async def reserve(self, reader: Reader, pool: Pool, state: PoolState, asset: Address) -> int:
         return state.reserve0 if asset == pool.token0 else state.reserve1
+
+    def custodian(self, pool: Pool) -> Address:
+        return pool.id
+
+    async def terms(self, reader: Reader, pool: Pool) -> Terms:
+        return Terms(FEE)
+
+    def rebuild(self, pool: Pool, terms: Terms, past: Past, events: Sequence[PoolEvent]) -> Rebuilt | None:
+        if past.tail:
+            held = past.tail[-1].reserve0, past.tail[-1].reserve1
+        elif past.tail is not None:
+            return Rebuilt(None, events)
+        elif events and events[0].kind != "sync":
+            held = events[0].reserve0 - events[0].amount0, events[0].reserve1 - events[0].amount1
+        else:
+            return None
+        if min(held) <= 0:
+            return Rebuilt(None, events)
+        state = PoolState(FEE, liquidity=isqrt(held[0] * held[1]), reserve0=held[0], reserve1=held[1])
+        return Rebuilt(state, events)

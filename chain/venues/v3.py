@@ -7,8 +7,9 @@ from chain.logs import Log, LogFilter
 from chain.profiles import V3
 from chain.reads import Read, Reader
 from chain.values import ETH, Address, Pool, VenueName
+from chain.venues.rewind import rebuild_concentrated
 from chain.venues.ticks import walk_reserve
-from chain.venues.venue import Identity, PoolEvent, PoolState, place
+from chain.venues.venue import Identity, Past, PoolEvent, PoolState, Rebuilt, Terms, place
 
 POOL_CREATED = abi.topic("PoolCreated(address,address,uint24,int24,address)")
 INITIALIZE = abi.topic("Initialize(uint160,int24)")
@@ -21,6 +22,8 @@ class UniswapV3:
     """The V3 venue."""
 
     name: VenueName = "v3"
+    range_topics: tuple[str, ...] = (INITIALIZE, MINT, BURN)
+    makes_tokens = False
 
     def __init__(self, settings: V3) -> None:
         self._settings = settings
@@ -110,6 +113,16 @@ class UniswapV3:
             bitmap=lambda word: Read(pool.id, abi.calldata("tickBitmap(int16)", word)),
             tick_info=lambda tick: Read(pool.id, abi.calldata("ticks(int24)", tick)),
         )
+
+    def custodian(self, pool: Pool) -> Address:
+        return pool.id
+
+    async def terms(self, reader: Reader, pool: Pool) -> Terms:
+        state = await self.state(reader, pool)
+        return Terms(state.fee, state.protocol_fee) if state else Terms(pool.fee)
+
+    def rebuild(self, pool: Pool, terms: Terms, past: Past, events: Sequence[PoolEvent]) -> Rebuilt | None:
+        return rebuild_concentrated(terms, past, events)
 
     async def _pools(self, reader: Reader, keys: Sequence[tuple[Address, Address, int]]) -> list[Pool]:
         factory = self._settings.factory

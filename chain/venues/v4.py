@@ -7,8 +7,9 @@ from chain.logs import Log, LogFilter
 from chain.profiles import V4
 from chain.reads import Read, Reader
 from chain.values import ETH, Address, Pool, VenueName
+from chain.venues.rewind import rebuild_concentrated
 from chain.venues.ticks import walk_reserve
-from chain.venues.venue import Identity, PoolEvent, PoolState, place
+from chain.venues.venue import Identity, Past, PoolEvent, PoolState, Rebuilt, Terms, place
 
 INITIALIZE = abi.topic("Initialize(bytes32,address,address,uint24,int24,address,uint160,int24)")
 SWAP = abi.topic("Swap(bytes32,address,int128,int128,uint160,uint128,int24,uint24)")
@@ -32,6 +33,8 @@ class UniswapV4:
     """The V4 venue."""
 
     name: VenueName = "v4"
+    range_topics: tuple[str, ...] = (INITIALIZE, MODIFY_LIQUIDITY)
+    makes_tokens = False
 
     def __init__(self, settings: V4) -> None:
         self._settings = settings
@@ -118,6 +121,16 @@ class UniswapV4:
             bitmap=lambda word: self._view("getTickBitmap(bytes32,int16)", pool.id, word),
             tick_info=lambda tick: self._view("getTickLiquidity(bytes32,int24)", pool.id, tick),
         )
+
+    def custodian(self, pool: Pool) -> Address:
+        return self._settings.pool_manager
+
+    async def terms(self, reader: Reader, pool: Pool) -> Terms:
+        state = await self.state(reader, pool)
+        return Terms(state.fee, state.protocol_fee) if state else Terms(pool.fee)
+
+    def rebuild(self, pool: Pool, terms: Terms, past: Past, events: Sequence[PoolEvent]) -> Rebuilt | None:
+        return rebuild_concentrated(terms, past, events)
 
     def _view(self, signature: str, *arguments: object) -> Read:
         return Read(self._settings.state_view, abi.calldata(signature, *arguments))

@@ -78,6 +78,47 @@ class PoolState:
         return _price(self.sqrt_price_x96, self.reserve0 + self.phantom, self.reserve1)
 
 
+class Terms(NamedTuple):
+    """What a pool charges, and a curve's shape. They are taken to be the same at every block."""
+
+    fee: int
+    """As in PoolState, as are the next three."""
+    protocol_fee: int = 0
+    phantom: int = 0
+    tax_bps: int = 0
+    supply: int = 0
+    """The tokens that a curve began with."""
+    graduates_to: str | None = None
+    """The id of the pool that a curve's token goes to."""
+    graduated_fee_bps: int = 0
+    """What that pool's hook takes from a swap's output."""
+
+
+class LiquidityRange(NamedTuple):
+    """Liquidity between two ticks."""
+
+    tick_lower: int
+    tick_upper: int
+    liquidity: int
+
+
+class Past(NamedTuple):
+    """What the logs show of a pool before some of its events."""
+
+    tail: Sequence[PoolEvent] | None = None
+    """Its events from the last that shows a price. Empty if it had no event; None if that is not known."""
+    ranges: tuple[LiquidityRange, ...] | None = None
+    """All its liquidity, where that is known."""
+
+
+class Rebuilt(NamedTuple):
+    """A pool's state before some events, and those events, each swap with the state after it."""
+
+    opening: PoolState | None
+    """None for a pool that the events build from nothing."""
+    events: Sequence[PoolEvent]
+
+
 class Venue(Protocol):
     """One kind of pool."""
 
@@ -87,6 +128,10 @@ class Venue(Protocol):
     """The logs that announce its pools."""
     shapes: Mapping[str, tuple[int, int]]
     """For each topic of its pools' events: how many topics and words of data such a log has."""
+    range_topics: tuple[str, ...]
+    """The topics of the events that open a pool and change its ranges. Empty where there are no ranges."""
+    makes_tokens: bool
+    """Its factory deploys the tokens that it launches, and they are plain ones."""
 
     def launch(self, log: Log) -> Pool:
         """The pool that a log of `launches` announces."""
@@ -111,6 +156,15 @@ class Venue(Protocol):
 
     async def reserve(self, reader: Reader, pool: Pool, state: PoolState, asset: Address) -> int:
         """How much of `asset` sellers could really take out. Never too high."""
+
+    def custodian(self, pool: Pool) -> Address:
+        """The contract that holds the pool's tokens."""
+
+    async def terms(self, reader: Reader, pool: Pool) -> Terms | None:
+        """None if the reader's block does not show them."""
+
+    def rebuild(self, pool: Pool, terms: Terms, past: Past, events: Sequence[PoolEvent]) -> Rebuilt | None:
+        """The pool before `events`, from logs alone. None if they and `past` do not show it."""
 
 
 def place(log: Log) -> tuple[int, int, int]:

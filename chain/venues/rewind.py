@@ -1,0 +1,81 @@
+"""A concentrated pool's earlier state, worked out from its logs."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from math import floor, log
+
+from chain.venues.ticks import MAX_TICK, amounts, sqrt_price_at
+from chain.venues.venue import LiquidityRange, Past, PoolEvent, PoolState, Rebuilt, Terms
+
+
+def ranges_after(ranges: Iterable[LiquidityRange], events: Iterable[PoolEvent]) -> tuple[LiquidityRange, ...]:
+    """The liquidity in each range once the events have changed it."""
+    held = Counter({(lower, upper): liquidity for lower, upper, liquidity in ranges})
+    for event in events:
+        if event.kind == "liquidity":
+            held[event.tick_lower, event.tick_upper] += event.liquidity
+    return tuple(LiquidityRange(*ticks, held[ticks]) for ticks in sorted(held) if held[ticks] > 0)
+
+
+def rebuild_concentrated(terms: Terms, past: Past, events: Sequence[PoolEvent]) -> Rebuilt | None:
+    """The price comes from the last event before `events`, or else from undoing their first swap."""
+    first = next((at for at, event in enumerate(events) if event.sqrt_price_x96), None)
+    if past.tail:
+        price, tick = past.tail[0].sqrt_price_x96, past.tail[0].tick
+        liquidity = past.tail[0].liquidity + _active(_changes(past.tail), tick)
+    elif past.tail is not None or (first is not None and events[first].kind == "open"):
+        return Rebuilt(None, events)
+    elif first is not None:
+        swap, earlier = events[first], events[:first]
+        # Where the ranges are unknown, the liquidity after the swap is taken to have held all through it.
+        ranges = [LiquidityRange(-MAX_TICK, MAX_TICK, swap.liquidity)]
+        price = _price_before(swap, ranges if past.ranges is None else ranges_after(past.ranges, earlier))
+        tick = swap.tick if price == swap.sqrt_price_x96 else _tick_at(price)
+        liquidity = swap.liquidity - _active(_changes(earlier), tick)
+    else:
+        return None
+    if past.ranges is not None:
+        liquidity = _active(past.ranges, tick)
+    return Rebuilt(PoolState(terms.fee, price, tick, max(liquidity, 0), terms.protocol_fee), events)
+
+
+def _price_before(swap: PoolEvent, ranges: Sequence[LiquidityRange]) -> int:
+    """Puts the swap's output back, range by range. Unlike the input, the output includes no fee."""
+    price, took0 = swap.sqrt_price_x96, swap.amount0 < 0
+    left = -min(swap.amount0, swap.amount1)
+    changes = Counter[int]()
+    for lower, upper, liquidity in ranges:
+        changes.update({lower: liquidity, upper: -liquidity})
+    # Taking token0 out raised the price, so the way back is down.
+    ticks = sorted((tick for tick in changes if (tick <= swap.tick) == took0), reverse=took0)
+    liquidity = _active(ranges, swap.tick)
+    for tick in ticks:
+        if left <= 0:
+            break
+        edge = sqrt_price_at(tick)
+        room = amounts(liquidity, min(price, edge), max(price, edge))[0 if took0 else 1]
+        if left < room and took0:
+            return (liquidity << 96) * price // ((liquidity << 96) + left * price)
+        if left < room:
+            return price + (left << 96) // liquidity
+        # Ticks' prices are known to nine digits, so a remainder below that is no output.
+        price, left = edge, left - room - room // 10**9
+        liquidity += -changes[tick] if took0 else changes[tick]
+    return price if any(one.liquidity for one in ranges) else swap.sqrt_price_x96
+
+
+def _tick_at(sqrt_price: int) -> int:
+    tick = floor(2 * log(sqrt_price / 2**96, 1.0001))
+    return tick + (sqrt_price_at(tick + 1) <= sqrt_price) - (sqrt_price_at(tick) > sqrt_price)
+
+
+def _changes(events: Iterable[PoolEvent]) -> list[LiquidityRange]:
+    return [
+        LiquidityRange(event.tick_lower, event.tick_upper, event.liquidity)
+        for event in events
+        if event.kind == "liquidity"
+    ]
+
+
+def _active(ranges: Iterable[LiquidityRange], tick: int) -> int:
+    return sum(liquidity for lower, upper, liquidity in ranges if lower <= tick < upper)
