@@ -1,0 +1,83 @@
+"""Bots that each follow one simple rule, and their scores in a window on the fair market."""
+
+from decimal import Decimal
+from statistics import fmean, stdev
+
+from prereg.outcomes import outcomes
+from referee.store import connect
+from tests.support.windows import Functions, plan_for, referee_with
+
+TURNS = 3
+RANDOM_TRADERS = "random traders"
+DETAIL_CALLS = 10
+
+# Each rule buys the listed token with the largest figure.
+FIGURES = {
+    "newest": lambda token: -token["age_s"],
+    "oldest": lambda token: token["age_s"],
+    "deepest": lambda token: float(token["liquidity_eth"]),
+    "shallowest": lambda token: -float(token["liquidity_eth"]),
+    "top-riser-5m": lambda token: float(token["change_5m"] or 0),
+    "top-faller-5m": lambda token: -float(token["change_5m"] or 0),
+    "top-riser-1h": lambda token: float(token["change_1h"] or 0),
+    "top-faller-1h": lambda token: -float(token["change_1h"] or 0),
+    "most-volume": lambda token: float(token["volume_eth_1h"]),
+    "lowest-price": lambda token: -float(token["price_eth"] or "inf"),
+}
+
+
+def buy_share(turn, token):
+    """Spend an equal share of the stake in each turn, and hold to the close."""
+    eth = Decimal(turn["book"]["spendable_eth"]) / (turn["turns_left"] + 1)
+    return {"orders": [{"action": "buy", "token": token["address"], "eth": f"{eth:.9f}"[:-1]}] if token else []}
+
+
+def by_figure(figure):
+    return lambda turn: buy_share(turn, max(turn["tokens"], key=figure, default=None))
+
+
+def by_lowest_fee(venues):
+    """Finds the cheapest pool at the opening, and keeps buying its token."""
+    chosen = []
+
+    async def bot(turn, tools):
+        if turn["turn"] == 1:
+            fees = []
+            listed = [token for token in turn["tokens"] if venues & set(token["venues"])]
+            for token in listed[:DETAIL_CALLS]:
+                pool = (await tools.call("token_detail", {"token": token["address"]}))["pools"][0]
+                fees.append((float(pool["fee_bps"]) + pool.get("creator_tax_bps", 0), token))
+            chosen[:] = [min(fees, key=lambda pair: pair[0])[1] if fees else None]
+        return buy_share(turn, chosen[0])
+
+    return bot
+
+
+def simple_rules():
+    fees = {"cheapest-fee": {"v2", "v3", "v4", "pons"}, "cheapest-curve": {"pons"}}
+    return {name: by_figure(figure) for name, figure in FIGURES.items()} | {
+        name: by_lowest_fee(venues) for name, venues in fees.items()
+    }
+
+
+async def play_markets(path, seeds, bots, *, random_traders=0, **terms):
+    """Each bot's score in each seed's window of three ten-minute turns. The random traders' is their mean."""
+    rules = {"duration": f"{10 * TURNS}m", "wake_every": "10m"}
+    windows = []
+    async with referee_with(path, Functions(bots)) as referee:
+        for seed in seeds:
+            plan = plan_for(bots, rules=rules, seed=seed, random_traders=random_traders, generator=2, **terms)
+            row = await referee.start(plan)
+            await referee.wait(row.window_id)
+            windows.append(row.window_id)
+        store = referee.home.store
+    scores = {}
+    with connect(store, read_only=True) as connection:
+        for run in outcomes(connection):
+            assert run.score is not None, f"{run.name} is {run.status} in {run.window_id}"
+            scores.setdefault(run.name, {}).setdefault(run.window_id, []).append(float(run.score))
+    return {name: [fmean(runs[window]) for window in windows] for name, runs in scores.items()}
+
+
+def mean_and_error(values):
+    return fmean(values), stdev(values) / len(values) ** 0.5
