@@ -53,10 +53,18 @@ def by_lowest_fee(venues):
     return bot
 
 
+def provide_liquidity(turn):
+    """Opens a full-range position in the most traded token that has a pool, and keeps it."""
+    pooled = [token for token in turn["tokens"] if token["venues"] != ["pons"]]
+    orders = buy_share(turn, max(pooled, key=FIGURES["most-volume"], default=None))["orders"]
+    return {"orders": [order | {"action": "open_position"} for order in orders]}
+
+
 def simple_rules():
-    fees = {"cheapest-fee": {"v2", "v3", "v4", "pons"}, "cheapest-curve": {"pons"}}
     return {name: by_figure(figure) for name, figure in FIGURES.items()} | {
-        name: by_lowest_fee(venues) for name, venues in fees.items()
+        "cheapest-fee": by_lowest_fee({"v2", "v3", "v4", "pons"}),
+        "cheapest-curve": by_lowest_fee({"pons"}),
+        "liquidity": provide_liquidity,
     }
 
 
