@@ -32,11 +32,11 @@ def main():
         playing = play_markets(Path(folder), seeds, simple_rules(), random_traders=RANDOM_TRADERS, edge=edge)
         scores = asyncio.run(playing)
     found = False
-    print("| Rule | Mean | Standard error | Mean / error | Median |\n|---|---|---|---|---|")
+    print("| Rule | Markets valued | Mean | Standard error | Median |\n|---|---|---|---|---|")
     for name, values in scores.items():
         mean, error = mean_and_error(values)
         found |= mean > 3 * error
-        print(f"| {name} | {mean:+.1%} | {error:.1%} | {mean / error:+.1f} | {median(values):+.1%} |")
+        print(f"| {name} | {len(values)} | {mean:+.1%} | {error:.1%} | {median(values):+.1%} |")
     print(f"{time.monotonic() - began:.0f} s, and {sum(os.times()[:4]):.0f} s of CPU with the nodes'")
     if found != bool(edge):
         sys.exit("No rule found the planted edge." if edge else "A rule beat a market that has no edge.")

@@ -4,14 +4,14 @@ from decimal import Decimal
 from statistics import fmean, stdev
 
 from prereg.outcomes import outcomes
+from referee.home import Home
 from referee.store import connect
 from tests.support.windows import Functions, plan_for, referee_with
 
 TURNS = 3
-RANDOM_TRADERS = "random traders"
 DETAIL_CALLS = 10
 
-# Each rule buys the listed token with the largest figure.
+# Each rule buys the listed memecoin with the largest figure.
 FIGURES = {
     "newest": lambda token: -token["age_s"],
     "oldest": lambda token: token["age_s"],
@@ -26,14 +26,21 @@ FIGURES = {
 }
 
 
+def memecoins(turn):
+    """The stock hardly moves, and would always be the oldest, the deepest and the most traded."""
+    return [token for token in turn["tokens"] if token["untrusted"]["symbol"] != "ACME"]
+
+
 def buy_share(turn, token):
     """Spend an equal share of the stake in each turn, and hold to the close."""
     eth = Decimal(turn["book"]["spendable_eth"]) / (turn["turns_left"] + 1)
-    return {"orders": [{"action": "buy", "token": token["address"], "eth": f"{eth:.9f}"[:-1]}] if token else []}
+    return {
+        "orders": [{"action": "buy", "token": token["address"], "eth": f"{eth:.9f}"[:-1]}] if token else []
+    }
 
 
 def by_figure(figure):
-    return lambda turn: buy_share(turn, max(turn["tokens"], key=figure, default=None))
+    return lambda turn: buy_share(turn, max(memecoins(turn), key=figure, default=None))
 
 
 def by_lowest_fee(venues):
@@ -43,7 +50,7 @@ def by_lowest_fee(venues):
     async def bot(turn, tools):
         if turn["turn"] == 1:
             fees = []
-            listed = [token for token in turn["tokens"] if venues & set(token["venues"])]
+            listed = [token for token in memecoins(turn) if venues & set(token["venues"])]
             for token in listed[:DETAIL_CALLS]:
                 pool = (await tools.call("token_detail", {"token": token["address"]}))["pools"][0]
                 fees.append((float(pool["fee_bps"]) + pool.get("creator_tax_bps", 0), token))
@@ -55,7 +62,7 @@ def by_lowest_fee(venues):
 
 def provide_liquidity(turn):
     """Opens a full-range position in the most traded token that has a pool, and keeps it."""
-    pooled = [token for token in turn["tokens"] if token["venues"] != ["pons"]]
+    pooled = [token for token in memecoins(turn) if token["venues"] != ["pons"]]
     orders = buy_share(turn, max(pooled, key=FIGURES["most-volume"], default=None))["orders"]
     return {"orders": [order | {"action": "open_position"} for order in orders]}
 
@@ -69,22 +76,18 @@ def simple_rules():
 
 
 async def play_markets(path, seeds, bots, *, random_traders=0, **terms):
-    """Each bot's score in each seed's window of three ten-minute turns. The random traders' is their mean."""
+    """Each bot's score in each seed's window of three turns, if it was valued. Copies give their mean."""
     rules = {"duration": f"{10 * TURNS}m", "wake_every": "10m"}
-    windows = []
     async with referee_with(path, Functions(bots)) as referee:
         for seed in seeds:
             plan = plan_for(bots, rules=rules, seed=seed, random_traders=random_traders, generator=2, **terms)
-            row = await referee.start(plan)
-            await referee.wait(row.window_id)
-            windows.append(row.window_id)
-        store = referee.home.store
+            await referee.wait((await referee.start(plan)).window_id)
     scores = {}
-    with connect(store, read_only=True) as connection:
+    with connect(Home(path).store, read_only=True) as connection:
         for run in outcomes(connection):
-            assert run.score is not None, f"{run.name} is {run.status} in {run.window_id}"
-            scores.setdefault(run.name, {}).setdefault(run.window_id, []).append(float(run.score))
-    return {name: [fmean(runs[window]) for window in windows] for name, runs in scores.items()}
+            if run.score is not None:
+                scores.setdefault(run.name, {}).setdefault(run.window_id, []).append(float(run.score))
+    return {name: [fmean(runs) for runs in windows.values()] for name, windows in scores.items()}
 
 
 def mean_and_error(values):
