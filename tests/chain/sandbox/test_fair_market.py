@@ -121,7 +121,9 @@ def test_nothing_that_a_bot_can_see_says_which_way_the_next_trade_goes(coins):
 def test_the_curve_with_the_lower_fee_is_no_likelier_to_gain(coins):
     for tax in (0, 100, 200):
         curves = [pool for pool in coins if pool.spec.venue == "pons" and pool.spec.creator_tax_bps == tax]
-        mean, error = mean_and_error([one.price_at(HOUR) / one.price_at(0) - 1 for one in curves if one.born < 0])
+        mean, error = mean_and_error(
+            [one.price_at(HOUR) / one.price_at(0) - 1 for one in curves if one.born < 0]
+        )
         assert abs(mean) < 3 * error < 0.5
         assert 0 < fmean(not pool.on_curve for pool in curves) < 0.25
 
@@ -173,7 +175,7 @@ def test_a_seed_keeps_its_market_since_stored_windows_are_rebuilt_from_it():
     markets = fair_market(7, 5 * HOUR), fair_market(7, HOUR, edge=Edge(signal="rising", size="20%"))
     keys = {"at", "do", "pool", "by", "depth", "tokens", "spend", "amount"}
     text = "".join(action.model_dump_json(include=keys) for market in markets for action in market.actions)
-    assert hashlib.sha256(text.encode()).hexdigest()[:16] == "PIN"
+    assert hashlib.sha256(text.encode()).hexdigest()[:16] == "d0d1a940abd6b195"
 
 
 @pytest.mark.parametrize("size", ["0%", "-5%", "101%", 0.1, "lots"])
