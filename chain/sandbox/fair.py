@@ -64,7 +64,7 @@ _V2_TOKENS = (
 def fair_market(seed: int, seconds: int, *, edge: Edge | None = None) -> MarketScript:
     """The seed's market, from an hour before the opening until `seconds` after it.
 
-    A longer market begins with the whole of a shorter one. Each price is a martingale, unless `edge` is given.
+    A longer market begins with the whole of a shorter one. Without an `edge`, each price is a martingale.
     """
     if seconds < 1:
         raise ValueError(f"a market must last at least a second, got {seconds}")

@@ -29,7 +29,9 @@ def main():
     heading(f"{options.markets} seeded markets, edge: {edge}")
     began, seeds = time.monotonic(), range(1, options.markets + 1)
     with tempfile.TemporaryDirectory() as folder:
-        playing = play_markets(Path(folder), seeds, simple_rules(), random_traders=RANDOM_TRADERS, edge=edge)
+        playing = play_markets(
+            Path(folder), seeds, simple_rules(), random_traders=RANDOM_TRADERS, planted_edge=edge
+        )
         scores = asyncio.run(playing)
     found = False
     print("| Rule | Markets valued | Mean | Standard error | Median |\n|---|---|---|---|---|")
