@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 
 from chain.profiles import V2, V3, V4, Pons, Profile, RpcSettings
 from chain.sandbox.actions import Action, Launch
+from chain.sandbox.contracts import bytecode
 from chain.sandbox.deployment import load_deployment
 from chain.sandbox.errors import SandboxError
 from chain.sandbox.miner import Miner, Receipt
@@ -21,13 +22,16 @@ from chain.sandbox.specs import PoolSpec, TokenSpec
 from chain.sandbox.stage import Stage
 from chain.values import Address, Block, Pool, Transaction
 
+VERSION = 1
+"""The newest set of contracts. In 1 the stable keeps a plain balance; in 2 it has the real USDG's layout."""
+
 _PREHISTORY_S = 7 * 86_400
 _STABLE_DEPTH_ETH = 2000
 _STABLE = TokenSpec(name="Global Dollar", decimals=6, supply=Decimal(10**12), proxy=True, balance_slot=1)
 
 
 class Sandbox:
-    """The chain at a time is a function of the script and `opens_at`, however often `advance` is called.
+    """The chain at a time is a function of the script, `opens_at` and `version`, however it is advanced.
 
     Entering it mines the history up to `lead_s` before the opening. State is kept for the last
     `kept_blocks` blocks, and logs for all. Port 0 takes a free one. With no port, readers go straight to
@@ -47,7 +51,11 @@ class Sandbox:
         lead_s: int = LEAD_S,
         kept_blocks: int = 1024,
         port: int | None = 0,
+        version: int = VERSION,
     ) -> None:
+        if not 1 <= version <= 2:
+            raise SandboxError(f"expected a sandbox version from 1 to {VERSION}, got {version}; upgrade")
+        self.version = version
         self.script = script
         self.opens_at = opens_at
         self._lead_s = lead_s
@@ -191,6 +199,8 @@ class Sandbox:
         self.declare({STABLE: _STABLE}, {STABLE_POOL: PoolSpec(token=STABLE, venue="v3", fee=100)})
         dollars = f"{_STABLE_DEPTH_ETH * self.script.eth_usd:f}"
         async with self._second(1):
+            if self.version > 1:
+                await self._stage.tokens.deploy(STABLE, bytecode("Stable"))
             launch = Launch(pool=STABLE_POOL, depth=Decimal(_STABLE_DEPTH_ETH), tokens=dollars)
             await self._stage.play(launch, "the sandbox's own action")
 

@@ -73,14 +73,14 @@ class Tokens:
         """As minted, in base units."""
         return base_units(self.specs[token].supply, self.decimals(token))
 
-    async def deploy(self, token: str) -> None:
-        """Put a token on chain, unless it is there."""
+    async def deploy(self, token: str, code: bytes | None = None) -> None:
+        """Put a token on chain, unless it is there. `code` deploys another contract in place of Token.vy."""
         if token in self._settings:
             return
         spec, owner = self.specs[token], self.owner(token)
         arguments = [self._design(token), _string(spec.name or token), _symbol(spec, token)]
         await self._miner.create(
-            owner, bytecode("Token") + abi.encode([_DESIGN, "bytes", "bytes"], arguments)
+            owner, code or bytecode("Token") + abi.encode([_DESIGN, "bytes", "bytes"], arguments)
         )
         if spec.proxy:
             implementation = abi.encode(["address"], [created_address(owner, 0)])
