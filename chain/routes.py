@@ -1,7 +1,9 @@
 """Finds the routes from ETH to a token at one block. Which is best is for the simulation to say."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple
 
 from chain.memo import Memo
@@ -15,7 +17,10 @@ from chain.venues import PoolState
 MAX_HOPS = 3
 MILLION = 10**6
 _MAX_ROUTES = 4
-_UNLISTED_QUOTES = 3
+_MAX_UNLISTED_POOLS = 8
+"""Of an asset's pools against assets that the profile does not list, how many are followed towards ETH."""
+_MAX_MEASURED_POOLS = 64
+"""Of those pools, how many have their ticks read to find what they hold."""
 _REAL_DEPTH_WEI = 10**18
 _DEPTH_LASTS_S = 300
 _ARBITRAGE_COST = 1000
@@ -44,9 +49,11 @@ class Survey:
         routes = await self._routes(token, MAX_HOPS)
         if len(routes) <= _MAX_ROUTES:
             return routes
-        # The oldest is the launch pool, which may hold all the tokens and no ETH yet.
         deepest = [one.route for one in await self._ranked(token, MAX_HOPS)]
-        return list(dict.fromkeys([routes[0], *deepest]))[:_MAX_ROUTES]
+        # A launch pool may hold all the tokens and no ETH yet.
+        (fullest,) = await _largest([route.pools[-1] for route in deepest], partial(self._held, token), 1)
+        launch = next(route for route in deepest if route.pools[-1] == fullest)
+        return list(dict.fromkeys([launch, *deepest]))[:_MAX_ROUTES]
 
     async def arbitraged(self, hop: Hop) -> bool:
         """Whether the asset bought has real depth here and elsewhere, so that its price would recover."""
@@ -104,17 +111,55 @@ class Survey:
         """One route for each of the asset's pools, the oldest first."""
 
         async def find() -> list[Route]:
-            pools = await self.memo.get(("pools", asset), lambda: self._open_pools(asset))
+            pools = await self._open_pools(asset, await self._candidates(asset, reach))
             found = await asyncio.gather(*(self._through(Hop(p, p.other(asset)), reach) for p in pools))
             return [route for route in found if route]
 
         return await self.memo.get(("routes", asset, reach), find)
 
-    async def _open_pools(self, asset: Address) -> list[Pool]:
-        known = sorted(await self._pools.pools_of(asset, self.block), key=lambda p: (p.created_block, p.id))
-        # A popular token is the quote of hundreds of later pools, and none of those leads to ETH.
-        unlisted = [pool for pool in known if pool.other(asset) not in self.profile.quotes]
-        pools = [pool for pool in known if pool not in unlisted[_UNLISTED_QUOTES:]]
+    async def _candidates(self, asset: Address, reach: int) -> list[Pool]:
+        """The asset's pools that are worth following towards ETH, the oldest first."""
+        known = await self.memo.get(("pools", asset), lambda: self._pools.pools_of(asset, self.block))
+        quotes = set(self.profile.quotes)
+        pools = [pool for pool in known if pool.other(asset) in quotes]
+        if reach > 1:
+            # A curve that is quoted in the asset cannot be used to buy it.
+            unlisted = [
+                pool
+                for pool in known
+                if pool.other(asset) not in quotes and (pool.venue != "pons" or pool.token1 == asset)
+            ]
+            pools += await self._deepest_unlisted(asset, sorted(unlisted, key=_age))
+        return sorted(pools, key=_age)
+
+    async def _deepest_unlisted(self, asset: Address, pools: list[Pool]) -> list[Pool]:
+        """Those that hold most of the asset. A popular asset is the quote of thousands, too many to follow.
+
+        The oldest is kept too: the pools that are quoted in an asset can all be deeper than its own.
+        """
+        if len(pools) <= _MAX_UNLISTED_POOLS:
+            return pools
+        oldest, *others = pools
+        if len(others) > _MAX_MEASURED_POOLS:
+            liquid = await self._lasting.get(
+                ("most liquid", asset, self.block.time // _DEPTH_LASTS_S),
+                partial(_largest, others, partial(self._virtual_reserve, asset), _MAX_MEASURED_POOLS),
+            )
+            ids = {pool.id for pool in liquid}
+            others = [pool for pool in others if pool.id in ids]
+        return [oldest, *await _largest(others, partial(self._held, asset), _MAX_UNLISTED_POOLS - 1)]
+
+    async def _virtual_reserve(self, asset: Address, pool: Pool) -> int:
+        """The pool's liquidity at its price, in units of the asset. It needs no walk over ticks."""
+        state = await self.state(pool)
+        return reserves(Hop(pool, asset), state)[0] if state else 0
+
+    async def _held(self, asset: Address, pool: Pool) -> int:
+        """The pool's reserve of the asset. It is read again when the pool's liquidity halves."""
+        key = "held", pool.id, asset, _size(await self.state(pool)), self.block.time // _DEPTH_LASTS_S
+        return await self._lasting.get(key, lambda: self.reserve(pool, asset))
+
+    async def _open_pools(self, asset: Address, pools: Sequence[Pool]) -> list[Pool]:
         found = {}
         for pool, state in zip(pools, await asyncio.gather(*map(self.state, pools)), strict=True):
             if state and state.phase != "closed":
@@ -134,15 +179,25 @@ class Survey:
             return Route((hop,))
         if reach == 1:
             return None
-        leads = await self._routes(hop.asset_in, reach - 1)
-        if len(leads) > 1:
-            ranked = await self._ranked(hop.asset_in, reach - 1)
-            deep = [one.route for one in ranked if one.depth_wei * 4 >= ranked[0].depth_wei]
-            leads = [*sorted(deep, key=_toll), *(one.route for one in ranked)]
+        leads = await self.memo.get(
+            ("leads", hop.asset_in, reach - 1), lambda: self._leads(hop.asset_in, reach - 1)
+        )
         for lead in leads:
             if all(step.asset_in != hop.asset_out for step in lead.hops):
                 return Route((*lead.hops, hop))
         return None
+
+    async def _leads(self, asset: Address, reach: int) -> list[Route]:
+        """The best route to a quote asset for each sequence of assets on the way, the best first."""
+        routes = await self._routes(asset, reach)
+        if len(routes) > 1:
+            ranked = await self._ranked(asset, reach)
+            deep = [one.route for one in ranked if one.depth_wei * 4 >= ranked[0].depth_wei]
+            routes = [*sorted(deep, key=_toll), *(one.route for one in ranked)]
+        best: dict[tuple[Address, ...], Route] = {}
+        for route in routes:
+            best.setdefault(tuple(hop.asset_in for hop in route.hops), route)
+        return list(best.values())
 
     async def _ranked(self, asset: Address, reach: int) -> list[_Ranked]:
         """The asset's routes, the deepest first. They are read again when any pool's liquidity halves."""
@@ -152,8 +207,7 @@ class Survey:
             depths = await asyncio.gather(*map(self._depth_wei, routes))
             return sorted(map(_Ranked, routes, depths), key=lambda one: -one.depth_wei)
 
-        states = [await self.state(pool) for route in routes for pool in route.pools]
-        sizes = tuple(state and (state.liquidity or state.reserve0).bit_length() for state in states)
+        sizes = tuple([_size(await self.state(pool)) for route in routes for pool in route.pools])
         return await self._lasting.get(("depths", *routes, sizes, self.block.time // _DEPTH_LASTS_S), rank)
 
     async def _depth_wei(self, route: Route) -> int:
@@ -198,6 +252,23 @@ def _spot(hop: Hop, state: PoolState) -> Fraction:
         return 1 / price if hop.asset_in == hop.pool.token0 else price
     reserve_in, reserve_out = reserves(hop, state)
     return Fraction(reserve_in, reserve_out) if reserve_out else Fraction(0)
+
+
+async def _largest(
+    pools: Sequence[Pool], measure: Callable[[Pool], Awaitable[int]], count: int
+) -> list[Pool]:
+    sizes = await asyncio.gather(*map(measure, pools))
+    return [pool for _, pool in sorted(zip(sizes, pools, strict=True), key=lambda pair: -pair[0])[:count]]
+
+
+def _age(pool: Pool) -> tuple[int, str]:
+    """Orders the oldest first. A pool from before the scanned blocks has no known age, and comes first."""
+    return pool.created_block, pool.id
+
+
+def _size(state: PoolState | None) -> int | None:
+    """Changes when a pool's liquidity halves or doubles."""
+    return (state.liquidity or state.reserve0).bit_length() if state else None
 
 
 def _toll(route: Route) -> tuple[int, int]:

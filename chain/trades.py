@@ -107,7 +107,7 @@ class Route:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """A trade, simulated on one block. A revert has amounts of 0, pays its gas and is always checked."""
+    """A trade, simulated on one block. A revert has amounts of 0, and pays its gas."""
 
     status: Literal["filled", "reverted"]
     route: Route

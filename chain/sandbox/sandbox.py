@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from chain.profiles import V2, V3, V4, Pons, Profile, RpcSettings
 from chain.sandbox.actions import Action, Launch
-from chain.sandbox.contracts import bytecode
+from chain.sandbox.contracts import VERSION, bytecode
 from chain.sandbox.deployment import load_deployment
 from chain.sandbox.errors import SandboxError
 from chain.sandbox.miner import Miner, Receipt
@@ -21,9 +21,6 @@ from chain.sandbox.script import LEAD_S, STABLE, STABLE_POOL, MarketScript
 from chain.sandbox.specs import PoolSpec, TokenSpec
 from chain.sandbox.stage import Stage
 from chain.values import Address, Block, Pool, Transaction
-
-VERSION = 1
-"""The newest set of contracts. In 1 the stable keeps a plain balance; in 2 it has the real USDG's layout."""
 
 _PREHISTORY_S = 7 * 86_400
 _STABLE_DEPTH_ETH = 2000
@@ -53,7 +50,7 @@ class Sandbox:
         port: int | None = 0,
         version: int = VERSION,
     ) -> None:
-        if not 1 <= version <= 2:
+        if not 1 <= version <= VERSION:
             raise SandboxError(f"expected a sandbox version from 1 to {VERSION}, got {version}; upgrade")
         self.version = version
         self.script = script

@@ -18,6 +18,7 @@ from chain.values import ETH, Address, Transaction
 from chain.wallet import Approval, Holding, Wallet
 
 NOT_HELD = Holding(0)
+NOT_OVERRIDDEN = "the wallet's own price impact is unknown: a token's balance could not be overridden"
 
 
 class Stage(NamedTuple):
@@ -58,6 +59,8 @@ class Attempt(NamedTuple):
     needs: tuple[Approval, ...]
     replays: Mapping[str, impact.Replay]
     flags: tuple[str, ...]
+    doubt: str | None = None
+    """Why its amounts, or its revert, may be the simulation's fault and not the market's."""
 
     @property
     def rough(self) -> bool:
@@ -145,7 +148,21 @@ class _Draft:
             needs,
             self._replays,
             tuple(flags),
+            await self._doubt(result, moved),
         )
+
+    async def _doubt(self, result: Result, moved: Mapping[str, bool]) -> str | None:
+        """A replay that failed for lack of the tokens that we meant to give it says nothing of the market."""
+        token = self._trade.token
+        if self._trade.side == "sell" and not result.before[balance_of(token, self._wallet.address)]:
+            # With no balance to sell, the pools' state makes no difference.
+            return None
+        for pool, replay in self._replays.items():
+            if replay.spends and not moved[pool]:
+                asset, amount = replay.spends
+                if not await self._stage.storage.reads_back(asset, replay.slots, amount):
+                    return NOT_OVERRIDDEN
+        return None
 
     async def _prepare(self) -> None:
         survey, _, storage = self._stage

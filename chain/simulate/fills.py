@@ -42,6 +42,7 @@ async def outcome_of(stage: Stage, wallet: Wallet, tried: Attempt) -> Outcome:
         route,
         wallet,
         tried.reason,
+        unchecked_reason=tried.doubt,
         gas_used=tried.gas_used,
         gas_wei=tried.gas_wei,
         costs=passages.UNKNOWN_COSTS,
@@ -72,7 +73,7 @@ async def outcome_of(stage: Stage, wallet: Wallet, tried: Attempt) -> Outcome:
         pools = impact.unknown_pools(trade.token)
         moves = [Move(pools, survey.block.number, asset_in, tried.spent, tried.spent, tried.received)]
     slots = () if unseen else storage.carried(holding, result.slots)
-    doubt = holding.doubt if holding.amount else None
+    doubt = (holding.doubt if holding.amount else None) or tried.doubt
     if outcome.held_after and (unseen or not (result.slots or tried.rough)):
         slots, doubt = (), doubt or NOT_FOUND
     return replace(

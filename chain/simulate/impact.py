@@ -31,6 +31,8 @@ class Replay(NamedTuple):
     slots: tuple[Slot, ...]
     prepaid_gas: int
     """What it spares the wallet's own swap, which must be charged all the same."""
+    spends: tuple[Address, int] | None = None
+    """The token that `slots` must give the conductor, and the most that the steps spend. None for ETH."""
 
 
 class _Position(NamedTuple):
@@ -86,7 +88,11 @@ async def replay_of(survey: Survey, storage: Storage, wallet: Wallet, buying: Ho
     else:
         return None
     approvals = [Step(router.approve(profile.permit2, one)) for one in router.approvals_for(profile, hop)]
-    return Replay((*approvals, *steps), await storage.fortune(hop.asset_in) if approvals else (), prepaid_gas)
+    if not approvals:
+        return Replay(tuple(steps), (), prepaid_gas)
+    return Replay(
+        (*approvals, *steps), await storage.fortune(hop.asset_in), prepaid_gas, (hop.asset_in, most)
+    )
 
 
 def sold_so_far(wallet: Wallet, token: Address) -> int:

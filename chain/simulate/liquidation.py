@@ -22,6 +22,7 @@ Offers: TypeAlias = Callable[[Wallet, Trade], Awaitable[Route]]
 class _Sale(NamedTuple):
     valuation: Valuation
     made: Attempt | None = None
+    doubt: str | None = None
 
 
 class Liquidation:
@@ -87,8 +88,10 @@ class Liquidation:
         if not sales:
             return _Sale(Valuation(token, amount, note="no route sells it"))
         best = max(sales, key=lambda sale: (sale.valuation.value_wei, sale.valuation.sold))
-        if holding.doubt and best.valuation.sold:
-            return _Sale(replace(best.valuation, checked=False, note=holding.doubt), best.made)
+        # A route whose simulation is in doubt might have been the best one.
+        doubts = [holding.doubt if best.valuation.sold else None, *(sale.doubt for sale in sales)]
+        if doubt := next(filter(None, doubts), None):
+            return _Sale(replace(best.valuation, checked=False, note=doubt), best.made)
         return best
 
     async def _simulated(
@@ -178,12 +181,14 @@ class Liquidation:
 def _sale(tried: Attempt) -> _Sale:
     token, held = tried.trade.token, tried.held_before
     if tried.reason:
-        return _Sale(Valuation(token, held, note=f"cannot be sold: {tried.reason}"))
+        return _Sale(Valuation(token, held, note=f"cannot be sold: {tried.reason}"), doubt=tried.doubt)
     notes = [*["only part can be sold"] * (tried.spent < held), *(f for f in tried.flags if f != "partial")]
     value_wei = max(0, tried.received - tried.gas_wei)
     # Nobody makes a sale that costs more than it brings, so it moves no pool either.
     made = tried if value_wei else None
-    return _Sale(Valuation(token, held, tried.spent, value_wei, note="; ".join(notes) or None), made)
+    return _Sale(
+        Valuation(token, held, tried.spent, value_wei, note="; ".join(notes) or None), made, tried.doubt
+    )
 
 
 def _linked(made: Sequence[Attempt], routes: Sequence[Route]) -> tuple[Attempt, ...]:

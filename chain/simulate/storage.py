@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import TypeAlias
+from functools import lru_cache, partial
 
 from chain import abi, router
 from chain.memo import Memo
 from chain.routes import Survey
 from chain.rpc import RpcError
+from chain.simulate.overrides import Key, balance_override
 from chain.simulate.probe import CONDUCTOR
 from chain.simulate.runner import Runner
 from chain.simulate.script import SWAP_GAS, Scan, Script, balance_of, sink_of
@@ -16,16 +16,15 @@ from chain.trades import Route
 from chain.values import Address, Transaction
 from chain.wallet import Holding, Slot
 
-_Key: TypeAlias = tuple[Address, int]
-
 _OPENZEPPELIN_5 = 0x52C63247E1F47DB19D5CE0460030C497F067CA4CEBF71BA98EEADABE20BACE00
 _SOLADY = "000000000000000087a211a2"
 _MAX_LISTED_KEYS = 64
 _LISTED_BUY_WEI = 10**13
-_SENTINELS = (2**70, 2**240)
-"""One for a balance kept as a number; one for shares of a reflecting supply, or a field high in its word."""
-_FORTUNES = (2**127, 2**255, 2**95)
-_ENOUGH = 2**110
+_RETRY_AFTER_S = 300
+
+
+class _NoOverrideError(Exception):
+    """Keeps a failed search out of a Memo."""
 
 
 class Storage:
@@ -39,7 +38,7 @@ class Storage:
     ) -> tuple[Scan, ...]:
         """Where to look for the wallet after a trade. Access lists add what the scanner would not try."""
 
-        async def unusual() -> set[_Key]:
+        async def unusual() -> set[Key]:
             listed = await self._listed(wallet, token, buying)
             return listed - {(token, key) for key in _usual_keys(wallet)} if listed else listed
 
@@ -54,34 +53,36 @@ class Storage:
 
     async def fortune(self, token: Address) -> tuple[Slot, ...]:
         """An override that gives the conductor plenty of a token. Empty if its balance cannot be found."""
-        return await self._lasting.get(("fortune", token), lambda: self._fortune(token))
+
+        async def found() -> tuple[Slot, ...]:
+            # A token may only be broken for a while, so a failed search is kept for a short time only.
+            period = self._survey.block.time // _RETRY_AFTER_S
+            if slots := await self._lasting.get(("fortune", token, period), lambda: self._fortune(token)):
+                return slots
+            raise _NoOverrideError
+
+        try:
+            return await self._lasting.get(("fortune", token), found)
+        except _NoOverrideError:
+            return ()
+
+    async def reads_back(self, token: Address, slots: tuple[Slot, ...], amount: int) -> bool:
+        """Whether these overrides give the conductor at least `amount` of a token at this block."""
+        read = partial(self._conductor_balance, token, slots)
+        return await self._survey.memo.get(("read back", token, slots), read) >= amount
 
     async def _fortune(self, token: Address) -> tuple[Slot, ...]:
-        async def balance(slots: list[Slot]) -> int:
-            reading = balance_of(token, CONDUCTOR)
-            script = Script(sink_of(CONDUCTOR), tuple(slots), readings=(reading,))
-            return (await self._runner.run(script)).before[reading]
-
         listed = await self._listed(CONDUCTOR, token, Route())
         keys = sorted(listed) or [(token, key) for key in _usual_keys(CONDUCTOR)]
-        # With every candidate holding its own multiple of a sentinel, the balance names the one in use.
-        balances = await asyncio.gather(
-            *(
-                balance([Slot(*key, sentinel * (1 + index * step)) for index, key in enumerate(keys)])
-                for sentinel in _SENTINELS
-                for step in (0, 1)
-            )
-        )
-        for unit, multiple in zip(balances[::2], balances[1::2], strict=True):
-            if unit and 0 <= (index := (multiple + unit // 2) // unit - 1) < len(keys):
-                slots = [Slot(*keys[index], word) for word in _FORTUNES]
-                gives = await asyncio.gather(*(balance([slot]) for slot in slots))
-                slot, given = max(zip(slots, gives, strict=True), key=lambda pair: min(pair[1], _ENOUGH))
-                if given:
-                    return (slot,)
-        return ()
+        slot = await balance_override(keys, partial(self._conductor_balance, token))
+        return (slot,) if slot else ()
 
-    async def _listed(self, wallet: Address, token: Address, buying: Route) -> set[_Key]:
+    async def _conductor_balance(self, token: Address, slots: Sequence[Slot]) -> int:
+        reading = balance_of(token, CONDUCTOR)
+        script = Script(sink_of(CONDUCTOR), tuple(slots), readings=(reading,))
+        return (await self._runner.run(script)).before[reading]
+
+    async def _listed(self, wallet: Address, token: Address, buying: Route) -> set[Key]:
         """The keys that a buy and a `balanceOf` touch for this wallet and not for a stranger."""
         if not await self._survey.network.supports("eth_createAccessList"):
             return set()
@@ -105,7 +106,7 @@ class Storage:
             calls.append(router.curve_trade(hops[0], owner, _LISTED_BUY_WEI, 0))
         return calls
 
-    async def _access_list(self, sent: Transaction) -> set[_Key]:
+    async def _access_list(self, sent: Transaction) -> set[Key]:
         # Not every node takes overrides here, so the sender is an address that really holds ETH.
         call = {"from": self._survey.profile.weth, "to": sent.to, "data": sent.data}
         call |= {"value": hex(sent.value_wei), "gas": hex(SWAP_GAS)}

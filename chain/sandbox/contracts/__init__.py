@@ -6,6 +6,8 @@ from pathlib import Path
 __all__: list[str] = []
 
 FOLDER = Path(__file__).parent
+VERSION = 2
+"""The newest set of contracts. In 1 the stable is a Token.vy; in 2 it has the real USDG's storage layout."""
 
 
 @cache
