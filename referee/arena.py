@@ -13,6 +13,7 @@ from chain.errors import MarketOutageError, StateLostError
 from chain.network import Network
 from chain.profiles import Profile
 from chain.sandbox import MarketScript, Sandbox
+from chain.sandbox.contracts import VERSION
 from chain.simulate import Simulator
 from chain.values import Block
 from referee.clock import Clock, VirtualClock, WallClock
@@ -65,12 +66,12 @@ async def open_arena(profile: Profile, clock: Clock, cache: Path | None = None) 
 
 @asynccontextmanager
 async def private_arena(
-    script: MarketScript, opens_at: datetime, virtual_now: datetime | None
+    script: MarketScript, opens_at: datetime, virtual_now: datetime | None, *, version: int = VERSION
 ) -> AsyncIterator[Arena]:
     """A sandbox for one window, on a virtual clock that starts at `virtual_now`, or on the wall clock."""
     now = virtual_now or WallClock().now()
     lead_s = max(int((opens_at - now).total_seconds()), 0) + 1
-    async with Sandbox(script, int(opens_at.timestamp()), lead_s=lead_s) as sandbox:
+    async with Sandbox(script, int(opens_at.timestamp()), lead_s=lead_s, version=version) as sandbox:
 
         async def advance(to: datetime) -> None:
             await sandbox.advance(int(to.timestamp()))

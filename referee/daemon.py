@@ -267,7 +267,8 @@ class Referee:
             yield await self.arena(plan.network)
             return
         virtual_now = (seen or row.planned_at - plan.rules.research_time) if plan.virtual else None
-        async with private_arena(private_script(row), row.planned_at, virtual_now) as arena:
+        version = row.sandbox_version or 1
+        async with private_arena(private_script(row), row.planned_at, virtual_now, version=version) as arena:
             yield arena
 
     async def _repeat(self, row: WindowRow, plan: Plan) -> None:

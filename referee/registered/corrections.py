@@ -8,7 +8,13 @@ from prereg.registration import Registration
 from referee.registered.file import Draft
 from referee.turns import load_harness
 
-CORRECTIONS: Mapping[str, str] = {}
+CORRECTIONS: Mapping[str, str] = {
+    "narrow_balances": (
+        "A wallet's own price impact is replayed in pools quoted in a token that packs its balances, as USDG "
+        "does, so such holdings are not marked too low. A result whose balance override fails is unchecked."
+    ),
+    "pools_by_depth": "A token's pools are chosen by depth, so dust pools do not hide an old launch pool.",
+}
 """Each correction since format 1, by a name that never changes, with what it changes in a result."""
 
 SUPERSEDED: Mapping[str, frozenset[str]] = {}

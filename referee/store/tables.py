@@ -91,6 +91,7 @@ class WindowRow(Row, table="windows", key="window_id"):
     referee_version: Annotated[str, "The referee's version."]
     referee_commit: Annotated[str | None, "Its git commit, where known."]
     referee_dirty: Annotated[bool | None, "Whether the checkout had uncommitted changes."]
+    sandbox_version: Annotated[int | None, "The version of a private sandbox's contracts; null is 1."] = None
 
 
 class OpeningRow(Row, table="openings", key="window_id"):

@@ -99,7 +99,8 @@ async def replay(recording: Recording) -> Replayed:
         await store.append(window, recording.trial, *recording.runs, *shared.values())
         with tempfile.TemporaryDirectory() as folder:
             turns = StandIn(Path(folder), _Replayer(recording))
-            async with private_arena(plan.market, window.planned_at, window.planned_at) as arena:
+            opens_at, version = window.planned_at, window.sandbox_version or 1
+            async with private_arena(plan.market, opens_at, opens_at, version=version) as arena:
                 stage = await Stage(window, plan, arena, store, turns).load()
                 await arena.clock.spawn(play(stage))
         again = await store.read(lambda connection: _facts(connection, window.window_id))

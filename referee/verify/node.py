@@ -69,8 +69,9 @@ class Nodes:
             return
         rules = Rules.model_validate(window.rules)
         latest = window.planned_at + 2 * (rules.duration + rules.research_time)
+        version = window.sandbox_version or 1
         async with (
-            Sandbox(private_script(window), int(window.planned_at.timestamp())) as sandbox,
+            Sandbox(private_script(window), int(window.planned_at.timestamp()), version=version) as sandbox,
             Network(sandbox.profile) as network,
         ):
             yield network, lambda fill: sandbox.advance(int(min(fill.time, latest).timestamp()))

@@ -1,11 +1,13 @@
 """Puts a window and its runs into the store and the chain of records, before anything is played."""
 
 import secrets
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
+from chain.sandbox import contracts
 from harnesses import Setup
 from referee.build import build
 from referee.core.hashing import derive_seed, digest
@@ -28,6 +30,8 @@ async def schedule(
 ) -> WindowRow:
     """Store a plan's first window, or the one that follows `after`. No time means as soon as possible."""
     row = _window_row(plan, planned_at or plan.start, after)
+    if plan.network == SANDBOX:
+        row = replace(row, sandbox_version=await _sandbox_version(store, plan, after))
     traders = Entry(
         name="random traders",
         setup=Setup(harness=load_harness(RANDOM_TRADER, Path())),
@@ -84,6 +88,17 @@ def next_opening(
 def opens_when_ready(row: WindowRow) -> bool:
     """A window with no time of its own opens as soon as its research turns have ended."""
     return row.clock == "wall" and row.planned_at <= row.scheduled_at
+
+
+async def _sandbox_version(store: Store, plan: Plan, after: WindowRow | None) -> int:
+    """A series or a registered test stays on the contracts that it began with."""
+    if plan.trial:
+        # A trial's version does not cover the contracts, so its scores are comparable only on one set.
+        return 1
+    if plan.registration and not after:
+        first = "registration = ? ORDER BY scheduled_at LIMIT 1"
+        after = next(iter(await store.select(WindowRow, first, plan.registration)), None)
+    return (after.sandbox_version or 1) if after else contracts.VERSION
 
 
 def _window_row(plan: Plan, planned_at: datetime | None, after: WindowRow | None) -> WindowRow:
