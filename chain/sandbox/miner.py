@@ -5,7 +5,7 @@ from typing import Any
 
 from chain import abi
 from chain.sandbox.errors import RevertedStepError, SandboxError
-from chain.sandbox.node import BASE_FEE_WEI, BLOCK_GAS, Node
+from chain.sandbox.node import BLOCK_GAS, Node
 from chain.values import Address
 
 FUNDS_WEI = 10**9 * 10**18
@@ -50,12 +50,19 @@ class Miner:
             await self._node.call("anvil_setBalance", wallet, hex(FUNDS_WEI))
             self._nonces[wallet] = 0
 
-    async def send(self, sender: Address, to: Address | None, data: str, value_wei: int = 0) -> str:
+    async def send(
+        self, sender: Address, to: Address | None, data: str, value_wei: int = 0, *, gas: int = _GAS
+    ) -> str:
         """Queue a transaction, and return its hash."""
         if (len(self._waiting) + 1) * _GAS > BLOCK_GAS:
             await self.mine()
         await self.fund(sender)
-        fields = {"nonce": self._nonces[sender], "value": value_wei, "gas": _GAS, "gasPrice": BASE_FEE_WEI}
+        fields = {
+            "nonce": self._nonces[sender],
+            "value": value_wei,
+            "gas": gas,
+            "gasPrice": self._node.base_fee_wei,
+        }
         transaction = {"from": sender, "to": to, "data": data} | {key: hex(fields[key]) for key in fields}
         sent: str = await self._node.call("eth_sendTransaction", transaction)
         self._nonces[sender] += 1

@@ -20,6 +20,7 @@ BLOCK_GAS = 50_000_000
 # The shell waits for the end of its stdin, a pipe that only we hold. However we die, it then ends anvil.
 _WATCHDOG = '"$@" & exec >&- 2>&-; read -r _; kill -9 $!; wait'
 _START_TIMEOUT_S = 120
+_BLOCKS_WITH_LOGS = 8
 
 
 class Node:
@@ -28,6 +29,7 @@ class Node:
     def __init__(self, url: str, session: aiohttp.ClientSession) -> None:
         self.url = url
         self.gate = Gate()
+        self.base_fee_wei = BASE_FEE_WEI
         self._session = session
 
     async def call(self, method: str, *params: Any) -> Any:
@@ -43,7 +45,7 @@ class Node:
 
     async def hold_base_fee(self) -> None:
         """Left alone, the fee would fall by an eighth with each near-empty block."""
-        await self.call("anvil_setNextBlockBaseFeePerGas", hex(BASE_FEE_WEI))
+        await self.call("anvil_setNextBlockBaseFeePerGas", hex(self.base_fee_wei))
 
     async def call_in_any_order(self, calls: list[tuple[str, list[Any]]]) -> None:
         """Make many calls in one request."""
@@ -63,8 +65,11 @@ class Node:
 
 
 @asynccontextmanager
-async def start_node(*, genesis_time: int, kept_blocks: int) -> AsyncIterator[Node]:
-    """An empty chain that mines only when told to, on a free port."""
+async def start_node(*, genesis_time: int, kept_blocks: int, keeps_logs: bool = True) -> AsyncIterator[Node]:
+    """An empty chain that mines only when told to, on a free port.
+
+    Without `keeps_logs` it forgets the transactions, traces and logs of all but its newest blocks.
+    """
     options = {
         "host": "127.0.0.1",
         "port": 0,
@@ -77,6 +82,8 @@ async def start_node(*, genesis_time: int, kept_blocks: int) -> AsyncIterator[No
         "order": "fifo",
         "prune-history": kept_blocks,  # also stops it from spilling old states to disk
     }
+    if not keeps_logs:
+        options["transaction-block-keeper"] = _BLOCKS_WITH_LOGS
     switches = ["no-mining", "auto-impersonate", "no-priority-fee", "no-cors", "no-create2"]
     switches += ["disable-code-size-limit", "no-request-size-limit"]
     process = await asyncio.create_subprocess_exec(

@@ -1,8 +1,8 @@
-"""A private chain that plays a market script."""
+"""A private chain that plays a market script or a recording."""
 
 import asyncio
 import copy
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence, Set
 from contextlib import AsyncExitStack, asynccontextmanager
 from decimal import Decimal
 from functools import cache
@@ -11,12 +11,14 @@ from typing import Any, Self
 from pydantic import TypeAdapter
 
 from chain.profiles import V2, V3, V4, Pons, Profile, RpcSettings
+from chain.recording import Recording
 from chain.sandbox.actions import Action, Launch
 from chain.sandbox.contracts import VERSION, bytecode
-from chain.sandbox.deployment import load_deployment
+from chain.sandbox.deployment import Deployment, load_deployment
 from chain.sandbox.errors import SandboxError
 from chain.sandbox.miner import Miner, Receipt
 from chain.sandbox.node import BLOCK_GAS, CHAIN_ID, start_node
+from chain.sandbox.playing import Pace, Player, kept_blocks_of, pace_of
 from chain.sandbox.script import LEAD_S, STABLE, STABLE_POOL, MarketScript
 from chain.sandbox.specs import PoolSpec, TokenSpec
 from chain.sandbox.stage import Stage
@@ -33,6 +35,10 @@ class Sandbox:
     Entering it mines the history up to `lead_s` before the opening. State is kept for the last
     `kept_blocks` blocks, and logs for all. Port 0 takes a free one. With no port, readers go straight to
     the node, which then answers even while this event loop is blocked, but must not be read while it mines.
+
+    A recording in place of the script is played with its start at `opens_at`, and always through a port.
+    `mask` is a seed from which its names and addresses are made up. Its flow is netted every `step_s`
+    seconds: by default as seldom as its size needs, and with 0 not at all. The chain depends on both.
     """
 
     url: str
@@ -42,17 +48,26 @@ class Sandbox:
 
     def __init__(
         self,
-        script: MarketScript,
+        script: MarketScript | Recording,
         opens_at: int,
         *,
         lead_s: int = LEAD_S,
         kept_blocks: int = 1024,
         port: int | None = 0,
         version: int = VERSION,
+        mask: int | None = None,
+        step_s: int | None = None,
     ) -> None:
         if not 1 <= version <= VERSION:
             raise SandboxError(f"expected a sandbox version from 1 to {VERSION}, got {version}; upgrade")
         self.version = version
+        self._recording, self._mask = None, mask
+        self._player: Player | None = None
+        if isinstance(script, Recording):
+            self._recording, self._pace = script, pace_of(script) if step_s is None else Pace(step_s)
+            script, kept_blocks = self._pace.heartbeats(), min(kept_blocks, kept_blocks_of(script))
+        elif (mask, step_s) != (None, None):
+            raise SandboxError("`mask` and `step_s` apply to a recording, not to a market script")
         self.script = script
         self.opens_at = opens_at
         self._lead_s = lead_s
@@ -63,6 +78,8 @@ class Sandbox:
 
     async def __aenter__(self) -> Self:
         first = min([0, self.script.blocks_from, *(at for at, _ in self._timeline[:1])])
+        if self._recording:
+            first = min(first, self._recording.market.history_start - self._recording.market.start)
         genesis = self.opens_at + first - _PREHISTORY_S
         if genesis < 0:
             raise SandboxError(
@@ -72,16 +89,16 @@ class Sandbox:
         self.contracts = deployment.addresses
         async with AsyncExitStack() as stack:
             self._node = await stack.enter_async_context(
-                start_node(genesis_time=genesis, kept_blocks=self._kept_blocks)
+                start_node(
+                    genesis_time=genesis, kept_blocks=self._kept_blocks, keeps_logs=not self._recording
+                )
             )
             self.url = self._node.url
-            if self._port is not None:
-                self.url = await stack.enter_async_context(self._node.gate.serving(self.url, self._port))
-            await deployment.install(self._node)
             self._stage = Stage(Miner(self._node, genesis), self.contracts, self.script.seed)
-            await self._open_stable_pool()
-            self.declare(self.script.tokens, self.script.pools)
-            self.profile = self._profile()
+            if self._recording:
+                await self._set_up_recording(self._recording, deployment, stack)
+            else:
+                await self._set_up_script(deployment, stack)
             await self.advance(self.opens_at - self._lead_s)
             self._stack = stack.pop_all()
         return self
@@ -91,13 +108,27 @@ class Sandbox:
 
     @property
     def tokens(self) -> Mapping[str, Address]:
-        """The script's tokens, launched or not, with WETH and USDG."""
-        return self._stage.tokens.addresses
+        """The script's tokens, launched or not, with WETH and USDG. A recording's, by source address."""
+        return self._player.addresses.tokens if self._player else self._stage.tokens.addresses
 
     @property
     def pools(self) -> Mapping[str, Pool]:
-        """The pools launched so far. A graduated curve's V4 pool is `NAME/v4`."""
-        return self._stage.pools
+        """The pools launched so far. A graduated curve's V4 pool is `NAME/v4`.
+
+        Of a recording, all the pools, by their ids in the source.
+        """
+        return self._player.addresses.pools if self._player else self._stage.pools
+
+    @property
+    def unknown_tokens(self) -> Set[Address]:
+        """The tokens that may not trade here as they did in a recording's source. It grows with time."""
+        return self._player.unknown_tokens if self._player else frozenset()
+
+    def block_of(self, event: int) -> int:
+        """The number of the block that holds a recording's event, given by its position."""
+        if not self._player or not 0 <= event < self._player.played:
+            raise SandboxError(f"no recorded event {event} has been played")
+        return self._player.logs.block_of(event)
 
     def actor(self, name: str, token: str | None = None) -> Address:
         """An actor's wallet. `owner` needs the token's name."""
@@ -149,6 +180,8 @@ class Sandbox:
     @asynccontextmanager
     async def undone(self) -> AsyncIterator[None]:
         """Whatever happens inside is undone on leaving. Block numbers are then used again."""
+        if self._player:
+            raise SandboxError("a recording's blocks cannot be undone")
         stage = copy.deepcopy(self._stage, {id(self._node): self._node})
         snapshot = await self.call("evm_snapshot")
         try:
@@ -180,10 +213,14 @@ class Sandbox:
     def _next_due(self) -> int:
         """The next second that has a block, from the opening."""
         heartbeat = self.script.heartbeat_after(self._stage.miner.time - self.opens_at)
+        if self._player:
+            return int(min(heartbeat, self._player.next_due()))
         played = self._stage.played
         return min(heartbeat, self._timeline[played][0]) if played < len(self._timeline) else heartbeat
 
     async def _play_due(self) -> None:
+        if self._player:
+            await self._player.play_due()
         stage = self._stage
         while stage.played < len(self._timeline):
             at, position = self._timeline[stage.played]
@@ -191,6 +228,24 @@ class Sandbox:
                 break
             stage.played += 1
             await stage.play(self.script.actions[position], f"the market's actions[{position}] at {at} s")
+
+    async def _set_up_script(self, deployment: Deployment, stack: AsyncExitStack) -> None:
+        if self._port is not None:
+            self.url = await stack.enter_async_context(self._node.gate.serving(self.url, self._port))
+        await deployment.install(self._node)
+        await self._open_stable_pool()
+        self.declare(self.script.tokens, self.script.pools)
+        self.profile = self._profile(self.tokens[STABLE])
+
+    async def _set_up_recording(
+        self, recording: Recording, deployment: Deployment, stack: AsyncExitStack
+    ) -> None:
+        player = Player(recording, self.opens_at, self._pace, self._mask, self._node, self._stage.miner)
+        await player.install(deployment)
+        gated = await stack.enter_async_context(self._node.gate.serving(self.url, 0))
+        self.url = await stack.enter_async_context(player.serving(gated, self._port or 0))
+        self._player, self.contracts = player, player.contracts
+        self.profile = player.adapted(self._profile(player.stable))
 
     async def _open_stable_pool(self) -> None:
         self.declare({STABLE: _STABLE}, {STABLE_POOL: PoolSpec(token=STABLE, venue="v3", fee=100)})
@@ -201,7 +256,7 @@ class Sandbox:
             launch = Launch(pool=STABLE_POOL, depth=Decimal(_STABLE_DEPTH_ETH), tokens=dollars)
             await self._stage.play(launch, "the sandbox's own action")
 
-    def _profile(self) -> Profile:
+    def _profile(self, stable: Address) -> Profile:
         at = self.contracts
         return Profile(
             name="sandbox",
@@ -210,7 +265,7 @@ class Sandbox:
             block_time_s=self.script.block_every,
             rpc=RpcSettings(urls=(self.url,), call_gas=BLOCK_GAS),
             weth=at["weth"],
-            stable=self.tokens[STABLE],
+            stable=stable,
             permit2=at["permit2"],
             universal_router=at["universal_router"],
             v2=V2(factory=at["v2_factory"], router=at["v2_router"]),

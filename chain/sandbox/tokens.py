@@ -12,7 +12,7 @@ from chain.sandbox.specs import TokenSettings, TokenSpec
 from chain.values import ETH, Address, parse_address
 
 _ERC7201_SLOT = 0x52C63247E1F47DB19D5CE0460030C497F067CA4CEBF71BA98EEADABE20BACE00  # OpenZeppelin's ERC20
-_DESIGN = "(uint256,uint8,uint256,address,address,uint256,uint256,uint256)"
+DESIGN = "(uint256,uint8,uint256,address,address,uint256,uint256,uint256)"
 
 
 class _Trait(IntFlag):
@@ -80,7 +80,7 @@ class Tokens:
         spec, owner = self.specs[token], self.owner(token)
         arguments = [self._design(token), _string(spec.name or token), _symbol(spec, token)]
         await self._miner.create(
-            owner, code or bytecode("Token") + abi.encode([_DESIGN, "bytes", "bytes"], arguments)
+            owner, code or bytecode("Token") + abi.encode([DESIGN, "bytes", "bytes"], arguments)
         )
         if spec.proxy:
             implementation = abi.encode(["address"], [created_address(owner, 0)])
@@ -93,8 +93,8 @@ class Tokens:
         """Change some of the owner's settings."""
         await self.deploy(token)
         new = self._settings[token].model_copy(update=changes)
-        if _settings_word(new) != _settings_word(self._settings[token]):
-            await self.as_owner(token, "configure(uint256)", _settings_word(new))
+        if settings_word(new) != settings_word(self._settings[token]):
+            await self.as_owner(token, "configure(uint256)", settings_word(new))
         self._settings[token] = new
 
     async def as_owner(self, token: str, signature: str, *arguments: object) -> None:
@@ -161,7 +161,8 @@ class Tokens:
         )
 
 
-def _settings_word(settings: TokenSettings) -> int:
+def settings_word(settings: TokenSettings) -> int:
+    """The argument of the token contract's `configure`."""
     switches = [settings.unsellable, settings.paused, settings.broken == "reverts"]
     switches.append(settings.broken == "burns_gas")
     taxes = settings.tax_bps | settings.buy_tax_bps << 16 | settings.sell_tax_bps << 32
