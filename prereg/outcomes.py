@@ -6,6 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from prereg.markets import UNKNOWN_BEHAVIOUR
 from prereg.records import aliases, void_reasons
 from prereg.windows import Window, windows
 
@@ -26,7 +27,8 @@ WITH chosen AS (
     SELECT run_id, cash_wei, value_wei, every_fill_wei, unmoved_wei, json_array_length(holdings) AS holdings
     FROM marks SEMI JOIN chosen USING (run_id) WHERE closing
 ), filled AS (
-    SELECT run_id, count(*) FILTER (status = 'filled') AS trades
+    SELECT run_id, count(*) FILTER (status = 'filled') AS trades,
+           bool_or(json_contains(flags, to_json($unknown))) AS unknown_behaviour
     FROM fills SEMI JOIN chosen USING (run_id) GROUP BY 1
 ), lost AS (
     SELECT run_id, count(DISTINCT order_id) AS outage_orders
@@ -49,7 +51,7 @@ WITH chosen AS (
     FROM incidents JOIN fills USING (order_id) WHERE kind = 'block_changed'
 )
 SELECT run_id, window_id, position, chosen.name, role, "copy", setup_id, chosen.harness_sha256,
-       harnesses.kind, model, self_run, closed.* EXCLUDE (run_id), trades, outage_orders,
+       harnesses.kind, model, self_run, closed.* EXCLUDE (run_id), trades, unknown_behaviour, outage_orders,
        taken.* EXCLUDE (run_id), called.* EXCLUDE (run_id), silent_turns, block_changed
 FROM chosen
 LEFT JOIN setups USING (setup_id)
@@ -101,6 +103,8 @@ class Outcome:
     block_changed: bool
     void_reason: str | None
     """Why the run, or its window, is void."""
+    unknown_behaviour: bool = False
+    """It traded a token whose taxes or sale the recording does not know."""
 
     @property
     def window_id(self) -> str:
@@ -145,6 +149,7 @@ class Outcome:
             "stopped": self.window.state == "stopped",
             "void": self.void,
             "block_changed": self.block_changed,
+            UNKNOWN_BEHAVIOUR: self.unknown_behaviour,
         }
         return tuple(flag for flag, up in raised.items() if up)
 
@@ -208,6 +213,8 @@ class Outcome:
             "self_reported": self.self_reported,
             "network": self.window.network,
             "sandbox": self.window.sandbox,
+            "market_kind": self.window.market_kind,
+            "masked": self.window.masked,
             "rules_sha256": self.window.rules_sha256,
             "purpose": self.window.purpose,
         }
@@ -217,7 +224,7 @@ def outcomes(
     connection: "DuckDBPyConnection", *, window_id: str | None = None, run_id: str | None = None
 ) -> list[Outcome]:
     """Every run, one window's or one, in the order of their windows and positions."""
-    cursor = connection.execute(_RUNS, {"window": window_id, "run": run_id})
+    cursor = connection.execute(_RUNS, {"window": window_id, "run": run_id, "unknown": UNKNOWN_BEHAVIOUR})
     names = [column[0] for column in cursor.description]
     rows = [dict(zip(names, values, strict=True)) for values in cursor.fetchall()]
     if not rows:
@@ -269,6 +276,7 @@ def _outcome(row: dict[str, Any], window: Window, voids: dict[str, str], renamed
         outage_turns=row["outage_turns"] or 0,
         error_turns=row["error_turns"] or 0,
         outage_orders=row["outage_orders"] or 0,
+        unknown_behaviour=bool(row["unknown_behaviour"]),
         block_changed=bool(row["block_changed"]),
         void_reason=voids.get(row["run_id"], window.void_reason),
     )

@@ -4,13 +4,14 @@ import hashlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal, Self
 
 import rfc8785
 from pydantic import ConfigDict, Field, model_validator
 
 from canonical import Canonical
+from prereg.markets import MarketKind, market_kind
 from prereg.study import Hypothesis, Study
 
 METHOD = "betting(0.1,0.3,0.6,1)+holm+floor/1"
@@ -43,6 +44,20 @@ class Entry(Canonical):
     copies: int
 
 
+class RecordingSchedule(Canonical):
+    """The stretches of a real market that a test will play, fixed before they are recorded."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    chain_id: int
+    start: datetime
+    every_s: int
+
+    def opening(self, index: int) -> datetime:
+        """When the recording for a test's window begins, counting the windows that open from 0."""
+        return self.start + index * timedelta(seconds=self.every_s)
+
+
 class Registration(Study, Canonical):
     """Its canonical JSON is what is hashed and published."""
 
@@ -56,7 +71,7 @@ class Registration(Study, Canonical):
     virtual: bool
     """Played on the virtual clock, back to back, so that `start` and `every_s` hold nothing up."""
     markets: list[str] = Field(default_factory=list)
-    """The digest of each window's script. None are listed if the seeds make the markets."""
+    """The digest of each window's script or recording. Empty if seeds or a schedule give the markets."""
     rules: dict[str, Any]
     rules_sha256: str
     prices: dict[str, dict[str, Any]] = Field(default_factory=dict)
@@ -67,6 +82,10 @@ class Registration(Study, Canonical):
     end: datetime | None = None
     every_s: int
     seed_commitment: str
+    market_kind: MarketKind | None = None
+    """None where `sandbox` tells it: live or invented. Read `kind`."""
+    masked: bool = False
+    recordings: RecordingSchedule | None = None
 
     # A null here is a value, not a line left blank.
     @model_validator(mode="before")
@@ -85,7 +104,7 @@ class Registration(Study, Canonical):
             )
         if self.markets and len(self.markets) < self.windows:
             raise ValueError(
-                f"`markets`: {self.windows} windows need as many scripts, got {len(self.markets)}"
+                f"`markets`: {self.windows} windows need as many markets, got {len(self.markets)}"
             )
         return self
 
@@ -107,13 +126,19 @@ class Registration(Study, Canonical):
             if self.rules.get("compute_cap_usd") is None:
                 yield "a money claim needs a cap on each run's bill; add `rules: {compute_cap_usd: 1}`"
 
+    @property
+    def kind(self) -> MarketKind:
+        return market_kind(self.market_kind, sandbox=self.sandbox)
+
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
 
     def claim(self, hypothesis: Hypothesis) -> tuple[object, ...]:
         """What makes two hypotheses the same claim. Names and rules do not: they are too easy to vary."""
         sides = (self.setups[name].setup_id for name in (hypothesis.setup, hypothesis.against) if name)
-        return (self.chain_id, self.sandbox, hypothesis.question, *sides)
+        # A test on listed recordings can confirm nothing, so it uses up no try of a scheduled one.
+        rehearsal = self.kind == "recorded" and self.recordings is None
+        return (self.chain_id, self.kind, rehearsal, hypothesis.question, *sides)
 
 
 @dataclass(frozen=True, slots=True)

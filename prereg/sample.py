@@ -66,15 +66,26 @@ class Sample:
             {(name, entry.setup_id): entry.copies for name, entry in registration.setups.items()}
         )
         wanted[None, registration.random_setup_id] = registration.random_traders
-        scripts: set[str | None] = set(registration.markets) or {None}
         withheld = window.seed is None and not window.ended  # As in the public data of an open window.
         agrees = {
-            "network": (window.network, window.sandbox) == (registration.network, registration.sandbox),
+            "network": (window.network, window.market_kind) == (registration.network, registration.kind),
+            "mask": window.masked == registration.masked,
             "rules": window.rules_sha256 == registration.rules_sha256,
-            "market": withheld or window.market_sha256 in scripts,
+            "market": withheld or self._on_its_market(window, registration),
             "runs": played == wanted,
         }
         return " and ".join(name for name, same in agrees.items() if not same) or None
+
+    def _on_its_market(self, window: Window, registration: Registration) -> bool:
+        schedule, recording = registration.recordings, window.recording
+        if schedule is None:
+            return window.market_sha256 in (registration.markets or [None])
+        if recording is None or window.opens_at is None or window.closes_at is None:
+            return False
+        due = schedule.opening(self.opened.index(window))
+        # A stretch that had not ended when its window was scheduled cannot have been recorded.
+        was_over = due + (window.closes_at - window.opens_at) <= window.scheduled_at
+        return was_over and (recording.chain_id, recording.opens_at) == (schedule.chain_id, due)
 
     def faults(self) -> list[str]:
         """What compromises the test as a whole."""

@@ -12,6 +12,12 @@ TOO_FEW = "Too few windows to tell profit from a loss that has not happened yet.
 THESE_DATES = "Applies to these dates only: a second season must show it again."
 NO_PROOF = "Not shown is no proof that there is no edge."
 WINNING_IS_NOT_EARNING = "Winning often is not earning: holding ETH wins against most traders who pay fees."
+_WHERE = {
+    "live": "",
+    "recorded": " on recorded markets",
+    "invented": " on the sandbox",
+    "shared": " on shared markets",
+}
 
 
 def claim(hypothesis: Hypothesis) -> str:
@@ -37,7 +43,7 @@ def null(hypothesis: Hypothesis) -> str:
 def sentence(verdict: Verdict, result: Result) -> str:
     """One hypothesis' verdict, with all that a reader must not miss."""
     ruling, said = verdict.ruling(result), claim(result.hypothesis)
-    where = " on the sandbox" if verdict.test.current.sandbox else ""
+    where = _WHERE[verdict.test.current.kind]
     seen = f"{counted(result.evidence.with_voids.windows, 'window')}{where}"
     if ruling == "abandoned":
         return f"Abandoned after {seen}, with no verdict on whether {said}."
@@ -65,9 +71,7 @@ def summary(verdict: Verdict) -> str:
     if len(primary) == 1:
         return sentence(verdict, primary[0])
     registration = verdict.test.current
-    seen = counted(len(verdict.sample.counted), "window") + (
-        " on the sandbox" if registration.sandbox else ""
-    )
+    seen = counted(len(verdict.sample.counted), "window") + _WHERE[registration.kind]
     if verdict.status == "abandoned":
         return f"Abandoned after {seen}, with no verdict."
     if verdict.status == "compromised":
@@ -90,9 +94,12 @@ def cautions(verdict: Verdict, result: Result) -> list[str]:
     )
     raised = {
         TOO_FEW: money and ruling in ("running", "not_shown") and most_power < TARGET,
-        THESE_DATES: ruling == "supported" and not verdict.test.current.sandbox,
+        THESE_DATES: ruling == "supported" and verdict.test.current.kind in ("live", "recorded"),
         "The sandbox's markets are invented: this says nothing of a live one.": (
-            ruling == "supported" and verdict.test.current.sandbox
+            ruling == "supported" and verdict.test.current.kind in ("invented", "shared")
+        ),
+        "Recordings are played later: this holds only if the bot could not look up what came next.": (
+            ruling == "supported" and verdict.test.current.kind == "recorded"
         ),
         WINNING_IS_NOT_EARNING: ruling == "supported" and not money,
         NO_PROOF: ruling == "not_shown",
@@ -116,6 +123,8 @@ def to_json(verdict: Verdict) -> dict[str, Any]:
         "sentence": summary(verdict),
         "network": test.current.network,
         "sandbox": test.current.sandbox,
+        "market_kind": test.current.kind,
+        "masked": test.current.masked,
         "alpha": float(test.current.alpha),
         "frozen_at": iso(test.freeze.time),
         "ended_at": iso(ending.time) if ending else None,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from fractions import Fraction
 from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeAlias
@@ -61,7 +62,7 @@ class Verdict:
     faults: list[str]
     setups_tried: int
     earlier_tests: int
-    """Frozen before it on the same network, whatever became of them."""
+    """Frozen before it on the same network and kind of market, whatever became of them."""
 
     @property
     def test(self) -> RegisteredTest:
@@ -105,6 +106,8 @@ class Verdict:
         parts = dict.fromkeys(part for deviation in self.test.deviations for part in deviation.parts)
         if parts:
             return f"its {' and '.join(parts)} changed after the freeze"
+        if reason := hindsight(self.test.current, self.test.freeze.time):
+            return reason
         if not result.attempt.allowed:
             return f"this is try {result.attempt.number} at the claim, and the first allowed no retries"
         return "it was registered as exploratory" if result.hypothesis.exploratory else None
@@ -137,10 +140,24 @@ def verdicts(connection: "DuckDBPyConnection", runs: Sequence[Outcome] | None = 
                 original=original,
                 faults=sample.faults(),
                 setups_tried=tried,
-                earlier_tests=sum(one.test.frozen.network == frozen.network for one in found),
+                earlier_tests=sum(
+                    (one.test.frozen.network, one.test.frozen.kind) == (frozen.network, frozen.kind)
+                    for one in found
+                ),
             )
         )
     return found
+
+
+def hindsight(registration: Registration, frozen_at: datetime) -> str | None:
+    """Why a test frozen at this time may have been written with its markets in view, if it may."""
+    if registration.kind != "recorded":
+        return None
+    if registration.recordings is None:
+        return "its recordings were made before the freeze"
+    return (
+        None if registration.recordings.start > frozen_at else "its first recording begins before the freeze"
+    )
 
 
 def attempt(

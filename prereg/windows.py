@@ -9,6 +9,7 @@ from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from prereg.markets import MARKET_KINDS, MarketKind, Recorded, market_kind
 from prereg.records import void_reasons
 
 if TYPE_CHECKING:
@@ -20,7 +21,8 @@ _WINDOWS = """
 SELECT window_id, series_id, "repeat", purpose, registration, network, sandbox,
        sandbox AND profile IS NULL AS private, clock, seed, market, rules, rules_sha256, scheduled_at,
        planned_at, referee_version, referee_commit, opens_at, closes_at, eth_usd, stake_wei, state, reason,
-       coalesce(late, false) AS late, coalesce(no_control, false) AS no_control, record
+       coalesce(late, false) AS late, coalesce(no_control, false) AS no_control, record,
+       market_kind, coalesce(masked, false) AS masked, recording
 FROM windows
 LEFT JOIN (SELECT window_id, opens_at, closes_at, eth_usd, stake_wei FROM openings) USING (window_id)
 LEFT JOIN (SELECT window_id, state, reason, late, no_control FROM closings) USING (window_id)
@@ -49,7 +51,7 @@ class Window:
     seed: int | None = field(repr=False)
     """Secret until the close."""
     market_sha256: str | None
-    """Names a private sandbox's script; None if the seed made the market."""
+    """Names a private sandbox's script or recording; None if the seed made the market."""
     rules: dict[str, Any] = field(repr=False)
     rules_sha256: str
     record: int | None
@@ -68,6 +70,16 @@ class Window:
     late: bool
     no_control: bool
     void_reason: str | None
+    market_kind: MarketKind = "invented"
+    masked: bool = False
+    """Bots saw a recording under other names, addresses and dates."""
+    recording: Recorded | None = None
+    """None if no recording was played, and in the public data of an open window."""
+
+    @property
+    def market_key(self) -> tuple[int, str, bool]:
+        """Windows are compared only if this is equal. It sorts live networks first."""
+        return MARKET_KINDS.index(self.market_kind), self.network, self.masked
 
     @property
     def opened(self) -> bool:
@@ -90,9 +102,12 @@ def windows(connection: "DuckDBPyConnection", *, window_id: str | None = None) -
             for name, value in zip(names, values, strict=True)
         }
         market = row.pop("market")
+        recording = Recorded.from_json(json.loads(row["recording"])) if row["recording"] else None
         row |= {
             "rules": parse_rules(row["rules"]),
-            "market_sha256": None if market is None else market_digest(json.loads(market)),
+            "market_sha256": recording.sha256 if recording else market and market_digest(json.loads(market)),
+            "market_kind": market_kind(row["market_kind"], sandbox=row["sandbox"]),
+            "recording": recording,
             "stake_wei": None if row["stake_wei"] is None else int(row["stake_wei"]),
             "state": row["state"] or ("running" if row["opens_at"] else "scheduled"),
             "void_reason": voids.get(row["window_id"]),
@@ -111,8 +126,9 @@ def independent(candidates: Iterable[Window]) -> list[Window]:
     """The opened windows that count as evidence, in the order in which they count.
 
     Of windows that overlap on one network, the first to open counts. Of windows on private sandboxes with
-    one seed or one script, the first scheduled counts. Results play no part: a window that is void, stopped
-    or still open keeps its place, or ending it would be a way to pick the better of two.
+    one seed or one script, or on recordings of overlapping times, the first scheduled counts. Results play no
+    part: a window that is void, stopped or still open keeps its place, or ending it would be a way to pick
+    the better of two.
     """
     opened = list({window.window_id: window for window in candidates if window.opened}.values())
     opened.sort(key=lambda window: (window.record is None, window.record, window.scheduled_at))
@@ -125,7 +141,16 @@ def independent(candidates: Iterable[Window]) -> list[Window]:
             busy_until[market] = window.closes_at
             counted.append(window)
     played: set[int | str] = set()
+    stretches: list[tuple[int, datetime, datetime]] = []
     for window in (w for w in opened if w.private):
+        if recording := window.recording:
+            assert window.opens_at and window.closes_at
+            chain_id, first = recording.chain_id, recording.opens_at
+            last = first + (window.closes_at - window.opens_at)
+            if not any(chain_id == other and first < end and start < last for other, start, end in stretches):
+                counted.append(window)
+            stretches.append((chain_id, first, last))
+            continue
         names = {name for name in (window.seed, window.market_sha256) if name is not None}
         if played.isdisjoint(names):
             counted.append(window)

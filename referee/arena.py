@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Set
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,10 +12,11 @@ from typing import NoReturn, TypeVar
 from chain.errors import MarketOutageError, StateLostError
 from chain.network import Network
 from chain.profiles import Profile
+from chain.recording import Recording
 from chain.sandbox import MarketScript, Sandbox
 from chain.sandbox.contracts import VERSION
 from chain.simulate import Simulator
-from chain.values import Block
+from chain.values import Address, Block
 from referee.clock import Clock, VirtualClock, WallClock
 from referee.market import Market
 
@@ -29,6 +30,8 @@ class Arena:
     market: Market
     simulator: Simulator
     clock: Clock
+    unknown_tokens: Set[Address] = frozenset()
+    """Tokens whose taxes or sale a recording does not know. It grows as the recording plays."""
 
     async def head(self) -> Block:
         """The latest block. A stale one is an outage."""
@@ -66,7 +69,12 @@ async def open_arena(profile: Profile, clock: Clock, cache: Path | None = None) 
 
 @asynccontextmanager
 async def private_arena(
-    script: MarketScript, opens_at: datetime, virtual_now: datetime | None, *, version: int = VERSION
+    script: MarketScript | Recording,
+    opens_at: datetime,
+    virtual_now: datetime | None,
+    *,
+    version: int = VERSION,
+    mask: int | None = None,
 ) -> AsyncIterator[Arena]:
     """A sandbox for one window, on a virtual clock that starts at `virtual_now`, or on the wall clock."""
     now = virtual_now or WallClock().now()

@@ -6,11 +6,12 @@ import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any, Literal
 
 import structlog
 
-from referee import doctor, exam
+from referee import doctor, exam, recordings
 from referee.arena import Arena, open_arena, private_arena
 from referee.clock import WallClock
 from referee.core.errors import InputError, RefereeError
@@ -22,7 +23,7 @@ from referee.store.tables import ClosingRow, OpeningRow, PlanRow, WindowRow
 from referee.turns import Turns
 from referee.window import Stage, next_opening, opens_when_ready, play, schedule, seal
 from referee.window.history import last_seen
-from referee.window.script import private_script
+from referee.window.script import mask_of, private_market
 from referee.window.seats import gather, with_time_to_gather
 
 log = structlog.get_logger()
@@ -64,6 +65,8 @@ class Referee:
         if opens_at and with_time_to_gather(plan, opens_at, now) != opens_at:
             raise InputError("`start` leaves entrants no time to join before the research turn; move it")
         await self._admit(plan)
+        for recording in plan.recordings:
+            await asyncio.to_thread(recordings.keep, self.home.recordings, recording)
         row = await schedule(self.store, plan, opens_at)
         if play:
             self._play(row, plan, admitted=True)
@@ -268,7 +271,11 @@ class Referee:
             return
         virtual_now = (seen or row.planned_at - plan.rules.research_time) if plan.virtual else None
         version = row.sandbox_version or 1
-        async with private_arena(private_script(row), row.planned_at, virtual_now, version=version) as arena:
+        kept = partial(recordings.kept_path, self.home.recordings)
+        market = await asyncio.to_thread(private_market, row, kept)
+        async with private_arena(
+            market, row.planned_at, virtual_now, version=version, mask=mask_of(row)
+        ) as arena:
             yield arena
 
     async def _repeat(self, row: WindowRow, plan: Plan) -> None:

@@ -44,6 +44,11 @@ class Home:
         return self.path / "operator.url"
 
     @property
+    def recordings(self) -> Path:
+        """Each recording that a window was scheduled on, named by its hash."""
+        return self.path / "recordings"
+
+    @property
     def scratch(self) -> Path:
         """Bots' private copies and readers' snapshots."""
         return self.path / "scratch"

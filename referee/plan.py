@@ -1,7 +1,6 @@
 """A window file as operators write it, and the plan that it resolves to."""
 
 import json
-import os
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -17,8 +16,9 @@ from referee.core.orders import ACTIONS
 from referee.core.rules import Rules, expand_preset
 from referee.core.text import clean
 from referee.core.trial import Trial
-from referee.core.units import Duration
+from referee.core.units import Duration, format_duration
 from referee.networks import SANDBOX, locate_profile
+from referee.recordings import PrivateMarket, RecordingFile, read_markets
 from referee.turns import load_harness
 
 MAX_RUNS = 10_000
@@ -33,6 +33,18 @@ def _whole(value: object) -> object:
 
 Whole = Annotated[int, BeforeValidator(_whole)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**63)]
+
+
+def time_with_zone(value: object) -> object:
+    if value is None or isinstance(value, datetime):
+        return value
+    try:
+        time = datetime.fromisoformat(str(value).upper().removesuffix(" UTC") + "Z" * _says_utc(value))
+    except ValueError:
+        raise ValueError(f"expected a time such as 2027-01-31T14:00Z, got {clean(str(value))!r}") from None
+    if time.tzinfo is None:
+        raise ValueError("has no time zone; add Z for UTC, or an offset such as +02:00")
+    return time.astimezone(UTC).replace(microsecond=0)
 
 
 class _Part(BaseModel):
@@ -112,23 +124,12 @@ class _Terms(_Part):
     start: datetime | None = None
     repeat: Repeat = Repeat(times=1)
     clock: Literal["wall", "virtual"] | None = None
+    mask: bool = False
+    """Bots see a recording under other names, addresses and dates."""
     prices: dict[str, Price] = {}
     providers: dict[str, ProviderLimits] = {}
 
-    @field_validator("start", mode="before")
-    @classmethod
-    def _with_zone(cls, value: object) -> object:
-        if value is None or isinstance(value, datetime):
-            return value
-        try:
-            time = datetime.fromisoformat(str(value).upper().removesuffix(" UTC") + "Z" * _says_utc(value))
-        except ValueError:
-            raise ValueError(
-                f"expected a time such as 2027-01-31T14:00Z, got {clean(str(value))!r}"
-            ) from None
-        if time.tzinfo is None:
-            raise ValueError("has no time zone; add Z for UTC, or an offset such as +02:00")
-        return time.astimezone(UTC).replace(microsecond=0)
+    _start_with_zone = field_validator("start", mode="before")(time_with_zone)
 
     @property
     def virtual(self) -> bool:
@@ -147,6 +148,7 @@ class WindowFile(_Terms):
     wake_every: Duration | None = None
     bots: list[Bot] = []
     market: str | None = None
+    markets: Annotated[list[str], BeforeValidator(lambda v: v if isinstance(v, list) else [v])] = []
 
     @model_validator(mode="before")
     @classmethod
@@ -174,7 +176,9 @@ class Plan(_Terms):
 
     entries: list[Entry]
     market: MarketScript | None = None
-    """A private sandbox's market; None makes one from the seed."""
+    """A private sandbox's script. With none, and no `markets`, the seed makes the market."""
+    markets: list[RecordingFile | MarketScript] = []
+    """One for each window of the series, or one for all of them."""
     purpose: Literal["window", "exam", "trial"] = "window"
     registration: str | None = None
     trial: Trial | None = None
@@ -184,6 +188,14 @@ class Plan(_Terms):
         """Real time for a trading turn. On the wall clock, the next wake ends it too."""
         rules = self.rules
         return (rules.turn_time if self.virtual else min(rules.turn_time, rules.wake_every)).total_seconds()
+
+    @property
+    def recordings(self) -> list[RecordingFile]:
+        return [market for market in self.markets if isinstance(market, RecordingFile)]
+
+    def market_of(self, repeat: int) -> PrivateMarket | None:
+        """The market of one window of the series, counting from 0."""
+        return self.markets[repeat % len(self.markets)] if self.markets else self.market
 
     @classmethod
     def from_json(cls, data: object) -> Self:
@@ -196,10 +208,31 @@ class Plan(_Terms):
         runs += self.entrants.seats if self.entrants else 0
         if not 0 < runs <= MAX_RUNS:
             raise ValueError(f"a window has 1 to {MAX_RUNS:,} runs, not {runs:,}; see `bots` and `copies`")
-        if self.network != SANDBOX and (self.market or self.clock == "virtual"):
-            raise ValueError("`market` and `clock: virtual` need `network: sandbox`; remove them")
+        if self.network != SANDBOX and (self.market or self.markets or self.clock == "virtual"):
+            raise ValueError("`market`, `markets` and `clock: virtual` need `network: sandbox`; remove them")
         if self.repeat.every is not None and self.repeat.every < self.rules.duration:
             raise ValueError("the windows would overlap; make `repeat.every` at least `duration`")
+        return self
+
+    @model_validator(mode="after")
+    def _fits_its_recordings(self) -> Self:
+        if self.mask and not 0 < len(self.recordings) == len(self.markets):
+            raise ValueError("`mask` is for recordings, and this market is not one; remove it")
+        if self.recordings and not self.virtual:
+            raise ValueError("a recording plays on the virtual clock; remove `clock`")
+        if self.recordings and self.repeat.every is not None:
+            raise ValueError("recordings are played back to back; remove `repeat.every`")
+        for recording in self.recordings:
+            if self.rules.duration > recording.length:
+                raise ValueError(
+                    f"`duration` is {format_duration(self.rules.duration)}, and {recording.path} lasts "
+                    f"{format_duration(recording.length)}; shorten the window, or record a longer stretch"
+                )
+        if self.recordings and self.start and not self.mask and self.start != self.recordings[0].opens_at:
+            raise ValueError(
+                f"`start` is {self.start:%Y-%m-%d %H:%M:%S} UTC, and {self.recordings[0].path} opens at "
+                f"{self.recordings[0].opens_at:%Y-%m-%d %H:%M:%S} UTC; remove `start`, or add `mask: true`"
+            )
         return self
 
 
@@ -214,11 +247,36 @@ def resolve(file: WindowFile, base: Path, source: str) -> Plan:
         found = {
             "network": locate_profile(file.network, base),
             "entries": _entries(file.bots, base),
-            "market": file.market and files.load(base / os.path.expanduser(file.market), MarketScript),
+            **_markets(file, base),
         }
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     return files.validate({key: getattr(file, key) for key in _Terms.model_fields} | found, Plan, source)
+
+
+def _markets(file: WindowFile, base: Path) -> dict[str, Any]:
+    """The plan's markets, with the number of windows and the duration that they imply."""
+    if file.market and file.markets:
+        raise InputError("`market` and `markets` are both given; keep one")
+    markets = read_markets([file.market] if file.market else file.markets, base)
+    if file.market and len(markets) > 1:
+        raise InputError(
+            f"`market`: {file.market} holds {len(markets)} markets; write `markets` to play each"
+        )
+    if file.market and isinstance(markets[0], MarketScript):
+        return {"market": markets[0]}
+    found: dict[str, Any] = {"markets": markets}
+    if file.markets:
+        times = file.repeat.times if "repeat" in file.model_fields_set else None
+        if times is not None and times > len(markets):
+            raise InputError(f"`repeat`: {times} windows need as many `markets`, got {len(markets)}")
+        found = {
+            "markets": markets[:times],
+            "repeat": Repeat(times=times or len(markets), every=file.repeat.every),
+        }
+    if markets and isinstance(markets[0], RecordingFile) and "duration" not in file.rules.model_fields_set:
+        found["rules"] = file.rules.model_dump(mode="json") | {"duration": format_duration(markets[0].length)}
+    return found
 
 
 def _entries(bots: list[Bot], base: Path) -> list[Entry]:

@@ -15,6 +15,7 @@ import structlog
 from yarl import URL
 
 from harnesses.environment import Environment
+from prereg.markets import market_kind, market_label
 from prereg.records import iso
 from referee.core.errors import InputError
 from referee.daemon import Referee
@@ -126,11 +127,13 @@ class Webhook:
         for row in await self._referee.store.select(WindowRow, "window_id = ?", message.get("window")):
             if message["event"] == "no_control" and row.purpose != "window":
                 return None
-            text = f"[sandbox] {message['text']}" if row.sandbox else message["text"]
+            kind = market_kind(row.market_kind, sandbox=row.sandbox)
+            text = message["text"] if kind == "live" else f"[{market_label(kind)}] {message['text']}"
             return message | {
                 "text": text,
                 "network": row.network,
                 "sandbox": row.sandbox,
+                "market_kind": kind,
                 "purpose": row.purpose,
             }
         return message

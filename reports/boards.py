@@ -1,4 +1,4 @@
-"""The boards: setups ranked within the windows that they shared, for each network, rules and season."""
+"""The boards: setups ranked within the windows that they shared, for each market, rules and season."""
 
 import hashlib
 import json
@@ -15,6 +15,7 @@ from typing import Any
 from prereg import Outcome, Window, independent
 from prereg.claims import Pairing, true_score, weigh_money
 from prereg.diagnostics import rank_stability
+from prereg.markets import market_label
 from prereg.records import iso
 from prereg.standings import Standing, setups_tried, standings
 from reports.conduct import conduct_of_runs, summarise
@@ -45,7 +46,7 @@ def boards(public: Public, runs: Sequence[Outcome]) -> list[Json]:
     """Live networks first, then by the latest opening. A board of all dates precedes its seasons' boards."""
     played = grouped(
         (run for run in runs if run.window.purpose == "window" and run.window.opened),
-        lambda run: (run.window.sandbox, run.window.network, run.window.rules_sha256),
+        lambda run: (*run.window.market_key, run.window.rules_sha256),
     )
     maker, named, found = _Boards(public, setups_tried(runs)), seasons(public.connection), []
     for key in sorted(played, key=lambda key: (key[0], -(played[key][-1].window.record or 0))):
@@ -68,7 +69,7 @@ def self_run_setups(public: Public) -> set[str]:
 
 def board_id(window: Window, season: Season | None = None) -> str:
     named = [window.network, window.sandbox, window.rules_sha256, season and season.name]
-    kind = "sandbox" if window.sandbox else "live"
+    kind = market_label(window.market_kind) + "-masked" * window.masked
     return f"{kind}-{hashlib.sha256(json.dumps(named).encode()).hexdigest()[:16]}"
 
 
@@ -96,6 +97,8 @@ class _Boards:
             "id": board_id(window, season),
             "network": window.network,
             "sandbox": window.sandbox,
+            "market_kind": window.market_kind,
+            "masked": window.masked,
             "rules_sha256": window.rules_sha256,
             "rules": {key: window.rules[key] for key in ("duration", "wake_every", "stake_usd")},
             "season": season and season.to_json(),

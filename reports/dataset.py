@@ -16,7 +16,8 @@ _INTRODUCTION = """\
 One Parquet file a table. `referee verify THIS_FOLDER` rebuilds every book and checks the chain of records;
 `referee report --dataset THIS_FOLDER --out site` rebuilds the site.
 
-- The money is paper. Windows with `sandbox` true were played on an invented market.
+- The money is paper. `windows.market_kind` is live, recorded (a real market, acted out later), invented
+  or shared. Where it is null, the market is invented if `sandbox` is true, and live if not.
 - Times are UTC.
 - Amounts marked `digits` are whole numbers of any size, kept as text so that none is rounded.
 - Of a window with no row in `closings`, only its terms, its runs' names and its marks' values are here.

@@ -40,10 +40,10 @@ async def start(referee: Referee, plan: Json, play: bool = True) -> Json:
 
 async def run(referee: Referee, plan: Json) -> Json:
     """Start a plan, unless an equal one was cut short: that is taken up instead."""
-    unfinished = "window_id NOT IN (SELECT window_id FROM closings)"
+    wanted, unfinished = Plan.from_json(plan), "window_id NOT IN (SELECT window_id FROM closings)"
     for row in sorted(await referee.store.select(WindowRow, unfinished), key=lambda row: row.scheduled_at):
         (stored,) = await referee.store.select(PlanRow, "series_id = ?", row.series_id)
-        if stored.plan == plan and not referee.is_playing(row.window_id):
+        if Plan.from_json(stored.plan) == wanted and not referee.is_playing(row.window_id):
             await referee.resume(row.series_id)
             return await wait(referee, row.window_id, 0) | {"resumed": True}
     return await start(referee, plan)

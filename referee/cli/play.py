@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from referee.cli.console import HomeOption, JsonOption, answer, note, say, wait_for
-from referee.core.errors import RefereeError
+from referee.core.errors import InputError, RefereeError
 
 if TYPE_CHECKING:
     from referee.api.operator import Operate
     from referee.plan import Plan
 
 app = typer.Typer()
+
+_DEMO_BOTS: tuple[object, ...] = ("momentum", "example", {"harness": "hold", "copies": 1})
 
 
 @app.command()
@@ -29,7 +31,7 @@ def demo(
     from referee import files
     from referee.plan import WindowFile, resolve
 
-    bots: list[object] = ["momentum", "example", {"harness": "hold", "copies": 1}]
+    bots = list(_DEMO_BOTS)
     bots += [{"harness": "trader", "model": model, "copies": 1}] if model else []
     file = files.validate({"network": "sandbox", "seed": seed, "bots": bots}, WindowFile, "demo")
     wait_for(_play(resolve(file, Path(), "demo"), home, as_json, with_site=True))
@@ -37,14 +39,38 @@ def demo(
 
 @app.command()
 def run(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A window's YAML.")],
+    file: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[FILE]", help="A window's YAML. Without one, the demo's bots play `--market`."
+        ),
+    ] = None,
+    market: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="A recording, a script, or a folder of them. Each gets a window."),
+    ] = None,
+    mask: Annotated[
+        bool, typer.Option("--mask", help="Hide a recording's names, addresses and dates.")
+    ] = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Play a window in the foreground. After an interruption, the same command takes it up again."""
-    from referee.plan import read_plan
+    from referee import files
+    from referee.plan import WindowFile, resolve
 
-    wait_for(_play(read_plan(file), home, as_json))
+    if file is None and not market:
+        raise InputError("give a window's FILE, or `--market` with a recording; `referee init` writes a file")
+    source = str(file or "`--market`")
+    given = files.read_yaml(file) if file else {"network": "sandbox", "bots": list(_DEMO_BOTS)}
+    if market:
+        paths = [str(path.expanduser().absolute()) for path in market]
+        one = len(paths) == 1 and not Path(paths[0]).is_dir()
+        given |= {"market": paths[0], "markets": None} if one else {"market": None, "markets": paths}
+    if mask:
+        given["mask"] = True
+    plan = resolve(files.validate(given, WindowFile, source), file.parent if file else Path(), source)
+    wait_for(_play(plan, home, as_json))
 
 
 async def _play(plan: "Plan", home: Path | None, as_json: bool, *, with_site: bool = False) -> None:

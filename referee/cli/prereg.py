@@ -117,7 +117,7 @@ def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
             [
                 one["test"][:12],
                 one["frozen_at"][:10],
-                one["network"],
+                one["network"] + " (recorded)" * (one["market_kind"] == "recorded"),
                 f"{one['windows']['counted']}/{one['windows']['planned']}",
                 one["status"].replace("_", " ")
                 + ", exploratory" * one["exploratory"]

@@ -4,6 +4,7 @@ from fractions import Fraction
 from statistics import mean, median
 from typing import Any
 
+from prereg.markets import UNKNOWN_BEHAVIOUR
 from referee.cli.console import say, table
 
 Json = dict[str, Any]
@@ -13,10 +14,21 @@ _FLAGS = {
     "no_control": "NO CONTROL: no random trader traded, so there is no luck to compare with.",
     "void": "VOID: this window does not count.",
 }
+_KINDS = {
+    "live": "",
+    "recorded": " (RECORDED: a real market of the past, acted out on the sandbox)",
+    "invented": " (SANDBOX: not a real market)",
+    "shared": " (SHARED: the runs trade in one sandbox market)",
+}
+
+
+def place_of(window: Json) -> str:
+    """The window's network, with the kind of its market."""
+    return f"{window['network']}{', masked' * window['masked']}{_KINDS[window['market_kind']]}"
 
 
 def print_window(window: Json) -> None:
-    place = f"{window['network']}{' (SANDBOX: not a real market)' * window['sandbox']}"
+    place = place_of(window)
     say(
         f"Window {window['window']} on {place}: {window['state']}"
         + f": {window['reason']}" * bool(window["reason"])
@@ -35,6 +47,11 @@ def print_window(window: Json) -> None:
     say()
     for flag in window["flags"]:
         say(_FLAGS[flag])
+    if flagged := sum(UNKNOWN_BEHAVIOUR in run["flags"] for run in window["runs"]):
+        say(
+            f"UNKNOWN BEHAVIOUR: {flagged} of {len(window['runs'])} runs traded a token whose taxes or sale "
+            "the recording does not know. Their scores may be too high."
+        )
     for incident in window["incidents"][-5:]:
         say(f"Incident at {incident['time']}: {incident['message']}")
     for text in window["notes"]:
@@ -54,6 +71,7 @@ def _print_ended(window: Json) -> None:
             cost = "unpriced" if run["compute_usd"] is None else f"${float(run['compute_usd']):.4f}"
             errors = f" ({run['error_turns']} errors)" * bool(run["error_turns"])
             status = run["status"].replace("_", " ") + errors
+            status += ", unknown behaviour" * (UNKNOWN_BEHAVIOUR in run["flags"])
             rows.append(
                 [
                     run["name"] * (run["copy"] == 1),

@@ -33,6 +33,8 @@ def print_check(found: Json) -> None:
         model = f", {setup['model']}" if setup["model"] else ""
         say(f"{name}: {setup['copies']} copies of harness {setup['harness_sha256'][:12]}{model}.")
     say(f"Random traders: {terms['random_traders']}.")
+    if found["hindsight"]:
+        say(f"The result will be exploratory, because {found['hindsight']}. See `recordings` in the manual.")
     for one in found["hypotheses"]:
         say()
         remarks = ["exploratory"] * one["exploratory"] + [f"try {one['attempt']}"] * (one["attempt"] > 1)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from referee.cli.console import HomeOption, JsonOption, answer, say, table, wait_for
-from referee.core.errors import RefereeError
+from referee.core.errors import InputError, RefereeError
 
 app = typer.Typer()
 
@@ -26,6 +26,12 @@ def verify(
         list[str] | None,
         typer.Option(metavar="NODE", help="Check each fill against a URL, a network, or `sandbox`."),
     ] = None,
+    recording: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="PATH", help="For `--rpc sandbox`: a recording, or a folder, that no home keeps."
+        ),
+    ] = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -34,10 +40,12 @@ def verify(
     from referee.api.client import reading
     from referee.home import Home
 
+    if recording and not rpc:
+        raise InputError("`--recording` is for rebuilding a sandbox; add `--rpc sandbox`")
     if rpc:
         from referee.verify.node import Nodes, check_fills
 
-        nodes = Nodes(rpc)
+        nodes = Nodes(rpc, recording or (), [Home.find(home), *([Home(path)] if path else [])])
     with checks.verify(path or Home.find(home).path, reading, head=head) as (audit, rows):
         if rpc:
             wait_for(check_fills(rows, audit, nodes))

@@ -71,13 +71,14 @@ def _window(window: Json) -> Iterator["RenderableType"]:
     from rich.table import Table
     from rich.text import Text
 
+    from referee.cli.results import place_of
     from referee.core.units import parse_duration
 
     turn, turns = (
         window["turn"] or 0,
         -(-parse_duration(window["duration"]) // parse_duration(window["wake_every"])),
     )
-    place = window["network"] + " (SANDBOX: not a real market)" * window["sandbox"]
+    place = place_of(window)
     done = 20 * turn // turns
     yield Text(clean(f"Window {window['window']} on {place}, closing at {window['closes_at']}"), style="bold")
     yield Text(

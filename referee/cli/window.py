@@ -40,14 +40,19 @@ def start(
 @app.command("list")
 def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """List every window."""
+    from prereg.markets import market_label
     from referee.api.client import query
     from referee.home import Home
+
+    def network(one: dict[str, Any]) -> str:
+        label = market_label(one["market_kind"]) + ", masked" * one["masked"]
+        return f"{one['network']}" + f" ({label})" * (label not in ("live", one["network"]))
 
     def in_words(found: dict[str, Any]) -> None:
         rows = [
             [
                 one["window"],
-                one["network"] + " (sandbox)" * (one["sandbox"] and one["network"] != "sandbox"),
+                network(one),
                 one["purpose"],
                 one["opens_at"] or one["planned_at"],
                 one["duration"],

@@ -25,9 +25,10 @@ from referee.store.tables import RecordRow
 
 log = structlog.get_logger()
 
-# Records are public, and the errors behind these two can name local paths and servers.
+# Records are public, and the errors behind these three can name local paths and servers.
 UNREADABLE = "the registration, or a file that it names, no longer reads as one"
 NOT_ADMITTED = "the checks before a window failed"
+NO_RECORDING = "the recording that is due next is not at hand"
 _NEWS = ("window_closed", "void", registry.DEVIATION, registry.ABANDONED)
 
 
@@ -174,7 +175,11 @@ async def _schedule(referee: Referee, known: Known, draft: Draft, opens_at: date
     sample = known.verdict.sample
     seed = window_seed(known.private.secret, len(sample.scheduled))
     try:
-        row = await referee.start(draft.plan_of(known.sha256, seed, len(sample.opened)), opens_at)
+        plan = await asyncio.to_thread(draft.plan_of, known.sha256, seed, len(sample.opened))
+    except InputError as error:
+        return await _pause(referee, known, [NO_RECORDING], str(error).splitlines())
+    try:
+        row = await referee.start(plan, opens_at)
     except (RefereeError, ChainError) as error:
         return await _pause(referee, known, [NOT_ADMITTED], str(error).splitlines())
     await _resume(referee, known)

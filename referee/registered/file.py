@@ -6,27 +6,26 @@ import os
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
-from chain.sandbox import MarketScript
 from harnesses import Setup
 from prereg.registration import METHOD, Registration
 from prereg.study import Study
-from prereg.windows import market_digest
 from referee import files
 from referee.core.errors import InputError
 from referee.core.units import Duration, format_duration
 from referee.networks import SANDBOX, load_profile
-from referee.plan import RANDOM_TRADER, Entry, Plan, WindowFile, resolve
+from referee.plan import RANDOM_TRADER, Entry, Plan, WindowFile, resolve, time_with_zone
+from referee.registered.markets import ScheduleFile, due_recording, listed_terms, scheduled_terms
 from referee.turns import load_harness
 
 _NOT_FOR_TESTS = {
     "seed": "a test's seeds are drawn at the freeze, so that nobody can rehearse them; remove it",
     "entrants": "a test's setups are frozen with it, so it has no open seats; remove it",
     "repeat": "a test has `windows` and `every` instead",
-    "market": "one script counts once as evidence; list one for each window under `markets`",
+    "market": "one market counts once as evidence; list one for each window under `markets`",
 }
 _SHORTEST_GAP, _LONGEST_GAP = timedelta(seconds=10), timedelta(minutes=10)
 
@@ -36,9 +35,7 @@ class RegistrationFile(WindowFile, Study):
 
     every: Duration | None = None
     end: datetime | None = None
-    markets: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = Field(
-        default_factory=list
-    )
+    recordings: ScheduleFile | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -48,10 +45,7 @@ class RegistrationFile(WindowFile, Study):
                 raise ValueError(f"`{key}`: {mend}")
         return data
 
-    @field_validator("end", mode="before")
-    @classmethod
-    def _like_start(cls, value: object) -> object:
-        return cls._with_zone(value)
+    _end_with_zone = field_validator("end", mode="before")(time_with_zone)
 
     @model_validator(mode="after")
     def _one_window_at_a_time(self) -> Self:
@@ -78,30 +72,42 @@ class Draft:
 
     registration: Registration
     plan: Plan
-    markets: list[MarketScript]
+    places: list[Path]
+    """Where the recordings of its schedule are to be put."""
 
     def plan_of(self, test: str, seed: int, opened: int) -> Plan:
-        """The window that follows `opened` others."""
-        market = self.markets[opened] if self.markets else None
-        return self.plan.model_copy(
-            update={"registration": test, "seed": seed, "market": market, "start": None}
-        )
+        """The window that follows `opened` others. Raises InputError if its recording is yet to be made."""
+        markets = self.plan.markets[opened : opened + 1]
+        if schedule := self.registration.recordings:
+            markets = [due_recording(schedule, self.plan, self.places, opened)]
+        own = {"registration": test, "seed": seed, "markets": markets, "mask": self.registration.masked}
+        return files.validate(dict(self.plan) | own | {"start": None, "repeat": 1}, Plan, "the next window")
 
 
 def read_draft(path: Path, seed_commitment: str = "", frozen: Registration | None = None) -> Draft:
     """The file of a `frozen` test keeps the versions that it was frozen with. A new one gets the latest."""
     file = files.load(path, RegistrationFile)
-    plan = resolve(file, path.parent, str(path))
-    if file.markets and plan.network != SANDBOX:
-        raise InputError(f"{path}: `markets` needs `network: sandbox`; remove it")
-    markets = [files.load(path.parent / os.path.expanduser(name), MarketScript) for name in file.markets]
+    if file.recordings and not file.markets:
+        raise InputError(
+            f"{path}: `recordings` needs `markets`, the folder in which they will be put; add it"
+        )
+    # The recordings of a schedule do not exist yet, so they are no part of the plan.
+    unread = {"markets": [], "mask": False} if file.recordings else {}
+    plan = resolve(file.model_copy(update=unread), path.parent, str(path))
+    try:
+        if file.recordings:
+            markets = scheduled_terms(file.recordings, plan, path.parent, masked=file.mask)
+        else:
+            markets = listed_terms(plan)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     terms = plan.model_dump(mode="json", include={"rules", "random_traders"})
     document = {
         **file.model_dump(mode="json", include=set(Study.model_fields)),
         **terms,
         **_network(plan),
         "virtual": plan.virtual,
-        "markets": [market_digest(market.model_dump(mode="json")) for market in markets],
+        **markets,
         "rules_sha256": plan.rules.sha256,
         "prices": {
             model: {key: f"{rate.normalize():f}" for key, rate in price if rate is not None}
@@ -115,7 +121,8 @@ def read_draft(path: Path, seed_commitment: str = "", frozen: Registration | Non
         "seed_commitment": seed_commitment,
         "method": frozen.method if frozen else METHOD,
     }
-    return Draft(files.validate(document, Registration, str(path)), plan, markets)
+    places = [path.parent / os.path.expanduser(name) for name in file.markets]
+    return Draft(files.validate(document, Registration, str(path)), plan, places)
 
 
 def date_problem(registration: Registration) -> str | None:

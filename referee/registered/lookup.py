@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from duckdb import DuckDBPyConnection
 from prereg import telling
 from prereg.registration import Registration, changes
 from prereg.sizing import expense, sizings
-from prereg.verdict import Verdict, verdicts
+from prereg.verdict import Verdict, hindsight, verdicts
 from referee.core.errors import InputError
 from referee.core.text import clean
 from referee.registered.corrections import corrected
@@ -98,6 +99,9 @@ def check(known: Sequence[Known], path: Path) -> Json:
         "planned": {"windows": registration.windows, **expense(registration, registration.windows)},
         "hypotheses": [sizing.to_json() for sizing in sizings(registration, earlier)],
         "refusals": [] if frozen else refusals(registration, earlier),
+        "hindsight": hindsight(
+            registration, frozen.verdict.test.freeze.time if frozen else datetime.now(UTC)
+        ),
         "frozen_as": frozen.sha256 if frozen else None,
         "file_changes": frozen.differences(draft) if frozen else [],
     }

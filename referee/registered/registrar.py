@@ -140,8 +140,11 @@ def _correction(known: Known) -> Json | None:
 def _amendment(known: Known) -> Json | None:
     draft, frozen = known.draft(), known.verdict.test.frozen
     amended, opened = draft.registration, len(known.verdict.sample.opened)
-    if (amended.chain_id, amended.sandbox) != (frozen.chain_id, frozen.sandbox):
-        raise InputError(f"{known.private.path}: a test keeps its `network`; abandon it and freeze another")
+    if (amended.chain_id, amended.kind) != (frozen.chain_id, frozen.kind):
+        raise InputError(
+            f"{known.private.path}: a test keeps its `network` and its kind of market; "
+            "abandon it and freeze another"
+        )
     if amended.windows < opened:
         raise InputError(
             f"{known.private.path}: `windows`: {opened} have opened already, and all of them count"

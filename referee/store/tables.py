@@ -77,7 +77,7 @@ class WindowRow(Row, table="windows", key="window_id"):
     repeat: Annotated[int, "Its place in the series, from 0."]
     purpose: Annotated[Literal["window", "exam", "trial"], "window, exam or trial. Boards take the first."]
     registration: Annotated[str | None, "The hash of the registered test that scheduled it."]
-    network: Annotated[str, "The profile's name."]
+    network: Annotated[str, "The profile's name, or that of the network that was recorded."]
     sandbox: Annotated[bool, "Played on a sandbox, not on a live chain."]
     profile: Annotated[dict[str, Any] | None, "The profile less its URLs; null on a private sandbox."]
     market: Annotated[dict[str, Any] | None, "A private sandbox's script, if not made from the seed."]
@@ -92,6 +92,14 @@ class WindowRow(Row, table="windows", key="window_id"):
     referee_commit: Annotated[str | None, "Its git commit, where known."]
     referee_dirty: Annotated[bool | None, "Whether the checkout had uncommitted changes."]
     sandbox_version: Annotated[int | None, "The version of a private sandbox's contracts; null is 1."] = None
+    market_kind: Annotated[
+        Literal["live", "recorded", "invented", "shared"] | None,
+        "live, recorded, invented or shared. If null: invented on a sandbox, and else live.",
+    ] = None
+    masked: Annotated[bool | None, "Bots saw a recording under other names, addresses and dates."] = None
+    recording: Annotated[
+        dict[str, Any] | None, "The recording played: its hash, chain, times and blocks."
+    ] = None
 
 
 class OpeningRow(Row, table="openings", key="window_id"):

@@ -1,5 +1,6 @@
 """Checks each fill against a node: simulated again where it has the state, and else against its logs."""
 
+import re
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -18,12 +19,15 @@ from chain.trades import Route
 from chain.values import ETH, Block, Pool
 from referee.core.errors import InputError
 from referee.core.rules import Rules
+from referee.core.text import clean
+from referee.home import Home
 from referee.networks import SANDBOX, load_profile, locate_profile
+from referee.recordings import RecordingFile, kept_path, recordings_among
 from referee.store.records import OF_WINDOW
 from referee.store.rows import select
 from referee.store.tables import FillRow, RunRow, WindowRow
 from referee.verify.audit import Audit, FillCheck, Rechecked
-from referee.window.script import private_script
+from referee.window.script import private_market
 
 Advance = Callable[[FillRow], Awaitable[None]]
 """Brings a node up to a fill's block."""
@@ -37,7 +41,12 @@ LOOK_BACK = (100, 10_000, 1_000_000)
 class Nodes:
     """What `--rpc` named: `sandbox`, for private sandboxes; and a URL or a profile, for other windows."""
 
-    def __init__(self, named: Sequence[str]) -> None:
+    def __init__(
+        self, named: Sequence[str], recordings: Sequence[Path] = (), homes: Sequence[Home] = ()
+    ) -> None:
+        """A window's recording is looked for in `recordings`, files or folders, and then in `homes`."""
+        self._given = {one.sha256: Path(one.path) for one in recordings_among(recordings)}
+        self._homes = homes
         self.sandbox = any(name.lower() == SANDBOX for name in named)
         others = [name for name in named if name.lower() != SANDBOX]
         if others[1:]:
@@ -55,6 +64,27 @@ class Nodes:
             return None
         return f"on {window.network}; give `--rpc` a node of that network"
 
+    def _recording_path(self, sha256: str) -> Path:
+        # The hash is a stranger's text, so it becomes part of a path only if it is a hash.
+        kept = [
+            kept_path(home.recordings, sha256) for home in self._homes if re.fullmatch("[0-9a-f]{64}", sha256)
+        ]
+        for path in filter(None, (self._given.get(sha256), *kept)):
+            if path.is_file():
+                return path
+        raise InputError(f"played on the recording {clean(sha256[:12])}; give its file with `--recording`")
+
+    def check_recording(self, window: WindowRow, audit: Audit) -> None:
+        """A window must say of its recording what the file says, since that decides how it counts."""
+        if window.recording is None:
+            return
+        file = RecordingFile.read(self._recording_path(window.recording["sha256"]))
+        expected = {"recording": file.public(), "market_kind": file.kind, "network": file.network}
+        for key, value in expected.items():
+            audit.expect(
+                f"window {window.window_id}", f"`{key}`", getattr(window, key), value, "its file gives"
+            )
+
     @asynccontextmanager
     async def open(self, window: WindowRow) -> AsyncIterator[tuple[Network, Advance]]:
         if window.profile is not None:
@@ -70,8 +100,9 @@ class Nodes:
         rules = Rules.model_validate(window.rules)
         latest = window.planned_at + 2 * (rules.duration + rules.research_time)
         version = window.sandbox_version or 1
+        market = private_market(window, self._recording_path)
         async with (
-            Sandbox(private_script(window), int(window.planned_at.timestamp()), version=version) as sandbox,
+            Sandbox(market, int(window.planned_at.timestamp()), version=version) as sandbox,
             Network(sandbox.profile) as network,
         ):
             yield network, lambda fill: sandbox.advance(int(min(fill.time, latest).timestamp()))
@@ -97,6 +128,7 @@ async def _check_window(
     checked, refusal = 0, nodes.refusal(window)
     if fills and not refusal:
         try:
+            nodes.check_recording(window, audit)
             async with nodes.open(window) as (network, advance):
                 spent: Counter[tuple[str, str]] = Counter()
                 for fill in fills:
@@ -105,7 +137,7 @@ async def _check_window(
                     done.append(await check.run(wallets[fill.run_id], spent[fill.run_id, fill.token]))
                     spent[fill.run_id, fill.token] += fill.amount_in * (fill.action != "sell")
                     checked += 1
-        except ChainError as error:
+        except (ChainError, InputError) as error:
             refusal = str(error)
     done += [Rechecked(fill.order_id, fill.block, "none", None, refusal) for fill in fills[checked:]]
 

@@ -13,6 +13,7 @@ from chain.errors import MarketOutageError, NoRouteError
 from chain.positions import PositionError
 from chain.priority import Priority, priority
 from chain.values import Block
+from prereg.markets import UNKNOWN_BEHAVIOUR
 from referee.clock import Line
 from referee.core import checks, triggers
 from referee.core.errors import RefusalError
@@ -208,6 +209,14 @@ class Executor:
         return await self._settle(ticket, deal, purse, block)
 
     async def _settle(self, ticket: Ticket, deal: Deal, purse: Purse, block: Block) -> list[Row]:
+        traded = {
+            deal.token,
+            *(token for pool in deal.outcome.route.pools for token in (pool.token0, pool.token1)),
+        }
+        if any(token in self._arena.unknown_tokens for token in traded):
+            deal = replace(
+                deal, outcome=replace(deal.outcome, flags=(*deal.outcome.flags, UNKNOWN_BEHAVIOUR))
+            )
         run, outcome, entries = self._run, deal.outcome, purse.entries(deal)
         book, label = run.book.after(entries), await label_of(self._arena, run, deal.token, block)
         # A fill's time tells whose turn's impact it is, so a clock set back must not put it before the wake.

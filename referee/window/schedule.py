@@ -7,13 +7,14 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from chain.sandbox import contracts
+from chain.sandbox import MarketScript, contracts
 from harnesses import Setup
 from referee.build import build
 from referee.core.hashing import derive_seed, digest
 from referee.core.telling import tell
 from referee.networks import SANDBOX, load_profile
 from referee.plan import RANDOM_TRADER, Entry, Plan
+from referee.recordings import RecordingFile
 from referee.store import Store
 from referee.store.records import extend_chain
 from referee.store.rows import Row, insert
@@ -103,20 +104,25 @@ async def _sandbox_version(store: Store, plan: Plan, after: WindowRow | None) ->
 
 def _window_row(plan: Plan, planned_at: datetime | None, after: WindowRow | None) -> WindowRow:
     now, repeat = datetime.now(UTC), after.repeat + 1 if after else 0
+    market = plan.market_of(repeat)
+    recording = market if isinstance(market, RecordingFile) else None
+    if recording and not plan.mask:
+        planned_at = recording.opens_at
     planned_at = with_time_to_gather(plan, planned_at or now, now).replace(microsecond=0)
     window_id = f"w{planned_at:%y%m%d-%H%M}-{secrets.token_hex(3)}"
     seed = secrets.randbits(63) if plan.seed is None else plan.seed
     profile = None if plan.network == SANDBOX else load_profile(plan.network)
+    sandbox = profile.sandbox if profile else True
     return WindowRow(
         window_id=window_id,
         series_id=after.series_id if after else window_id,
         repeat=repeat,
         purpose=plan.purpose,
         registration=plan.registration,
-        network=profile.name if profile else SANDBOX,
-        sandbox=profile.sandbox if profile else True,
+        network=profile.name if profile else recording.network if recording else SANDBOX,
+        sandbox=sandbox,
         profile=profile.public() if profile else None,
-        market=plan.market.model_dump(mode="json") if plan.market else None,
+        market=market.model_dump(mode="json") if isinstance(market, MarketScript) else None,
         clock="virtual" if plan.virtual else "wall",
         # A seed is published at its window's close, so a series never plays its own.
         seed=seed if plan.repeat.times == 1 else derive_seed(seed, "repeat", repeat),
@@ -128,4 +134,7 @@ def _window_row(plan: Plan, planned_at: datetime | None, after: WindowRow | None
         referee_version=build().version,
         referee_commit=build().commit,
         referee_dirty=build().dirty,
+        market_kind=recording.kind if recording else "invented" if sandbox else "live",
+        masked=plan.mask,
+        recording=recording.public() if recording else None,
     )

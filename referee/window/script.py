@@ -1,9 +1,27 @@
-"""The market of a window's private sandbox, from the window's row alone, so that anyone can rebuild it."""
+"""The market of a window's private sandbox, from its row and its recording, so that anyone can rebuild it."""
 
+from collections.abc import Callable
+from pathlib import Path
+
+from chain.recording import Recording
 from chain.sandbox import MarketScript, seeded_market
+from referee import recordings
+from referee.core.hashing import derive_seed
 from referee.core.rules import Rules
 from referee.store.tables import WindowRow
 from referee.window.schedule import opens_when_ready
+
+
+def private_market(row: WindowRow, path_of: Callable[[str], Path]) -> MarketScript | Recording:
+    """`path_of` gives the file of the recording with a hash."""
+    if row.recording is None:
+        return private_script(row)
+    return recordings.load(path_of(row.recording["sha256"]), row.recording["sha256"])
+
+
+def mask_of(row: WindowRow) -> int | None:
+    """The seed of a masked recording's names and addresses. It is secret until the close."""
+    return derive_seed(row.seed, "mask") if row.masked else None
 
 
 def private_script(row: WindowRow) -> MarketScript:

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from prereg import Outcome, telling
 from prereg.claims import true_score
+from prereg.markets import market_kind
 from prereg.records import records, void_reasons
 from prereg.standings import ALPHA, setups_tried
 from prereg.verdict import Result, Verdict, verdicts
@@ -80,17 +81,23 @@ def _exams(public: Public) -> Json:
     void = void_reasons(public.connection, "window") | void_reasons(public.connection, "run")
     sittings = [record.body for record in records(public.connection, ["exam"])]
     return {
-        "sittings": [one | {"void": one["window"] in void or one["run"] in void} for one in sittings[::-1]]
+        "sittings": [
+            one
+            | {
+                "void": one["window"] in void or one["run"] in void,
+                "market_kind": market_kind(None, sandbox=one["sandbox"]),
+                "masked": False,
+            }
+            for one in sittings[::-1]
+        ]
     }
 
 
 def _stats(site: Site, public: Public) -> Json:
     played = [run for run in site.runs if run.window.purpose == "window"]
     networks = [
-        {"network": network, "sandbox": sandbox, "counts": _counts(runs)}
-        for (sandbox, network), runs in sorted(
-            grouped(played, lambda r: (r.window.sandbox, r.window.network)).items()
-        )
+        {"window": runs[0].window, "counts": _counts(runs)}
+        for _, runs in sorted(grouped(played, lambda run: run.window.market_key).items())
     ]
     setbacks = {
         title: list(
@@ -148,12 +155,12 @@ def _rules(public: Public) -> Json:
 
 
 def _method(site: Site, public: Public) -> Json:
-    last: dict[tuple[str, bool], Json] = {}
+    last: dict[tuple[int, str, bool], Json] = {}
     changes = []
     for window in (runs[0].window for runs in site.windows.values() if runs[0].window.purpose == "window"):
         now = _flat(window.rules)
-        before = last.get((window.network, window.sandbox), now)
-        last[window.network, window.sandbox] = now
+        before = last.get(window.market_key, now)
+        last[window.market_key] = now
         if differing := [key for key in before | now if before.get(key) != now.get(key)]:
             said = "; ".join(f"{key} from {before.get(key)} to {now.get(key)}" for key in differing)
             changes.append({"window": window, "text": said})

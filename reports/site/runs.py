@@ -12,7 +12,7 @@ from reports.export import export_csv, figures, rows_by_run, window_exports
 from reports.public import Json, Public
 from reports.site import trials
 from reports.site.site import File, Page, Site
-from reports.site.words import slug
+from reports.site.words import kind_suffix, slug
 from reports.spreadsheet import to_csv
 
 _NOT_SHOWN = {
@@ -132,5 +132,5 @@ def _all_runs(runs: Sequence[Outcome]) -> str:
 
 def _choices(runs: Sequence[Outcome]) -> str:
     """A script, since a page opened from a folder may not fetch JSON."""
-    named = {slug(run.run_id): f"{run.name} {run.copy}{' (sandbox)' * run.window.sandbox}" for run in runs}
+    named = {slug(run.run_id): f"{run.name} {run.copy}{kind_suffix(run.window.market_kind)}" for run in runs}
     return f"window.RUNS = {json.dumps(list(named.items()), separators=(',', ':'))};\n"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from prereg import Outcome
+from prereg.markets import MARKET_KINDS
 from reports.grouping import grouped
 from reports.public import Json, Public
 from reports.site.site import File, Page, Site
@@ -32,9 +33,10 @@ def files(site: Site, public: Public) -> Iterator[File | Page]:
 
 
 def _setup(setup: Json, runs: Sequence[Outcome], public: Public) -> Json:
-    # Sandbox runs and live ones never share a table.
-    markets = grouped(runs[::-1][:MOST_RUNS], lambda run: run.window.sandbox)
-    return {"setup": setup, "last": runs[-1], "markets": sorted(markets.items()), "most": MOST_RUNS}
+    # Runs on different kinds of market never share a table.
+    by_kind = grouped(runs[::-1][:MOST_RUNS], lambda run: run.window.market_kind)
+    markets = [(kind, by_kind[kind]) for kind in MARKET_KINDS if kind in by_kind]
+    return {"setup": setup, "last": runs[-1], "markets": markets, "most": MOST_RUNS}
 
 
 def _harness(harness: Json, public: Public) -> Json:

@@ -11,6 +11,7 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
+from prereg.markets import market_label
 from prereg.telling import counted
 
 Number = Fraction | Decimal | float | int
@@ -84,6 +85,15 @@ def plain(name: str) -> str:
     return name.replace("_", " ")
 
 
+def kind_prefix(kind: str) -> str:
+    """Begins the name of a downloaded table, so that the file still says what market it is from."""
+    return "" if kind == "live" else f"{market_label(kind)}-"
+
+
+def kind_suffix(kind: str) -> str:
+    return "" if kind == "live" else f" ({market_label(kind)})"
+
+
 def cut(value: Any) -> str:
     """A bot's text, or JSON, at a length that a page can bear."""
     text = value if isinstance(value, str) else _JSON.encode(value)
@@ -135,5 +145,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     for function in (
         *(slug, score, share, dollars, units, rough, p_value, moment, clock, plain, cut, counted),
         *(cell, score_cell, units_cell, rounded_cell, token_cells),
+        *(market_label, kind_prefix, kind_suffix),
     )
 }

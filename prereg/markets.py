@@ -1,0 +1,47 @@
+"""The kinds of market, and the recording that a window was played on."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, Self, TypeAlias, get_args
+
+MarketKind: TypeAlias = Literal["live", "recorded", "invented", "shared"]
+"""Results of different kinds never share a board or a registered test."""
+
+MARKET_KINDS: tuple[MarketKind, ...] = get_args(MarketKind)
+"""In the order in which boards are listed."""
+
+UNKNOWN_BEHAVIOUR = "unknown_behaviour"
+"""Flags a fill, and its run, in a token whose taxes or sale the recording does not know."""
+
+
+def market_kind(stored: str | None, *, sandbox: bool) -> MarketKind:
+    """Format 1 stored no kind, and every sandbox of its time played an invented market."""
+    if stored is None:
+        return "invented" if sandbox else "live"
+    if stored not in MARKET_KINDS:
+        raise ValueError(f"a market is one of {', '.join(MARKET_KINDS)}, not {stored!r:.40}")
+    return stored
+
+
+def market_label(kind: str) -> str:
+    """The word that marks a result in tables and file names. An invented market's is `sandbox`."""
+    return "sandbox" if kind == "invented" else kind
+
+
+@dataclass(frozen=True, slots=True)
+class Recorded:
+    """Which recording a window played, as `windows.recording` has it. Times are the source chain's."""
+
+    sha256: str
+    chain_id: int
+    opens_at: datetime
+    ends_at: datetime
+    first_block: int
+    last_block: int
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        opens_at, ends_at = (datetime.fromisoformat(data[key]) for key in ("opens_at", "ends_at"))
+        return cls(
+            data["sha256"], data["chain_id"], opens_at, ends_at, data["first_block"], data["last_block"]
+        )
