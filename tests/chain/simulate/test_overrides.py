@@ -109,3 +109,23 @@ async def test_a_search_that_failed_while_a_token_was_broken_is_repeated(sandbox
             storage = paper.simulator.stage(await paper.network.head()).storage
             found.append(len(await storage.fortune(x.token)))
     assert found == [0, 1]
+
+
+async def test_a_script_can_tax_and_pause_the_stable(sandbox):
+    def transfer(by, to, **more):
+        return {"do": "transfer", "token": "USDG", "by": by, "to": to, "amount": "1"} | more
+
+    def change(**settings):
+        return {"do": "set_token", "token": "USDG", "set": settings}
+
+    for action in (
+        change(tax_bps=1000),
+        transfer("owner", "alice", amount="2"),
+        transfer("alice", "bob"),
+        change(paused=True),
+        transfer("alice", "bob", may_revert=True),
+    ):
+        await sandbox.play(action)
+    holders = map(sandbox.actor, ("alice", "bob"))
+    balances = [await read(sandbox, sandbox.profile.stable, "balanceOf(address)", one) for one in holders]
+    assert balances == [[1_000_000], [900_000]]
