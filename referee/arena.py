@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Set
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import NoReturn, TypeVar
@@ -79,7 +79,9 @@ async def private_arena(
     """A sandbox for one window, on a virtual clock that starts at `virtual_now`, or on the wall clock."""
     now = virtual_now or WallClock().now()
     lead_s = max(int((opens_at - now).total_seconds()), 0) + 1
-    async with Sandbox(script, int(opens_at.timestamp()), lead_s=lead_s, version=version) as sandbox:
+    async with Sandbox(
+        script, int(opens_at.timestamp()), lead_s=lead_s, version=version, mask=mask
+    ) as sandbox:
 
         async def advance(to: datetime) -> None:
             await sandbox.advance(int(to.timestamp()))
@@ -87,7 +89,7 @@ async def private_arena(
         await advance(now)
         if virtual_now:
             async with open_arena(sandbox.profile, VirtualClock(virtual_now, advance)) as arena:
-                yield arena
+                yield replace(arena, unknown_tokens=sandbox.unknown_tokens)
             return
         async with asyncio.TaskGroup() as tasks, open_arena(sandbox.profile, WallClock()) as arena:
             miner = tasks.create_task(follow_wall_clock(sandbox))

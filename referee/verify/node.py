@@ -27,7 +27,7 @@ from referee.store.records import OF_WINDOW
 from referee.store.rows import select
 from referee.store.tables import FillRow, RunRow, WindowRow
 from referee.verify.audit import Audit, FillCheck, Rechecked
-from referee.window.script import private_market
+from referee.window.script import mask_of, private_market
 
 Advance = Callable[[FillRow], Awaitable[None]]
 """Brings a node up to a fill's block."""
@@ -99,10 +99,10 @@ class Nodes:
             return
         rules = Rules.model_validate(window.rules)
         latest = window.planned_at + 2 * (rules.duration + rules.research_time)
-        version = window.sandbox_version or 1
+        version, opens_at = window.sandbox_version or 1, int(window.planned_at.timestamp())
         market = private_market(window, self._recording_path)
         async with (
-            Sandbox(market, int(window.planned_at.timestamp()), version=version) as sandbox,
+            Sandbox(market, opens_at, version=version, mask=mask_of(window)) as sandbox,
             Network(sandbox.profile) as network,
         ):
             yield network, lambda fill: sandbox.advance(int(min(fill.time, latest).timestamp()))
