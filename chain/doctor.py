@@ -122,28 +122,39 @@ async def _probe(name: str, probe: Awaitable[str], mend: str) -> Check:
 
 async def _endpoints(network: Network) -> list[Check]:
     """One endpoint that works is enough."""
-    profile, problems = network.profile, dict[str, str]()
+    profile, problems = network.profile, dict[str, tuple[str, str]]()
     urls = profile.rpc.endpoints()
+    setting = f"`rpc.urls`{f' or {profile.rpc.urls_env}' if profile.rpc.urls_env else ''}"
     for url in urls:
         try:
             async with Network(
                 profile.with_rpc(urls=[url], patience_s=min(profile.rpc.patience_s, 10))
             ) as alone:
-                await alone.head()
+                problem = await _logs_refused(alone, await alone.head())
+            if problem:
+                problems[url] = problem, f"put an endpoint that serves logs in {setting}"
         except MarketOutageError as error:
-            problems[url] = str(error)
-    mend = f"check `chain_id` and `rpc.urls`{f' or {profile.rpc.urls_env}' if profile.rpc.urls_env else ''}"
+            problems[url] = str(error), f"check `chain_id` and {setting}"
     return [
         Check(
             f"endpoint {place}",
             "warning" if len(problems) < len(set(urls)) else "failed",
-            problems[url],
-            mend,
+            *problems[url],
         )
         if url in problems
         else Check(f"endpoint {place}", "ok", f"{origin(url)} is chain {profile.chain_id}")
         for place, url in enumerate(urls, 1)
     ]
+
+
+async def _logs_refused(network: Network, block: Block) -> str | None:
+    """Why the logs of a single block are not served, if they are not."""
+    query = {"fromBlock": hex(block.number), "toBlock": hex(block.number), "topics": [abi.word(_SCRATCH)]}
+    try:
+        await network.ask("eth_getLogs", [query])
+    except MarketOutageError as error:
+        return f"the logs of one block are refused: {error}"
+    return None
 
 
 async def _contracts(network: Network, block: Block) -> str:
@@ -217,7 +228,8 @@ async def _eth_price(network: Network, block: Block) -> str:
 
 
 async def _batches(network: Network, block: Block) -> Check:
-    rpc, size = network.rpc, min(network.profile.rpc.batch_size, 20)
+    # One call of each batch asks for the chain's id.
+    rpc, size = network.rpc, min(max(2, network.profile.rpc.batch_size - 1), 20)
     before = rpc.requests
     try:
         await asyncio.gather(

@@ -26,6 +26,18 @@ class NoAnswerError(Exception):
         self.smaller = smaller
 
 
+class OtherChainError(NoAnswerError):
+    """The endpoint serves another chain than the profile's."""
+
+
+class TooWideError(NoAnswerError):
+    """A whole request was refused, because a log query in it covers too many blocks."""
+
+    def __init__(self, error: RpcError) -> None:
+        super().__init__(f"refused a log query: {error.message[:200]}")
+        self.error = error
+
+
 @dataclass(eq=False, slots=True)
 class Endpoint:
     """One URL, and how it has been behaving."""
@@ -53,26 +65,45 @@ class Endpoint:
             # Only the type: aiohttp's messages hold the URL.
             slow = isinstance(error, TimeoutError)
             raise NoAnswerError(f"gave no answer ({type(error).__name__})", smaller=slow) from None
-        if response.status == 429:
-            told = response.headers.get("Retry-After", "")
-            raise NoAnswerError(
-                "answered HTTP 429", wait_s=min(int(told), SHUN_S) if told.isdecimal() else 0, smaller=True
-            )
         try:
             parsed = from_json(raw)
         except ValueError:
             parsed = None
-        if isinstance(parsed, list) and response.status == 200:
-            return {one["id"]: one for one in parsed if isinstance(one, dict) and type(one.get("id")) is int}
-        if isinstance(parsed, dict) and "error" in parsed and len(texts) > 1:
-            raise NoAnswerError(f"refused a batch: {self.error(parsed).message[:200]}", smaller=True)
-        if isinstance(parsed, dict) and len(texts) == 1:
-            refusal = "error" in parsed and self.error(parsed).fault("") is not Fault.ANSWER
-            if response.status in (200, 400) or refusal:
-                return {0: parsed}
-        raise NoAnswerError(
-            f"answered HTTP {response.status} without a result", smaller=response.status in (403, 413)
+        return self._replies(response.status, response.headers.get("Retry-After", ""), parsed, len(texts))
+
+    def _replies(self, status: int, retry_after: str, parsed: Any, calls: int) -> dict[int, dict[str, Any]]:
+        replies = [one for one in (parsed if isinstance(parsed, list) else [parsed]) if isinstance(one, dict)]
+        errors = [self.error(one) for one in replies if one.get("error") is not None]
+        said = f": {errors[0].message[:200]}" if errors else ""
+        if status == 429:
+            wait_s = min(int(retry_after), SHUN_S) if retry_after.isdecimal() else 0
+            raise NoAnswerError(f"answered HTTP 429{said}", wait_s=wait_s, smaller=True)
+        # One error in answer to several calls is about the whole request, whichever id it bears.
+        refused = calls > 1 and len(replies) == len(errors) == 1
+        if refused and errors[0].too_wide:
+            raise TooWideError(errors[0])
+        if refused:
+            raise NoAnswerError(f"refused a batch{said}", smaller=True)
+        # Under another status, only an error that we know is taken for the node's own answer.
+        answered = status in (200, 400) or any(
+            error.too_wide or error.fault("") is not Fault.ANSWER for error in errors
         )
+        if answered and isinstance(parsed, list):
+            return {one["id"]: one for one in replies if type(one.get("id")) is int}
+        if answered and replies and calls == 1:
+            return {0: parsed}
+        raise NoAnswerError(f"answered HTTP {status} without a result{said}", smaller=status in (403, 413))
+
+    def confirm(self, reply: dict[str, Any] | None, chain_id: int | None) -> None:
+        """Raises unless a reply to `eth_chainId` names this chain."""
+        if reply and reply.get("error") is not None:
+            raise NoAnswerError(f"gave no chain id: {self.error(reply).message[:200]}", smaller=True)
+        result = (reply or {}).get("result")
+        if not isinstance(result, str) or not re.fullmatch(r"0x[0-9a-fA-F]+", result):
+            raise NoAnswerError("gave no chain id")
+        self.checked = int(result, 16) == chain_id
+        if not self.checked:
+            raise OtherChainError(f"is chain {int(result, 16)}, not {chain_id}")
 
     def error(self, reply: dict[str, Any]) -> RpcError:
         """The error in a reply, without the key of the URL."""

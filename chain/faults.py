@@ -11,9 +11,15 @@ _EVM = re.compile(
     r"|stack limit|write protection|return data out of bounds|gas uint64 overflow|max call depth",
     re.IGNORECASE,
 )
-_THROTTLED = re.compile(r"too many requests|rate.?limit|request rate|compute units|capacity", re.IGNORECASE)
+_THROTTLED = re.compile(
+    r"too many requests|rate.?limit|request (rate|limit|count)|compute units|capacity|throttl|quota",
+    re.IGNORECASE,
+)
+_TOO_WIDE = re.compile(r"eth_getLogs.*(range|limited)|block range|query spans", re.IGNORECASE)
+_TOO_LARGE = re.compile(r"response (is )?too (large|big)", re.IGNORECASE)
 _LOST = re.compile(
-    r"historical state|missing trie node|state .*(not |un)available|pruned|archive", re.IGNORECASE
+    r"historical state|missing trie node|state .*(not |un)available|pruned|archive|metadata is not found",
+    re.IGNORECASE,
 )
 _BEHIND = re.compile(
     r"header.* not found|unsupported block number|unknown block|block.* not found|BlockOutOfRange"
@@ -36,6 +42,8 @@ class Fault(Enum):
     """A lagging or busy backend: ask again."""
     STATE_LOST = auto()
     NO_METHOD = auto()
+    TOO_LARGE = auto()
+    """The answers to a batch outgrew the node's limit: ask again in a smaller batch."""
 
 
 class RpcError(ChainError):
@@ -52,6 +60,11 @@ class RpcError(ChainError):
         """Whether the call ran and failed in the EVM."""
         return self.code == 3 or bool(_EVM.match(self.message))
 
+    @property
+    def too_wide(self) -> bool:
+        """Whether it says that a log query covers too many blocks."""
+        return self.fault("eth_getLogs") is Fault.ANSWER and bool(_TOO_WIDE.search(self.message))
+
     def fault(self, method: str) -> Fault:
         """What this error means as an answer to `method`."""
         # First, because a contract chooses its revert text and could pose as an outage.
@@ -61,6 +74,8 @@ class RpcError(ChainError):
             return Fault.THROTTLED
         if self.code == -32601 or _NO_METHOD.search(self.message):
             return Fault.NO_METHOD
+        if _TOO_LARGE.search(self.message):
+            return Fault.TOO_LARGE
         if _LOST.search(self.message):
             return Fault.STATE_LOST
         # A log query that timed out is too wide: its caller narrows it.

@@ -1,6 +1,7 @@
 """Fetches logs within a node's limits, each log once."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 from chain.errors import MarketOutageError
 from chain.profiles import RpcSettings
 from chain.rpc import Rpc, RpcError
+from chain.together import together
 from chain.values import Address
 
 Log = dict[str, Any]
@@ -15,6 +17,7 @@ Log = dict[str, Any]
 
 _WIDEN_AFTER = 3
 _BRIEF_BLOCKS = 1000
+_STRETCHES = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +64,15 @@ async def pages(
 
 async def fetch(rpc: Rpc, wanted: LogFilter, first: int, last: int, *, recent: bool = True) -> list[Log]:
     """All the logs of blocks `first` to `last`, in order."""
-    return [log async for page in pages(rpc, wanted, first, last, recent=recent) for log in page.logs]
+
+    async def read(start: int, end: int) -> list[Log]:
+        return [log async for page in pages(rpc, wanted, start, end, recent=recent) for log in page.logs]
+
+    # Where one query spans few blocks, stretches that are read side by side share their requests.
+    span = wanted.span(rpc.settings)
+    size = span * max(1, math.ceil((last - first + 1) / (span * _STRETCHES)))
+    parts = await together(*(read(at, min(last, at + size - 1)) for at in range(first, last + 1, size)))
+    return [log for part in parts for log in part]
 
 
 def position(log: Log) -> tuple[int, int]:

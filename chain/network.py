@@ -4,10 +4,12 @@ import asyncio
 import math
 from collections.abc import Sequence
 from decimal import Decimal
+from time import monotonic
 from typing import Any, Self
 
 from chain import abi
 from chain.errors import MarketOutageError
+from chain.faults import Fault
 from chain.prices import eth_usd
 from chain.profiles import Profile
 from chain.reads import Reader
@@ -21,6 +23,9 @@ _PROBES: dict[str, list[Any]] = {
     "eth_simulateV1": [{"blockStateCalls": [{"calls": [{"from": ETH, "to": ETH}]}]}, "latest"],
     "eth_createAccessList": [{"from": ETH, "to": ETH, "gas": hex(100_000)}, "latest"],
 }
+_PROBE_TRIES = 3
+_ABSENT_FOR_S = 60
+"""A method that was missing is asked for again after this long, since another backend may serve it."""
 
 
 class Network:
@@ -31,7 +36,8 @@ class Network:
         self.rpc = Rpc(profile.rpc, profile.chain_id)
         self.venues = venues_of(profile)
         self._newest: Block | None = None
-        self._methods: dict[str, bool] = {}
+        self._served: set[str] = set()
+        self._absent_until: dict[str, float] = {}
 
     async def __aenter__(self) -> Self:
         await self.rpc.__aenter__()
@@ -66,8 +72,14 @@ class Network:
         return await self._header(hex(number))
 
     async def has_changed(self, number: int, block_hash: str) -> bool:
-        """Whether another block has taken a stored block's place."""
-        return (await self.block(number)).hash != block_hash
+        """Whether a stored block has left the chain: another has its place, or the chain ends before it."""
+        try:
+            return (await self.block(number)).hash != block_hash
+        except MarketOutageError:
+            # A backend that lags has had the profile's patience to catch up.
+            if (await self._header("latest")).number < number:
+                return True
+            raise
 
     async def block_at(self, time: float, before: Block | None = None) -> Block:
         """The last block at or before a Unix time, up to `before` or the head; the first block if none is."""
@@ -117,21 +129,38 @@ class Network:
 
     async def supports(self, method: str) -> bool:
         """Whether the node serves `eth_simulateV1` or `eth_createAccessList`."""
-        if method not in self._methods:
+        if method not in self._served and monotonic() >= self._absent_until.get(method, -math.inf):
+            if await self._probe(method):
+                self._served.add(method)
+            else:
+                self._absent_until[method] = monotonic() + _ABSENT_FOR_S
+        return method in self._served
+
+    async def _probe(self, method: str) -> bool:
+        """An error that we do not know counts only if it lasts while the node serves other calls."""
+        for attempt in range(_PROBE_TRIES):
+            if attempt:
+                await asyncio.sleep(attempt * self.profile.rpc.backoff_s)
+                await self.ask("eth_call", [{"to": ETH, "data": "0x"}, "latest"])
             try:
                 await self.rpc.call(method, _PROBES[method])
-                self._methods[method] = True
             except RpcError as error:
+                if error.fault(method) is Fault.NO_METHOD:
+                    return False
                 # The probe's sender may be penniless, and a node that says so knows the method.
-                self._methods[method] = "insufficient funds" in error.message.lower()
-        return self._methods[method]
+                if "insufficient funds" not in error.message.lower():
+                    continue
+            return True
+        return False
 
     async def _latest(self) -> Block:
         block = await self._header("latest")
-        # A lagging backend must not take a fill back in time. Only a sandbox can be rewound.
-        if self._newest is None or block.number >= self._newest.number or self.profile.sandbox:
-            self._newest = block
-        return self._newest
+        # A lagging backend must not take a fill back in time. A lower block with a later time is no lag:
+        # the chain has dropped blocks and gone on.
+        known = self._newest
+        if known is None or block.number >= known.number or block.time > known.time or self.profile.sandbox:
+            self._newest = known = block
+        return known
 
     async def _header(self, tag: str) -> Block:
         header = await self.ask("eth_getBlockByNumber", [tag, False])

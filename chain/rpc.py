@@ -3,14 +3,13 @@
 import asyncio
 import contextlib
 import math
-import re
 from dataclasses import dataclass
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from pydantic_core import to_json
 
-from chain.endpoint import SHUN_S, Endpoint, NoAnswerError
+from chain.endpoint import SHUN_S, Endpoint, NoAnswerError, OtherChainError, TooWideError
 from chain.errors import MarketOutageError, StateLostError
 from chain.faults import Fault, RpcError
 from chain.priority import Priority, Urgency, current_urgency, priority
@@ -28,6 +27,7 @@ _BATCH_BYTES = 1_000_000
 _LOGS_IN_BATCH = 8
 _GROW_AFTER = 8
 _MIN_TRIES = 4
+_CHAIN_ID = '"method":"eth_chainId","params":[]'
 _NEVER_NULL = ("eth_getBlockBy", "eth_getLogs", "eth_getCode", "eth_call", "eth_simulate", "eth_create")
 _READS = ("eth_get", "eth_call", "eth_simulate", "eth_createAccessList", "eth_blockNumber")
 
@@ -48,6 +48,9 @@ class _Call:
     waiters: list[asyncio.Future[Any]]
     asked_at: float
     needs_block: int
+    can_narrow: bool
+    """It asks for the logs of more than one block."""
+    batch_limit: int
     failing_since: float = math.inf
     failures: int = 0
 
@@ -65,7 +68,7 @@ class Rpc:
     """Callers just gather: concurrent calls travel in batches, the most urgent first."""
 
     def __init__(self, settings: RpcSettings, chain_id: int | None = None) -> None:
-        """With a `chain_id`, an endpoint is used only once it has answered with that id."""
+        """With a `chain_id`, an endpoint must answer with that id before it is used, and in every batch."""
         self.requests = 0
         self.calls = 0
         self.settings = settings
@@ -118,7 +121,9 @@ class Rpc:
         # Fills wait for the newest logs anyway, and under a rate limit a request apart delays them all.
         rides_along = brief and urgency.level is Priority.FILL
         lane = _Lane(urgency, self._endpoints, method == "eth_getLogs" and not rides_along)
-        self._queue(_Call(method, _text(method, params), lane, [waiter], monotonic(), needs_block))
+        can_narrow = method == "eth_getLogs" and params[0].get("fromBlock") != params[0].get("toBlock")
+        text, limit = _text(method, params), self.settings.batch_size
+        self._queue(_Call(method, text, lane, [waiter], monotonic(), needs_block, can_narrow, limit))
         self._open.add(waiter)
         try:
             return await waiter
@@ -167,7 +172,7 @@ class Rpc:
                     self._checking.add(endpoint)
                     work = self._check(endpoint)
                 elif batch := self._take(lane, endpoint):
-                    work = self._send(endpoint, batch)
+                    work = self._send(endpoint, batch, self._confirms_chain(endpoint))
                 else:
                     continue
                 gap_s = 1 / (self.settings.requests_per_s or math.inf)
@@ -194,12 +199,18 @@ class Rpc:
 
     def _take(self, lane: _Lane, endpoint: Endpoint) -> list[_Call]:
         waiting = self._lanes.pop(lane)
-        limit = min(endpoint.batch_limit, _LOGS_IN_BATCH) if lane.logs else endpoint.batch_limit
-        if not lane.logs and limit > 1 and any(call.needs_block for call in waiting.values()):
-            limit -= 1  # Room for the witness.
+        # The request may also ask for the chain's id, and for the block that its log queries need.
+        added = self._confirms_chain(endpoint) + any(call.needs_block for call in waiting.values())
+        limit = max(
+            1, min(endpoint.batch_limit - added, _LOGS_IN_BATCH if lane.logs else endpoint.batch_limit)
+        )
         batch, size = list[_Call](), 0
-        while waiting and len(batch) < limit and size < _BATCH_BYTES:
-            call = waiting.pop(next(iter(waiting)))
+        while waiting and size < _BATCH_BYTES:
+            key, call = next(iter(waiting.items()))
+            limit = min(limit, call.batch_limit)
+            if len(batch) >= limit:
+                break
+            del waiting[key]
             if not all(waiter.done() for waiter in call.waiters):
                 batch.append(call)
                 size += len(call.text)
@@ -208,42 +219,47 @@ class Rpc:
             self._lanes[lane] = waiting
         return batch
 
+    def _confirms_chain(self, endpoint: Endpoint) -> bool:
+        """Whether its batches have room for `eth_chainId`. A URL can pass to another node at any time."""
+        return self._chain_id is not None and endpoint.batch_limit > 2
+
     async def _check(self, endpoint: Endpoint) -> None:
         try:
-            result = (await self._post(endpoint, [_text("eth_chainId", [])])).get(0, {}).get("result")
-            if not isinstance(result, str) or not re.fullmatch(r"0x[0-9a-fA-F]+", result):
-                raise NoAnswerError("gave no chain id")
-            if int(result, 16) != self._chain_id:
+            endpoint.confirm((await self._post(endpoint, [_CHAIN_ID])).get(0), self._chain_id)
+            endpoint.failures, endpoint.failing_since = 0, math.inf
+        except NoAnswerError as failure:
+            if isinstance(failure, OtherChainError):
                 # Waiting will not mend this.
                 endpoint.failing_since = -math.inf
-                raise NoAnswerError(
-                    f"is chain {int(result, 16)}, not {self._chain_id}",
-                    wait_s=SHUN_S * (len(self._endpoints) > 1),
-                )
-            endpoint.checked, endpoint.failures, endpoint.failing_since = True, 0, math.inf
-        except NoAnswerError as failure:
+                failure.wait_s = SHUN_S * (len(self._endpoints) > 1)
             self._rest(endpoint, failure)
         finally:
             self._checking.discard(endpoint)
 
-    async def _send(self, endpoint: Endpoint, batch: list[_Call]) -> None:
+    async def _send(self, endpoint: Endpoint, batch: list[_Call], confirm: bool) -> None:
         unserved = batch
         try:
-            replies = await self._replies(endpoint, batch)
+            replies = await self._replies(endpoint, batch, confirm)
             pairs = zip(batch, replies, strict=True)
-            unserved = [call for call, reply in pairs if not self._read(endpoint, call, reply)]
+            unserved = [call for call, reply in pairs if not self._read(endpoint, call, reply, len(batch))]
             if len(unserved) < len(batch):
                 endpoint.failures, endpoint.failing_since = 0, math.inf
             if unserved:
                 raise NoAnswerError("is throttling", smaller=True)
+        except TooWideError as refusal:
+            for call in batch:
+                if call.can_narrow:
+                    call.settle(error=refusal.error)
+                else:
+                    self._retry(call, f"{origin(endpoint.url)} {refusal}")
+            return
         except NoAnswerError as failure:
-            # The node may cap batches, or count each call in one against its rate. One refusal may be chance.
-            if (
-                failure.smaller
-                and len(batch) > 1
-                and (endpoint.failures or any(call.failures for call in batch))
-            ):
-                endpoint.batch_limit, endpoint.successes = min(endpoint.batch_limit, len(batch) // 2), 0
+            # The node may cap batches, or count each call in one against its rate. One refusal may be chance,
+            # and it takes several to show that one call and `eth_chainId` are too many.
+            failures = max(endpoint.failures, *(call.failures for call in batch))
+            if failure.smaller and failures >= (1 if len(batch) > 1 else 2) and len(batch) + confirm > 1:
+                half = (len(batch) + confirm) // 2
+                endpoint.batch_limit, endpoint.successes = min(endpoint.batch_limit, half), 0
             for call in unserved:
                 self._retry(call, f"{origin(endpoint.url)} {failure}", pause=False)
             self._rest(endpoint, failure)
@@ -252,17 +268,18 @@ class Rpc:
         if endpoint.successes % _GROW_AFTER == 0:
             endpoint.batch_limit = min(endpoint.batch_limit * 2, self.settings.batch_size)
 
-    async def _replies(self, endpoint: Endpoint, batch: list[_Call]) -> list[dict[str, Any] | None]:
-        texts = [call.text for call in batch]
-        needed = max(call.needs_block for call in batch)
-        if not needed or self.settings.batch_size == 1:
-            replies = await self._post(endpoint, texts)
-            return [replies.get(key) for key in range(len(batch))]
-        replies = await self._post(endpoint, [_text("eth_getBlockByNumber", [hex(needed), False]), *texts])
-        witness = replies.get(0, {})
+    async def _replies(
+        self, endpoint: Endpoint, batch: list[_Call], confirm: bool
+    ) -> list[dict[str, Any] | None]:
+        needed = max(call.needs_block for call in batch) if self.settings.batch_size > 1 else 0
+        added = [_CHAIN_ID] * confirm + [_text("eth_getBlockByNumber", [hex(needed), False])] * bool(needed)
+        replies = await self._post(endpoint, [*added, *(call.text for call in batch)])
+        if confirm:
+            endpoint.confirm(replies.get(0), self._chain_id)
+        header = replies.get(len(added) - 1, {})
         return [
-            witness if call.needs_block and not witness.get("result") else replies.get(key)
-            for key, call in enumerate(batch, 1)
+            header if needed and call.needs_block and not header.get("result") else replies.get(key)
+            for key, call in enumerate(batch, len(added))
         ]
 
     async def _post(self, endpoint: Endpoint, texts: list[str]) -> dict[int, dict[str, Any]]:
@@ -270,7 +287,7 @@ class Rpc:
         self.calls += len(texts)
         return await endpoint.post(self._session, texts)
 
-    def _read(self, endpoint: Endpoint, call: _Call, reply: dict[str, Any] | None) -> bool:
+    def _read(self, endpoint: Endpoint, call: _Call, reply: dict[str, Any] | None, batch_size: int) -> bool:
         """Settle a call or send it round again. False if it was throttled."""
         if reply is None or (reply.get("error") is None and reply.get("result") is None):
             # Null answers some methods, but for these it means that the backend is behind.
@@ -288,6 +305,9 @@ class Rpc:
         if fault is Fault.PASSING:
             endpoint.shunned_until = max(endpoint.shunned_until, monotonic() + 4 * self.settings.backoff_s)
             self._retry(call, str(error))
+        elif fault is Fault.TOO_LARGE and batch_size > 1:
+            call.batch_limit = batch_size // 2
+            self._queue(call)
         elif fault in (Fault.STATE_LOST, Fault.NO_METHOD) and others:
             call.lane = call.lane._replace(endpoints=others)
             self._queue(call)

@@ -5,8 +5,8 @@ from chain.router import DEADLINE
 from chain.trades import Offer, Trade
 from chain.values import Address
 
-_NO_ROUTE = (4008, 4009, 4010, 4011)
-"""No route, too large an amount, no eligible pool, an unknown token."""
+_NO_ROUTE = (4008, 4009, 4010, 4011, 40011)
+"""No route, too large an amount, no eligible pool, an unknown token, no pool left by the filters."""
 
 
 async def offer(service: Service, chain_id: int, wallet: Address, trade: Trade) -> Offer | None:

@@ -74,7 +74,9 @@ async def close_position(
     stand_in = await _stand_in(stage, wallet, position, real_sqrt_price(state))
     sent = stand_in.script.transactions if stand_in.script else ()
     gas = stand_in.result.gas_used + _FEE_GAS if stand_in.result else _UNSIMULATED_GAS
-    l1_wei = sum(await stage.runner.l1_fees_wei(sent)) if sent else await stage.runner.l1_ceiling_wei()
+    l1_wei = 0
+    if not (stand_in.result and stand_in.result.has_l1_gas):
+        l1_wei = sum(await stage.runner.l1_fees_wei(sent)) if sent else await stage.runner.l1_ceiling_wei()
     held = wallet.holdings.get(token, NOT_HELD).amount
     outcome = Outcome(
         "reverted",

@@ -143,11 +143,12 @@ async def open_position(
     )
     result = await stage.runner.run(script)
     sent = script.transactions[: len(result.receipts)]
+    l1_wei = 0 if result.has_l1_gas else sum(await stage.runner.l1_fees_wei(sent))
     request = {"method": result.method, "probe": probe.code_hash(), "block": block.number}
     outcome = replace(
         swap,
         gas_used=result.gas_used,
-        gas_wei=result.gas_used * block.base_fee_wei + sum(await stage.runner.l1_fees_wei(sent)),
+        gas_wei=result.gas_used * block.base_fee_wei + l1_wei,
         unmoved_out=None,
         held_before=result.before[tokens],
         transactions=sent,

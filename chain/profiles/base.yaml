@@ -1,19 +1,20 @@
 # Base. Uniswap's addresses are those of @uniswap/sdk-core 7.22.0 and universal-router-sdk 5.13.1; the RPC
-# limits are cautious guesses. Never run against the chain itself: `referee doctor --network base` checks it.
+# limits are from public reports. Never run against the chain itself: `referee doctor --network base` checks it.
 name: base
 chain_id: 8453
-block_time_s: 2
+block_time_s: 0.2
 explorer: https://basescan.org
 l1_fee: op
 
 rpc:
-  urls: [https://mainnet.base.org]
+  # mainnet.base.org is reported to refuse every log query, so it is only the fallback.
+  urls: [https://base-rpc.publicnode.com, https://mainnet.base.org]
   urls_env: REFEREE_BASE_RPC
   requests_per_s: 3
   batch_size: 10
-  log_span: 2000
-  log_span_no_address: 2000
-  log_span_one_value: 2000
+  log_span: 500
+  log_span_no_address: 500
+  log_span_one_value: 500
   log_results: 10000
   max_head_age_s: 60
 

@@ -10,7 +10,7 @@ from chain import abi
 from chain.errors import MarketOutageError
 from chain.memo import Memo
 from chain.network import Network
-from chain.simulate import probe
+from chain.simulate import charges, probe
 from chain.simulate.probe import CONDUCTOR, WHOLE_REPLY, Report
 from chain.simulate.script import (
     READING_GAS,
@@ -46,11 +46,21 @@ async def best_method(network: Network) -> str:
 
 async def by_simulation(network: Network, script: Script, block: Block) -> Result:
     """Each of the wallet's transactions is one of the node's, so gas is exact and the wallet has no code."""
+    result, l1_gas = await _simulate(network, script, block, 0)
+    if l1_gas and not (result.ok and all(result.setup_ok)):
+        # L1 gas comes out of a transaction's gas limit, and a real wallet would raise the limit by as much.
+        result, _ = await _simulate(network, script, block, l1_gas)
+    return result
+
+
+async def _simulate(network: Network, script: Script, block: Block, l1_gas: int) -> tuple[Result, int]:
+    """The result, and the L1 gas of a plain transfer. Gas limits leave room for `l1_gas` at that rate."""
     price, sink = hex(block.base_fee_wei), sink_of(script.wallet)
 
     def sent(by: Address, transaction: Transaction, gas: int = 0) -> dict[str, str]:
         call = {"from": by, "to": transaction.to, "data": transaction.data, "gasPrice": price}
-        return call | {"value": hex(transaction.value_wei), "gas": hex(gas or gas_limit(transaction))}
+        gas = (gas or gas_limit(transaction)) + charges.l1_gas_of(transaction, l1_gas)
+        return call | {"value": hex(transaction.value_wei), "gas": hex(gas)}
 
     def conducted(by: Address, calls: Sequence[str]) -> dict[str, str]:
         gas = 400_000 + sum(20_000 + 40 * len(call) + int(call[42:50], 16) * 33 // 32 for call in calls)
@@ -69,12 +79,15 @@ async def by_simulation(network: Network, script: Script, block: Block) -> Resul
     trade = [conducted(sink, [*map(_step, riders), *readings])]
     if script.transactions:
         trade += [sent(script.wallet, one) for one in script.transactions]
-        trade.append(conducted(_CLERK, [*readings, probe.eth_balance(_CLERK)]))
+        trade.append(sent(charges.SENDER, charges.TRANSFER))
+        trade.append(conducted(_CLERK, [*readings, probe.eth_balance(charges.SENDER)]))
 
     blocks: list[dict[str, Any]] = [
         {"calls": calls} for calls in ([setup, trade] if script.delay_s else [setup + trade])
     ]
-    blocks[0]["stateOverrides"] = _overrides(network, script.slots, [script.wallet, sink, _CLERK])
+    blocks[0]["stateOverrides"] = _overrides(
+        network, script.slots, [script.wallet, sink, _CLERK, charges.SENDER]
+    )
     if script.scans:
         scanners = {scan.contract: {"code": probe.code("scanner")} for scan in script.scans}
         blocks.append({"calls": [conducted(_CLERK, _scans(script))], "stateOverrides": scanners})
@@ -82,7 +95,9 @@ async def by_simulation(network: Network, script: Script, block: Block) -> Resul
         time = block.time + 1 + index * (script.delay_s or 1)
         one["blockOverrides"] = {"time": hex(time), "baseFeePerGas": price}
 
-    reply = await network.ask(SIMULATE, [{"blockStateCalls": blocks}, hex(block.number)])
+    reply = await network.ask(
+        SIMULATE, [{"blockStateCalls": blocks, "traceTransfers": True}, hex(block.number)]
+    )
     try:
         answers = [call for one in reply for call in one["calls"]]
         return _simulated(script, [call for one in blocks for call in one["calls"]], answers, block)
@@ -186,20 +201,16 @@ def _framed(script: Script, frame: Sequence[str], found: Sequence[Report]) -> Re
 
 def _simulated(
     script: Script, calls: Sequence[dict[str, str]], answers: Sequence[Any], block: Block
-) -> Result:
-    sent, conducted = [], []
+) -> tuple[Result, int]:
+    sent, transfer, conducted = [], [], []
     for call, answer in zip(calls, answers, strict=True):
         ok = int(answer["status"], 16) == 1
         data = abi.to_bytes(answer["returnData"] if ok else _revert_data(answer))
+        gas_used, logs = int(answer["gasUsed"], 16), answer.get("logs") or ()
         if call["from"] == script.wallet:
-            sent.append(
-                Receipt(
-                    ok,
-                    int(answer["gasUsed"], 16),
-                    b"" if ok else data[:_REVERT_BYTES],
-                    answer.get("logs") or (),
-                )
-            )
+            sent.append(Receipt(ok, gas_used, b"" if ok else data[:_REVERT_BYTES], logs))
+        elif call["from"] == charges.SENDER:
+            transfer.append(Receipt(ok, gas_used, b"", logs))
         else:
             conducted += probe.reports(data)
     trades, readings = len(script.transactions), len(script.readings)
@@ -210,12 +221,15 @@ def _simulated(
     setup_ok = tuple(next(receipts).ok if step.by_wallet else next(left).ok for step in script.setup)
     charged = list(receipts)
     before = after = _words(script, left)
+    l1_gas = 0
     if trades:
-        after = _words(script, left)
-        # Some nodes take gas from a simulated sender and some do not. The clerk's own balance tells which.
-        if int.from_bytes(next(left).data) < FUNDS_WEI and Reading(script.wallet) in after:
-            after[Reading(script.wallet)] += sum(one.gas_used for one in charged) * block.base_fee_wei
-    return Result(SIMULATE, setup_ok, _until_revert(charged), before, after, _slots(script, left))
+        after, eth = _words(script, left), Reading(script.wallet)
+        node = charges.Charges(transfer[0], FUNDS_WEI - int.from_bytes(next(left).data), block.base_fee_wei)
+        l1_gas = node.l1_gas
+        if eth in after:
+            after[eth] = before[eth] + node.eth_moved(script.wallet, charged, after[eth] - before[eth])
+    own = _until_revert([charges.without_traces(one) for one in charged])
+    return Result(SIMULATE, setup_ok, own, before, after, _slots(script, left), l1_gas > 0), l1_gas
 
 
 def _overrides(network: Network, slots: Iterable[Slot], funded: Iterable[Address]) -> dict[Address, Any]:

@@ -93,6 +93,8 @@ class Result(NamedTuple):
     after: Mapping[Reading, int]
     slots: tuple[Slot, ...] = ()
     """The words that the scans found."""
+    has_l1_gas: bool = False
+    """The receipts' gas includes the L1 data fee, as Arbitrum's does, so that fee is not to be added."""
 
     @property
     def ok(self) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import structlog
 
+from chain.memo import Memoized
 from chain.network import Network
 from chain.older import find_pools, name_pools, search_pools
 from chain.priority import PriorityLock
@@ -42,6 +43,7 @@ class Follower:
         self._wanted: list[Block] = []
         self._resumed = coverage is not None
         self._lock = PriorityLock()
+        self._swaps_from = Memoized(self._first_block_of_swaps, size=4)
         self._index(pools)
 
     async def reach(self, block: Block, *, history: bool = False) -> Coverage:
@@ -86,11 +88,12 @@ class Follower:
         """Add its older V4 pools of any key, unless a young or a traded pool spares it that long search."""
         if token in self._searched or not (before := self._unscanned_before()):
             return
-        trims, pools, profile = self.trims, self.known_pools(token, block), self._network.profile
-        lately = block.number - int(profile.history.swaps_s / profile.block_time_s)
+        trims, pools = self.trims, self.known_pools(token, block)
         if not (
             any(pool.created_block >= before for pool in pools)
-            or await self._cache.newest_swaps([pool.id for pool in pools], lately, block.number, 1)
+            or await self._cache.newest_swaps(
+                [pool.id for pool in pools], await self._swaps_from(block), block.number, 1
+            )
         ):
             await self._add_older(await search_pools(self._network, token, before))
         if trims == self.trims:
@@ -110,6 +113,11 @@ class Follower:
             self._foreign.update(named.foreign)
             await self._add_older(named.pools)
 
+    async def _first_block_of_swaps(self, block: Block) -> int:
+        """Where the history of swaps that ends at this block begins."""
+        time = block.time - self._network.profile.history.swaps_s
+        return (await self._network.block_at(time, block)).number
+
     async def _add_older(self, pools: Iterable[Pool]) -> None:
         """Store pools that were found on demand. One that was scanned keeps its block of birth."""
         new = {pool.id: pool for pool in pools if pool.id not in self.pools}
@@ -125,15 +133,15 @@ class Follower:
         have = self.coverage
         if have is None or self._resumed or (history and block.time < have.earliest_time):
             return None
-        return have if have.cursor > block.number or have.cursor_hash == block.hash else None
+        passed = have.cursor > block.number and not _is_of_a_shorter_chain(block, have)
+        return have if passed or have.cursor_hash == block.hash else None
 
     async def _advance(self, block: Block) -> Coverage:
         have = await self._still_true(block)
         if have is None or block.time - have.cursor_time > self._network.profile.history.swaps_s:
             have = await self._start(block)
-        lag = int(_MAX_LAG_S / self._network.profile.block_time_s)
         if have.cursor < block.number:
-            async for page in scan(self._network, max(have.proven, have.cursor - lag) + 1, block.number):
+            async for page in scan(self._network, await self._trusted_to(have, block) + 1, block.number):
                 have = replace(
                     have,
                     cursor=max(have.cursor, page.last),
@@ -149,13 +157,20 @@ class Follower:
             have = await self._prune(have, block, block.time - keep_s)
         return have
 
+    async def _trusted_to(self, have: Coverage, block: Block) -> int:
+        """Blocks after the last log are read again, since a lagging backend may have lacked them."""
+        if have.cursor - have.proven <= self._network.profile.rpc.log_span_no_address:
+            return have.proven
+        settled = await self._network.block_at(have.cursor_time - _MAX_LAG_S, block)
+        return max(have.proven, min(have.cursor, settled.number))
+
     async def _still_true(self, block: Block) -> Coverage | None:
         """The coverage, less any blocks that the chain has replaced."""
         have, network = self.coverage, self._network
         if have is None:
             return None
         # A sandbox that is shorter than the cache is another chain; a live node is just behind.
-        gone = (
+        gone = _is_of_a_shorter_chain(block, have) or (
             network.profile.sandbox
             and have.cursor > block.number
             and have.cursor > (await network.head()).number
@@ -267,6 +282,11 @@ class Follower:
             self.pools[pool.id] = pool
             self._ids_of[pool.token0].add(pool.id)
             self._ids_of[pool.token1].add(pool.id)
+
+
+def _is_of_a_shorter_chain(block: Block, have: Coverage) -> bool:
+    """On one chain, a lower block is never the later one."""
+    return bool(have.cursor_hash) and block.number < have.cursor and block.time > have.cursor_time
 
 
 async def _to_the_end(task: asyncio.Task[None]) -> None:

@@ -73,7 +73,7 @@ async def _closing_block(stage: Stage) -> Block:
 
 
 async def _flag_changed_blocks(stage: Stage) -> None:
-    """A fill whose block was replaced is flagged, and never rewritten."""
+    """A fill whose block was replaced or dropped is flagged, and never rewritten."""
     fills = await stage.store.read(
         lambda connection: connection.execute(
             f"SELECT order_id, block, block_hash FROM fills ANTI JOIN incidents USING (order_id) "
@@ -82,13 +82,23 @@ async def _flag_changed_blocks(stage: Stage) -> None:
         ).fetchall()
     )
     blocks = sorted({(number, block_hash) for _, number, block_hash in fills})
-    try:
-        with priority(Priority.MARK):
-            changed = await asyncio.gather(*(stage.arena.network.has_changed(*block) for block in blocks))
-    except MarketOutageError as error:
-        await stage.incident("market_outage", f"the fills' block hashes could not be checked again: {error}")
-        return
+    outages: list[MarketOutageError] = []
+
+    async def check(number: int, block_hash: str) -> bool:
+        try:
+            return await stage.arena.network.has_changed(number, block_hash)
+        except MarketOutageError as error:
+            outages.append(error)
+            return False
+
+    with priority(Priority.MARK):
+        changed = await asyncio.gather(*(check(*block) for block in blocks))
+    if outages:
+        message = f"{len(outages)} of the fills' block hashes could not be checked again: {outages[0]}"
+        await stage.incident("market_outage", message)
     replaced = {block for block, has_changed in zip(blocks, changed, strict=True) if has_changed}
     for order_id, number, block_hash in fills:
         if (number, block_hash) in replaced:
-            await stage.incident("block_changed", f"block {number} has another hash now", order_id=order_id)
+            await stage.incident(
+                "block_changed", f"block {number} has left the node's chain", order_id=order_id
+            )

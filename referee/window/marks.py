@@ -62,6 +62,13 @@ class Marking:
             found = await self._stage.desk.liquidate(
                 estates, block, unmoved=self._closing, halvings=rules.halvings
             )
+            # State is read by block number, which another chain or a replaced block would answer as well.
+            if await arena.network.has_changed(block.number, block.hash):
+                for sheet in self._sheets:
+                    sheet.forget()
+                raise StateLostError(
+                    f"block {block.number} left the node's chain while books were marked at it"
+                )
         except MarketOutageError:
             raise
         except Exception as error:

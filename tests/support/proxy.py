@@ -11,6 +11,7 @@ import json
 import time
 from collections import Counter, deque
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 import aiohttp
 from aiohttp import web
@@ -63,6 +64,11 @@ class Limits:
     gas_for_l1: int | None = None
     """Arbitrum's NodeInterface answers with this for each byte of calldata, plus 100 bytes."""
     op_wei_per_byte: int | None = None
+    simulates_l1_gas: bool = False
+    """As on Nitro, `eth_simulateV1` takes that L1 gas out of each call's limit and counts it in `gasUsed`."""
+    gas_refund: Fraction = Fraction(0)
+    """The share of its gas that a simulated sender gets back, unseen in `gasUsed`."""
+    traces_transfers: bool = True
     reverse_batches: bool = False
     delay_s: float = 0
 
@@ -94,14 +100,14 @@ class Proxy:
     def __init__(self, upstream, limits=None):
         self.limits = limits or Limits()
         self.faults = deque()
-        """429, json_429, 403, html, 500, drop, lose_id or garbage."""
+        """429, json_429, 403, html, 500, drop, lose_id, garbage, or an HTTP status and a JSON-RPC error."""
         self.down = None
         """A fault for every request."""
         self.requests = self.throttled = 0
         self.methods = Counter()
         self.seen = deque(maxlen=10_000)
         """The (method, params) of the latest calls that were served."""
-        self._upstream = upstream
+        self.upstream = upstream
         self._allowance, self._filled_at = self.limits.burst, time.monotonic()
 
     async def __aenter__(self):
@@ -222,7 +228,30 @@ class Proxy:
             assert params[0]["data"].startswith("0x49948e0e")
             (data,) = abi.decode(["bytes"], params[0]["data"][10:])
             return {"result": abi.word(limits.op_wei_per_byte * (len(data) + 68))}
+        if method == "eth_simulateV1" and (
+            limits.simulates_l1_gas or limits.gas_refund or not limits.traces_transfers
+        ):
+            return await self._simulate_as_nitro(*params)
         return await self._forward(method, params)
+
+    async def _simulate_as_nitro(self, request, tag):
+        """The sandbox takes gas at the base fee. A lower base fee stands in for a refund."""
+        limits, request = self.limits, json.loads(json.dumps(request))
+        request["traceTransfers"] = limits.traces_transfers and request.get("traceTransfers", False)
+        added = []
+        for block in request["blockStateCalls"]:
+            for call in block["calls"]:
+                size = len(call.get("data", "0x")) // 2 - 1
+                added.append(limits.simulates_l1_gas and limits.gas_for_l1 * (size + 100))
+                if "gas" in call:
+                    call["gas"] = hex(int(call["gas"], 16) - added[-1])
+                    call["gasPrice"] = hex(int(int(call["gasPrice"], 16) * (1 - limits.gas_refund)))
+                    block["blockOverrides"]["baseFeePerGas"] = call["gasPrice"]
+        reply = await self._forward("eth_simulateV1", [request, tag])
+        answers = (answer for block in reply.get("result", ()) for answer in block["calls"])
+        for answer, l1_gas in zip(answers, added, strict=False):
+            answer["gasUsed"] = hex(int(answer["gasUsed"], 16) + l1_gas)
+        return reply
 
     async def _logs(self, query, behind):
         limits = self.limits
@@ -254,14 +283,16 @@ class Proxy:
         return (await self._forward("eth_getBlockByNumber", [tag, False]))["result"]
 
     async def _forward(self, method, params):
-        if callable(self._upstream):
-            return await self._upstream(method, params)
+        if callable(self.upstream):
+            return await self.upstream(method, params)
         call = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-        async with self._session.post(self._upstream, json=call) as response:
+        async with self._session.post(self.upstream, json=call) as response:
             return json.loads(await response.read())
 
 
 def _fault(fault, request, body):
+    if isinstance(fault, tuple):
+        return web.json_response({"jsonrpc": "2.0", "id": None, "error": fault[1]}, status=fault[0])
     if fault == "json_429":
         error = {"jsonrpc": "2.0", "error": {"code": 429, "message": "Too Many Requests"}}
         return web.json_response(
