@@ -22,18 +22,17 @@ _STRETCHES = 4
 
 @dataclass(frozen=True, slots=True)
 class LogFilter:
-    """An emitter, or any; and for each topic the values that match, or none for any."""
+    """One emitter, several, or any; and for each topic the values that match, or none for any."""
 
-    address: Address | None
+    address: Address | tuple[Address, ...] | None
     topics: tuple[tuple[str, ...], ...]
 
     def span(self, settings: RpcSettings) -> int:
         """The most blocks that one query may cover."""
         if self.address is None:
             return settings.log_span_no_address
-        return (
-            settings.log_span if any(len(some) > 1 for some in self.topics) else settings.log_span_one_value
-        )
+        several = isinstance(self.address, tuple) or any(len(some) > 1 for some in self.topics)
+        return settings.log_span if several else settings.log_span_one_value
 
 
 class Page(NamedTuple):
@@ -83,9 +82,9 @@ def position(log: Log) -> tuple[int, int]:
 async def _query(rpc: Rpc, wanted: LogFilter, first: int, last: int, recent: bool) -> list[Log] | None:
     """None if fewer blocks should be asked for."""
     topics = [some[0] if len(some) == 1 else list(some) or None for some in wanted.topics]
-    query = {"fromBlock": hex(first), "toBlock": hex(last), "topics": topics}
+    query: dict[str, object] = {"fromBlock": hex(first), "toBlock": hex(last), "topics": topics}
     if wanted.address:
-        query["address"] = wanted.address
+        query["address"] = wanted.address if isinstance(wanted.address, str) else list(wanted.address)
     try:
         brief = recent and last - first < _BRIEF_BLOCKS
         logs = await rpc.call("eth_getLogs", [query], needs_block=last if recent else 0, brief=brief)

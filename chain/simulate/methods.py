@@ -86,7 +86,7 @@ async def _simulate(network: Network, script: Script, block: Block, l1_gas: int)
         {"calls": calls} for calls in ([setup, trade] if script.delay_s else [setup + trade])
     ]
     blocks[0]["stateOverrides"] = _overrides(
-        network, script.slots, [script.wallet, sink, _CLERK, charges.SENDER]
+        network, script.slots, [script.wallet, sink, _CLERK, charges.SENDER, charges.TRANSFER.to]
     )
     if script.scans:
         scanners = {scan.contract: {"code": probe.code("scanner")} for scan in script.scans}

@@ -143,6 +143,9 @@ async def test_no_route_is_told_from_overload(sandbox, monkeypatch):
         services.answers = {"routes": NO_ROUTE}
         with pytest.raises(NoRouteError):
             await paper.quote("buy", x.token, CENT)
+        services.answers = {"routes": (400, {"code": 40011, "message": "filtered liquidity sources"})}
+        with pytest.raises(NoRouteError):
+            await paper.quote("buy", x.token, CENT)
         assert "quote" not in [path for path, _ in services.seen]
 
         monkeypatch.setenv("TEST_ZEROX_KEY", KEY)

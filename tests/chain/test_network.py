@@ -1,5 +1,6 @@
 """Blocks, fees and capabilities, on the sandbox behind a proxy."""
 
+import time
 from contextlib import asynccontextmanager
 
 import pytest
@@ -30,12 +31,12 @@ async def test_a_time_finds_the_last_block_at_or_before_it(sandbox, block_time_s
         await sandbox.play(after=gap)
         blocks.append(await sandbox.head())
     async with Network(sandbox.profile.model_copy(update={"block_time_s": block_time_s})) as network:
-        for time in sorted({block.time + shift for block in blocks[1:] for shift in (-1, 0, 0.5, 1)}):
-            assert await network.block_at(time) == [block for block in blocks if block.time <= time][-1]
+        for at in sorted({block.time + shift for block in blocks[1:] for shift in (-1, 0, 0.5, 1)}):
+            assert await network.block_at(at) == [block for block in blocks if block.time <= at][-1]
         assert (await network.block_at(0)).number == 0
-        for time in sorted({block.time + shift for block in blocks[1:] for shift in (-1, 0, 1)}):
-            later = (block for block in blocks if block.time >= time)
-            assert await network.first_block_from(time) == next(later, None)
+        for at in sorted({block.time + shift for block in blocks[1:] for shift in (-1, 0, 1)}):
+            later = (block for block in blocks if block.time >= at)
+            assert await network.first_block_from(at) == next(later, None)
         assert (await network.first_block_from(0)).number == 0
 
 
@@ -76,6 +77,49 @@ async def test_missing_methods_are_found(sandbox):
     async with behind(sandbox, Limits(missing=("eth_createAccessList",))) as (_, network):
         assert await network.supports("eth_simulateV1")
         assert not await network.supports("eth_createAccessList")
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"code": -32011, "message": "request limit reached"},
+        {"code": -32007, "message": "15/second request limit reached"},
+        {"code": -32099, "message": "words that no client knows"},
+    ],
+)
+async def test_a_passing_error_decides_no_capability(sandbox, error):
+    async with behind(sandbox, Limits(), batch_size=1, patience_s=0.05) as (proxy, network):
+        await network.head()
+        proxy.down = 200, error
+        with pytest.raises(MarketOutageError):
+            await network.supports("eth_simulateV1")
+        proxy.down = None
+        vars(network.profile.rpc)["patience_s"] = 20
+        proxy.faults.append((200, error))
+        assert await network.supports("eth_simulateV1")
+
+
+async def test_a_method_that_was_missing_is_asked_for_again_after_a_minute(sandbox, monkeypatch):
+    async with behind(sandbox, Limits(missing=("eth_simulateV1",))) as (proxy, network):
+        assert not await network.supports("eth_simulateV1")
+        proxy.limits.missing = ()
+        assert not await network.supports("eth_simulateV1")
+        monkeypatch.setattr("chain.network.monotonic", lambda: time.monotonic() + 60)
+        assert await network.supports("eth_simulateV1")
+
+
+@pytest.mark.parametrize("batch_size", [1, 10])
+@pytest.mark.parametrize("status", [200, 413])
+async def test_a_refused_log_range_is_narrowed_under_any_http_status(sandbox, status, batch_size):
+    x = await launch(sandbox)
+    async with behind(sandbox, Limits(), batch_size=batch_size) as (proxy, network):
+        wanted, last = network.venues["v2"].events_of(x.pool), (await network.head()).number
+        expected = await fetch(network.rpc, wanted, 0, last)
+        proxy.seen.clear()
+        proxy.faults.append((status, {"code": -32614, "message": "eth_getLogs is limited to a 500 range"}))
+        assert await fetch(network.rpc, wanted, 0, last) == expected != []
+    first = next(params[0] for method, params in proxy.seen if method == "eth_getLogs")
+    assert int(first["toBlock"], 16) == (last + 1) // 2 - 1
 
 
 async def test_arbitrums_l1_gas_is_paid_at_the_base_fee(sandbox):

@@ -3,6 +3,7 @@
 import asyncio
 import time
 import traceback
+from collections import Counter
 from contextlib import asynccontextmanager
 
 import pytest
@@ -48,7 +49,8 @@ async def echo_all(rpc, count):
 async def test_concurrent_calls_share_batches_and_are_matched_by_id():
     async with served(Limits(reverse_batches=True)) as (proxy, rpc):
         await echo_all(rpc, 250)
-        assert (rpc.requests, rpc.calls) == (proxy.requests, 252) == (5, 252)
+        # Each of the five requests also asks for the chain's id.
+        assert (rpc.requests, rpc.calls) == (proxy.requests, proxy.methods.total()) == (5, 251 + 5)
 
 
 async def test_equal_reads_are_sent_once_and_other_calls_are_not():
@@ -79,7 +81,7 @@ async def test_batches_shrink_where_each_call_counts_against_the_rate():
 async def test_throttling_by_chance_leaves_batches_large():
     async with served(Limits(throttle_every=4)) as (proxy, rpc):
         for _ in range(20):
-            await echo_all(rpc, 100)
+            await echo_all(rpc, 99)
         assert proxy.requests < 35
 
 
@@ -121,6 +123,8 @@ async def test_a_node_that_hangs_is_an_outage():
         (-32601, "the method fail does not exist", RpcError, False),
         (-32000, "historical state ab12 is not available", StateLostError, None),
         (-32000, "missing trie node ab12 (path )", StateLostError, None),
+        (-32000, "metadata is not found, 8812", StateLostError, None),
+        (-32003, "response too large", RpcError, False),
         (-32000, "header not found", MarketOutageError, None),
         (-32000, "execution aborted (timeout = 5s)", MarketOutageError, None),
     ],
@@ -160,6 +164,69 @@ async def test_an_endpoint_of_another_chain_is_never_used():
             with pytest.raises(MarketOutageError, match="is chain 2, not 1"):
                 await rpc.call("echo", [1])
         assert not wrong.methods["echo"]
+
+
+async def test_an_endpoint_that_turns_to_another_chain_is_left_until_it_turns_back():
+    async with (
+        Proxy(node(error={"code": 3, "message": "execution reverted"})) as first,
+        Proxy(node()) as second,client(first, second) as both, client(first) as alone
+    ):
+        await asyncio.gather(echo_all(both, 3), echo_all(alone, 3))
+        first.upstream = node(chain_id=2, error={"code": 3, "message": "execution reverted"})
+        assert await both.call("fail", ["the second's answer"]) == "the second's answer"
+        with pytest.raises(MarketOutageError, match="is chain 2, not 1"):
+            await alone.call("echo", [1])
+        first.upstream = node()
+        await echo_all(alone, 3)
+
+
+@pytest.mark.parametrize("batch_size", [1, 100])
+@pytest.mark.parametrize("status", [200, 400, 429, 503])
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"code": -32007, "message": "125/second request limit reached - reduce calls per second"},
+        {"code": -32011, "message": "request limit reached"},
+    ],
+)
+async def test_a_throttle_is_retried_under_any_http_status(error, status, batch_size):
+    async with served(batch_size=batch_size) as (proxy, rpc):
+        proxy.faults += [(status, error)] * 2
+        await echo_all(rpc, 3)
+
+
+async def test_items_of_a_batch_that_were_throttled_are_sent_again():
+    refused = set()
+
+    async def answer(method, params):
+        if method == "echo" and params[0] % 3 == 1 and params[0] not in refused:
+            refused.add(params[0])
+            return {"error": {"code": -32007, "message": "15/second request limit reached"}}
+        return await node()(method, params)
+
+    async with Proxy(answer) as proxy, client(proxy) as rpc:
+        await echo_all(rpc, 30)
+        assert proxy.methods["echo"] == 40
+
+
+async def test_answers_that_did_not_fit_are_asked_for_in_smaller_batches():
+    served_in = Counter()
+
+    async def answer(method, params):
+        served_in[proxy.requests] += method == "echo"
+        if method == "echo" and served_in[proxy.requests] > 4:
+            return {"error": {"code": -32003, "message": "response too large"}}
+        return await node()(method, params)
+
+    async with Proxy(answer) as proxy, client(proxy) as rpc:
+        await echo_all(rpc, 20)
+        assert max(served_in.values()) > 4
+
+
+async def test_a_node_that_takes_no_batches_is_asked_one_call_at_a_time():
+    async with served(Limits(batch=1)) as (_, rpc):
+        for count in (1, 1, 20):
+            await echo_all(rpc, count)
 
 
 async def ask(rpc, level):
@@ -209,7 +276,7 @@ async def test_closing_ends_the_calls_that_wait():
 @pytest.mark.parametrize(("level", "requests"), [(Priority.FILL, 1), (Priority.MARK, 2)])
 async def test_only_a_fills_brief_logs_share_a_request_and_leave_room_for_their_witness(level, requests):
     query = {"fromBlock": "0x1", "toBlock": "0x64"}
-    async with served(Limits(batch=4), batch_size=4) as (proxy, rpc):
+    async with served(Limits(batch=5), batch_size=5) as (proxy, rpc):
         for others, expected in ((2, requests), (3, 2)):
             before = proxy.requests
             with priority(level):

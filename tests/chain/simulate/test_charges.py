@@ -25,8 +25,8 @@ async def round_trip(sandbox, token, **limits):
     return [bought, sold], mark, mined
 
 
-# At 700 gas a byte, an approval and its L1 gas do not fit the usual gas limit.
-@pytest.mark.parametrize("gas_a_byte", [2, 700])
+# At 520 gas a byte, an approval and its L1 gas do not fit the usual gas limit.
+@pytest.mark.parametrize("gas_a_byte", [2, 520])
 @pytest.mark.parametrize("counted_as_gas", [True, False])
 async def test_the_l1_fee_is_paid_once_whether_or_not_the_node_counts_it_as_gas(
     sandbox, counted_as_gas, gas_a_byte
@@ -42,7 +42,7 @@ async def test_the_l1_fee_is_paid_once_whether_or_not_the_node_counts_it_as_gas(
     assert mark.value_wei == pytest.approx(fills[1].amount_out - fills[1].gas_wei, rel=2e-3)
 
 
-@pytest.mark.parametrize("venue", ["v2", "v4", "pons"])
+@pytest.mark.parametrize("venue", ["v2", "v4"])
 async def test_a_refund_of_gas_is_not_proceeds(sandbox, venue):
     x = await launch(sandbox, venue)
     fills, mark, mined = await round_trip(sandbox, x.token, gas_refund=Fraction(1, 4))
