@@ -32,10 +32,20 @@ class Arena:
     clock: Clock
     unknown_tokens: Set[Address] = frozenset()
     """Tokens whose taxes or sale a recording does not know. It grows as the recording plays."""
+    opening_block: Callable[[], tuple[int, str] | None] = lambda: None
+    """The number and hash of the block on which the window opened, once it has."""
 
     async def head(self) -> Block:
-        """The latest block. A stale one is an outage."""
-        return await self.network.head(self.clock.now().timestamp())
+        """The latest block. A stale one is an outage, as is one of a chain without the opening block."""
+        latest = self.network.head(self.clock.now().timestamp())
+        if (opening := self.opening_block()) is None:
+            return await latest
+        block, changed = await asyncio.gather(latest, self.network.has_changed(*opening))
+        if changed:
+            raise MarketOutageError(
+                f"the node serves another chain: it lacks block {opening[0]}, on which the window opened"
+            )
+        return block
 
     async def head_from(self, unix_time: int) -> Block:
         """The latest block, once the node has one from this time on: a lagging node must not stop time."""

@@ -133,7 +133,8 @@ class _Draft:
             reason = TOO_LITTLE
         replayed = (self._replays[pool.id] for pool in self._route.pools if moved.get(pool.id))
         gas = result.gas_used + sum(one.prepaid_gas for one in replayed)
-        gas_wei = gas * survey.block.base_fee_wei + sum(self._l1_fees_wei[: len(result.receipts)])
+        l1_wei = 0 if result.has_l1_gas else sum(self._l1_fees_wei[: len(result.receipts)])
+        gas_wei = gas * survey.block.base_fee_wei + l1_wei
         amounts = (0, 0) if reason else (spent, received)
         needs = tuple(self._needs)
         return Attempt(

@@ -14,10 +14,24 @@ CORRECTIONS: Mapping[str, str] = {
         "does, so such holdings are not marked too low. A result whose balance override fails is unchecked."
     ),
     "pools_by_depth": "A token's pools are chosen by depth, so dust pools do not hide an old launch pool.",
+    "another_chain": (
+        "While a node serves another chain, holdings are unvalued instead of worth 0. A fill on a block that "
+        "the chain has dropped is flagged."
+    ),
+    "node_charges": (
+        "The L1 fee is paid once where a node counts it as gas, and a node's refund of gas is not proceeds."
+    ),
+    "node_errors": (
+        "A node's throttle is retried, and never turns `eth_simulateV1` off. KyberSwap's answer that its "
+        "filters left no pool means no route."
+    ),
+    "base_blocks": "Base's profile has 0.2 s blocks, log spans of 500 and an endpoint that serves logs.",
 }
 """Each correction since format 1, by a name that never changes, with what it changes in a result."""
 
-SUPERSEDED: Mapping[str, frozenset[str]] = {}
+SUPERSEDED: Mapping[str, frozenset[str]] = {
+    "base": frozenset({"0f854d4b070c18a4caba431023c42b35529e42db4235965675d4672ad7f19a51"}),
+}
 """By the name of a shipped harness or profile, the hashes that it had before a correction edited it."""
 
 

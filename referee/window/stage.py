@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, Self
 
@@ -28,7 +29,8 @@ log = structlog.get_logger()
 class Stage:
     def __init__(self, row: WindowRow, plan: Plan, arena: Arena, store: Store, turns: Turns) -> None:
         self.row, self.id, self.plan, self.rules = row, row.window_id, plan, plan.rules
-        self.arena, self.clock, self.store, self.turns = arena, arena.clock, store, turns
+        self.clock, self.store, self.turns = arena.clock, store, turns
+        self.arena = replace(arena, opening_block=self._opening_block)
         self.desk = Desk(arena.simulator, arena.market, own_impact=plan.rules.own_impact)
         self.runs: list[Run] = []
         self.opening: OpeningRow | None = None
@@ -73,6 +75,9 @@ class Stage:
                 order_id=order_id,
             )
         )
+
+    def _opening_block(self) -> tuple[int, str] | None:
+        return (self.opening.block, self.opening.block_hash) if self.opening else None
 
     def _load(self, connection: DuckDBPyConnection) -> None:
         mine = "window_id = ?", [self.id]

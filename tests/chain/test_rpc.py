@@ -169,7 +169,9 @@ async def test_an_endpoint_of_another_chain_is_never_used():
 async def test_an_endpoint_that_turns_to_another_chain_is_left_until_it_turns_back():
     async with (
         Proxy(node(error={"code": 3, "message": "execution reverted"})) as first,
-        Proxy(node()) as second,client(first, second) as both, client(first) as alone
+        Proxy(node()) as second,
+        client(first, second) as both,
+        client(first) as alone,
     ):
         await asyncio.gather(echo_all(both, 3), echo_all(alone, 3))
         first.upstream = node(chain_id=2, error={"code": 3, "message": "execution reverted"})

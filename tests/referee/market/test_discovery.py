@@ -92,6 +92,46 @@ async def test_a_pool_that_a_lagging_backend_left_out_is_found_later_without_bat
         assert await pool_ids(market, x) == [x.pool.id]
 
 
+@pytest.mark.parametrize("block_time_s", [0.2, 10_000])
+async def test_times_come_from_the_chain_whatever_the_profile_guesses(sandbox, block_time_s):
+    old = await launch(sandbox, "v4")
+    await sandbox.play(after=10)
+    await sandbox.play(buy(old, "0.2"), after=2 * DAY)
+    async with Proxy(sandbox.url) as proxy:
+        profile = as_if_long(proxy.profile(sandbox.profile, batch_size=1))
+        async with market_on(profile.model_copy(update={"block_time_s": block_time_s})) as market:
+            for _ in range(4):
+                await sandbox.play(after=700)
+            await market.sync(await sandbox.head())
+            proxy.seen.clear()
+            # Its swap 47 minutes ago spares the search of all launches.
+            assert await pool_ids(market, old) == [old.pool.id]
+            assert "eth_getLogs" not in dict(proxy.seen)
+
+            # Logs that a lagging backend left out are read again.
+            new = await launch(sandbox)
+            proxy.limits.lag_blocks = 1
+            await market.sync(await sandbox.head())
+            proxy.limits.lag_blocks = 0
+            await sandbox.play()
+            assert await pool_ids(market, new) == [new.pool.id]
+
+
+async def test_a_live_chain_that_drops_blocks_and_goes_on_is_followed(sandbox):
+    x = await launch(sandbox)
+    async with market_on(sandbox.profile.model_copy(update={"sandbox": False})) as market:
+        await market.sync(await sandbox.head())
+        async with sandbox.undone():
+            await launch(sandbox, "v3")
+            for _ in range(4):
+                await sandbox.play(buy(x, "0.5"))
+            assert len(await offered(market)) == 2
+        await sandbox.play(buy(x, "0.01"), after=60)
+        assert await market.network.head() == await sandbox.head()
+        rows = await offered(market)
+        assert [(token, row["volume_eth_1h"]) for token, row in rows.items()] == [(x.token, "0.01")]
+
+
 @pytest.mark.parametrize("chain", ["short", "long", "long, without a position manager"])
 async def test_old_pools_are_found_when_traded_or_asked_for(sandbox, chain):
     traded = [await launch(sandbox, venue) for venue in VENUES] + [

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from chain.profiles import Profile, shipped_profiles
 from chain.sandbox import MarketScript, Sandbox
 from chain.simulate import Simulator
+from referee import files
 from referee.market.health import examine_network
 from tests.support.markets import market_on
 from tests.support.proxy import Limits, Proxy
@@ -85,6 +87,24 @@ async def test_a_node_that_falls_short_is_named_for_it(network, limits, now, nam
         assert list(
             with_status(await examined(proxy.profile(network.profile, max_head_age_s=30), now), "failed")
         ) == [name]
+
+
+async def test_bases_limits_pass_and_an_endpoint_that_refuses_logs_is_named(network):
+    base = files.load(shipped_profiles()["base"], Profile)
+    limits = Limits(batch=10, log_spans=(501, 501, 501), op_wei_per_byte=7)
+
+    async def no_logs(method, params):
+        if method == "eth_getLogs":
+            return {"error": {"code": -32011, "message": "request limit reached"}}
+        return await serving._forward(method, params)
+
+    async with Proxy(network.url, limits) as serving, Proxy(no_logs, limits) as refusing:
+        settings = base.rpc.model_dump(exclude={"urls", "urls_env", "requests_per_s", "backoff_s"})
+        profile = serving.profile(network.profile, **settings | {"patience_s": 0.5})
+        both = await examined(profile.with_rpc(urls=[serving.url, refusing.url]))
+        alone = await examined(profile.with_rpc(urls=[refusing.url]))
+    assert (with_status(both, "failed"), list(with_status(both, "warning"))) == ({}, ["endpoint 2"])
+    assert "put an endpoint that serves logs" in with_status(alone, "failed")["endpoint 1"]
 
 
 async def test_another_contract_as_the_router_fails_every_venue_that_uses_it(network):

@@ -1,12 +1,14 @@
 """What a window records when its node or its host fails it."""
 
+import copy
 from datetime import timedelta
 
 import pytest
 
 from referee.store.tables import ClosingRow, FillRow, IncidentRow, MarkRow, OrderEventRow, TurnRow
 from tests.support.proxied import put_proxy_in_front
-from tests.support.windows import Functions, Played, buy, market, plan_for, referee_with, script
+from tests.support.proxy import Proxy
+from tests.support.windows import Functions, Played, buy, market, plan_for, referee_with, script, sell
 
 
 @pytest.fixture
@@ -26,6 +28,14 @@ def behind_proxy(tmp_path, monkeypatch):
 
 def down_between(first, last):
     return lambda second, proxy: setattr(proxy, "down", "html" if first <= second <= last else None)
+
+
+def newest_simulated_block(proxy):
+    return max(
+        int(params[1], 16)
+        for method, params in proxy.seen
+        if method == "eth_simulateV1" and params[1] != "latest"
+    )
 
 
 async def test_throttling_at_the_close_is_retried_at_the_same_block(behind_proxy):
@@ -77,12 +87,76 @@ async def test_a_head_that_stands_still_is_a_market_outage_and_nobody_is_asked(b
 
 async def test_a_changed_block_hash_flags_the_fill_and_leaves_it(behind_proxy):
     def at(second, proxy):
-        proxy.limits.changed_hashes = set(range(10_000 * (second == 120)))
+        if second == 120:
+            proxy.limits.changed_hashes.add(newest_simulated_block(proxy))
 
-    played = await behind_proxy({"bot": script(t1=[buy()])}, at)
+    played = await behind_proxy({"bot": script(t2=[buy()])}, at)
     (fill,), (incident,) = played.rows(FillRow), played.rows(IncidentRow)
     assert (incident.kind, incident.order_id, fill.status) == ("block_changed", fill.order_id, "filled")
     assert "block_changed" in played.run("bot")["flags"]
+
+
+async def test_fills_on_blocks_that_a_shorter_chain_lacks_are_flagged(behind_proxy):
+    kept = []
+
+    def at(second, proxy):
+        if second == 60:
+            kept.append(newest_simulated_block(proxy))
+        if second == 120:
+            proxy.limits.head = kept[0]
+
+    played = await behind_proxy({"early": script(t1=[buy()]), "late": script(t2=[buy()])}, at)
+    (dropped,) = played.rows(FillRow, "late")
+    assert [row.order_id for row in played.rows(IncidentRow) if row.kind == "block_changed"] == [
+        dropped.order_id
+    ]
+    assert ["block_changed" in played.run(name)["flags"] for name in ("early", "late")] == [False, True]
+
+
+@pytest.mark.parametrize("same_id", [True, False], ids=["with the same id", "with another id"])
+@pytest.mark.parametrize("returns", [True, False], ids=["for a turn", "to the end"])
+async def test_another_chain_in_mid_window_is_an_outage_and_no_loss(behind_proxy, sandbox, same_id, returns):
+    for _ in range(40):
+        await sandbox.play()
+    own = []
+
+    async def another_chain(method, params):
+        if method == "eth_chainId" and not same_id:
+            return {"result": "0x1"}
+        return await other._forward(method, params)
+
+    def at(second, proxy):
+        own.append(proxy.upstream)
+        proxy.upstream = another_chain if second >= 60 and not (returns and second > 60) else own[0]
+
+    async with Proxy(sandbox.url) as other:
+        played = await behind_proxy({"bot": script(t1=[buy()], t2=[sell()])}, at)
+    run, (*_, during, closing) = played.run("bot"), played.rows(MarkRow)
+    assert [turn.status for turn in played.rows(TurnRow)] == ["decided", "market_outage"]
+    assert ("another chain" if same_id else "is chain 1, not") in played.rows(IncidentRow)[0].message
+    assert during.value_wei is None
+    if returns:
+        assert closing.value_wei == pytest.approx(int(run["stake_wei"]), rel=0.01)
+    else:
+        assert (run["status"], run["score"], run["ranked"]) == ("unvalued", None, False)
+
+
+async def test_books_are_not_marked_at_a_block_that_is_replaced_meanwhile(behind_proxy):
+    def at(second, proxy):
+        async def replacing(method, params):
+            if method == "eth_simulateV1":
+                proxy.limits.changed_hashes.add(int(params[1], 16))
+            return await straight(method, params)
+
+        if second == 60:
+            straight, proxy.upstream = copy.copy(proxy)._forward, replacing
+        elif second == 120:
+            proxy.upstream = urls[0]
+        urls.append(proxy.upstream)
+
+    urls = []
+    played = await behind_proxy({"bot": script(t1=[buy()])}, at)
+    assert [mark.value_wei is None for mark in played.rows(MarkRow)] == [False, True, False]
 
 
 async def test_time_in_which_a_stop_was_not_watched_is_recorded_and_fires_nothing(behind_proxy):
