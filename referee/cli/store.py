@@ -58,7 +58,7 @@ def backup(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Copy the store as of one moment, also while the daemon writes."""
+    """Copy the store as of one moment, and its recordings, also while the daemon writes."""
     import shutil
 
     from referee.home import Home
@@ -77,6 +77,10 @@ def backup(
             records, head = copy.execute("SELECT count(*), arg_max(digest, number) FROM records").fetchall()[
                 0
             ]
+        # Each recording is kept before its window is scheduled, so all that the snapshot names are there.
+        for recording in source.recordings.glob("*.gz"):
+            target.recordings.mkdir(exist_ok=True)
+            shutil.copyfile(recording, target.recordings / recording.name)
         draft.rename(target.store)
     finally:
         snapshot.unlink(missing_ok=True)

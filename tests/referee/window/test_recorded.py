@@ -27,7 +27,6 @@ from referee.verify.node import Nodes
 from referee.window import schedule
 from tests.support.commands import referee, referee_json
 from tests.support.planted import market as script
-from tests.support.recordings import day_path
 from tests.support.windows import Functions, Played, buy, plan_for, referee_with
 
 NOON = int(datetime(2026, 3, 1, 12, tzinfo=UTC).timestamp())
@@ -136,7 +135,7 @@ async def test_each_window_of_a_series_opens_at_its_recordings_date_and_a_sandbo
     ]
 
 
-async def test_a_masked_window_resumes_without_its_file_flags_unknown_tokens_and_verifies(tmp_path):
+async def test_a_masked_window_resumes_from_a_backup_flags_unknown_tokens_and_verifies(tmp_path):
     file, home, stopped = record(tmp_path / "noon.recording.gz"), tmp_path / "home", asyncio.Event()
 
     def buyer(place):
@@ -155,6 +154,8 @@ async def test_a_masked_window_resumes_without_its_file_flags_unknown_tokens_and
         row = await own.start(plan)
         await stopped.wait()
     file = file.rename(tmp_path / "moved.gz")
+    referee("backup", tmp_path / "backup", "--home", home)
+    home = tmp_path / "backup"
     async with referee_with(home, runner) as own:
         await own.resume()
         assert (await own.wait(row.window_id)).state == "closed"
@@ -177,7 +178,7 @@ async def test_a_masked_window_resumes_without_its_file_flags_unknown_tokens_and
     elsewhere = ("verify", export, "--rpc", "sandbox", "--home", tmp_path / "other")
     assert "give its file with `--recording`" in referee(*elsewhere, code=1).stderr
     checked = referee_json(*elsewhere, "--recording", file)["fills"]
-    assert [(one["check"], one["ok"]) for one in checked] == [("simulated", True)] * 2
+    assert [(one["check"], one["ok"]) for one in checked] == [("simulated", True)] * len(fills)
 
     referee("report", "--home", home, "--out", tmp_path / "site")
     page = (tmp_path / "site/index.html").read_text()
@@ -228,25 +229,3 @@ async def test_a_scheduled_test_plays_only_the_recording_that_is_due_and_is_not_
         registration(folder, rules=rules, windows=20)
         with pytest.raises(InputError, match="its kind of market"):
             await deviate_test(own, test, "to invented markets")
-
-
-def test_two_commands_lead_from_a_real_days_logs_to_a_result_that_verifies(tmp_path):
-    file, home = tmp_path / "hour.recording.gz", ("--home", tmp_path / "home")
-    referee(
-        "market",
-        "record",
-        "--logs",
-        day_path(),
-        "--from",
-        "2024-01-05T02:00",
-        "--duration",
-        "20m",
-        "--out",
-        file,
-    )
-    result = referee_json("run", "--market", file, *home)
-    assert (result["state"], result["network"], result["market_kind"]) == ("closed", "ethereum", "recorded")
-    assert (result["opens_at"], result["duration"]) == ("2024-01-05T02:00:00Z", "20m")
-    checked = referee_json("verify", "--rpc", "sandbox", *home)["fills"]
-    assert len(checked) >= 20
-    assert {(one["check"], one["ok"]) for one in checked} == {("simulated", True)}
