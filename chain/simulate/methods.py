@@ -47,10 +47,12 @@ async def best_method(network: Network) -> str:
 async def by_simulation(network: Network, script: Script, block: Block) -> Result:
     """Each of the wallet's transactions is one of the node's, so gas is exact and the wallet has no code."""
     result, l1_gas = await _simulate(network, script, block, 0)
-    if l1_gas and not (result.ok and all(result.setup_ok)):
+    if not l1_gas or network.profile.l1_fee != "arbitrum":
+        return result
+    if not (result.ok and all(result.setup_ok)):
         # L1 gas comes out of a transaction's gas limit, and a real wallet would raise the limit by as much.
         result, _ = await _simulate(network, script, block, l1_gas)
-    return result
+    return result._replace(has_l1_gas=True)
 
 
 async def _simulate(network: Network, script: Script, block: Block, l1_gas: int) -> tuple[Result, int]:
@@ -229,7 +231,7 @@ def _simulated(
         if eth in after:
             after[eth] = before[eth] + node.eth_moved(script.wallet, charged, after[eth] - before[eth])
     own = _until_revert([charges.without_traces(one) for one in charged])
-    return Result(SIMULATE, setup_ok, own, before, after, _slots(script, left), l1_gas > 0), l1_gas
+    return Result(SIMULATE, setup_ok, own, before, after, _slots(script, left)), l1_gas
 
 
 def _overrides(network: Network, slots: Iterable[Slot], funded: Iterable[Address]) -> dict[Address, Any]:

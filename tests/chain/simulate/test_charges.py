@@ -42,10 +42,10 @@ async def test_the_l1_fee_is_paid_once_whether_or_not_the_node_counts_it_as_gas(
     assert mark.value_wei == pytest.approx(fills[1].amount_out - fills[1].gas_wei, rel=2e-3)
 
 
-@pytest.mark.parametrize("venue", ["v2", "v4"])
-async def test_a_refund_of_gas_is_not_proceeds(sandbox, venue):
+@pytest.mark.parametrize(("venue", "refund"), [("v2", "1/4"), ("v4", "1/4"), ("v3", "-1/4")])
+async def test_a_refund_of_gas_or_a_fee_on_top_changes_no_amount(sandbox, venue, refund):
     x = await launch(sandbox, venue)
-    fills, mark, mined = await round_trip(sandbox, x.token, gas_refund=Fraction(1, 4))
+    fills, mark, mined = await round_trip(sandbox, x.token, gas_refund=Fraction(refund))
     assert [(one.amount_in, one.amount_out) for one in fills] == [
         (one.amount_in, one.amount_out) for one in mined
     ]
