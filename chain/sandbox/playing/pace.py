@@ -11,10 +11,10 @@ _EARLY_STEP_S = 60
 _EARLY_STATE_S = 600
 _FEWEST_KEPT_BLOCKS = 16
 _POOL_STATES_KEPT = 20_000
-_WORK_AN_HOUR = 60_000
+_WORK_AN_HOUR = 200_000
 """In moves of one pool. Changing this or the two costs below changes the blocks of stored windows."""
-_BLOCK_COST = 10
-_POOLS_IN_A_MOVE = 10
+_BLOCK_COST = 30
+_POOLS_IN_A_MOVE = 4
 """The node copies and hashes its whole state at each block, which costs a move for every so many pools."""
 
 

@@ -16,6 +16,7 @@ from chain.values import ETH, Address
 
 _PLENTY = 2**180
 _WETH_BALANCES_SLOT = 3
+_WRITES_AT_ONCE = 100
 
 
 class StandIns:
@@ -66,6 +67,8 @@ class StandIns:
             await self._place(pool.id, "RecordedCurve", types, [pool.token1, pool.token0, *played.terms])
         if pool.hooks not in self._placed:
             await self._place(pool.hooks, "RecordedHook", ["address"], [played.holder])
+        if len(self._writes) >= _WRITES_AT_ONCE:
+            await self.flush()
         return calls
 
     async def flush(self) -> None:
