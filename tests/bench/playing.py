@@ -1,4 +1,4 @@
-"""Plays a default window on a made-up recording with 250,000 swaps in its hour, and as many in the hour before.
+"""Plays a default window on a made-up recording: 250,000 swaps in its hour, and as many in the hour before.
 
 python -m tests.bench.playing [--swaps 250000] [--pools 2500]
 """
@@ -8,17 +8,23 @@ import asyncio
 import math
 import random
 import resource
+import sys
 import tempfile
 import time
 from itertools import accumulate
 from pathlib import Path
 
 from chain import abi
-from chain.recording import Recording, read_recording, write_recording
+from chain.recording import Recording, write_recording
 from chain.recording.model import LiquidityRange, Market, RecordedPool, RecordedToken, Source
+from chain.sandbox.playing import pace_of
 from chain.values import ETH, Pool
 from chain.venues import PoolEvent, PoolState
-from tests.bench.rig import PROCESSES, heading
+from referee.daemon import open_referee
+from referee.home import Home
+from referee.recordings import RecordingFile
+from referee.store.tables import FillRow
+from tests.bench.rig import PROCESSES, heading, plan_of
 
 START, HOUR = 1_790_000_400, 3600
 WETH, STABLE, HOOK = (abi.address(abi.keccak(name)) for name in (b"weth", b"stable", b"hook"))
@@ -46,7 +52,9 @@ class MadeUpPool:
         opening = PoolState(10_000 if self.phantom else 3000, phantom=self.phantom, **self.state())
         ranges = (LiquidityRange(-887_220, 887_220, self.liquidity),)
         fee = 100 * (self.pool.hooks != ETH)
-        return RecordedPool(pool=self.pool, created_at=created_at, opening=opening, ranges=ranges, hook_fee_bps=fee)
+        return RecordedPool(
+            pool=self.pool, created_at=created_at, opening=opening, ranges=ranges, hook_fee_bps=fee
+        )
 
     def swap(self, rng, block, index):
         side = rng.randrange(2)
@@ -71,14 +79,18 @@ def busy_recording(swaps_an_hour, pool_count):
         )[0]
         tokens[token := abi.address(rng.getrandbits(160))] = 18
         depth = PHANTOM if venue == "pons" else rng.randrange(10**18, 10**20)
-        pools.append(MadeUpPool(number, venue, token, WETH if venue in ("v2", "v3") else ETH, (depth, SUPPLY), hooks))
+        pools.append(
+            MadeUpPool(number, venue, token, WETH if venue in ("v2", "v3") else ETH, (depth, SUPPLY), hooks)
+        )
     recorded = [pool.recorded(START - HOUR - rng.randrange(1, 80_000)) for pool in pools]
     weights = list(accumulate(1 / rank for rank in range(1, pool_count + 1)))
     chosen = rng.choices(pools, cum_weights=weights, k=2 * swaps_an_hour)
     events = [pool.swap(rng, 10 + at * 10 * HOUR // swaps_an_hour, at) for at, pool in enumerate(chosen)]
     known = {"buy_tax_bps": 0, "sell_tax_bps": 0, "sellable": True}
     market = Market(
-        source=Source(network="made-up", chain_id=1, first_block=0, last_block=events[-1].block, sandbox=True),
+        source=Source(
+            network="made-up", chain_id=1, first_block=0, last_block=events[-1].block, sandbox=True
+        ),
         history_start=START - HOUR,
         start=START,
         end=START + HOUR,
@@ -94,4 +106,51 @@ def busy_recording(swaps_an_hour, pool_count):
 
 
 def write(path, swaps, pools):
-    write_recording(busy_recording(swaps, pools), path)
+    write_recording(recording := busy_recording(swaps, pools), path)
+    print(
+        f"The file has {path.stat().st_size / 2**20:.0f} MB, and is netted every {pace_of(recording).step_s} s"
+    )
+
+
+async def play(path):
+    """The default rules, with three copies of three built-in bots and 20 random traders."""
+    recording = RecordingFile.read(path)
+    bots = dict.fromkeys(("momentum", "random", "hold"), 3)
+    plan = plan_of(bots, {"research_time": "20m"}, random_traders=20, market=recording)
+    async with open_referee(Home(path.with_name("home"))) as referee:
+        row = await referee.start(plan)
+        closing = await referee.wait(row.window_id)
+        assert closing.state == "closed", closing
+        return await referee.store.select(FillRow)
+
+
+def measure(path):
+    began = time.monotonic()
+    fills = asyncio.run(play(path))
+    seconds = time.monotonic() - began
+    referee, node = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    print(f"{len(fills)} fills in {seconds:.0f} s")
+    for name, used in (("The referee", referee), ("The node", node)):
+        megabytes = used.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        print(f"{name}: {used.ru_utime + used.ru_stime:.0f} s of CPU, {megabytes:.0f} MB at its peak")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--swaps", type=int, default=250_000, help="in an hour")
+    parser.add_argument("--pools", type=int, default=2500)
+    options = parser.parse_args()
+    heading("A window on a busy recording")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "busy.recording.gz"
+        # Each has a process of its own, so that making the recording is not counted as playing it.
+        for work, arguments in ((write, (path, options.swaps, options.pools)), (measure, (path,))):
+            process = PROCESSES.Process(target=work, args=arguments)
+            process.start()
+            process.join()
+            if process.exitcode:
+                raise SystemExit(process.exitcode)
+
+
+if __name__ == "__main__":
+    main()

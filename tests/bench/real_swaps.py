@@ -54,7 +54,9 @@ async def errors_bps(recording, positions):
                 [(swap.amount0, pool.token0), (swap.amount1, pool.token1)], reverse=True
             )
             if asset_in == sandbox.profile.weth:
-                quoted = (await simulator.quote(Wallet(WALLET), Trade("buy", asset_out, paid), before)).amount_out
+                quoted = (
+                    await simulator.quote(Wallet(WALLET), Trade("buy", asset_out, paid), before)
+                ).amount_out
             else:
                 signature = "quoteExactInputSingle((address,address,uint256,uint24,uint160))"
                 data = abi.calldata(signature, (asset_in, asset_out, paid, pool.fee, 0))
@@ -69,7 +71,9 @@ async def measure(sample, hours):
     swaps = small_swaps(recording)
     errors = await errors_bps(recording, random.Random(0).sample(swaps, min(sample, len(swaps))))
     close = sum(error <= 1 for error in errors)
-    print(f"{close} of {len(errors)} quotes, drawn from {len(swaps):,} swaps, are within 1 bp of the real amount")
+    print(
+        f"{close} of {len(errors)} quotes, drawn from {len(swaps):,} swaps, are within 1 bp of the real amount"
+    )
     print(f"Error: median {percentile(errors, 50):.4f} bp, largest {max(errors):.4f} bp")
     return close * 100 >= 99 * len(errors)
 

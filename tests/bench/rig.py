@@ -27,14 +27,14 @@ def still_market(tokens):
     return market(tokens={name: {} for name in pools}, **pools)
 
 
-def plan_of(copies, rules, *, network="sandbox", random_traders=0):
+def plan_of(copies, rules, *, network="sandbox", random_traders=0, **more):
     """A window of built-in bots: `copies` by name."""
     entries = [
         Entry(name=name, setup=Setup(harness=load_harness(name, Path())), copies=count)
         for name, count in copies.items()
     ]
     rules = Rules.model_validate({"research_time": 0} | rules)
-    return Plan(network=network, seed=7, rules=rules, entries=entries, random_traders=random_traders)
+    return Plan(network=network, seed=7, rules=rules, entries=entries, random_traders=random_traders, **more)
 
 
 @contextmanager

@@ -1,10 +1,12 @@
 """Where a recording's tokens and pools are on the sandbox, and what they are called there."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 from chain import abi
 from chain.recording.model import Market, RecordedToken
+from chain.sandbox.errors import SandboxError
 from chain.values import ETH, Address, Pool
 from chain.venues.v4 import pool_id
 
@@ -46,6 +48,10 @@ class Addresses:
 
     def _pool(self, source: Pool) -> Pool:
         token0, token1 = (self.tokens.get(token, ETH) for token in (source.token0, source.token1))
+        if not _can_exist(source):
+            raise SandboxError(
+                f"the recording's pool {source.id!r:.70} has a key that cannot exist; record it again"
+            )
         hooks = ETH
         if source.venue == "v2":
             salt = abi.to_bytes(token0) + abi.to_bytes(token1)
@@ -61,6 +67,13 @@ class Addresses:
         else:
             at = self._masked(source.id)
         return replace(source, id=at, token0=token0, token1=token1, hooks=hooks, created_block=0)
+
+
+def _can_exist(pool: Pool) -> bool:
+    if not all(re.fullmatch("0x([0-9a-f]{40}|[0-9a-f]{64})", one) for one in (pool.id, pool.hooks)):
+        return False
+    spaced = pool.venue not in ("v3", "v4") or (0 < pool.tick_spacing < 2**15 and 0 <= pool.fee < 2**24)
+    return spaced and (pool.venue == "pons" or pool.token0 < pool.token1)
 
 
 def _created(factory: Address, salt: bytes, code_hash: str) -> Address:

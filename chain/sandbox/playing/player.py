@@ -95,7 +95,7 @@ class Player:
         market, tokens = self._market, self.addresses.tokens
         changes = {
             "stable_decimals": market.token_at[market.stable].decimals,
-            "quote_assets": tuple(tokens[asset] for asset in market.quote_assets),
+            "quote_assets": tuple(tokens.get(asset, ETH) for asset in market.quote_assets),
         }
         return profile.model_copy(update=changes)
 
