@@ -107,16 +107,14 @@ def busy_recording(swaps_an_hour, pool_count):
 
 def write(path, swaps, pools):
     write_recording(recording := busy_recording(swaps, pools), path)
-    print(
-        f"The file has {path.stat().st_size / 2**20:.0f} MB, and is netted every {pace_of(recording).step_s} s"
-    )
+    print(f"File: {path.stat().st_size / 2**20:.0f} MB, netted every {pace_of(recording).step_s} s")
 
 
 async def play(path):
     """The default rules, with three copies of three built-in bots and 20 random traders."""
     recording = RecordingFile.read(path)
     bots = dict.fromkeys(("momentum", "random", "hold"), 3)
-    plan = plan_of(bots, {"research_time": "20m"}, random_traders=20, market=recording)
+    plan = plan_of(bots, {"research_time": "20m"}, random_traders=20, markets=[recording])
     async with open_referee(Home(path.with_name("home"))) as referee:
         row = await referee.start(plan)
         closing = await referee.wait(row.window_id)

@@ -71,9 +71,7 @@ async def measure(sample, hours):
     swaps = small_swaps(recording)
     errors = await errors_bps(recording, random.Random(0).sample(swaps, min(sample, len(swaps))))
     close = sum(error <= 1 for error in errors)
-    print(
-        f"{close} of {len(errors)} quotes, drawn from {len(swaps):,} swaps, are within 1 bp of the real amount"
-    )
+    print(f"{close} of {len(errors)} quotes, drawn from {len(swaps):,} swaps, are within 1 bp")
     print(f"Error: median {percentile(errors, 50):.4f} bp, largest {max(errors):.4f} bp")
     return close * 100 >= 99 * len(errors)
 

@@ -226,8 +226,10 @@ async def test_stored_windows_are_rebuilt_with_the_blocks_that_they_had():
     recording = busy_recording(100, 30)
     async with Sandbox(recording, START, step_s=60, mask=1) as sandbox:
         await sandbox.advance(START + 600)
-        assert (await sandbox.head()).hash == "PIN"
-    assert [pace_of(busy_recording(swaps, 300)).step_s for swaps in (500, 1500, 6000)] == "STEPS"
+        assert (
+            await sandbox.head()
+        ).hash == "0x66f1775ca4e3313066975c915e49ec7617e90e719f5cfecfd1eb3baca8c137f0"
+    assert [pace_of(busy_recording(swaps, 300)).step_s for swaps in (500, 1500, 6000)] == [1, 2, 2]
 
 
 async def test_a_pool_that_others_have_moved_returns_to_the_recording_at_its_next_event(original):
