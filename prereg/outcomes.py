@@ -215,6 +215,8 @@ class Outcome:
             "sandbox": self.window.sandbox,
             "market_kind": self.window.market_kind,
             "masked": self.window.masked,
+            "generator": self.window.generator,
+            "planted_edge": self.window.planted_edge,
             "rules_sha256": self.window.rules_sha256,
             "purpose": self.window.purpose,
         }

@@ -86,6 +86,9 @@ class Registration(Study, Canonical):
     """None where `sandbox` tells it: live or invented. Read `kind`."""
     masked: bool = False
     recordings: RecordingSchedule | None = None
+    generator: int = 1
+    """What writes the markets from the seeds. It is 1 where they do not make them."""
+    planted_edge: str | None = None
 
     # A null here is a value, not a line left blank.
     @model_validator(mode="before")
@@ -138,7 +141,7 @@ class Registration(Study, Canonical):
         sides = (self.setups[name].setup_id for name in (hypothesis.setup, hypothesis.against) if name)
         # A test on listed recordings can confirm nothing, so it uses up no try of a scheduled one.
         rehearsal = self.kind == "recorded" and self.recordings is None
-        return (self.chain_id, self.kind, rehearsal, hypothesis.question, *sides)
+        return (self.chain_id, self.kind, rehearsal, self.planted_edge, hypothesis.question, *sides)
 
 
 @dataclass(frozen=True, slots=True)

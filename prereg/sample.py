@@ -70,6 +70,8 @@ class Sample:
         agrees = {
             "network": (window.network, window.market_kind) == (registration.network, registration.kind),
             "mask": window.masked == registration.masked,
+            "generator": window.generator == registration.generator,
+            "planted edge": window.planted_edge == registration.planted_edge,
             "rules": window.rules_sha256 == registration.rules_sha256,
             "market": withheld or self._on_its_market(window, registration),
             "runs": played == wanted,

@@ -88,6 +88,7 @@ def summary(verdict: Verdict) -> str:
 def cautions(verdict: Verdict, result: Result) -> list[str]:
     ruling, hypothesis = verdict.ruling(result), result.hypothesis
     money = hypothesis.question == "makes_money"
+    planted_edge = verdict.test.current.planted_edge
     # An unseen total loss can cancel an edge g, so no valid test has more power than alpha (1 + g)^n.
     most_power = float(
         verdict.test.current.alpha * (1 + hypothesis.edge) ** result.evidence.with_voids.windows
@@ -101,6 +102,7 @@ def cautions(verdict: Verdict, result: Result) -> list[str]:
         "Recordings are played later: this holds only if the bot could not look up what came next.": (
             ruling == "supported" and verdict.test.current.kind == "recorded"
         ),
+        f"These markets have a planted edge ({planted_edge}).": planted_edge is not None,
         WINNING_IS_NOT_EARNING: ruling == "supported" and not money,
         NO_PROOF: ruling == "not_shown",
         "Its model and compute are self-reported.": result.sides[0].self_reported,
@@ -125,6 +127,8 @@ def to_json(verdict: Verdict) -> dict[str, Any]:
         "sandbox": test.current.sandbox,
         "market_kind": test.current.kind,
         "masked": test.current.masked,
+        "generator": test.current.generator,
+        "planted_edge": test.current.planted_edge,
         "alpha": float(test.current.alpha),
         "frozen_at": iso(test.freeze.time),
         "ended_at": iso(ending.time) if ending else None,

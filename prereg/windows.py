@@ -22,7 +22,8 @@ SELECT window_id, series_id, "repeat", purpose, registration, network, sandbox,
        sandbox AND profile IS NULL AS private, clock, seed, market, rules, rules_sha256, scheduled_at,
        planned_at, referee_version, referee_commit, opens_at, closes_at, eth_usd, stake_wei, state, reason,
        coalesce(late, false) AS late, coalesce(no_control, false) AS no_control, record,
-       market_kind, coalesce(masked, false) AS masked, recording
+       market_kind, coalesce(masked, false) AS masked, recording,
+       coalesce(generator, 1) AS generator, planted_edge
 FROM windows
 LEFT JOIN (SELECT window_id, opens_at, closes_at, eth_usd, stake_wei FROM openings) USING (window_id)
 LEFT JOIN (SELECT window_id, state, reason, late, no_control FROM closings) USING (window_id)
@@ -75,11 +76,15 @@ class Window:
     """Bots saw a recording under other names, addresses and dates."""
     recording: Recorded | None = None
     """None if no recording was played, and in the public data of an open window."""
+    generator: int = 1
+    """What wrote the market from the seed. It is 1 where the seed did not make it."""
+    planted_edge: str | None = None
 
     @property
-    def market_key(self) -> tuple[int, str, bool]:
+    def market_key(self) -> tuple[int, str, bool, int, str]:
         """Windows are compared only if this is equal. It sorts live networks first."""
-        return MARKET_KINDS.index(self.market_kind), self.network, self.masked
+        kind = MARKET_KINDS.index(self.market_kind)
+        return kind, self.network, self.masked, self.generator, self.planted_edge or ""
 
     @property
     def opened(self) -> bool:

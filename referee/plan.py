@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from chain.sandbox import MarketScript
+from chain.sandbox import Edge, MarketScript
 from harnesses import HarnessError, Price, ProviderLimits, Setup
 from referee import files
 from referee.core.errors import InputError
@@ -33,6 +33,7 @@ def _whole(value: object) -> object:
 
 Whole = Annotated[int, BeforeValidator(_whole)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**63)]
+Generator = Annotated[Whole, Field(ge=1, le=2)]
 
 
 def time_with_zone(value: object) -> object:
@@ -126,6 +127,9 @@ class _Terms(_Part):
     clock: Literal["wall", "virtual"] | None = None
     mask: bool = False
     """Bots see a recording under other names, addresses and dates."""
+    generator: Generator = 1
+    """What writes a market from the seed: 1 is `seeded_market`, and 2 is `fair_market`."""
+    planted_edge: Edge | None = None
     prices: dict[str, Price] = {}
     providers: dict[str, ProviderLimits] = {}
 
@@ -147,6 +151,7 @@ class WindowFile(_Terms):
     duration: Duration | None = None
     wake_every: Duration | None = None
     bots: list[Bot] = []
+    generator: Generator = 2
     market: str | None = None
     markets: Annotated[list[str], BeforeValidator(lambda v: v if isinstance(v, list) else [v])] = []
 
@@ -193,6 +198,11 @@ class Plan(_Terms):
     def recordings(self) -> list[RecordingFile]:
         return [market for market in self.markets if isinstance(market, RecordingFile)]
 
+    @property
+    def seeded(self) -> bool:
+        """Whether the seed makes the market. Otherwise `generator` has no effect."""
+        return self.network == SANDBOX and not (self.market or self.markets)
+
     def market_of(self, repeat: int) -> PrivateMarket | None:
         """The market of one window of the series, counting from 0."""
         return self.markets[repeat % len(self.markets)] if self.markets else self.market
@@ -212,6 +222,10 @@ class Plan(_Terms):
             raise ValueError("`market`, `markets` and `clock: virtual` need `network: sandbox`; remove them")
         if self.repeat.every is not None and self.repeat.every < self.rules.duration:
             raise ValueError("the windows would overlap; make `repeat.every` at least `duration`")
+        if self.planted_edge and not self.seeded:
+            raise ValueError("`planted_edge` is for a sandbox market that the seed makes; remove it")
+        if self.planted_edge and self.generator == 1:
+            raise ValueError("`planted_edge` needs `generator: 2`; add that")
         return self
 
     @model_validator(mode="after")

@@ -135,6 +135,8 @@ def _head(window: Window) -> Json:
         "sandbox": window.sandbox,
         "market_kind": window.market_kind,
         "masked": window.masked,
+        "generator": window.generator,
+        "planted_edge": window.planted_edge,
         "recording": window.recording.sha256 if window.recording and window.ended else None,
         "state": window.state,
         "reason": window.void_reason or window.reason,

@@ -68,8 +68,12 @@ def self_run_setups(public: Public) -> set[str]:
 
 
 def board_id(window: Window, season: Season | None = None) -> str:
-    named = [window.network, window.sandbox, window.rules_sha256, season and season.name]
-    kind = market_label(window.market_kind) + "-masked" * window.masked
+    named: list[object] = [window.network, window.sandbox, window.rules_sha256, season and season.name]
+    if window.generator != 1:
+        named += [window.generator, window.planted_edge]
+    kind = (
+        market_label(window.market_kind) + "-masked" * window.masked + "-planted" * bool(window.planted_edge)
+    )
     return f"{kind}-{hashlib.sha256(json.dumps(named).encode()).hexdigest()[:16]}"
 
 
@@ -99,6 +103,8 @@ class _Boards:
             "sandbox": window.sandbox,
             "market_kind": window.market_kind,
             "masked": window.masked,
+            "generator": window.generator,
+            "planted_edge": window.planted_edge,
             "rules_sha256": window.rules_sha256,
             "rules": {key: window.rules[key] for key in ("duration", "wake_every", "stake_usd")},
             "season": season and season.to_json(),

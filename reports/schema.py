@@ -67,6 +67,8 @@ _FIGURES: dict[str, Json] = {
     "sandbox": _field(_FLAG, "Played on a sandbox, not on a live chain."),
     "market_kind": _field(_TEXT, "live, recorded, invented or shared."),
     "masked": _field(_FLAG, "Bots saw a recording under other names, addresses and dates."),
+    "generator": _field(_COUNT, "What wrote the market from the seed; 1 where the seed did not make it."),
+    "planted_edge": _optional(_TEXT, "The signal and size of an edge planted in a seeded market."),
     "rules_sha256": _field(_TEXT, "Digest of the window's rules."),
     "purpose": _field(_TEXT, "window, exam or trial."),
     "plan": _optional(_TEXT, "The research turn's plan. Untrusted."),

@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator
 
@@ -31,6 +31,17 @@ class Edge(Part):
     signal: Literal["rising", "falling", "young"]
     """Its `change_5m` is above 0, its `change_5m` is below 0, or its `age_s` is under 1800."""
     size: Annotated[Change, AfterValidator(_edge_size)]
+
+    @property
+    def text(self) -> str:
+        """As windows and registrations store it, such as `young 30%`."""
+        return f"{self.signal} {self.size}"
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        """The inverse of `text`."""
+        signal, _, size = text.partition(" ")
+        return cls.model_validate({"signal": signal, "size": size})
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Writes a memecoin market from a seed."""
+"""Generator 1 of seeded markets. Simple rules beat it; stored windows and exams need it unchanged."""
 
 import math
 import random

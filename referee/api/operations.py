@@ -43,7 +43,9 @@ async def run(referee: Referee, plan: Json) -> Json:
     wanted, unfinished = Plan.from_json(plan), "window_id NOT IN (SELECT window_id FROM closings)"
     for row in sorted(await referee.store.select(WindowRow, unfinished), key=lambda row: row.scheduled_at):
         (stored,) = await referee.store.select(PlanRow, "series_id = ?", row.series_id)
-        if Plan.from_json(stored.plan) == wanted and not referee.is_playing(row.window_id):
+        # A plan of format 1 names no generator, and the file that it came from resolves to the latest.
+        earlier = Plan.from_json({"generator": wanted.generator} | stored.plan)
+        if earlier == wanted and not referee.is_playing(row.window_id):
             await referee.resume(row.series_id)
             return await wait(referee, row.window_id, 0) | {"resumed": True}
     return await start(referee, plan)

@@ -24,7 +24,8 @@ _KINDS = {
 
 def place_of(window: Json) -> str:
     """The window's network, with the kind of its market."""
-    return f"{window['network']}{', masked' * window['masked']}{_KINDS[window['market_kind']]}"
+    edge = f", planted edge: {window['planted_edge']}" * bool(window["planted_edge"])
+    return f"{window['network']}{', masked' * window['masked']}{edge}{_KINDS[window['market_kind']]}"
 
 
 def print_window(window: Json) -> None:

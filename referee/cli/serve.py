@@ -132,7 +132,7 @@ def sandbox(
     import json
     import time
 
-    from chain.sandbox import MarketScript, Sandbox, seeded_market
+    from chain.sandbox import MarketScript, Sandbox, fair_market
     from referee import files
     from referee.arena import follow_wall_clock
     from referee.core.units import parse_duration
@@ -142,7 +142,7 @@ def sandbox(
         seconds = int(parse_duration(duration).total_seconds())
     except ValueError as error:
         raise InputError(f"`--duration`: {error}") from None
-    script = files.load(market, MarketScript) if market else seeded_market(seed, seconds)
+    script = files.load(market, MarketScript) if market else fair_market(seed, seconds)
     folder = Home.find(home).path
 
     async def forever() -> None:

@@ -46,6 +46,7 @@ def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
 
     def network(one: dict[str, Any]) -> str:
         label = market_label(one["market_kind"]) + ", masked" * one["masked"]
+        label += ", planted edge" * bool(one["planted_edge"])
         return f"{one['network']}" + f" ({label})" * (label not in ("live", one["network"]))
 
     def in_words(found: dict[str, Any]) -> None:

@@ -91,6 +91,10 @@ def read_draft(path: Path, seed_commitment: str = "", frozen: Registration | Non
         raise InputError(
             f"{path}: `recordings` needs `markets`, the folder in which they will be put; add it"
         )
+    if file.recordings and file.planted_edge:
+        raise InputError(f"{path}: `planted_edge` is for a sandbox market that the seed makes; remove it")
+    if frozen and "generator" not in file.model_fields_set:
+        file = file.model_copy(update={"generator": frozen.generator})
     # The recordings of a schedule do not exist yet, so they are no part of the plan.
     unread = {"markets": [], "mask": False} if file.recordings else {}
     plan = resolve(file.model_copy(update=unread), path.parent, str(path))
@@ -108,6 +112,8 @@ def read_draft(path: Path, seed_commitment: str = "", frozen: Registration | Non
         **_network(plan),
         "virtual": plan.virtual,
         **markets,
+        "generator": plan.generator if plan.seeded and not file.recordings else 1,
+        "planted_edge": plan.planted_edge and plan.planted_edge.text,
         "rules_sha256": plan.rules.sha256,
         "prices": {
             model: {key: f"{rate.normalize():f}" for key, rate in price if rate is not None}

@@ -100,6 +100,8 @@ class WindowRow(Row, table="windows", key="window_id"):
     recording: Annotated[
         dict[str, Any] | None, "The recording played: its hash, chain, times and blocks."
     ] = None
+    generator: Annotated[int | None, "What wrote the market from the seed, if it did; null is 1."] = None
+    planted_edge: Annotated[str | None, "The signal and size of an edge planted in a seeded market."] = None
 
 
 class OpeningRow(Row, table="openings", key="window_id"):

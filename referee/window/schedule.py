@@ -137,4 +137,6 @@ def _window_row(plan: Plan, planned_at: datetime | None, after: WindowRow | None
         market_kind=recording.kind if recording else "invented" if sandbox else "live",
         masked=plan.mask,
         recording=recording.public() if recording else None,
+        generator=plan.generator if plan.seeded else None,
+        planted_edge=plan.planted_edge.text if plan.planted_edge else None,
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from chain.recording import Recording
-from chain.sandbox import MarketScript, seeded_market
+from chain.sandbox import Edge, MarketScript, fair_market, seeded_market
 from referee import recordings
 from referee.core.hashing import derive_seed
 from referee.core.rules import Rules
@@ -28,8 +28,11 @@ def private_script(row: WindowRow) -> MarketScript:
     rules = Rules.model_validate(row.rules)
     # A window that opens when it is ready may open as late as its research allows.
     span = rules.duration + (rules.research_time if opens_when_ready(row) else rules.landing_delay)
-    if row.market is None:
+    if row.market is not None:
+        script = MarketScript.model_validate(row.market)
+    elif row.generator in (None, 1):
         script = seeded_market(row.seed, int(span.total_seconds()))
     else:
-        script = MarketScript.model_validate(row.market)
+        edge = Edge.from_text(row.planted_edge) if row.planted_edge else None
+        script = fair_market(row.seed, int(span.total_seconds()), edge=edge)
     return script if row.clock == "virtual" else script.model_copy(update={"block_every": 1})

@@ -87,6 +87,8 @@ def _exams(public: Public) -> Json:
                 "void": one["window"] in void or one["run"] in void,
                 "market_kind": market_kind(None, sandbox=one["sandbox"]),
                 "masked": False,
+                "generator": 1,
+                "planted_edge": None,
             }
             for one in sittings[::-1]
         ]

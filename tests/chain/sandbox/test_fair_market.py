@@ -8,9 +8,7 @@ from statistics import fmean, median
 import pytest
 from pydantic import ValidationError
 
-from chain.sandbox import Sandbox
-from chain.sandbox.fair import fair_market
-from chain.sandbox.fair_prices import Edge
+from chain.sandbox import Edge, Sandbox, fair_market
 from tests.support.sandbox import OPENS_AT, read
 from tests.support.simple_rules import mean_and_error
 

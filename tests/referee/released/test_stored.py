@@ -7,8 +7,10 @@ import pytest
 
 from prereg import outcomes
 from referee import exam
+from referee.api import operations
 from referee.api.client import reading
 from referee.daemon import open_referee
+from referee.plan import read_plan
 from referee.published import published
 from referee.registered.conductor import advance
 from referee.registered.lookup import known_tests, report
@@ -93,3 +95,11 @@ async def test_the_open_window_and_the_half_played_tests_go_on(released):
             assert after["scores"][:played] == before["scores"]
     audit = audit_of(released.home.path, head=released.head)
     assert not audit.failures and not audit.unsealed
+
+
+async def test_running_the_open_windows_file_again_takes_it_up_on_its_own_generator(released):
+    plan = read_plan(released.path / "lab/open.yaml")
+    assert plan.generator == 2
+    async with open_referee(released.home) as referee:
+        started = await operations.run(referee, plan.model_dump(mode="json"))
+    assert (started["window"], started.get("resumed")) == (released.open, True)
