@@ -229,8 +229,10 @@ def _entry(connection: DuckDBPyConnection, window: WindowRow) -> tuple[str, str,
 
 def network_of(window: WindowRow) -> Json:
     """What a pass is tied to, as its record has it."""
-    chain_id = window.profile["chain_id"] if window.profile else None
-    return {"network": window.network, "chain_id": chain_id, "sandbox": window.sandbox}
+    if window.profile is None:
+        # A recording's window has its source's name, but its exams are sat on a private sandbox.
+        return {"network": SANDBOX, "chain_id": None, "sandbox": True}
+    return {"network": window.network, "chain_id": window.profile["chain_id"], "sandbox": window.sandbox}
 
 
 def _body(setup: Setup, network: Json, played: Json | None, result: Result) -> Json:

@@ -281,7 +281,7 @@ def _print_result(run: Json) -> None:
     from decimal import Decimal
 
     score = "no score" if run["score"] is None else f"score {Decimal(run['score']):+.2%}"
-    where = (
-        f"{run['network']} (sandbox)" if run["sandbox"] and run["network"] != "sandbox" else run["network"]
-    )
+    # The referee may be of an earlier release, which names no kind.
+    label = "recorded" if run.get("market_kind") == "recorded" else "sandbox"
+    where = run["network"] + f" ({label})" * (run["sandbox"] and run["network"] != "sandbox")
     say(f"Run {run['run']} on {where}: {run['status'].replace('_', ' ')}, {score}, trades: {run['trades']}.")

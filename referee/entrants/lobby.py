@@ -13,6 +13,7 @@ from duckdb import DuckDBPyConnection
 from chain.errors import ChainError
 from harnesses import Setup
 from prereg.records import iso
+from prereg.markets import market_kind
 from referee import exam
 from referee.core.errors import RefereeError
 from referee.entrants.problems import ProblemError
@@ -142,7 +143,7 @@ class Lobby:
             entry = await self._entry(entrant)
             offer = await self.read(lambda connection: self._describe(connection, row))
             if offer["joinable"] and offer["needs_exam"] and not await self._pass(entrant, entry, row):
-                detail = f"This harness and key hold no pass on {row.network}."
+                detail = f"This harness and key hold no pass on {exam.network_of(row)['network']}."
                 raise ProblemError("exam-needed", detail, window=window_id)
             if seat := offer["joinable"] and await take_seat(self.store, row, plan, entry):
                 return seat
@@ -233,6 +234,7 @@ class Lobby:
             "window": row.window_id,
             "network": row.network,
             "sandbox": row.sandbox,
+            "market_kind": market_kind(row.market_kind, sandbox=row.sandbox),
             "clock": row.clock,
             "joinable": bool(seating.offered and seating.left),
             "seats": seating.seats,

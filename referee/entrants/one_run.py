@@ -49,6 +49,7 @@ class OneRunLobby(Lobby):
         row, free = await self.read(read), not any(one.runs for one in self.roll.entrants.values())
         return {
             **{name: getattr(row, name) for name in ("network", "sandbox", "clock", "rules_sha256")},
+            "market_kind": "invented",
             "window": window_id,
             "joinable": free,
             "seats": 1,

@@ -8,10 +8,11 @@ from duckdb import DuckDBPyConnection
 from chain.errors import MarketOutageError, StateLostError
 from chain.priority import Priority, priority
 from chain.values import Block
+from prereg.markets import UNKNOWN_BEHAVIOUR
 from referee.store import Store
 from referee.store.records import DIGEST_VERSION, OF_WINDOW, extend_chain, run_digests, window_digest
 from referee.store.rows import Row, insert
-from referee.store.tables import ClosingRow, MarkRow
+from referee.store.tables import ClosingRow, FillRow, MarkRow
 from referee.window.marks import Marking
 from referee.window.stage import Stage
 
@@ -37,6 +38,7 @@ async def close(stage: Stage, stop_reason: str | None = None) -> None:
             left = "no closing block was found" if marking.complete else "books with holdings are unvalued"
             await stage.incident("market_outage", f"at the close, {left}: {error}")
     await _flag_changed_blocks(stage)
+    await _flag_tokens_found_unknown(stage)
     now = stage.clock.now()
     closing = ClosingRow(
         window_id=stage.id,
@@ -70,6 +72,19 @@ async def _closing_block(stage: Stage) -> Block:
     # Several blocks can share the closing second: the last is known only once a later one exists.
     closes_at = int(stage.closes_at.timestamp())
     return await stage.arena.network.block_at(closes_at, await stage.arena.head_from(closes_at + 1))
+
+
+async def _flag_tokens_found_unknown(stage: Stage) -> None:
+    """A recording can fail to act out a token after a run has bought it, which affects the run's marks."""
+    if not stage.arena.unknown_tokens:
+        return
+    fills = await stage.store.select(FillRow, OF_WINDOW, stage.id)
+    flagged = {fill.run_id for fill in fills if UNKNOWN_BEHAVIOUR in fill.flags}
+    for fill in fills:
+        if fill.token in stage.arena.unknown_tokens and fill.run_id not in flagged:
+            flagged.add(fill.run_id)
+            message = f"after order {fill.order_id}, a pool of its token was not acted out exactly"
+            await stage.incident(UNKNOWN_BEHAVIOUR, message, order_id=fill.order_id)
 
 
 async def _flag_changed_blocks(stage: Stage) -> None:

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from harnesses.tools import TOOLS
 from harnesses.usage import MAX_REPORTS, Report
+from prereg.markets import MarketKind
 from referee.core.orders import ACTIONS
 
 Json = dict[str, Any]
@@ -131,7 +132,8 @@ class Entrant(Advice):
 class Offer(BaseModel):
     window: str
     network: str
-    sandbox: bool = Field(description="A made-up market, not a live chain.")
+    sandbox: bool = Field(description="Played on a sandbox, not on a live chain.")
+    market_kind: MarketKind = Field(description="recorded: a real market of the past, acted out on a sandbox.")
     clock: Literal["wall", "virtual"] = Field(
         description="virtual: it begins once its seats are taken, and each turn follows the last at once."
     )

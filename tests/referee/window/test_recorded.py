@@ -14,6 +14,7 @@ from chain.values import Pool
 from chain.venues import PoolEvent, PoolState
 from referee.core.errors import InputError
 from referee.daemon import open_referee
+from referee.exam import exam_plan, network_of
 from referee.home import Home
 from referee.plan import read_plan
 from referee.recordings import RecordingFile
@@ -28,7 +29,7 @@ from referee.window import schedule
 from tests.support.commands import referee, referee_json
 from tests.support.planted import market as script
 from tests.support.recordings import day_path
-from tests.support.windows import Functions, Played, buy, plan_for, referee_with
+from tests.support.windows import Functions, Played, address, buy, plan_for, referee_with
 
 NOON = int(datetime(2026, 3, 1, 12, tzinfo=UTC).timestamp())
 KNOWN, UNKNOWN, WETH, STABLE = (f"0x{digit * 40}" for digit in "1289")
@@ -186,6 +187,32 @@ async def test_a_masked_window_resumes_from_a_backup_flags_unknown_tokens_and_ve
     assert "<b>Recorded.</b>" in page
     assert "recorded, masked" in page
     assert "invented" not in page
+
+
+async def test_a_run_is_flagged_if_its_token_stops_being_acted_out_exactly_after_its_buy(tmp_path):
+    def bot(turn):
+        token = address(turn, "KNOWN")
+        if turn["turn"] == 3:
+            own.stages[row.window_id].arena.unknown_tokens.add(token)
+        return {"orders": [buy(token=token)] * (turn["turn"] == 1)}
+
+    runner = Functions({"bot": bot})
+    plan = plan_for(runner.bots, markets=[RecordingFile.read(record(tmp_path / "noon.gz"))])
+    async with referee_with(tmp_path / "home", runner) as own:
+        row = await own.start(plan)
+        await own.wait(row.window_id)
+    played = Played(Home(tmp_path / "home"), row.window_id, runner.seen)
+    assert [fill.flags.count("unknown_behaviour") for fill in played.rows(FillRow)] == [0]
+    assert "unknown_behaviour" in played.run("bot")["flags"]
+    assert runner.seen["bot"][0]["time"].startswith("2026-03-01T12:00:00")
+
+
+async def test_an_entrants_pass_on_the_sandbox_holds_for_a_window_on_a_recording(folder):
+    plan = read_plan(written(folder, market="day/0.recording.gz", bots=["hold"]))
+    async with open_referee(Home(folder / "home")) as own:
+        window, sitting = [await own.start(one, play=False) for one in (plan, exam_plan(plan, plan.entries[0]))]
+    assert (window.network, sitting.recording) == ("base", None)
+    assert network_of(window) == network_of(sitting)
 
 
 async def test_verifying_compares_what_a_window_says_of_its_recording_with_the_file(folder):
