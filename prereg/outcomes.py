@@ -47,12 +47,12 @@ WITH chosen AS (
     FROM turns SEMI JOIN chosen USING (run_id) ANTI JOIN model_calls USING (run_id, turn)
     WHERE status IN ('decided', 'bot_error') AND error IS DISTINCT FROM 'dollar_cap' GROUP BY 1
 ), moved AS (
-    SELECT DISTINCT run_id, true AS block_changed
-    FROM incidents JOIN fills USING (order_id) WHERE kind = 'block_changed'
+    SELECT run_id, bool_or(kind = 'block_changed') AS block_changed, bool_or(kind = $unknown) AS found_unknown
+    FROM incidents JOIN fills USING (order_id) GROUP BY 1
 )
 SELECT run_id, window_id, position, chosen.name, role, "copy", setup_id, chosen.harness_sha256,
        harnesses.kind, model, self_run, closed.* EXCLUDE (run_id), trades, unknown_behaviour, outage_orders,
-       taken.* EXCLUDE (run_id), called.* EXCLUDE (run_id), silent_turns, block_changed
+       taken.* EXCLUDE (run_id), called.* EXCLUDE (run_id), silent_turns, block_changed, found_unknown
 FROM chosen
 LEFT JOIN setups USING (setup_id)
 LEFT JOIN harnesses ON harnesses.harness_sha256 = chosen.harness_sha256
@@ -278,7 +278,7 @@ def _outcome(row: dict[str, Any], window: Window, voids: dict[str, str], renamed
         outage_turns=row["outage_turns"] or 0,
         error_turns=row["error_turns"] or 0,
         outage_orders=row["outage_orders"] or 0,
-        unknown_behaviour=bool(row["unknown_behaviour"]),
+        unknown_behaviour=bool(row["unknown_behaviour"] or row["found_unknown"]),
         block_changed=bool(row["block_changed"]),
         void_reason=voids.get(row["run_id"], window.void_reason),
     )

@@ -12,8 +12,8 @@ from duckdb import DuckDBPyConnection
 
 from chain.errors import ChainError
 from harnesses import Setup
-from prereg.records import iso
 from prereg.markets import market_kind
+from prereg.records import iso
 from referee import exam
 from referee.core.errors import RefereeError
 from referee.entrants.problems import ProblemError

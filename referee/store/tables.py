@@ -319,10 +319,12 @@ class IncidentRow(Row, table="incidents", key="window_id number"):
     window_id: WindowId
     number: Annotated[int, "Counts the window's incidents, from 1."]
     time: Time
-    kind: Annotated[str, "market_outage, missed_wake, resumed, unwatched or block_changed."]
+    kind: Annotated[
+        str, "market_outage, missed_wake, resumed, unwatched, block_changed or unknown_behaviour."
+    ]
     message: Annotated[str, "What happened."]
     since: Annotated[datetime | None, "When it began, if it lasted."] = None
-    order_id: Annotated[str | None, "The fill whose block changed."] = None
+    order_id: Annotated[str | None, "The fill that it is about."] = None
 
 
 class TrialRow(Row, table="trials", key="window_id"):

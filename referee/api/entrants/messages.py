@@ -133,7 +133,9 @@ class Offer(BaseModel):
     window: str
     network: str
     sandbox: bool = Field(description="Played on a sandbox, not on a live chain.")
-    market_kind: MarketKind = Field(description="recorded: a real market of the past, acted out on a sandbox.")
+    market_kind: MarketKind = Field(
+        description="recorded: a real market of the past, acted out on a sandbox."
+    )
     clock: Literal["wall", "virtual"] = Field(
         description="virtual: it begins once its seats are taken, and each turn follows the last at once."
     )

@@ -210,7 +210,9 @@ async def test_a_run_is_flagged_if_its_token_stops_being_acted_out_exactly_after
 async def test_an_entrants_pass_on_the_sandbox_holds_for_a_window_on_a_recording(folder):
     plan = read_plan(written(folder, market="day/0.recording.gz", bots=["hold"]))
     async with open_referee(Home(folder / "home")) as own:
-        window, sitting = [await own.start(one, play=False) for one in (plan, exam_plan(plan, plan.entries[0]))]
+        window, sitting = [
+            await own.start(one, play=False) for one in (plan, exam_plan(plan, plan.entries[0]))
+        ]
     assert (window.network, sitting.recording) == ("base", None)
     assert network_of(window) == network_of(sitting)
 
