@@ -81,7 +81,9 @@ class Sample:
     def _on_its_market(self, window: Window, registration: Registration) -> bool:
         schedule, recording = registration.recordings, window.recording
         if schedule is None:
-            return window.market_sha256 in (registration.markets or [None])
+            return window.market_sha256 in registration.markets or not (
+                registration.markets or window.market_sha256
+            )
         if recording is None or window.opens_at is None or window.closes_at is None:
             return False
         due = schedule.opening(self.opened.index(window))

@@ -157,7 +157,7 @@ def _rules(public: Public) -> Json:
 
 
 def _method(site: Site, public: Public) -> Json:
-    last: dict[tuple[int, str, bool], Json] = {}
+    last: dict[object, Json] = {}
     changes = []
     for window in (runs[0].window for runs in site.windows.values() if runs[0].window.purpose == "window"):
         now = _flat(window.rules)
