@@ -20,7 +20,7 @@ BLOCK_GAS = 50_000_000
 # The shell waits for the end of its stdin, a pipe that only we hold. However we die, it then ends anvil.
 _WATCHDOG = '"$@" & exec >&- 2>&-; read -r _; kill -9 $!; wait'
 _START_TIMEOUT_S = 120
-_BLOCKS_WITH_LOGS = 8
+_BLOCKS_WITH_LOGS = 4
 
 
 class Node:
