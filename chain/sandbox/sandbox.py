@@ -38,7 +38,7 @@ class Sandbox:
 
     A recording in place of the script is played with its start at `opens_at`, and always through a port.
     `mask` is a seed from which its names and addresses are made up. Its flow is netted every `step_s`
-    seconds: by default as seldom as its size needs, and with 0 not at all. The chain depends on both.
+    seconds: by default as often as its size allows, and with 0 not at all. The chain depends on both.
     """
 
     url: str
@@ -65,7 +65,8 @@ class Sandbox:
         self._player: Player | None = None
         if isinstance(script, Recording):
             self._recording, self._pace = script, pace_of(script) if step_s is None else Pace(step_s)
-            script, kept_blocks = self._pace.heartbeats(), min(kept_blocks, kept_blocks_of(script))
+            kept_blocks = min(kept_blocks, kept_blocks_of(script))
+            script = self._pace.heartbeats()
         elif (mask, step_s) != (None, None):
             raise SandboxError("`mask` and `step_s` apply to a recording, not to a market script")
         self.script = script

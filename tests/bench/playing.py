@@ -16,10 +16,11 @@ from pathlib import Path
 
 from chain import abi
 from chain.recording import Recording, write_recording
-from chain.recording.model import LiquidityRange, Market, RecordedPool, RecordedToken, Source
+from chain.recording.model import Market, RecordedPool, RecordedToken, Source
 from chain.sandbox.playing import pace_of
 from chain.values import ETH, Pool
 from chain.venues import PoolEvent, PoolState
+from chain.venues.venue import LiquidityRange
 from referee.daemon import open_referee
 from referee.home import Home
 from referee.recordings import RecordingFile

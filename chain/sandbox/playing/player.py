@@ -10,7 +10,7 @@ from typing import Any
 from chain import abi
 from chain.profiles import Profile
 from chain.recording import Recording
-from chain.recording.model import LiquidityRange, Market, RecordedPool, RecordedToken
+from chain.recording.model import Market, RecordedPool, RecordedToken
 from chain.sandbox.deployment import ADMIN, Deployment
 from chain.sandbox.errors import SandboxError
 from chain.sandbox.miner import Miner
@@ -25,6 +25,7 @@ from chain.sandbox.script import LEAD_S
 from chain.values import ETH, Address, Pool
 from chain.venues import PoolState
 from chain.venues.ticks import MAX_TICK
+from chain.venues.venue import LiquidityRange
 
 _GAS = 10**11
 """For one block's calls, however many pools it makes."""
@@ -226,7 +227,6 @@ def _with_eth_price(market: Market) -> Market:
     liquidity = LiquidityRange(-MAX_TICK, MAX_TICK, 2000 * math.isqrt(amount0 * amount1))
     pool = RecordedPool(pool=Pool(ETH, "v3", token0, token1, 100, 1), opening=opening, ranges=(liquidity,))
     tokens = {**market.token_at, market.stable: stable.model_copy(update={"sellable": None})}
-    fields = {name: getattr(market, name) for name in Market.model_fields}
-    return Market.model_construct(
-        **fields | {"tokens": tuple(tokens.values()), "pools": (*market.pools, pool)}
-    )
+    fields: dict[str, Any] = {name: getattr(market, name) for name in Market.model_fields}
+    fields |= {"tokens": tuple(tokens.values()), "pools": (*market.pools, pool)}
+    return Market.model_construct(**fields)

@@ -50,7 +50,7 @@ class StandIns:
 
     async def prepare(self, played: PlayedPool) -> list[Call]:
         """Place all that a new pool needs, and return the calls that finish the work."""
-        pool, source, calls = played.pool, played.recorded.pool, []
+        pool, source, calls = played.pool, played.recorded.pool, list[Call]()
         for asset, at in ((source.token0, pool.token0), (source.token1, pool.token1)):
             if at not in (ETH, self._weth):
                 token = self._market.token_at[asset]
