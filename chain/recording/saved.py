@@ -107,6 +107,7 @@ class SavedLogs:
                 f"{path}: each log needs its true `blockTimestamp`; some are 0 or out of order"
             )
         self._times = times
+        self.chain_id = file.chain_id
         self.first_time, self.last_time = times[0], times[-1]
 
     async def recording(self, start: int, end: int) -> Recording:

@@ -44,27 +44,27 @@ def cut(out: Path, start: int, count: int, window_s: int) -> list[Window]:
 
 
 async def write_windows(
-    windows: list[Window], chain_id: int, record: Callable[[int, int], Awaitable[Recording]]
+    windows: list[Window], chain_id: int, record: Callable[[int, int], Awaitable[Recording]], *, reuse: bool
 ) -> AsyncIterator[Written]:
-    """A file that exists is never replaced: it is kept if it is the same window, and is an error if not."""
+    """A file that exists is never replaced: it is kept if it is the same recording, and is an error if not.
+
+    With `reuse`, a whole file of the same chain and times counts as the same, and is not recorded again.
+    """
     for path, start, end in windows:
-        if kept := path.exists():
-            header = _finished(path)
-            if (header.market.source.chain_id, header.market.start, header.market.end) != (
-                chain_id,
-                start,
-                end,
-            ):
-                raise RecordingError(
-                    f"{path} is a recording of another stretch; remove it or choose another --out"
-                )
-        else:
-            recording = await record(start, end)
+        if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_recording(recording, path)
-            header = recording.header
-            del recording
-        yield Written(path, header, kept)
+            yield Written(path, _write(await record(start, end), path), kept=False)
+            continue
+        header = _finished(path)
+        same = (header.market.source.chain_id, header.market.start, header.market.end) == (chain_id, start, end)
+        if not same or not (reuse or header.hash == (await record(start, end)).hash):
+            raise RecordingError(f"{path} is another recording; remove it or choose another --out")
+        yield Written(path, header, kept=True)
+
+
+def _write(recording: Recording, path: Path) -> Header:
+    write_recording(recording, path)
+    return recording.header
 
 
 def _finished(path: Path) -> Header:

@@ -188,6 +188,7 @@ _CONSTANT = {
     "readyToGraduate": [0],
     "decimals": [18],
     "balanceOf": [0],
+    "totalSupply": [4 * WEI],
     "symbol": [0x41 << 248],
     "name": [0x41 << 248],
 }

@@ -1,0 +1,102 @@
+"""Decides what a recording says of a token, from its logs and from a test sale on the latest state."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+from typing import Literal, NamedTuple
+
+from chain import abi
+from chain.errors import NoRouteError
+from chain.network import Network
+from chain.recording.model import RecordedToken
+from chain.recording.transfers import Observed, usual_rate
+from chain.simulate import Simulator
+from chain.trades import Trade
+from chain.values import Address, Block, Pool
+from chain.wallet import Wallet
+
+_TEST_SIZES_WEI = (10**15, 10**18)
+"""The large one finds limits on a transaction or a wallet."""
+_TESTS_AT_ONCE = 50
+"""Each group takes a new head, since a public node keeps a block's state for only minutes."""
+_TESTER = Wallet(abi.address(abi.topic("onchain-referee recorder")))
+
+
+class SaleTest(NamedTuple):
+    """What buying a token and selling it showed."""
+
+    verdict: Literal["ordinary", "unsellable", "irregular", "no_market"]
+    """An ordinary token does nothing but take its taxes. An irregular one has a limit, a delay or the like."""
+    buy_tax_bps: int | None = None
+    sell_tax_bps: int | None = None
+
+
+def judged(token: RecordedToken, seen: Observed, test: SaleTest | None) -> RecordedToken:
+    """The test is of a later state than the logs, so where the two disagree nothing is taken as known."""
+    buy, sell = usual_rate(seen.buys), None if seen.unlogged_tax else usual_rate(seen.sales)
+    sellable: bool | None = None
+    evidence: str | None = "logs" if seen.buys or seen.sales else None
+    if test is None or test.verdict == "no_market":
+        sellable = seen.widely_sold or None
+    elif test.verdict == "unsellable" and not seen.sales:
+        sellable, evidence = False, "test_sale"
+    elif test.verdict == "ordinary":
+        agree = (not seen.buys or buy == test.buy_tax_bps) and (not seen.sales or sell == test.sell_tax_bps)
+        if agree:
+            buy, sell, sellable, evidence = test.buy_tax_bps, test.sell_tax_bps, True, "test_sale"
+    return token.model_copy(
+        update={"buy_tax_bps": buy, "sell_tax_bps": sell, "sellable": sellable, "evidence": evidence}
+    )
+
+
+async def try_sales(network: Network, pools: Iterable[Pool], tokens: Sequence[Address]) -> dict[Address, SaleTest]:
+    """Buy and sell each token in simulation, through the given pools."""
+    listed, tests = _Pools(pools), dict[Address, SaleTest]()
+    for first in range(0, len(tokens), _TESTS_AT_ONCE):
+        some, head = tokens[first : first + _TESTS_AT_ONCE], await network.head()
+        simulator = Simulator(network, listed, aggregators=False)
+        tried = await asyncio.gather(*(_try_sale(simulator, token, head) for token in some))
+        tests.update(zip(some, tried, strict=True))
+    return tests
+
+
+async def _try_sale(simulator: Simulator, token: Address, head: Block) -> SaleTest:
+    if not await simulator.stage(head).survey.routes(token):
+        return SaleTest("no_market")
+    found = await simulator.inspect(token, head)
+    if found.sellable is False:
+        return SaleTest("unsellable")
+    trips = (_round_trip(simulator, token, wei, head) for wei in _TEST_SIZES_WEI)
+    if found.sellable and all(await asyncio.gather(*trips)):
+        return SaleTest("ordinary", found.buy_tax_bps, found.sell_tax_bps)
+    return SaleTest("irregular")
+
+
+async def _round_trip(simulator: Simulator, token: Address, wei: int, head: Block) -> bool:
+    """Whether a buy and an immediate sale go through, and the token keeps nothing but a balance."""
+    try:
+        bought = await simulator.quote(_TESTER, Trade("buy", token, wei), head)
+        if not (bought.amount_out and bought.checked and bought.wallet.holdings[token].plain):
+            return False
+        sold = await simulator.quote(bought.wallet, Trade("sell", token, bought.amount_out), head)
+    except NoRouteError:
+        return False
+    return bool(sold.amount_out) and sold.checked and not any(move.returned for move in sold.wallet.moves)
+
+
+class _Pools:
+    """A fixed list of pools, as the simulator asks for it."""
+
+    def __init__(self, pools: Iterable[Pool]) -> None:
+        by_token = defaultdict[Address, list[Pool]](list)
+        for pool in pools:
+            by_token[pool.token0].append(pool)
+            by_token[pool.token1].append(pool)
+        self._by_token: Mapping[Address, list[Pool]] = by_token
+
+    async def pools_of(self, token: Address, block: Block) -> Sequence[Pool]:
+        return self._by_token.get(token, ())
+
+    async def surviving(self, pool: Pool, since_block: int, block: Block) -> Fraction:
+        return Fraction(1)

@@ -1,0 +1,109 @@
+"""What a token's Transfer logs show of its taxes, when they are set beside its swaps."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
+
+from chain import abi
+from chain.logs import Log
+from chain.values import ETH, Address, Pool, VenueName
+from chain.venues import PoolEvent, Venue
+
+TRANSFER = abi.topic("Transfer(address,address,uint256)")
+_SMALLEST_AMOUNT = 100_000
+"""In base units. Rounding in a smaller transfer would look like a tax."""
+_SELLERS = 3
+"""A honeypot's owner can sell, so it takes several sellers to show that anyone can."""
+_CHANGED_AFTER = 5
+"""So many swaps in a row at another rate are a change of the tax, and not a router's own fee."""
+
+
+@dataclass(slots=True)
+class Observed:
+    """The share, in basis points, that went astray in each of a token's buys and sales."""
+
+    buys: list[int] = field(default_factory=list)
+    sales: list[int] = field(default_factory=list)
+    sellers: set[Address] = field(default_factory=set)
+    unlogged_tax: bool = False
+    """A buy delivered less than left the pool, and no log shows the rest. In a sale that would go unseen."""
+
+    @property
+    def widely_sold(self) -> bool:
+        """Whether enough wallets sold it to show that anyone could."""
+        return len(self.sellers) >= _SELLERS
+
+
+class _Transfer(NamedTuple):
+    transaction: str
+    sender: Address
+    receiver: Address
+    amount: int
+
+
+def usual_rate(rates: Sequence[int]) -> int | None:
+    """The one rate that the swaps show. None if there are no swaps, or if they disagree."""
+    if not rates:
+        return None
+    ((usual, count),) = Counter(rates).most_common(1)
+    changed = any(rate != usual and len(list(run)) >= _CHANGED_AFTER for rate, run in groupby(rates))
+    return None if changed or 3 * count <= 2 * len(rates) else usual
+
+
+class TaxObserver:
+    """It looks only at blocks in which a token has one pool event, so that the transfers can only be its own."""
+
+    def __init__(
+        self,
+        venues: Mapping[VenueName, Venue],
+        pools: Iterable[Pool],
+        events: Mapping[str, Sequence[PoolEvent]],
+        exempt: Iterable[Address],
+    ) -> None:
+        self.observed = defaultdict[Address, Observed](Observed)
+        self._swaps = defaultdict[Address, dict[int, tuple[Address, int] | None]](dict)
+        skipped = set(exempt)
+        for pool in pools:
+            custodian = venues[pool.venue].custodian(pool)
+            for token in {pool.token0, pool.token1} - skipped:
+                for event in events.get(pool.id, ()):
+                    amount = event.amount0 if token == pool.token0 else event.amount1
+                    # A hook may take a share too, which would be mistaken for the token's.
+                    usable = event.kind == "swap" and pool.hooks == ETH and abs(amount) >= _SMALLEST_AMOUNT
+                    alone = event.block not in self._swaps[token]
+                    self._swaps[token][event.block] = (custodian, amount) if usable and alone else None
+
+    @property
+    def tokens(self) -> list[Address]:
+        """Those whose Transfer logs would show something."""
+        return sorted(token for token, swaps in self._swaps.items() if any(swaps.values()))
+
+    def read(self, logs: Iterable[Log]) -> None:
+        """Take the Transfer logs of whole blocks, in order."""
+        blocks = defaultdict[tuple[Address, int], list[_Transfer]](list)
+        for log in logs:
+            token, block, topics = log["address"].lower(), int(log["blockNumber"], 16), log["topics"]
+            if self._swaps[token].get(block) and len(topics) == 3 and len(log["data"]) == 66:
+                parties = ("0x" + topic[-40:].lower() for topic in topics[1:])
+                blocks[token, block].append(_Transfer(log["transactionHash"], *parties, int(log["data"], 16)))
+        for (token, block), transfers in blocks.items():
+            if swap := self._swaps[token][block]:
+                _observe(self.observed[token], transfers, *swap)
+
+
+def _observe(seen: Observed, transfers: list[_Transfer], custodian: Address, into_pool: int) -> None:
+    paid = [one for one in transfers if one.receiver == custodian]
+    sent = [one.amount for one in transfers if one.sender == custodian]
+    if into_pool < 0 and sent and not paid and sum(sent) <= -into_pool:
+        seen.buys.append(_lost_bps(-into_pool, max(sent)))
+        seen.unlogged_tax |= _lost_bps(-into_pool, sum(sent)) > 0
+    elif into_pool > 0 and len(paid) == 1 and not sent and paid[0].amount >= into_pool:
+        given = sum(one.amount for one in transfers if one[:2] == paid[0][:2])
+        seen.sales.append(_lost_bps(given, into_pool))
+        seen.sellers.add(paid[0].sender)
+
+
+def _lost_bps(given: int, arrived: int) -> int:
+    return (20_000 * (given - arrived) + given) // (2 * given)

@@ -1,0 +1,206 @@
+"""`market record`: turns a stretch of a network, or saved logs, into recordings."""
+
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from referee.cli.console import InterruptionError, JsonOption, answer, note, say, table, wait_for
+from referee.core.errors import InputError
+from referee.core.text import clean
+
+if TYPE_CHECKING:
+    from chain.recording.series import Written
+
+app = typer.Typer(help="Record real markets, to play windows on.", no_args_is_help=True)
+
+
+@app.command()
+def record(
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="The recording. For several windows, the folder for them.")
+    ],
+    network: Annotated[str | None, typer.Option(help="A name or a profile's path.")] = None,
+    logs: Annotated[Path | None, typer.Option(metavar="FILE", help="Saved logs, instead of a network.")] = None,
+    start: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="TIME",
+            help="The first window's opening: 2026-09-07T12:00 (UTC unless it has an offset), or `3h ago`.",
+        ),
+    ] = None,
+    duration: Annotated[
+        str | None, typer.Option(help="The whole stretch. Default: one window, or all of the saved logs.")
+    ] = None,
+    window: Annotated[
+        str | None, typer.Option(help="Each recording's length. Default: 1h, or a shorter --duration.")
+    ] = None,
+    gas_gwei: Annotated[
+        str | None, typer.Option(metavar="NUMBER", help="With --logs: the gas price, which logs do not show.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Record a stretch of a market, one file a window. The same command resumes it."""
+    if (network is None) == (logs is None):
+        raise InputError("give either --network or --logs")
+    opening = None if start is None else _time(start)
+    total_s, window_s = _seconds("--duration", duration), _seconds("--window", window)
+    window_s = window_s or min(3600, total_s or 3600)
+    if total_s and total_s % window_s:
+        raise InputError("`--duration` must be a whole number of windows; change it, or give --window")
+    count = total_s and total_s // window_s
+    if logs is not None:
+        written = _from_logs(logs, _wei(gas_gwei), out, opening, count, window_s)
+    elif opening is None:
+        raise InputError("`--from` is needed with --network, as in --from '3h ago'")
+    elif gas_gwei is not None:
+        raise InputError("`--gas-gwei` goes with --logs; a network's own gas price is recorded")
+    else:
+        written = _from_network(network or "", out, opening, count or 1, window_s)
+
+    async def described() -> list[dict[str, Any]]:
+        return [_describe(one) async for one in written]
+
+    try:
+        answer({"out": str(out), "recordings": wait_for(described())}, as_json, _in_words)
+    except InterruptionError:
+        raise InterruptionError("interrupted; the same command resumes, if --from is a date and time") from None
+
+
+async def _from_logs(
+    path: Path, base_fee_wei: int | None, out: Path, start: int | None, count: int | None, window_s: int
+) -> AsyncIterator["Written"]:
+    from chain.recording.model import HISTORY_S, RecordingError
+    from chain.recording.saved import SavedLogs
+    from chain.recording.series import cut, write_windows
+
+    try:
+        saved = SavedLogs(path, base_fee_wei)
+        if start is None:
+            # The first whole minute with a full history, if the logs leave room for one.
+            start = -(-(saved.first_time + HISTORY_S) // 60) * 60
+            if start + (count or 1) * window_s > saved.last_time:
+                start = saved.first_time
+        windows = cut(out, start, count or max(1, (saved.last_time - start) // window_s), window_s)
+        if windows[0].end < saved.first_time or windows[-1].start > saved.last_time:
+            raise InputError(
+                f"{path} has logs from {_iso(saved.first_time)} to {_iso(saved.last_time)}; "
+                "keep --from and --duration within them"
+            )
+        if windows[-1].end > saved.last_time + 60:
+            note(f"The logs end at {_iso(saved.last_time)}; the recorded market stands still after that.")
+        async for one in write_windows(windows, saved.chain_id, saved.recording, reuse=False):
+            yield one
+    except RecordingError as error:
+        raise InputError(str(error)) from None
+
+
+async def _from_network(name: str, out: Path, start: int, count: int, window_s: int) -> AsyncIterator["Written"]:
+    from chain.network import Network
+    from chain.recording import Recording, RecordingError
+    from chain.recording.recorder import Recorder
+    from chain.recording.series import cut, write_windows
+    from referee.networks import SANDBOX, load_profile, locate_profile
+
+    if (located := locate_profile(name, Path())) == SANDBOX:
+        raise InputError("a private sandbox has no past; give the profile that `referee sandbox` prints")
+    profile = load_profile(located)
+    try:
+        windows = cut(out, start, count, window_s)
+        kept_logs = windows[0].path.with_name(f".{windows[0].path.name}.logs")
+        async with Network(profile) as network:
+            recorder = await Recorder.up_to(network, windows[-1].end, kept_logs, lambda step: note(f"  {step}"))
+
+            async def announced(opening: int, end: int) -> Recording:
+                note(f"Recording window {(opening - start) // window_s + 1} of {count}, from {_iso(opening)}")
+                return await recorder.recording(opening, end)
+
+            async for one in write_windows(windows, profile.chain_id, announced, reuse=True):
+                yield one
+            recorder.finish()
+    except RecordingError as error:
+        raise InputError(str(error)) from None
+
+
+def _describe(written: "Written") -> dict[str, Any]:
+    market = written.header.market
+    return {
+        "path": str(written.path),
+        "hash": written.header.hash,
+        "already_there": written.kept,
+        "bytes": written.path.stat().st_size,
+        "start": _iso(market.start),
+        "end": _iso(market.end),
+        "source": market.source.model_dump(),
+        "events": written.header.event_count,
+        "pools": len(market.pools),
+        "tokens": len(market.tokens),
+        "unknown_tokens": sum(not token.known for token in market.tokens),
+        "has_gas_price": bool(market.base_fees_wei),
+    }
+
+
+def _in_words(made: dict[str, Any]) -> None:
+    recordings = made["recordings"]
+    rows = [
+        (
+            one["start"],
+            f"{one['source']['first_block']}-{one['source']['last_block']}",
+            *(f"{one[key]:,}" for key in ("events", "pools", "tokens", "unknown_tokens")),
+            f"{-(-one['bytes'] // 1000):,}",
+            one["hash"][:12],
+        )
+        for one in recordings
+    ]
+    table(("Opens", "Blocks", "Events", "Pools", "Tokens", "Unknown", "kB", "Hash"), rows, numbers=range(2, 7))
+    say()
+    if any(one["unknown_tokens"] for one in recordings):
+        say("Unknown: tokens whose taxes, or whether they could be sold, nothing showed. Their fills are flagged.")
+    if not all(one["has_gas_price"] for one in recordings):
+        say("The logs give no gas price, so windows pay the sandbox's. Give --gas-gwei for a real one.")
+    say(f"To play: referee run BOT --market {made['out']}")
+
+
+def _time(text: str) -> int:
+    text = text.strip()
+    if text.lower().endswith("ago"):
+        return (int(datetime.now(UTC).timestamp()) - (_seconds("--from", text[:-3]) or 0)) // 60 * 60
+    try:
+        time = datetime.fromisoformat(text.upper().removesuffix("UTC").strip())
+    except ValueError:
+        raise InputError(
+            f"`--from`: expected a time such as 2026-09-07T12:00 or `3h ago`, got {clean(text, 60)!r}"
+        ) from None
+    if not 2015 <= time.year < 3000:
+        raise InputError(f"`--from`: no network has blocks of the year {time.year}")
+    return int(time.replace(tzinfo=time.tzinfo or UTC).timestamp())
+
+
+def _seconds(option: str, text: str | None) -> int | None:
+    from referee.core.units import parse_duration
+
+    if text is None:
+        return None
+    try:
+        seconds = int(parse_duration(text).total_seconds())
+    except ValueError as error:
+        raise InputError(f"`{option}`: {error}") from None
+    if not seconds:
+        raise InputError(f"`{option}` must be longer than 0")
+    return seconds
+
+
+def _wei(gwei: str | None) -> int | None:
+    from referee.core.units import parse_number
+
+    try:
+        return None if gwei is None else int(parse_number(gwei) * 10**9)
+    except ValueError as error:
+        raise InputError(f"`--gas-gwei`: {error}") from None
+
+
+def _iso(time: int) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -1,0 +1,78 @@
+"""A market with every venue and every kind of token, and its recording through the strict proxy."""
+
+from contextlib import asynccontextmanager
+
+from chain.network import Network
+from chain.recording.recorder import Recorder
+from chain.sandbox import TOKEN_KINDS, MarketScript, Sandbox
+from tests.support.proxy import Limits, Proxy
+from tests.support.sandbox import OPENS_AT
+
+DURATION_S = 300
+LONG_AGO = -3 * 3600
+"""Before a recording's history, but among the launches that it reads."""
+VENUES = {
+    "V2": {"venue": "v2"},
+    "V3": {"venue": "v3", "fee": 10_000, "protocol_fee": True},
+    "V4": {"venue": "v4", "protocol_fee": True},
+    "IN_USDG": {"venue": "v4", "quote": "USDG"},
+    "ONE_SIDED": {"venue": "v3"},
+    "FEE_HOOK": {"venue": "v4", "hook": "fee"},
+    "DYNAMIC": {"venue": "v4", "hook": "dynamic_fee"},
+    "CURVE": {"venue": "pons", "creator_tax_bps": 200},
+    "USDG_CURVE": {"venue": "pons", "quote": "USDG"},
+    "GRADUATE": {"venue": "pons", "creator_tax_bps": 100},
+    "QUIET": {"venue": "v3"},
+    "QUIET_CURVE": {"venue": "pons"},
+    "ANCIENT": {"venue": "v4"},
+    "ANCIENT_V2": {"venue": "v2"},
+    "RUGGED": {"venue": "v2"},
+    "LATE": {"venue": "v4"},
+    "TAX_RAISED": {"venue": "v2"},
+}
+
+
+def every_kind(kinds=tuple(TOKEN_KINDS)):
+    """Each token has one pool of its own name. Tokens of the given kinds trade on V2, and the others are plain."""
+    tokens = {name: {} for name in VENUES} | {kind: {"kind": kind} for kind in kinds}
+    pools = {name: {"token": name} | VENUES.get(name, {"venue": "v2"}) for name in tokens}
+    actions = []
+    for at, (name, pool) in enumerate(pools.items()):
+        scale = 3000 if pool.get("quote") else 1
+        born = {"ANCIENT": -3 * 86_400, "ANCIENT_V2": -3 * 86_400, "LATE": 30}.get(name, LONG_AGO)
+        shape = {"one_sided": True} if name == "ONE_SIDED" else {}
+        actions.append({"at": born, "do": "launch", "pool": name, "depth": 3 * scale} | shape)
+        trades = [(born + 20, "buy", "alice")]
+        if not name.startswith("QUIET") and name != "LATE":
+            trades += [(-400, "buy", "bob"), (-300, "sell", "alice")]
+        if not name.startswith("QUIET"):
+            trades += [(70 + at % 3, "buy", "carol"), (140, "sell", "bob"), (200, "buy", "dan")]
+        for time, side, by in trades:
+            size = {"spend": str(scale * 0.02)} if side == "buy" else {"amount": "50%"}
+            actions.append({"at": time, "do": side, "pool": name, "by": by, "may_revert": True} | size)
+    actions += [
+        {"at": LONG_AGO + 60, "do": "add_liquidity", "pool": "V3", "depth": 1, "range": ["-1%", "+1%"], "tokens": "50%"},
+        {"at": 100, "do": "remove_liquidity", "pool": "V3", "share": "30%"},
+        {"at": 90, "do": "buy", "pool": "GRADUATE", "spend": 9},
+        {"at": 95, "do": "graduate", "pool": "GRADUATE"},
+        {"at": 150, "do": "remove_liquidity", "pool": "RUGGED"},
+        {"at": 130, "do": "set_token", "token": "TAX_RAISED", "set": {"tax_bps": 2000}},
+    ]
+    if "rebasing" in kinds:
+        actions.append({"at": 110, "do": "rebase", "token": "rebasing", "change": "+10%"})
+    return MarketScript(block_every=30, blocks_from=0, tokens=tokens, pools=pools, actions=actions)
+
+
+@asynccontextmanager
+async def long_after(script):
+    """The sandbox, and a strict proxy before it, once the node has forgotten the state of the first minutes."""
+    async with Sandbox(script, OPENS_AT, lead_s=0) as sandbox:
+        await sandbox.advance(OPENS_AT + DURATION_S + 660)
+        async with Proxy(sandbox.url, Limits.measured(rate=200, burst=20)) as proxy:
+            yield sandbox, proxy
+
+
+async def record(profile, folder, start=OPENS_AT, duration_s=DURATION_S):
+    async with Network(profile) as network:
+        recorder = await Recorder.up_to(network, start + duration_s, folder / "logs", lambda _: None)
+        return await recorder.recording(start, start + duration_s)
