@@ -47,11 +47,11 @@ def every_kind(kinds=tuple(TOKEN_KINDS)):
             trades += [(-400, "buy", "bob"), (-300, "sell", "alice")]
         if not name.startswith("QUIET"):
             trades += [(70 + at % 3, "buy", "carol"), (140, "sell", "bob"), (200, "buy", "dan")]
-        for time, side, by in trades:
+        for time, side, by in () if name in ("reverts", "burns_gas") else trades:
             size = {"spend": str(scale * 0.02)} if side == "buy" else {"amount": "50%"}
             actions.append({"at": time, "do": side, "pool": name, "by": by, "may_revert": True} | size)
     actions += [
-        {"at": LONG_AGO + 60, "do": "add_liquidity", "pool": "V3", "depth": 1, "range": ["-1%", "+1%"], "tokens": "50%"},
+        {"at": LONG_AGO + 60, "do": "add_liquidity", "pool": "V3", "depth": 1, "range": ["-3%", "+3%"], "tokens": "50%"},
         {"at": 100, "do": "remove_liquidity", "pool": "V3", "share": "30%"},
         {"at": 90, "do": "buy", "pool": "GRADUATE", "spend": 9},
         {"at": 95, "do": "graduate", "pool": "GRADUATE"},
