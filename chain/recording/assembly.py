@@ -19,8 +19,8 @@ from chain.recording.model import (
     Source,
 )
 from chain.values import ETH, Address, Pool
-from chain.venues import PoolEvent, venues_of
-from chain.venues.venue import Past, Terms
+from chain.venues import PoolEvent, PoolState, venues_of
+from chain.venues.venue import Past, Rebuilt, Terms
 
 _ETH_PRICE_EVERY_S = 60
 
@@ -41,6 +41,8 @@ class PoolFacts:
     terms: Terms
     past: Past
     created_at: int | None
+    unchanged: PoolState | None = None
+    """For a pool with no event in the stretch and no known past: its state, as later blocks show it."""
 
 
 def tail_of(events: Sequence[PoolEvent]) -> Sequence[PoolEvent] | None:
@@ -76,6 +78,8 @@ def assemble(
     for one in known.values():
         pool = one.pool
         rebuilt = venues[pool.venue].rebuild(pool, one.terms, one.past, events.get(pool.id, ()))
+        if one.unchanged:
+            rebuilt = Rebuilt(one.unchanged, ())
         if rebuilt is None or not all(
             asset == ETH or asset in tokens for asset in (pool.token0, pool.token1)
         ):

@@ -1,5 +1,6 @@
 """Finds how pools stood before a stretch, from older logs."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -9,12 +10,13 @@ from chain.recording.assembly import by_pool, tail_of
 from chain.recording.log_cache import LogCache, Query, pieces
 from chain.scan import decode_events
 from chain.values import Pool, VenueName
-from chain.venues import PoolEvent, Venue
+from chain.venues import PoolEvent, PoolState, Venue
 from chain.venues.rewind import ranges_after
-from chain.venues.venue import LiquidityRange
+from chain.venues.venue import LiquidityRange, Past, Terms
 
 VALUES_IN_FILTER = 500
 """Addresses or topics in one query. geth takes 1,000."""
+_STEPS_AHEAD = 16
 
 
 async def read_ranges(
@@ -50,6 +52,33 @@ async def read_tails(
                     found[pool_id] = tail
                     del later[pool_id]
     return {pool.id: () for pool in pools if pool.created_block} | found
+
+
+async def read_unchanged(
+    network: Network, cache: LogCache, pools: Collection[Pool], terms: Mapping[str, Terms], after: int, blocks: int
+) -> dict[str, PoolState]:
+    """The state of old pools that had no event for a long time up to block `after`.
+
+    It is what their next event found, or the latest state if none has followed. A pool is missing if it was
+    made later, or if the next `blocks` neither show it nor reach the head.
+    """
+    head = await network.head()
+    reader, venues = network.reader(head), network.venues
+    latest = await asyncio.gather(*(venues[pool.venue].state(reader, pool) for pool in pools))
+    found, later = dict[str, PoolState | None](), defaultdict[str, list[PoolEvent]](list)
+    last, step = min(head.number, after + blocks), blocks // _STEPS_AHEAD + 1
+    for first in range(after + 1, last + 1, step):
+        left = {pool.id: pool for pool in pools if pool.id not in found}
+        queries = [Query(one, first, min(last, first + step - 1)) for one in _filters(venues, left.values())]
+        async for logs in cache.each(queries):
+            for pool_id, events in by_pool(decode_events(venues.values(), logs)).items():
+                later[pool_id] += events
+                pool = left[pool_id]
+                if rebuilt := venues[pool.venue].rebuild(pool, terms[pool_id], Past(), later[pool_id]):
+                    found[pool_id] = rebuilt.opening
+    if last == head.number:
+        found |= {pool.id: state for pool, state in zip(pools, latest, strict=True) if pool.id not in later}
+    return {pool_id: state for pool_id, state in found.items() if state}
 
 
 def _filters(venues: Mapping[VenueName, Venue], pools: Iterable[Pool]) -> Iterable[LogFilter]:

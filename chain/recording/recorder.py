@@ -14,7 +14,7 @@ from chain.recording.assembly import PoolFacts, Stretch, assemble, by_pool
 from chain.recording.headers import read_headers
 from chain.recording.log_cache import LogCache, pieces
 from chain.recording.model import HISTORY_S, MAX_EVENTS, RecordedToken, Recording, RecordingError, Source
-from chain.recording.pasts import VALUES_IN_FILTER, read_ranges, read_tails
+from chain.recording.pasts import VALUES_IN_FILTER, read_ranges, read_tails, read_unchanged
 from chain.recording.tokens import SaleTest, judged, try_sales
 from chain.recording.transfers import TRANSFER, TaxObserver
 from chain.scan import decode_events, scan_launches
@@ -83,6 +83,8 @@ class Recorder:
         terms = await self._read_terms(pools.values())
         self._progress(f"reading how {len(pools):,} pools stood before")
         pasts = await self._pasts(pools.values(), terms, events, oldest, first, piece * _PIECES_IN_HISTORY)
+        dormant = [pools[one] for one in terms if pasts[one].tail is None and one not in events]
+        unchanged = await read_unchanged(network, self._cache, dormant, terms, last.number, last.number - oldest)
 
         self._progress("reading block times and gas prices")
         launches = {pool.created_block for pool in pools.values() if pool.created_block}
@@ -99,7 +101,7 @@ class Recorder:
 
         tokens = await self._judge_tokens(pools.values(), events, first, last.number, piece)
         facts = [
-            PoolFacts(pool, terms[pool.id], pasts[pool.id], _time_of(pool, events, headers))
+            PoolFacts(pool, terms[pool.id], pasts[pool.id], _time_of(pool, events, headers), unchanged.get(pool.id))
             for pool in pools.values()
             if pool.id in terms
         ]

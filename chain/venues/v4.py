@@ -14,6 +14,7 @@ from chain.venues.venue import Identity, Past, PoolEvent, PoolState, Rebuilt, Te
 INITIALIZE = abi.topic("Initialize(bytes32,address,address,uint24,int24,address,uint160,int24)")
 SWAP = abi.topic("Swap(bytes32,address,int128,int128,uint160,uint128,int24,uint24)")
 MODIFY_LIQUIDITY = abi.topic("ModifyLiquidity(bytes32,address,int24,int24,int256,bytes32)")
+_DYNAMIC_FEE = 0x800000
 _USUAL_KEYS = ((100, 1), (500, 10), (2500, 25), (3000, 60), (10_000, 200))
 
 
@@ -130,6 +131,10 @@ class UniswapV4:
         return Terms(state.fee, state.protocol_fee) if state else Terms(pool.fee)
 
     def rebuild(self, pool: Pool, terms: Terms, past: Past, events: Sequence[PoolEvent]) -> Rebuilt | None:
+        if pool.fee == _DYNAMIC_FEE:
+            # The hook sets each swap's fee, so the nearest swap shows it better than the pool's state does.
+            fees = (event.fee for event in (*(past.tail or ()), *events) if event.kind == "swap")
+            terms = terms._replace(fee=next(fees, terms.fee))
         return rebuild_concentrated(terms, past, events)
 
     def _view(self, signature: str, *arguments: object) -> Read:
