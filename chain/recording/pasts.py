@@ -26,7 +26,10 @@ async def read_ranges(
     ranged = [pool for pool in pools if network.venues[pool.venue].range_topics]
     ranges: dict[str, tuple[LiquidityRange, ...]] = {pool.id: () for pool in ranged}
     topics = sorted({topic for venue in network.venues.values() for topic in venue.range_topics})
-    wanted, first = LogFilter(None, (tuple(topics),)), min((one.created_block for one in ranged), default=before)
+    wanted, first = (
+        LogFilter(None, (tuple(topics),)),
+        min((one.created_block for one in ranged), default=before),
+    )
     async for logs in cache.each(pieces(wanted, first, before - 1, wanted.span(network.profile.rpc))):
         for pool_id, events in by_pool(decode_events(network.venues.values(), logs)).items():
             if pool_id in ranges:
@@ -55,7 +58,12 @@ async def read_tails(
 
 
 async def read_unchanged(
-    network: Network, cache: LogCache, pools: Collection[Pool], terms: Mapping[str, Terms], after: int, blocks: int
+    network: Network,
+    cache: LogCache,
+    pools: Collection[Pool],
+    terms: Mapping[str, Terms],
+    after: int,
+    blocks: int,
 ) -> dict[str, PoolState]:
     """The state of old pools that had no event for a long time up to block `after`.
 

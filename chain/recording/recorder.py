@@ -84,15 +84,21 @@ class Recorder:
         self._progress(f"reading how {len(pools):,} pools stood before")
         pasts = await self._pasts(pools.values(), terms, events, oldest, first, piece * _PIECES_IN_HISTORY)
         dormant = [pools[one] for one in terms if pasts[one].tail is None and one not in events]
-        unchanged = await read_unchanged(network, self._cache, dormant, terms, last.number, last.number - oldest)
+        unchanged = await read_unchanged(
+            network, self._cache, dormant, terms, last.number, last.number - oldest
+        )
 
         self._progress("reading block times and gas prices")
         launches = {pool.created_block for pool in pools.values() if pool.created_block}
         grid = range(first, last.number + 1, max(1, (last.number - first) // _GAS_SAMPLES))
         untimed = {event.block for one in pools for event in events.get(one, ()) if not event.time}
-        headers = await read_headers(network, {*grid, *untimed, *(one for one in launches if one >= first)}, 1)
+        headers = await read_headers(
+            network, {*grid, *untimed, *(one for one in launches if one >= first)}, 1
+        )
         gas = sorted({block.time: block.base_fee_wei for block in (earlier, *headers.values())}.items())
-        headers |= await read_headers(network, (one for one in launches if one < first), _LAUNCH_TIME_WITHIN_S)
+        headers |= await read_headers(
+            network, (one for one in launches if one < first), _LAUNCH_TIME_WITHIN_S
+        )
         for one in pools.keys() & events.keys():
             events[one] = [
                 event._replace(time=headers[event.block].time) if event.block in untimed else event
@@ -101,7 +107,9 @@ class Recorder:
 
         tokens = await self._judge_tokens(pools.values(), events, first, last.number, piece)
         facts = [
-            PoolFacts(pool, terms[pool.id], pasts[pool.id], _time_of(pool, events, headers), unchanged.get(pool.id))
+            PoolFacts(
+                pool, terms[pool.id], pasts[pool.id], _time_of(pool, events, headers), unchanged.get(pool.id)
+            )
             for pool in pools.values()
             if pool.id in terms
         ]
@@ -115,7 +123,9 @@ class Recorder:
         )
         recording = assemble(profile, source, stretch, facts, tokens, events, gas)
         if await network.has_changed(last.number, last.hash):
-            raise RecordingError(f"block {last.number} was replaced while it was being recorded; record it again")
+            raise RecordingError(
+                f"block {last.number} was replaced while it was being recorded; record it again"
+            )
         if lost := (pools.keys() & events.keys()) - {one.pool.id for one in recording.market.pools}:
             self._progress(f"left out {len(lost):,} pools whose price no log shows")
         self._cache.drop_unused()
@@ -151,7 +161,9 @@ class Recorder:
         counts = Counter(asset for pool in pools.values() for asset in (pool.token0, pool.token1))
         assets = {asset for pool in old for asset in (pool.token0, pool.token1)} | set(network.profile.quotes)
         assets |= {asset for asset, count in counts.items() if count > 1}
-        hooked = {asset for pool in pools.values() if pool.hooks != ETH for asset in (pool.token0, pool.token1)}
+        hooked = {
+            asset for pool in pools.values() if pool.hooks != ETH for asset in (pool.token0, pool.token1)
+        }
         reader = network.reader(await network.head())
         found = await asyncio.gather(
             *(find_pools(network, reader, asset) for asset in sorted(assets - {ETH})),
@@ -174,10 +186,18 @@ class Recorder:
         return {pool.id: terms for pool in pools if (terms := self._terms[pool.id])}
 
     async def _pasts(
-        self, pools: Collection[Pool], terms: Mapping[str, Terms], events: _Events, oldest: int, first: int, step: int
+        self,
+        pools: Collection[Pool],
+        terms: Mapping[str, Terms],
+        events: _Events,
+        oldest: int,
+        first: int,
+        step: int,
     ) -> dict[str, Past]:
         network = self._network
-        ranges = await read_ranges(network, self._cache, [pool for pool in pools if pool.created_block], first)
+        ranges = await read_ranges(
+            network, self._cache, [pool for pool in pools if pool.created_block], first
+        )
         tails = dict(self._quiet) if first <= self._quiet_until else {}
         tails |= {pool.id: () for pool in pools if pool.created_block >= first}
         unknown = [
@@ -232,7 +252,9 @@ class Recorder:
             address: self._tokens[address].model_copy(update=_PLAIN | {"evidence": trusted[address]})
             if address in trusted
             else judged(
-                self._tokens[address], observer.observed[address], self._tests[address] if address in tested else None
+                self._tokens[address],
+                observer.observed[address],
+                self._tests[address] if address in tested else None,
             )
             for address in trades
         }
@@ -241,10 +263,14 @@ class Recorder:
         network, new = self._network, [address for address in addresses if address not in self._tokens]
         for first in range(0, len(new), _READS_AT_ONCE):
             some, reader = new[first : first + _READS_AT_ONCE], network.reader(await network.head())
-            for address, info in zip(some, await asyncio.gather(*(read_token(reader, one) for one in some)), strict=True):
+            for address, info in zip(
+                some, await asyncio.gather(*(read_token(reader, one) for one in some)), strict=True
+            ):
                 # A token that answers no more is kept, or only the survivors would be recorded.
                 symbol, name, decimals = (info.symbol, info.name, info.decimals) if info else ("", "", 18)
-                self._tokens[address] = RecordedToken(address=address, symbol=symbol, name=name, decimals=decimals)
+                self._tokens[address] = RecordedToken(
+                    address=address, symbol=symbol, name=name, decimals=decimals
+                )
 
 
 def _piece_blocks(blocks: int, seconds: int) -> int:

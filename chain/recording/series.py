@@ -56,7 +56,11 @@ async def write_windows(
             yield Written(path, _write(await record(start, end), path), kept=False)
             continue
         header = _finished(path)
-        same = (header.market.source.chain_id, header.market.start, header.market.end) == (chain_id, start, end)
+        same = (header.market.source.chain_id, header.market.start, header.market.end) == (
+            chain_id,
+            start,
+            end,
+        )
         if not same or not (reuse or header.hash == (await record(start, end)).hash):
             raise RecordingError(f"{path} is another recording; remove it or choose another --out")
         yield Written(path, header, kept=True)

@@ -50,39 +50,49 @@ def judged(token: RecordedToken, seen: Observed, test: SaleTest | None) -> Recor
     )
 
 
-async def try_sales(network: Network, pools: Iterable[Pool], tokens: Sequence[Address]) -> dict[Address, SaleTest]:
+async def try_sales(
+    network: Network, pools: Iterable[Pool], tokens: Sequence[Address]
+) -> dict[Address, SaleTest]:
     """Buy and sell each token in simulation, through the given pools."""
     listed, tests = _Pools(pools), dict[Address, SaleTest]()
     for first in range(0, len(tokens), _TESTS_AT_ONCE):
         some, head = tokens[first : first + _TESTS_AT_ONCE], await network.head()
         simulator = Simulator(network, listed, aggregators=False)
-        tried = await asyncio.gather(*(_try_sale(simulator, token, head) for token in some))
+        tried = await asyncio.gather(*(_try_sale(network, simulator, token, head) for token in some))
         tests.update(zip(some, tried, strict=True))
     return tests
 
 
-async def _try_sale(simulator: Simulator, token: Address, head: Block) -> SaleTest:
+async def _try_sale(network: Network, simulator: Simulator, token: Address, head: Block) -> SaleTest:
     if not await simulator.stage(head).survey.routes(token):
         return SaleTest("no_market")
     found = await simulator.inspect(token, head)
     if found.sellable is False:
         return SaleTest("unsellable")
-    trips = (_round_trip(simulator, token, wei, head) for wei in _TEST_SIZES_WEI)
-    if found.sellable and all(await asyncio.gather(*trips)):
-        return SaleTest("ordinary", found.buy_tax_bps, found.sell_tax_bps)
-    return SaleTest("irregular")
+    if found.buy_tax_bps is None or found.sell_tax_bps is None:
+        return SaleTest("irregular")
+    small, large = await asyncio.gather(
+        *(_round_trip(simulator, token, wei, head) for wei in _TEST_SIZES_WEI)
+    )
+    if not (small and large):
+        return SaleTest("irregular")
+    # The inspection counts a curve's creator tax, which a recording holds with the curve.
+    state = await network.venues[small.venue].state(network.reader(head), small)
+    taxes = [tax - (state.tax_bps if state else 0) for tax in (found.buy_tax_bps, found.sell_tax_bps)]
+    return SaleTest("ordinary", *taxes) if min(taxes) >= 0 else SaleTest("irregular")
 
 
-async def _round_trip(simulator: Simulator, token: Address, wei: int, head: Block) -> bool:
-    """Whether a buy and an immediate sale go through, and the token keeps nothing but a balance."""
+async def _round_trip(simulator: Simulator, token: Address, wei: int, head: Block) -> Pool | None:
+    """The token's pool, if a buy and an immediate sale go through and it keeps nothing but a balance."""
     try:
         bought = await simulator.quote(_TESTER, Trade("buy", token, wei), head)
         if not (bought.amount_out and bought.checked and bought.wallet.holdings[token].plain):
-            return False
+            return None
         sold = await simulator.quote(bought.wallet, Trade("sell", token, bought.amount_out), head)
     except NoRouteError:
-        return False
-    return bool(sold.amount_out) and sold.checked and not any(move.returned for move in sold.wallet.moves)
+        return None
+    regular = sold.amount_out and sold.checked and not any(move.returned for move in sold.wallet.moves)
+    return bought.route.pools[-1] if regular else None
 
 
 class _Pools:

@@ -11,6 +11,7 @@ from referee.cli import (
     entrant,
     exam,
     harness,
+    market,
     play,
     prereg,
     record,
@@ -40,6 +41,7 @@ app.add_typer(starter.app)
 app.add_typer(serve.app)
 app.add_typer(doctor.app)
 app.add_typer(window.app, name="window")
+app.add_typer(market.app, name="market")
 app.add_typer(harness.app, name="harness")
 app.add_typer(exam.app)
 app.add_typer(prereg.app, name="prereg")

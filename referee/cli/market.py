@@ -23,13 +23,15 @@ def record(
         Path, typer.Option(metavar="FILE", help="The recording. For several windows, the folder for them.")
     ],
     network: Annotated[str | None, typer.Option(help="A name or a profile's path.")] = None,
-    logs: Annotated[Path | None, typer.Option(metavar="FILE", help="Saved logs, instead of a network.")] = None,
+    logs: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Saved logs, instead of a network.")
+    ] = None,
     start: Annotated[
         str | None,
         typer.Option(
             "--from",
             metavar="TIME",
-            help="The first window's opening: 2026-09-07T12:00 (UTC unless it has an offset), or `3h ago`.",
+            help="The first window's opening: 2026-09-07T12:00Z, or `3h ago`.",
         ),
     ] = None,
     duration: Annotated[
@@ -67,7 +69,9 @@ def record(
     try:
         answer({"out": str(out), "recordings": wait_for(described())}, as_json, _in_words)
     except InterruptionError:
-        raise InterruptionError("interrupted; the same command resumes, if --from is a date and time") from None
+        raise InterruptionError(
+            "interrupted; the same command resumes, if --from is a date and time"
+        ) from None
 
 
 async def _from_logs(
@@ -98,7 +102,9 @@ async def _from_logs(
         raise InputError(str(error)) from None
 
 
-async def _from_network(name: str, out: Path, start: int, count: int, window_s: int) -> AsyncIterator["Written"]:
+async def _from_network(
+    name: str, out: Path, start: int, count: int, window_s: int
+) -> AsyncIterator["Written"]:
     from chain.network import Network
     from chain.recording import Recording, RecordingError
     from chain.recording.recorder import Recorder
@@ -112,7 +118,9 @@ async def _from_network(name: str, out: Path, start: int, count: int, window_s: 
         windows = cut(out, start, count, window_s)
         kept_logs = windows[0].path.with_name(f".{windows[0].path.name}.logs")
         async with Network(profile) as network:
-            recorder = await Recorder.up_to(network, windows[-1].end, kept_logs, lambda step: note(f"  {step}"))
+            recorder = await Recorder.up_to(
+                network, windows[-1].end, kept_logs, lambda step: note(f"  {step}")
+            )
 
             async def announced(opening: int, end: int) -> Recording:
                 note(f"Recording window {(opening - start) // window_s + 1} of {count}, from {_iso(opening)}")
@@ -155,28 +163,31 @@ def _in_words(made: dict[str, Any]) -> None:
         )
         for one in recordings
     ]
-    table(("Opens", "Blocks", "Events", "Pools", "Tokens", "Unknown", "kB", "Hash"), rows, numbers=range(2, 7))
+    table(
+        ("Opens", "Blocks", "Events", "Pools", "Tokens", "Unknown", "kB", "Hash"), rows, numbers=range(2, 7)
+    )
     say()
     if any(one["unknown_tokens"] for one in recordings):
-        say("Unknown: tokens whose taxes, or whether they could be sold, nothing showed. Their fills are flagged.")
+        say(
+            "Unknown: tokens whose taxes, or whether they could be sold, nothing showed. Their fills are flagged."
+        )
     if not all(one["has_gas_price"] for one in recordings):
         say("The logs give no gas price, so windows pay the sandbox's. Give --gas-gwei for a real one.")
     say(f"To play: referee run BOT --market {made['out']}")
 
 
 def _time(text: str) -> int:
-    text = text.strip()
-    if text.lower().endswith("ago"):
+    from referee.plan import time_with_zone
+
+    if (text := text.strip()).lower().endswith("ago"):
         return (int(datetime.now(UTC).timestamp()) - (_seconds("--from", text[:-3]) or 0)) // 60 * 60
     try:
-        time = datetime.fromisoformat(text.upper().removesuffix("UTC").strip())
-    except ValueError:
-        raise InputError(
-            f"`--from`: expected a time such as 2026-09-07T12:00 or `3h ago`, got {clean(text, 60)!r}"
-        ) from None
-    if not 2015 <= time.year < 3000:
-        raise InputError(f"`--from`: no network has blocks of the year {time.year}")
-    return int(time.replace(tzinfo=time.tzinfo or UTC).timestamp())
+        time = time_with_zone(text)
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"`--from`: {error}") from None
+    if not isinstance(time, datetime) or not 2015 <= time.year < 3000:
+        raise InputError(f"`--from`: no network has blocks of {clean(text, 60)}")
+    return int(time.timestamp())
 
 
 def _seconds(option: str, text: str | None) -> int | None:

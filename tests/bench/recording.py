@@ -57,7 +57,10 @@ class RecordableChain(BusyChain):
     def _matching(self, query):
         if not isinstance(query.get("address"), list):
             return super()._matching(query)
-        addresses, wanted = set(query["address"]), [{one} if isinstance(one, str) else set(one) for one in query["topics"]]
+        addresses, wanted = (
+            set(query["address"]),
+            [{one} if isinstance(one, str) else set(one) for one in query["topics"]],
+        )
         logs = self._transfers if wanted == [{TRANSFER}] else self._logs
         first = bisect_left(logs, int(query["fromBlock"], 16), key=lambda log: log[0])
         last = bisect_right(logs, int(query["toBlock"], 16), key=lambda log: log[0])
@@ -67,7 +70,13 @@ class RecordableChain(BusyChain):
             if log[1] in addresses and all(topic in some for topic, some in zip(log[2], wanted, strict=False))
         ]
         return [
-            {"address": emitter, "topics": topics, "data": data, "blockNumber": hex(block), "logIndex": hex(index)}
+            {
+                "address": emitter,
+                "topics": topics,
+                "data": data,
+                "blockNumber": hex(block),
+                "logIndex": hex(index),
+            }
             | {"blockHash": abi.word(block), "transactionHash": abi.word(index), "removed": False}
             for block, emitter, topics, data, _, index in found[:10_001]
         ]
@@ -109,7 +118,10 @@ async def record(profile, folder, out):
 async def count_test_sales(rate):
     async with Sandbox(MarketScript(block_every="365d", blocks_from=0), OPENS_AT, lead_s=0) as sandbox:
         launched = [await launch(sandbox, ("v4", "v4", "v3", "v2")[at % 4]) for at in range(SAMPLED_TESTS)]
-        async with Proxy(sandbox.url, Limits.measured(rate=rate)) as proxy, Network(proxy.profile(sandbox.profile)) as network:
+        async with (
+            Proxy(sandbox.url, Limits.measured(rate=rate)) as proxy,
+            Network(proxy.profile(sandbox.profile)) as network,
+        ):
             began = time.monotonic()
             tests = await try_sales(network, [one.pool for one in launched], [one.token for one in launched])
             assert {test.verdict for test in tests.values()} == {"ordinary"}
@@ -126,7 +138,9 @@ def main():
     parser.add_argument("--out", type=Path, help="keep the recording here")
     options = parser.parse_args()
     ours, theirs = multiprocessing.Pipe()
-    node = multiprocessing.Process(target=serve, args=(Limits.measured(rate=options.rate), theirs), daemon=True)
+    node = multiprocessing.Process(
+        target=serve, args=(Limits.measured(rate=options.rate), theirs), daemon=True
+    )
     node.start()
     theirs.close()
     with tempfile.TemporaryDirectory() as folder:

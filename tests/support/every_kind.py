@@ -1,12 +1,18 @@
 """A market with every venue and every kind of token, and its recording through the strict proxy."""
 
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from typing import NamedTuple
 
 from chain.network import Network
+from chain.recording import write_recording
 from chain.recording.recorder import Recorder
 from chain.sandbox import TOKEN_KINDS, MarketScript, Sandbox
+from referee.recordings import RecordingFile
+from referee.store.tables import FillRow
 from tests.support.proxy import Limits, Proxy
 from tests.support.sandbox import OPENS_AT
+from tests.support.windows import buy, play, sell
 
 DURATION_S = 300
 LONG_AGO = -3 * 3600
@@ -51,7 +57,14 @@ def every_kind(kinds=tuple(TOKEN_KINDS)):
             size = {"spend": str(scale * 0.02)} if side == "buy" else {"amount": "50%"}
             actions.append({"at": time, "do": side, "pool": name, "by": by, "may_revert": True} | size)
     actions += [
-        {"at": LONG_AGO + 60, "do": "add_liquidity", "pool": "V3", "depth": 1, "range": ["-3%", "+3%"], "tokens": "50%"},
+        {
+            "at": LONG_AGO + 60,
+            "do": "add_liquidity",
+            "pool": "V3",
+            "depth": 1,
+            "range": ["-3%", "+3%"],
+            "tokens": "50%",
+        },
         {"at": 100, "do": "remove_liquidity", "pool": "V3", "share": "30%"},
         {"at": 90, "do": "buy", "pool": "GRADUATE", "spend": 9},
         {"at": 95, "do": "graduate", "pool": "GRADUATE"},
@@ -76,3 +89,36 @@ async def record(profile, folder, start=OPENS_AT, duration_s=DURATION_S):
     async with Network(profile) as network:
         recorder = await Recorder.up_to(network, start + duration_s, folder / "logs", lambda _: None)
         return await recorder.recording(start, start + duration_s)
+
+
+class Scores(NamedTuple):
+    """One bot's returns, in points."""
+
+    original: float
+    recorded: float
+    flagged: bool
+    """A fill on the recording is flagged or unchecked."""
+
+
+async def compare_windows(folder, script, recording, names):
+    """A bot for each token buys it twice and sells half, on the script's market and on its recording."""
+    write_recording(recording, folder / "market.recording.gz")
+    sources = {name: script.address_of(name) for name in names}
+
+    def bot(name):
+        token = sources[name]
+        orders = {2: [buy("0.02", token)], 3: [sell("50%", token)], 4: [buy("0.005", token)]}
+        return lambda turn: {"orders": orders.get(turn["turn"], [])}
+
+    bots = {f"bot-{at}": bot(name) for at, name in enumerate(names)}
+    terms = {"turns": DURATION_S // 60, "start": datetime.fromtimestamp(OPENS_AT, UTC)}
+    original = await play(folder / "original", bots, script, **terms)
+    file = RecordingFile.read(folder / "market.recording.gz")
+    recorded = await play(folder / "recorded", bots, market=None, markets=[file], **terms)
+    return {
+        name: Scores(
+            *(100 * float(played.run(bot)["return"]) for played in (original, recorded)),
+            any(fill.flags or not fill.checked for fill in recorded.rows(FillRow, bot)),
+        )
+        for name, bot in zip(names, bots, strict=True)
+    }
