@@ -1,4 +1,4 @@
-"""Reads long runs of logs in pieces, and keeps each piece on disk so that an interrupted recording resumes."""
+"""Reads long runs of logs in pieces, and keeps each on disk so that an interrupted recording resumes."""
 
 import asyncio
 import gzip
@@ -38,7 +38,7 @@ class LogCache:
     """Answers queries from `folder` where it can."""
 
     def __init__(self, rpc: Rpc, folder: Path, last_block_hash: str) -> None:
-        """The hash of the last block to be read vouches for all before it, so it is part of each file's name."""
+        """The last block's hash fixes all the logs before it, so it is part of each file's name."""
         self._rpc, self._folder, self._last_block_hash = rpc, folder, last_block_hash
         self._used = set[Path]()
 

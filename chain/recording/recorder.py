@@ -44,7 +44,7 @@ class Recorder:
         self._tests = dict[Address, SaleTest]()
         self._named = dict[str, Pool | None]()
         self._quiet = dict[str, Sequence[PoolEvent]]()
-        """The last events of the pools that had none in the previous window, which ended at `_quiet_until`."""
+        """The last events of the pools that were quiet in the previous window, up to `_quiet_until`."""
         self._quiet_until = 0
 
     @classmethod
@@ -148,7 +148,7 @@ class Recorder:
         return events
 
     async def _pools(self, oldest: int, last: int, events: _Events) -> dict[str, Pool]:
-        """Every pool of the last day, whatever became of it; older ones that were used; and their neighbours."""
+        """Every pool of the last day, whatever became of it; older ones in use; and their tokens' others."""
         network = self._network
         pools = {pool.id: pool for pool in await scan_launches(network, oldest, last)}
         older = [(one, some[0].venue) for one, some in events.items() if one not in pools]

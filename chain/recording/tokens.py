@@ -27,7 +27,7 @@ class SaleTest(NamedTuple):
     """What buying a token and selling it showed."""
 
     verdict: Literal["ordinary", "unsellable", "irregular", "no_market"]
-    """An ordinary token does nothing but take its taxes. An irregular one has a limit, a delay or the like."""
+    """An ordinary token at most takes taxes. An irregular one has a limit, a delay or the like."""
     buy_tax_bps: int | None = None
     sell_tax_bps: int | None = None
 

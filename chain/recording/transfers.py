@@ -53,7 +53,7 @@ def usual_rate(rates: Sequence[int]) -> int | None:
 
 
 class TaxObserver:
-    """It looks only at blocks in which a token has one pool event, so that the transfers can only be its own."""
+    """It uses only blocks in which a token has one pool event, so that the transfers belong to that one."""
 
     def __init__(
         self,

@@ -2,8 +2,8 @@
 
 python -m tests.bench.recording [--rate 3] [--out FILE]
 
-The history before the hour is as busy as the hour itself, and each swap has its Transfer log. The made-up node
-cannot simulate, so the requests of the test sales are counted on a sandbox and added at the same rate.
+The history before the hour is as busy as the hour itself, and each swap has its Transfer log. The made-up
+node cannot simulate, so the requests of the test sales are counted on a sandbox and added at the same rate.
 """
 
 import argparse
@@ -108,9 +108,10 @@ async def record(profile, folder, out):
     swaps = sum(event.kind == "swap" and event.time > START for event in recording.events)
     assert abs(swaps - 250_000) < 12_500 and recording.events[0].block < HEAD, swaps
     print(
-        f"{swaps:,} swaps in the hour; {len(recording.events):,} events; {len(recording.market.pools):,} pools\n"
-        f"{time.monotonic() - began:.0f} s, {time.process_time() - cpu:.0f} s CPU, {network.rpc.requests} requests; "
-        f"file {out.stat().st_size / 1e6:.1f} MB; "
+        f"{swaps:,} swaps in the hour; {len(recording.events):,} events; "
+        f"{len(recording.market.pools):,} pools\n"
+        f"{time.monotonic() - began:.0f} s, {time.process_time() - cpu:.0f} s CPU, "
+        f"{network.rpc.requests} requests; file {out.stat().st_size / 1e6:.1f} MB; "
         f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB"
     )
 

@@ -39,7 +39,7 @@ VENUES = {
 
 
 def every_kind(kinds=tuple(TOKEN_KINDS)):
-    """Each token has one pool of its own name. Tokens of the given kinds trade on V2, and the others are plain."""
+    """Each token has a pool of its own name. Those of the given kinds trade on V2; the others are plain."""
     tokens = {name: {} for name in VENUES} | {kind: {"kind": kind} for kind in kinds}
     pools = {name: {"token": name} | VENUES.get(name, {"venue": "v2"}) for name in tokens}
     actions = []
@@ -78,7 +78,7 @@ def every_kind(kinds=tuple(TOKEN_KINDS)):
 
 @asynccontextmanager
 async def long_after(script):
-    """The sandbox, and a strict proxy before it, once the node has forgotten the state of the first minutes."""
+    """The sandbox, and a strict proxy that by then refuses the state of the whole window."""
     async with Sandbox(script, OPENS_AT, lead_s=0) as sandbox:
         await sandbox.advance(OPENS_AT + DURATION_S + 660)
         async with Proxy(sandbox.url, Limits.measured(rate=200, burst=20)) as proxy:
@@ -112,13 +112,18 @@ async def compare_windows(folder, script, recording, names):
 
     bots = {f"bot-{at}": bot(name) for at, name in enumerate(names)}
     terms = {"turns": DURATION_S // 60, "start": datetime.fromtimestamp(OPENS_AT, UTC)}
+    terms["rules"] = {"tokens": {"min_liquidity_eth": 0, "min_trades": 0, "count": 200}}
     original = await play(folder / "original", bots, script, **terms)
     file = RecordingFile.read(folder / "market.recording.gz")
     recorded = await play(folder / "recorded", bots, market=None, markets=[file], **terms)
     return {
         name: Scores(
-            *(100 * float(played.run(bot)["return"]) for played in (original, recorded)),
+            *(_points(played.run(bot)) for played in (original, recorded)),
             any(fill.flags or not fill.checked for fill in recorded.rows(FillRow, bot)),
         )
         for name, bot in zip(names, bots, strict=True)
     }
+
+
+def _points(run):
+    return 100 * (int(run["final_wei"]) / int(run["stake_wei"]) - 1)

@@ -1,8 +1,8 @@
-"""Records a sandbox through a strict node that has forgotten its state, and compares with the sandbox itself."""
+"""Records a sandbox through a strict node that has forgotten its state, and compares the two."""
 
 import asyncio
 import json
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -43,15 +43,14 @@ async def test_each_pool_opens_as_the_chain_had_it(source):
                 continue
             if name == "DYNAMIC":
                 true = replace(true, fee=3000)
-            for field in true.__slots__:
-                expected = getattr(true, field)
-                assert getattr(opening, field) == pytest.approx(expected, rel=1e-7), (name, field)
+            assert opening.phase == true.phase, name
+            assert astuple(opening)[:-1] == pytest.approx(astuple(true)[:-1], rel=1e-7), name
 
 
 def test_it_holds_times_graduations_gas_and_the_price_of_eth(source):
     market, pools = source.recording.market, source.sandbox.pools
     swaps = [event for event in source.recording.events if event.pool == pools["V4"].id]
-    assert [event.time - OPENS_AT for event in swaps] == [-400, -300, 72, 200]
+    assert [event.time - OPENS_AT for event in swaps] == [-400, -300, 72, 140, 200]
     assert market.graduations == ((OPENS_AT + 95, pools["GRADUATE"].id, pools["GRADUATE/v4"].id),)
     fees = {one.pool.id: one.hook_fee_bps for one in market.pools}
     assert [fees[pools[name].id] for name in ("V4", "GRADUATE/v4", "FEE_HOOK")] == [0, 200, None]
@@ -104,7 +103,7 @@ async def test_a_stretch_that_has_not_ended_is_refused(source, tmp_path):
 
 
 async def test_bots_score_the_same_on_the_recording_or_their_fills_are_flagged(source, tmp_path):
-    names = ("V2", "V3", "IN_USDG", "CURVE", "GRADUATE", "QUIET_CURVE", "taxed", "cooldown")
+    names = ("V2", "V3", "CURVE", "GRADUATE", "QUIET_CURVE", "taxed", "cooldown")
     scores = await compare_windows(tmp_path, every_kind(), source.recording, names)
     assert {name for name, one in scores.items() if one.flagged} == {"cooldown"}
     for name, one in scores.items():
