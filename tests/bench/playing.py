@@ -1,6 +1,6 @@
 """Plays a default window on a made-up recording: 250,000 swaps in its hour, and as many in the hour before.
 
-python -m tests.bench.playing [--swaps 250000] [--pools 2500]
+python -m tests.bench.playing [--swaps 250000] [--pools 2500] [--idle 8500]
 """
 
 import argparse
@@ -69,12 +69,12 @@ class MadeUpPool:
         return PoolEvent(*place, *amounts, fee=3000 * (self.pool.venue == "v4"), **self.state())
 
 
-def busy_recording(swaps_an_hour, pool_count):
+def busy_recording(swaps_an_hour, pool_count, idle_count=0):
     """The venues are mixed as on Robinhood Chain, and the pool of rank n trades 1/n as often as the first."""
     rng = random.Random(1)
     pools = [MadeUpPool(0, "v3", STABLE, WETH, (2000 * 10**18, 6_000_000 * 10**6))]
     tokens = {WETH: 18, STABLE: 6}
-    for number in range(1, pool_count):
+    for number in range(1, pool_count + idle_count):
         venue, hooks = rng.choices(
             [("v4", ETH), ("v4", HOOK), ("pons", ETH), ("v3", ETH), ("v2", ETH)], [65, 12, 17, 4, 2]
         )[0]
@@ -85,7 +85,7 @@ def busy_recording(swaps_an_hour, pool_count):
         )
     recorded = [pool.recorded(START - HOUR - rng.randrange(1, 80_000)) for pool in pools]
     weights = list(accumulate(1 / rank for rank in range(1, pool_count + 1)))
-    chosen = rng.choices(pools, cum_weights=weights, k=2 * swaps_an_hour)
+    chosen = rng.choices(pools[:pool_count], cum_weights=weights, k=2 * swaps_an_hour)
     events = [pool.swap(rng, 10 + at * 10 * HOUR // swaps_an_hour, at) for at, pool in enumerate(chosen)]
     known = {"buy_tax_bps": 0, "sell_tax_bps": 0, "sellable": True}
     market = Market(
@@ -106,8 +106,8 @@ def busy_recording(swaps_an_hour, pool_count):
     return Recording(market, events)
 
 
-def write(path, swaps, pools):
-    write_recording(recording := busy_recording(swaps, pools), path)
+def write(path, swaps, pools, idle):
+    write_recording(recording := busy_recording(swaps, pools, idle), path)
     print(f"File: {path.stat().st_size / 2**20:.0f} MB, netted every {pace_of(recording).step_s} s")
 
 
@@ -137,13 +137,17 @@ def measure(path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--swaps", type=int, default=250_000, help="in an hour")
-    parser.add_argument("--pools", type=int, default=2500)
+    parser.add_argument("--pools", type=int, default=2500, help="that trade")
+    parser.add_argument("--idle", type=int, default=8500, help="pools that do not")
     options = parser.parse_args()
     heading("A window on a busy recording")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "busy.recording.gz"
         # Each has a process of its own, so that making the recording is not counted as playing it.
-        for work, arguments in ((write, (path, options.swaps, options.pools)), (measure, (path,))):
+        for work, arguments in (
+            (write, (path, options.swaps, options.pools, options.idle)),
+            (measure, (path,)),
+        ):
             process = PROCESSES.Process(target=work, args=arguments)
             process.start()
             process.join()

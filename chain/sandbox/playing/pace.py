@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from chain.recording import Recording
 from chain.sandbox.errors import SandboxError
+from chain.sandbox.playing.idle import pools_on_chain
 from chain.sandbox.script import MarketScript
 
 _STEPS_S = (1, 2, 5, 10, 15, 20, 30, 60)
@@ -50,14 +51,14 @@ class Pace:
 
 def kept_blocks_of(recording: Recording) -> int:
     """For how many blocks the node can keep its state within bounds of memory."""
-    return max(_FEWEST_KEPT_BLOCKS, _POOL_STATES_KEPT // (len(recording.market.pools) + 50))
+    return max(_FEWEST_KEPT_BLOCKS, _POOL_STATES_KEPT // (pools_on_chain(recording) + 50))
 
 
 def pace_of(recording: Recording) -> Pace:
     """The shortest step that keeps the node's work within bounds."""
     market = recording.market
     allowed = _WORK_AN_HOUR * max(market.duration_s, 3600) // 3600
-    block_cost = _BLOCK_COST + len(market.pools) // _POOLS_IN_A_MOVE
+    block_cost = _BLOCK_COST + pools_on_chain(recording) // _POOLS_IN_A_MOVE
     for pace in map(Pace, _STEPS_S):
         work, block, moved = 0, None, set[str]()
         for event in recording.events:

@@ -17,6 +17,7 @@ from chain.sandbox.miner import Miner
 from chain.sandbox.node import BASE_FEE_WEI, Node
 from chain.sandbox.playing import front
 from chain.sandbox.playing.addresses import PLAYER, Addresses
+from chain.sandbox.playing.idle import IdlePools
 from chain.sandbox.playing.logs import RecordedLogs
 from chain.sandbox.playing.pace import Pace
 from chain.sandbox.playing.pools import PLAYED, Call, PlayedCurve, PlayedPool, call
@@ -50,6 +51,7 @@ class Player:
         self._miner = miner
         self.played = 0
         """How many of the events are on the chain."""
+        self._idle = IdlePools(self._market)
         self._created: set[str] = set()
         self._changed: dict[str, PlayedPool] = {}
         self.unknown_tokens: set[Address] = set()
@@ -121,8 +123,9 @@ class Player:
         await self._node.hold_base_fee()
         launched = []
         while self._next_launch() <= now:
-            launched.append(self._launches.popleft())
-            self._changed[launched[-1].recorded.pool.id] = launched[-1]
+            launched.append(played := self._launches.popleft())
+            if not self._idle.hold(played.recorded):
+                self._changed[played.recorded.pool.id] = played
         while self._next_graduation() <= now:
             source = self._graduations.popleft().curve
             if isinstance(curve := self._pools.get(source), PlayedCurve):
@@ -133,6 +136,8 @@ class Player:
             event = self._events[self.played]
             self._changed[event.pool] = played = self._pools[event.pool]
             played.follow(event)
+            for source in self._idle.release(played.recorded.pool):
+                self._changed[source] = self._pools[source]
             self.played += 1
             if not self._pace.step_s:
                 await self._mine(now, launched, range(first, self.played))

@@ -15,7 +15,7 @@ from chain.recording.assembly import PoolFacts, Stretch, assemble, by_pool
 from chain.recording.model import RecordedToken, Source
 from chain.rpc import RpcError
 from chain.sandbox import MarketScript, Sandbox, SandboxError
-from chain.sandbox.playing import logs, pace_of
+from chain.sandbox.playing import idle, logs, pace_of
 from chain.scan import scan
 from chain.simulate import Simulator
 from chain.trades import Hop, Trade
@@ -230,6 +230,33 @@ async def test_stored_windows_are_rebuilt_with_the_blocks_that_they_had():
             await sandbox.head()
         ).hash == "0x66f1775ca4e3313066975c915e49ec7617e90e719f5cfecfd1eb3baca8c137f0"
     assert [pace_of(busy_recording(swaps, 300)).step_s for swaps in (500, 1500, 6000)] == [1, 2, 2]
+
+
+async def test_in_a_large_recording_an_old_pool_waits_for_an_event_of_its_token(monkeypatch):
+    monkeypatch.setattr(idle, "MOST_POOLS", 5)
+    busy = busy_recording(100, 6)
+    late, never = (one.pool for one in busy.market.pools[1:3])
+    [token], [other] = ({pool.token0, pool.token1} - {ETH, busy.market.weth} for pool in (late, never))
+    twin = busy.market.pools[1].model_copy(
+        update={"pool": replace(late, id=abi.word(1), venue="v4", fee=500)}
+    )
+    events = [one for one in busy.events if one.pool == late.id and one.time > START]
+    market = busy.market.model_copy(update={"pools": (*busy.market.pools, twin)})
+    async with playing(Recording(market, events), START, step_s=1) as (sandbox, network, _):
+
+        async def on_chain(pool):
+            shown = sandbox.pools[pool.id]
+            return bool(await network.venues[shown.venue].state(network.reader(await network.head()), shown))
+
+        await sandbox.advance(events[0].time - 1)
+        assert [await on_chain(pool) for pool in (market.pools[0].pool, late, twin.pool)] == [
+            True,
+            False,
+            False,
+        ]
+        await sandbox.advance(events[0].time)
+        assert [await on_chain(pool) for pool in (late, twin.pool, never)] == [True, True, False]
+        assert not {token, other} & sandbox.unknown_tokens
 
 
 async def test_a_pool_that_others_have_moved_returns_to_the_recording_at_its_next_event(original):
