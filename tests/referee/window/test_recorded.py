@@ -28,6 +28,7 @@ from referee.verify.node import Nodes
 from referee.window import schedule
 from tests.support.commands import referee, referee_json
 from tests.support.planted import market as script
+from tests.support.recordings import day_path
 from tests.support.windows import Functions, Played, address, buy, plan_for, referee_with
 
 NOON = int(datetime(2026, 3, 1, 12, tzinfo=UTC).timestamp())
@@ -258,3 +259,25 @@ async def test_a_scheduled_test_plays_only_the_recording_that_is_due_and_is_not_
         registration(folder, rules=rules, windows=20)
         with pytest.raises(InputError, match="its kind of market"):
             await deviate_test(own, test, "to invented markets")
+
+
+def test_two_commands_lead_from_a_real_days_logs_to_a_result_that_verifies(tmp_path):
+    file, home = tmp_path / "hour.recording.gz", ("--home", tmp_path / "home")
+    referee(
+        "market",
+        "record",
+        "--logs",
+        day_path(),
+        "--from",
+        "2024-01-05T02:00",
+        "--duration",
+        "20m",
+        "--out",
+        file,
+    )
+    result = referee_json("run", "--market", file, *home)
+    assert (result["state"], result["network"], result["market_kind"]) == ("closed", "ethereum", "recorded")
+    assert (result["opens_at"], result["duration"]) == ("2024-01-05T02:00:00Z", "20m")
+    checked = referee_json("verify", "--rpc", "sandbox", *home)["fills"]
+    assert len(checked) >= 20
+    assert {(one["check"], one["ok"]) for one in checked} == {("simulated", True)}
