@@ -269,7 +269,7 @@ def test_two_commands_lead_from_a_real_days_logs_to_a_result_that_verifies(tmp_p
         "--logs",
         day_path(),
         "--from",
-        "2024-01-05T02:00",
+        "2024-01-05T02:00Z",
         "--duration",
         "20m",
         "--out",
