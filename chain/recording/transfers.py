@@ -86,8 +86,10 @@ class TaxObserver:
         for log in logs:
             token, block, topics = log["address"].lower(), int(log["blockNumber"], 16), log["topics"]
             if self._swaps[token].get(block) and len(topics) == 3 and len(log["data"]) == 66:
-                parties = ("0x" + topic[-40:].lower() for topic in topics[1:])
-                blocks[token, block].append(_Transfer(log["transactionHash"], *parties, int(log["data"], 16)))
+                sender, receiver = ("0x" + topic[-40:].lower() for topic in topics[1:])
+                blocks[token, block].append(
+                    _Transfer(log["transactionHash"], sender, receiver, int(log["data"], 16))
+                )
         for (token, block), transfers in blocks.items():
             if swap := self._swaps[token][block]:
                 _observe(self.observed[token], transfers, *swap)

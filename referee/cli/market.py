@@ -171,7 +171,7 @@ def _in_words(made: dict[str, Any]) -> None:
         say("Unknown: nothing showed their taxes, or that they could be sold. Their fills are flagged.")
     if not all(one["has_gas_price"] for one in recordings):
         say("The logs give no gas price, so windows pay the sandbox's. Give --gas-gwei for a real one.")
-    say(f"To play: referee run BOT --market {made['out']}")
+    say(f"To play: referee run --market {made['out']}")
 
 
 def _time(text: str) -> int:

@@ -18,10 +18,10 @@ async def compare(folder):
     print(f"{'Token':<20}{'Original':>10}{'Recorded':>10}")
     for name, one in scores.items():
         print(f"{name:<20}{one.original:10.3f}{one.recorded:10.3f}{'  flagged' * one.flagged}")
-    gaps = [abs(one.original - one.recorded) for one in scores.values() if not one.flagged]
-    print(
-        f"{len(gaps)} of {len(scores)} bots have no flagged fill; their largest gap is {max(gaps):.4f} points"
-    )
+    traded = [one for one in scores.values() if one.original or one.recorded]
+    gaps = [abs(one.original - one.recorded) for one in traded if not one.flagged]
+    print(f"{len(traded)} of {len(scores)} bots traded")
+    print(f"{len(gaps)} of them have no flagged fill; their largest gap is {max(gaps):.4f} points")
     assert max(gaps) < 0.5
 
 
