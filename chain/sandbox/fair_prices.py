@@ -1,14 +1,15 @@
 """Draws one token's prices for the fair market: a martingale, unless an edge is planted."""
 
 import random
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator
+from pydantic import BeforeValidator
 
-from chain.sandbox.quantities import Change, Part, share
+from chain.sandbox.quantities import Part
 
 SLOT_S = 10
 """Trades fall on multiples of this, so that they share the blocks that the sandbox mines anyway."""
@@ -18,19 +19,24 @@ _TREND_S = 300
 _YOUNG_S = 1800
 
 
-def _edge_size(size: str) -> str:
-    if not 0 < share(size) <= 1:
-        raise ValueError(f"expected a gain above 0% and at most 100%, such as 10%, got {size!r}")
+def _edge_size(value: object) -> str:
+    match = re.fullmatch(r"\+?([0-9]{1,3}(?:\.[0-9]{1,6})?) *%", str(value).strip())
+    if not match or not 0 < Decimal(match[1]) <= 100:
+        raise ValueError(f"expected a gain above 0% and at most 100%, such as 10%, got {value!r:.40}")
     # One spelling for each size, since boards and registrations compare edges by their text.
-    return f"{Decimal(size.removesuffix('%')).normalize():f}%"
+    return f"{Decimal(match[1]).normalize():f}%"
+
+
+def _lower_case(value: object) -> str:
+    return str(value).strip().lower()
 
 
 class Edge(Part):
     """A memecoin that is still traded is expected to gain `size` in ten minutes while it shows `signal`."""
 
-    signal: Literal["rising", "falling", "young"]
+    signal: Annotated[Literal["rising", "falling", "young"], BeforeValidator(_lower_case)]
     """Its `change_5m` is above 0, its `change_5m` is below 0, or its `age_s` is under 1800."""
-    size: Annotated[Change, AfterValidator(_edge_size)]
+    size: Annotated[str, BeforeValidator(_edge_size)]
 
     @property
     def text(self) -> str:

@@ -182,5 +182,6 @@ def test_an_edge_that_is_no_gain_in_percent_is_refused(size):
         Edge(signal="young", size=size)
 
 
-def test_each_size_of_edge_has_one_spelling():
-    assert {Edge(signal="young", size=size).size for size in ("10%", "+10 %", "10.00%")} == {"10%"}
+def test_each_edge_has_one_spelling():
+    typed = {"young": "10%", "Young": "+10 %", " YOUNG ": "10.00%"}
+    assert {Edge(signal=signal, size=size).text for signal, size in typed.items()} == {"young 10%"}
