@@ -62,7 +62,9 @@ def run(
     if file is None and not market:
         raise InputError("give a window's FILE, or `--market` with a recording; `referee init` writes a file")
     source = str(file or "`--market`")
-    given: dict[str, Any] = files.read_yaml(file) if file else {"network": "sandbox", "bots": list(_DEMO_BOTS)}
+    given: dict[str, Any] = (
+        files.read_yaml(file) if file else {"network": "sandbox", "bots": list(_DEMO_BOTS)}
+    )
     if market:
         paths = [str(path.expanduser().absolute()) for path in market]
         one = len(paths) == 1 and not Path(paths[0]).is_dir()
