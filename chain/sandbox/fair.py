@@ -115,7 +115,8 @@ class _Token:
     """One token, its pool and their actions. Its owner makes every trade, being exempt from its taxes."""
 
     def __init__(self, key: str, spec: dict[str, Any], pool: dict[str, Any], path: PricePath) -> None:
-        self.key, self.spec, self.pool = key, spec, pool | {"token": key}
+        self.key, self.spec = key, spec
+        self.pool: dict[str, Any] = pool | {"token": key}
         self.actions: list[dict[str, Any]] = []
         self._path = path
 
