@@ -21,6 +21,8 @@ BLOCK_GAS = 50_000_000
 _WATCHDOG = '"$@" & exec >&- 2>&-; read -r _; kill -9 $!; wait'
 _START_TIMEOUT_S = 120
 _BLOCKS_WITH_LOGS = 4
+_RETURNS_MEMORY = {"_RJEM_MALLOC_CONF": "dirty_decay_ms:1000"}
+"""anvil's allocator would otherwise hold the states that it has dropped for ten seconds."""
 
 
 class Node:
@@ -68,7 +70,7 @@ class Node:
 async def start_node(*, genesis_time: int, kept_blocks: int, keeps_logs: bool = True) -> AsyncIterator[Node]:
     """An empty chain that mines only when told to, on a free port.
 
-    Without `keeps_logs` it forgets the transactions, traces and logs of all but its newest blocks.
+    Without `keeps_logs` it forgets the transactions, traces and logs of all but its newest blocks, to save memory.
     """
     options = {
         "host": "127.0.0.1",
@@ -93,7 +95,7 @@ async def start_node(*, genesis_time: int, kept_blocks: int, keeps_logs: bool = 
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.STDOUT,
-        env={"NO_COLOR": "1"},
+        env={"NO_COLOR": "1"} | ({} if keeps_logs else _RETURNS_MEMORY),
         start_new_session=True,  # Ctrl-C is for us: the chain stays up while a window stops
     )
     assert process.stdin and process.stdout

@@ -10,8 +10,8 @@ from chain.sandbox.script import MarketScript
 _STEPS_S = (1, 2, 5, 10, 15, 20, 30, 60)
 _EARLY_STEP_S = 60
 _EARLY_STATE_S = 600
-_FEWEST_KEPT_BLOCKS = 8
-_POOL_STATES_KEPT = 20_000
+_FEWEST_KEPT_BLOCKS = 6
+_POOL_STATES_KEPT = 15_000
 _WORK_AN_HOUR = 200_000
 """In moves of one pool. Changing this or the two costs below changes the blocks of stored windows."""
 _BLOCK_COST = 30
