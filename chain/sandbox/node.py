@@ -21,8 +21,6 @@ BLOCK_GAS = 50_000_000
 _WATCHDOG = '"$@" & exec >&- 2>&-; read -r _; kill -9 $!; wait'
 _START_TIMEOUT_S = 120
 _BLOCKS_WITH_LOGS = 4
-_RETURNS_MEMORY = {"_RJEM_MALLOC_CONF": "dirty_decay_ms:1000"}
-"""anvil's allocator would otherwise hold the states that it has dropped for ten seconds."""
 
 
 class Node:
@@ -95,7 +93,7 @@ async def start_node(*, genesis_time: int, kept_blocks: int, keeps_logs: bool = 
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.STDOUT,
-        env={"NO_COLOR": "1"} | ({} if keeps_logs else _RETURNS_MEMORY),
+        env={"NO_COLOR": "1"},
         start_new_session=True,  # Ctrl-C is for us: the chain stays up while a window stops
     )
     assert process.stdin and process.stdout
