@@ -68,7 +68,7 @@ class Node:
 async def start_node(*, genesis_time: int, kept_blocks: int, keeps_logs: bool = True) -> AsyncIterator[Node]:
     """An empty chain that mines only when told to, on a free port.
 
-    Without `keeps_logs` it forgets the transactions, traces and logs of all but its newest blocks, to save memory.
+    Without `keeps_logs` it forgets the transactions, traces and logs of all but its newest blocks.
     """
     options = {
         "host": "127.0.0.1",
