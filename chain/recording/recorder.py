@@ -42,6 +42,7 @@ class Recorder:
         self._terms = dict[str, Terms | None]()
         self._tokens = dict[Address, RecordedToken]()
         self._tests = dict[Address, SaleTest]()
+        self._unreadable = set[Address]()
         self._named = dict[str, Pool | None]()
         self._quiet = dict[str, Sequence[PoolEvent]]()
         """The last events of the pools that were quiet in the previous window, up to `_quiet_until`."""
@@ -244,7 +245,7 @@ class Recorder:
                 self._progress(f"reading transfers for taxes: {100 * done // len(queries)}%")
 
         busiest = sorted(trades.keys() - trusted.keys(), key=lambda token: (-trades[token], token))
-        tested = set(busiest[:MAX_TEST_SALES])
+        tested = set(busiest[:MAX_TEST_SALES]) | self._unreadable
         if untried := sorted(tested - self._tests.keys()):
             self._progress(f"trying a sale of {len(untried):,} tokens")
             self._tests |= await try_sales(network, pools, untried)
@@ -266,6 +267,9 @@ class Recorder:
             for address, info in zip(
                 some, await asyncio.gather(*(read_token(reader, one) for one in some)), strict=True
             ):
+                if info is None:
+                    self._unreadable.add(address)
+                    self._tests[address] = SaleTest("irregular")
                 # A token that answers no more is kept, or only the survivors would be recorded.
                 symbol, name, decimals = (info.symbol, info.name, info.decimals) if info else ("", "", 18)
                 self._tokens[address] = RecordedToken(
