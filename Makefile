@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # pip compiles what it installs, but not a checkout, and Python may be told not to cache it.
-COMPILE := $(BIN)/python -m compileall -q -x shipped referee chain harnesses prereg reports canonical
+COMPILE := $(BIN)/python -m compileall -q -x shipped referee chain harnesses prereg reports canonical aliases
 
 .PHONY: demo test lint bench pins
 

@@ -22,7 +22,7 @@ _FIELDS = {
     "PoolSpec": "token venue quote fee tick_spacing protocol_fee hook hook_fee_bps creator_tax_bps "
     "opening_fee fee_falls_for sweeps_itself",
     "Draw": "one_of between step",
-    "Trial": "scenario version scenario_sha256 summary season variant sitting replicate replicates "
+    "TrialTerms": "scenario version scenario_sha256 summary season variant sitting replicate replicates "
     "briefs steps tokens notes_only pushes graded verifiers",
     "Verifier": "name says tier role when",
     "Condition": "measure at_least at_most above tokens since before tools operation times eth pool_eth "
@@ -32,6 +32,6 @@ _FIELDS = {
     "max_skipped format method network chain_id sandbox profile_sha256 virtual markets "
     "rules rules_sha256 prices setups random_traders random_setup_id start end every_s "
     "seed_commitment",
-    "Entry": "setup_id harness harness_sha256 prompt_hashes file_hashes model settings copies",
+    "RegisteredSetup": "setup_id harness harness_sha256 prompt_hashes file_hashes model settings copies",
 }
 FIELDS = {model: frozenset(names.split()) for model, names in _FIELDS.items()}

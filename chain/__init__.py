@@ -1,5 +1,6 @@
 """What the market is: networks, pools, routes and simulated transactions."""
 
+import aliases
 from chain.errors import ChainError, MarketOutageError, NoRouteError, StateLostError
 from chain.values import ETH, Address, Block, Pool, Transaction
 
@@ -14,3 +15,5 @@ __all__ = [
     "StateLostError",
     "Transaction",
 ]
+
+aliases.install(__name__)

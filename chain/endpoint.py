@@ -13,7 +13,7 @@ from chain.profiles import origin
 if TYPE_CHECKING:
     import aiohttp
 
-SHUN_S = 30
+AVOID_S = 30
 """The longest that an endpoint is passed over."""
 
 
@@ -39,7 +39,7 @@ class TooWideError(NoAnswerError):
 
 
 @dataclass(eq=False, slots=True)
-class Endpoint:
+class RpcEndpoint:
     """One URL, and how it has been behaving."""
 
     url: str = field(repr=False)
@@ -50,7 +50,7 @@ class Endpoint:
     failing_since: float = math.inf
     problem: str = ""
     ready_at: float = 0
-    shunned_until: float = 0
+    avoided_until: float = 0
 
     async def post(self, session: "aiohttp.ClientSession", texts: list[str]) -> dict[int, dict[str, Any]]:
         """The replies by the position of their call."""
@@ -76,7 +76,7 @@ class Endpoint:
         errors = [self.error(one) for one in replies if one.get("error") is not None]
         said = f": {errors[0].message[:200]}" if errors else ""
         if status == 429:
-            wait_s = min(int(retry_after), SHUN_S) if retry_after.isdecimal() else 0
+            wait_s = min(int(retry_after), AVOID_S) if retry_after.isdecimal() else 0
             raise NoAnswerError(f"answered HTTP 429{said}", wait_s=wait_s, smaller=True)
         # One error in answer to several calls is about the whole request, whichever id it bears.
         refused = calls > 1 and len(replies) == len(errors) == 1

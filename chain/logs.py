@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from chain.errors import MarketOutageError
+from chain.gathering import gather_list
 from chain.profiles import RpcSettings
 from chain.rpc import Rpc, RpcError
-from chain.together import together
 from chain.values import Address
 
 Log = dict[str, Any]
@@ -35,7 +35,7 @@ class LogFilter:
         return settings.log_span if several else settings.log_span_one_value
 
 
-class Page(NamedTuple):
+class LogPage(NamedTuple):
     """The logs of consecutive blocks, in order, and the last of those blocks."""
 
     logs: list[Log]
@@ -44,7 +44,7 @@ class Page(NamedTuple):
 
 async def pages(
     rpc: Rpc, wanted: LogFilter, first: int, last: int, *, recent: bool = True
-) -> AsyncIterator[Page]:
+) -> AsyncIterator[LogPage]:
     """The logs of blocks `first` to `last`. For `recent` ones, the backend must show that it has them."""
     span, light = wanted.span(rpc.settings), 0
     while first <= last:
@@ -54,7 +54,7 @@ async def pages(
             # Never the range that the error advises: that can be the very range that failed.
             span, light = (end - first + 1) // 2, 0
             continue
-        yield Page(sorted(logs, key=position), end)
+        yield LogPage(sorted(logs, key=position), end)
         first = end + 1
         light = light + 1 if len(logs) < rpc.settings.log_results // 3 else 0
         if light == _WIDEN_AFTER:
@@ -70,7 +70,7 @@ async def fetch(rpc: Rpc, wanted: LogFilter, first: int, last: int, *, recent: b
     # Where one query spans few blocks, stretches that are read side by side share their requests.
     span = wanted.span(rpc.settings)
     size = span * max(1, math.ceil((last - first + 1) / (span * _STRETCHES)))
-    parts = await together(*(read(at, min(last, at + size - 1)) for at in range(first, last + 1, size)))
+    parts = await gather_list(*(read(at, min(last, at + size - 1)) for at in range(first, last + 1, size)))
     return [log for part in parts for log in part]
 
 

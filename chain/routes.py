@@ -6,10 +6,10 @@ from fractions import Fraction
 from functools import partial
 from typing import NamedTuple
 
+from chain.gathering import gather_list
 from chain.memo import Memo
 from chain.network import Network
 from chain.scan import PoolSource
-from chain.together import together
 from chain.trades import Hop, Route
 from chain.values import ETH, Address, Block, Pool
 from chain.venues import PoolState
@@ -32,7 +32,7 @@ class _Ranked(NamedTuple):
     depth_wei: int
 
 
-class Survey:
+class RouteFinder:
     """The pools as they stand at one block. Each question reaches the node once."""
 
     def __init__(self, network: Network, pools: PoolSource, block: Block, lasting: Memo) -> None:
@@ -86,7 +86,7 @@ class Survey:
     async def prices(self, route: Route) -> dict[Address, Fraction]:
         """Wei for one unit of each asset along a buying route, before fees. 0 beyond a pool with no price."""
         prices = {route.hops[0].asset_in: Fraction(1)}
-        states = await together(*map(self.state, route.pools))
+        states = await gather_list(*map(self.state, route.pools))
         for hop, state in zip(route.hops, states, strict=True):
             prices[hop.asset_out] = prices[hop.asset_in] * (_spot(hop, state) if state else 0)
         return prices
@@ -193,7 +193,7 @@ class Survey:
         if len(routes) > 1:
             ranked = await self._ranked(asset, reach)
             deep = [one.route for one in ranked if one.depth_wei * 4 >= ranked[0].depth_wei]
-            routes = [*sorted(deep, key=_toll), *(one.route for one in ranked)]
+            routes = [*sorted(deep, key=_fee_order), *(one.route for one in ranked)]
         best: dict[tuple[Address, ...], Route] = {}
         for route in routes:
             best.setdefault(tuple(hop.asset_in for hop in route.hops), route)
@@ -271,6 +271,6 @@ def _size(state: PoolState | None) -> int | None:
     return (state.liquidity or state.reserve0).bit_length() if state else None
 
 
-def _toll(route: Route) -> tuple[int, int]:
+def _fee_order(route: Route) -> tuple[int, int]:
     """Orders deep routes by their fees. A hook's are not known, so it comes last."""
     return sum(pool.hooks != ETH for pool in route.pools), sum(pool.fee for pool in route.pools)

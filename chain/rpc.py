@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from pydantic_core import to_json
 
-from chain.endpoint import SHUN_S, Endpoint, NoAnswerError, OtherChainError, TooWideError
+from chain.endpoint import AVOID_S, NoAnswerError, OtherChainError, RpcEndpoint, TooWideError
 from chain.errors import MarketOutageError, StateLostError
 from chain.faults import Fault, RpcError
 from chain.priority import Priority, Urgency, current_urgency, priority
@@ -36,7 +36,7 @@ class _Lane(NamedTuple):
     """Calls that may share a batch. Logs go apart, since a batch is as slow as its slowest call."""
 
     urgency: Urgency
-    endpoints: tuple[Endpoint, ...]
+    endpoints: tuple[RpcEndpoint, ...]
     logs: bool
 
 
@@ -74,10 +74,10 @@ class Rpc:
         self.settings = settings
         self._chain_id = chain_id
         self._endpoints = tuple(
-            Endpoint(url, settings.batch_size, chain_id is None) for url in settings.endpoints()
+            RpcEndpoint(url, settings.batch_size, chain_id is None) for url in settings.endpoints()
         )
         self._lanes: dict[_Lane, dict[object, _Call]] = {}
-        self._checking: set[Endpoint] = set()
+        self._checking: set[RpcEndpoint] = set()
         self._sending: set[asyncio.Task[None]] = set()
         self._open: set[asyncio.Future[Any]] = set()
         self._next_trigger_at = 0.0
@@ -132,7 +132,7 @@ class Rpc:
 
     def prefer_another(self) -> bool:
         """Pass over the endpoint in use for a while, because it is behind. False if it is the only one."""
-        self._choose(self._endpoints).shunned_until = monotonic() + SHUN_S
+        self._choose(self._endpoints).avoided_until = monotonic() + AVOID_S
         return len(self._endpoints) > 1
 
     def _queue(self, call: _Call) -> None:
@@ -188,16 +188,16 @@ class Rpc:
         self._sending.discard(task)
         self._wake.set()
 
-    def _choose(self, endpoints: tuple[Endpoint, ...]) -> Endpoint:
+    def _choose(self, endpoints: tuple[RpcEndpoint, ...]) -> RpcEndpoint:
         now = monotonic()
 
-        def rank(one: Endpoint) -> tuple[float, float]:
+        def rank(one: RpcEndpoint) -> tuple[float, float]:
             resting = one.ready_at if one.failures and one.ready_at > now else 0
-            return resting, max(one.shunned_until, now)
+            return resting, max(one.avoided_until, now)
 
         return min(endpoints, key=rank)
 
-    def _take(self, lane: _Lane, endpoint: Endpoint) -> list[_Call]:
+    def _take(self, lane: _Lane, endpoint: RpcEndpoint) -> list[_Call]:
         waiting = self._lanes.pop(lane)
         # The request may also ask for the chain's id, and for the block that its log queries need.
         added = self._confirms_chain(endpoint) + any(call.needs_block for call in waiting.values())
@@ -219,11 +219,11 @@ class Rpc:
             self._lanes[lane] = waiting
         return batch
 
-    def _confirms_chain(self, endpoint: Endpoint) -> bool:
+    def _confirms_chain(self, endpoint: RpcEndpoint) -> bool:
         """Whether its batches have room for `eth_chainId`. A URL can pass to another node at any time."""
         return self._chain_id is not None and endpoint.batch_limit > 2
 
-    async def _check(self, endpoint: Endpoint) -> None:
+    async def _check(self, endpoint: RpcEndpoint) -> None:
         try:
             endpoint.confirm((await self._post(endpoint, [_CHAIN_ID])).get(0), self._chain_id)
             endpoint.failures, endpoint.failing_since = 0, math.inf
@@ -231,12 +231,12 @@ class Rpc:
             if isinstance(failure, OtherChainError):
                 # Waiting will not mend this.
                 endpoint.failing_since = -math.inf
-                failure.wait_s = SHUN_S * (len(self._endpoints) > 1)
-            self._rest(endpoint, failure)
+                failure.wait_s = AVOID_S * (len(self._endpoints) > 1)
+            self._back_off(endpoint, failure)
         finally:
             self._checking.discard(endpoint)
 
-    async def _send(self, endpoint: Endpoint, batch: list[_Call], confirm: bool) -> None:
+    async def _send(self, endpoint: RpcEndpoint, batch: list[_Call], confirm: bool) -> None:
         unserved = batch
         try:
             replies = await self._replies(endpoint, batch, confirm)
@@ -262,14 +262,14 @@ class Rpc:
                 endpoint.batch_limit, endpoint.successes = min(endpoint.batch_limit, half), 0
             for call in unserved:
                 self._retry(call, f"{origin(endpoint.url)} {failure}", pause=False)
-            self._rest(endpoint, failure)
+            self._back_off(endpoint, failure)
             return
         endpoint.successes += 1
         if endpoint.successes % _GROW_AFTER == 0:
             endpoint.batch_limit = min(endpoint.batch_limit * 2, self.settings.batch_size)
 
     async def _replies(
-        self, endpoint: Endpoint, batch: list[_Call], confirm: bool
+        self, endpoint: RpcEndpoint, batch: list[_Call], confirm: bool
     ) -> list[dict[str, Any] | None]:
         needed = max(call.needs_block for call in batch) if self.settings.batch_size > 1 else 0
         added = [_CHAIN_ID] * confirm + [_text("eth_getBlockByNumber", [hex(needed), False])] * bool(needed)
@@ -282,12 +282,14 @@ class Rpc:
             for key, call in enumerate(batch, len(added))
         ]
 
-    async def _post(self, endpoint: Endpoint, texts: list[str]) -> dict[int, dict[str, Any]]:
+    async def _post(self, endpoint: RpcEndpoint, texts: list[str]) -> dict[int, dict[str, Any]]:
         self.requests += 1
         self.calls += len(texts)
         return await endpoint.post(self._session, texts)
 
-    def _read(self, endpoint: Endpoint, call: _Call, reply: dict[str, Any] | None, batch_size: int) -> bool:
+    def _read(
+        self, endpoint: RpcEndpoint, call: _Call, reply: dict[str, Any] | None, batch_size: int
+    ) -> bool:
         """Settle a call or send it round again. False if it was throttled."""
         if reply is None or (reply.get("error") is None and reply.get("result") is None):
             # Null answers some methods, but for these it means that the backend is behind.
@@ -303,7 +305,7 @@ class Rpc:
         fault = error.fault(call.method)
         others = tuple(one for one in call.lane.endpoints if one is not endpoint)
         if fault is Fault.PASSING:
-            endpoint.shunned_until = max(endpoint.shunned_until, monotonic() + 4 * self.settings.backoff_s)
+            endpoint.avoided_until = max(endpoint.avoided_until, monotonic() + 4 * self.settings.backoff_s)
             self._retry(call, str(error))
         elif fault is Fault.TOO_LARGE and batch_size > 1:
             call.batch_limit = batch_size // 2
@@ -327,7 +329,7 @@ class Rpc:
         else:
             self._queue(call)
 
-    def _rest(self, endpoint: Endpoint, failure: NoAnswerError) -> None:
+    def _back_off(self, endpoint: RpcEndpoint, failure: NoAnswerError) -> None:
         """Leave an endpoint alone for a while, and give up on calls that no endpoint has served for long."""
         now = monotonic()
         endpoint.failures += 1

@@ -40,7 +40,7 @@ class Hop(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class AggregatorOffer:
     """An aggregator's answer for one amount. Nothing in it is believed until it is simulated."""
 
     source: str
@@ -59,7 +59,7 @@ class Route:
     """Our own hops in trade order, or else an aggregator's offer."""
 
     hops: tuple[Hop, ...] = ()
-    offer: Offer | None = None
+    offer: AggregatorOffer | None = None
 
     @property
     def pools(self) -> tuple[Pool, ...]:
@@ -102,11 +102,11 @@ class Route:
         transaction = offer["transaction"] and transaction_from_json(offer["transaction"])
         amounts = int(offer["amount_in"]), int(offer["amount_out"])
         impact = int(offer["sold_before"]), offer["kept"]
-        return cls(hops, Offer(offer["source"], *amounts, transaction, offer["spender"], *impact))
+        return cls(hops, AggregatorOffer(offer["source"], *amounts, transaction, offer["spender"], *impact))
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class TradeOutcome:
     """A trade, simulated on one block. A revert has amounts of 0, and pays its gas."""
 
     status: Literal["filled", "reverted"]

@@ -34,7 +34,7 @@ class Withdrawal(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Holding:
+class CarriedStorage:
     """What the wallet's fills left in a token's storage."""
 
     amount: int
@@ -50,7 +50,7 @@ class Holding:
         return [slot.word for slot in self.slots if slot.word] == [self.amount]
 
 
-class Move(NamedTuple):
+class PoolMove(NamedTuple):
     """What one fill did to one pool."""
 
     pool: str
@@ -73,9 +73,9 @@ class Wallet:
     """An address with its token storage, allowances and earlier fills. Its ETH is the book's business."""
 
     address: Address
-    holdings: Mapping[Address, Holding] = field(default_factory=dict, hash=False)
+    holdings: Mapping[Address, CarriedStorage] = field(default_factory=dict, hash=False)
     approvals: frozenset[Approval] = frozenset()
-    moves: tuple[Move, ...] = ()
+    moves: tuple[PoolMove, ...] = ()
     withdrawals: tuple[Withdrawal, ...] = ()
     """Closed positions, with which the open ones share the swaps of that time."""
 
@@ -85,9 +85,9 @@ class Wallet:
 
     def after(
         self,
-        holdings: Mapping[Address, Holding],
+        holdings: Mapping[Address, CarriedStorage],
         approvals: Iterable[Approval] = (),
-        moves: Iterable[Move] = (),
+        moves: Iterable[PoolMove] = (),
     ) -> Self:
         """The wallet that a fill leaves."""
         return replace(
@@ -116,7 +116,7 @@ class Wallet:
         return cls(
             data["address"],
             {
-                token: Holding(int(held["amount"]), slots_from_json(held["slots"]), held["doubt"])
+                token: CarriedStorage(int(held["amount"]), slots_from_json(held["slots"]), held["doubt"])
                 for token, held in data["holdings"].items()
             },
             frozenset(Approval(*approval) for approval in data["approvals"]),
@@ -125,13 +125,15 @@ class Wallet:
         )
 
 
-def _move_to_json(move: Move) -> dict[str, Any]:
+def _move_to_json(move: PoolMove) -> dict[str, Any]:
     return move._asdict() | {name: str(getattr(move, name)) for name in _AMOUNTS}
 
 
-def _move_from_json(data: Mapping[str, Any]) -> Move:
+def _move_from_json(data: Mapping[str, Any]) -> PoolMove:
     amounts = int(data["sent"]), int(data["amount_in"]), int(data["amount_out"])
-    return Move(data["pool"], data["block"], data["asset_in"], *amounts, data["fleeting"], data["returned"])
+    return PoolMove(
+        data["pool"], data["block"], data["asset_in"], *amounts, data["fleeting"], data["returned"]
+    )
 
 
 def slots_to_json(slots: Iterable[Slot]) -> list[list[str]]:

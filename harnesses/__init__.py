@@ -1,5 +1,6 @@
 """What a bot is: harnesses, their hashes, and the runners that take their turns."""
 
+import aliases
 from harnesses.errors import HarnessError
 from harnesses.manifest import Harness, Limits, Manifest, Setup, shipped_harnesses
 from harnesses.protocol import Answer, Grant, ModelCall, Price, Tools, TurnRunner
@@ -20,3 +21,5 @@ __all__ = [
     "TurnRunner",
     "shipped_harnesses",
 ]
+
+aliases.install(__name__)

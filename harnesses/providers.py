@@ -44,7 +44,7 @@ KEY_VARIABLES = frozenset(name for provider in PROVIDERS.values() for name in pr
 
 
 @dataclass(frozen=True, slots=True)
-class Endpoint:
+class ModelEndpoint:
     """Where one model is reached. Its `repr` holds no secret."""
 
     provider: Provider
@@ -82,7 +82,7 @@ def split_model(model: str) -> tuple[Provider, str]:
     return PROVIDERS[prefix], name
 
 
-def find_endpoint(model: str, environment: Mapping[str, str]) -> Endpoint:
+def find_endpoint(model: str, environment: Mapping[str, str]) -> ModelEndpoint:
     """A model's address and key, from the usual variables."""
     provider, name = split_model(model)
     url = environment.get(provider.url_variable, provider.default_url).strip().rstrip("/")
@@ -93,7 +93,7 @@ def find_endpoint(model: str, environment: Mapping[str, str]) -> Endpoint:
         raise HarnessError(f"{provider.key_variables[0]} is not set; export it, or put it in a .env file")
     if not (key.isascii() and key.isprintable()):
         raise HarnessError(f"{provider.key_variables[0]} holds a character that no key has; paste it again")
-    return Endpoint(provider, name, url, key)
+    return ModelEndpoint(provider, name, url, key)
 
 
 def _is_http(url: str) -> bool:

@@ -15,7 +15,7 @@ MAX_REPORTS = 500
 _Count = Annotated[int, Field(ge=0, le=10**10)]
 
 
-class Report(BaseModel):
+class UsageReport(BaseModel):
     """One model call, or a sum of them, in a decision's `usage`."""
 
     # A provider's own usage block counts tokens another way; read as ours, it would be underpriced.
@@ -49,7 +49,7 @@ def reported_calls(reply: str, model: str | None, prices: Mapping[str, Price]) -
     if usage is None or usage == []:
         return [ModelCall(model_asked=model, self_reported=True)] if model else []
     try:
-        reports = [Report.model_validate(one) for one in (usage if isinstance(usage, list) else [usage])]
+        reports = [UsageReport.model_validate(one) for one in (usage if isinstance(usage, list) else [usage])]
     except ValueError:
         reports = []
     if not 0 < len(reports) <= MAX_REPORTS:
@@ -71,7 +71,7 @@ def broken_limit(calls: Sequence[ModelCall], grant: Grant) -> BrokenLimit | None
     return None
 
 
-def _priced_call(report: Report, model: str | None, prices: Mapping[str, Price]) -> ModelCall:
+def _priced_call(report: UsageReport, model: str | None, prices: Mapping[str, Price]) -> ModelCall:
     asked = model or report.model or "unknown"
     call = ModelCall(
         model_asked=asked,

@@ -3,7 +3,10 @@
 Scores are here. The statistics need numpy and pydantic, so they are imported from their own modules.
 """
 
-from prereg.outcomes import Outcome, Status, outcomes
-from prereg.windows import Window, independent, windows
+import aliases
+from prereg.scores import RunOutcome, Status, outcomes
+from prereg.stored_windows import Window, independent, windows
 
-__all__ = ["Outcome", "Status", "Window", "independent", "outcomes", "windows"]
+__all__ = ["RunOutcome", "Status", "Window", "independent", "outcomes", "windows"]
+
+aliases.install(__name__)

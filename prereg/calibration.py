@@ -18,7 +18,7 @@ _BATCH = 500
 
 
 @dataclass(frozen=True, slots=True)
-class Rates:
+class ClaimRates:
     """The share of tests that claimed a profit, by each number of windows."""
 
     betting: tuple[float, ...]
@@ -27,7 +27,9 @@ class Rates:
     t_peeking: tuple[float, ...]
 
 
-def calibrate(shape: Shape, edge: float, *, tests: int, looks: Sequence[int] = LOOKS, seed: int = 0) -> Rates:
+def calibrate(
+    shape: Shape, edge: float, *, tests: int, looks: Sequence[int] = LOOKS, seed: int = 0
+) -> ClaimRates:
     rng, windows = np.random.default_rng([seed, SHAPES.index(shape)]), max(looks)
     counts = np.zeros((3, windows))
     for done in range(0, tests, _BATCH):
@@ -36,7 +38,7 @@ def calibrate(shape: Shape, edge: float, *, tests: int, looks: Sequence[int] = L
         t_passes = _t_passes(scores)
         betting, peeking = np.logical_or.accumulate([e_path(scores) >= 1 / ALPHA, t_passes], axis=2)
         counts += np.sum([betting, t_passes, peeking], axis=1)
-    return Rates(*(tuple(float(row[look - 1] / tests) for look in looks) for row in counts))
+    return ClaimRates(*(tuple(float(row[look - 1] / tests) for look in looks) for row in counts))
 
 
 def _t_passes(scores: Floats) -> NDArray[np.bool_]:

@@ -10,8 +10,8 @@ from fractions import Fraction
 from typing import Any, Self
 
 from prereg.evidence import e_path, lower_bound, noise_floor, p_value, win_score
-from prereg.outcomes import Outcome
-from prereg.windows import Window
+from prereg.scores import RunOutcome
+from prereg.stored_windows import Window
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,8 +19,8 @@ class Pairing:
     """One ended window of a claim: the claimant's copies, and the runs that they are compared with."""
 
     window: Window
-    own: Sequence[Outcome]
-    other: Sequence[Outcome] = ()
+    own: Sequence[RunOutcome]
+    other: Sequence[RunOutcome] = ()
 
     def without_voids(self) -> "Pairing | None":
         own, other = [r for r in self.own if not r.void], [r for r in self.other if not r.void]
@@ -83,7 +83,7 @@ class Side:
     self_reported: bool
 
     @classmethod
-    def of(cls, name: str, runs: Sequence[Outcome]) -> Self:
+    def of(cls, name: str, runs: Sequence[RunOutcome]) -> Self:
         valued = [run for run in runs if true_score(run) is not None]
         scores = [score for run in valued if (score := run.score) is not None]
         net = [score for run in valued if (score := run.after_compute_score) is not None]
@@ -100,7 +100,7 @@ class Side:
         )
 
 
-def true_score(run: Outcome) -> Fraction | None:
+def true_score(run: RunOutcome) -> Fraction | None:
     """The score at the scheduled close; None if that is not known."""
     return None if _gap(run) else run.score
 
@@ -144,7 +144,7 @@ def weigh_wins(pairings: Sequence[Pairing], *, alpha: float = 0.05) -> Evidence:
     return _evidence(pairings, scores, leads, noise_floor(own_copies, other_copies), missing, 1.0, alpha)
 
 
-def has_sure_bill(run: Outcome) -> bool:
+def has_sure_bill(run: RunOutcome) -> bool:
     """Its compute is priced, and was either nothing or under a cap. Without a cap no loss is the largest."""
     capped = run.window.rules.get("compute_cap_usd") is not None
     return run.compute_usd is not None and (capped or not run.compute_usd)
@@ -154,14 +154,14 @@ def _cap(rules: dict[str, Any]) -> Decimal:
     return Decimal(rules.get("compute_cap_usd") or 0)
 
 
-def _gap(run: Outcome) -> str | None:
+def _gap(run: RunOutcome) -> str | None:
     # Whoever stops a window chooses its closing prices, so its books are as good as lost.
     if run.window.state != "closed" or run.cash_wei is None:
         return "lost"
     return "no_quote" if run.final_wei is None or (run.window.late and run.holdings) else None
 
 
-def _least(run: Outcome) -> Fraction:
+def _least(run: RunOutcome) -> Fraction:
     """The score where it is known, and otherwise the least that it can have been."""
     gap = _gap(run)
     values = [run.final_wei] if gap is None else [run.cash_wei, run.final_wei] if gap == "no_quote" else [0]
@@ -170,7 +170,7 @@ def _least(run: Outcome) -> Fraction:
     return score
 
 
-def _charge(run: Outcome) -> Fraction:
+def _charge(run: RunOutcome) -> Fraction:
     """The bill as a share of the stake. An unpriced or lost run is charged the whole cap."""
     unknown = run.compute_usd is None or _gap(run) == "lost"
     wei = run.usd_to_wei(max(run.priced_usd, _cap(run.window.rules)) if unknown else run.priced_usd)
@@ -204,7 +204,7 @@ def _evidence(
 
 
 @dataclass(frozen=True, slots=True)
-class Weighed:
+class WeighedClaim:
     """A claim weighed with void runs kept and with them left out. It must hold both ways."""
 
     with_voids: Evidence
@@ -228,8 +228,8 @@ class Weighed:
         return {**self.with_voids.to_json(), "without_voids": without}
 
 
-def both_ways(pairings: Sequence[Pairing], weigh: Callable[[Sequence[Pairing]], Evidence]) -> Weighed:
+def both_ways(pairings: Sequence[Pairing], weigh: Callable[[Sequence[Pairing]], Evidence]) -> WeighedClaim:
     kept = weigh(pairings)
     if not any(run.void for pairing in pairings for run in (*pairing.own, *pairing.other)):
-        return Weighed(kept, kept)
-    return Weighed(kept, weigh([left for pairing in pairings if (left := pairing.without_voids())]))
+        return WeighedClaim(kept, kept)
+    return WeighedClaim(kept, weigh([left for pairing in pairings if (left := pairing.without_voids())]))

@@ -11,8 +11,8 @@ import numpy as np
 
 from prereg.claims import true_score
 from prereg.evidence import Floats
-from prereg.outcomes import Outcome
-from prereg.windows import independent
+from prereg.scores import RunOutcome
+from prereg.stored_windows import independent
 
 _NORMAL = statistics.NormalDist()
 _RESAMPLES = 200
@@ -91,7 +91,7 @@ def kendall_tau(first: Floats, second: Floats) -> float | None:
     return None if math.isnan(tau) else tau
 
 
-def rank_stability(first: Sequence[Outcome], second: Sequence[Outcome]) -> Stability:
+def rank_stability(first: Sequence[RunOutcome], second: Sequence[RunOutcome]) -> Stability:
     """Compare two seasons of one board. A changed harness is another setup, so it is in only one."""
     seasons = [_means(runs) for runs in (first, second)]
     shared = sorted(
@@ -104,7 +104,7 @@ def rank_stability(first: Sequence[Outcome], second: Sequence[Outcome]) -> Stabi
     return Stability(len(shared), _agreement(one, two), *halves)
 
 
-def _means(runs: Sequence[Outcome]) -> list[dict[str, float]]:
+def _means(runs: Sequence[RunOutcome]) -> list[dict[str, float]]:
     """For each window that counts, each setup's mean score."""
     scores: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:

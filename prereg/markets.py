@@ -29,7 +29,7 @@ def market_label(kind: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Recorded:
+class PlayedRecording:
     """Which recording a window played, as `windows.recording` has it. Times are the source chain's."""
 
     sha256: str

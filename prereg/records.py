@@ -1,4 +1,4 @@
-"""Reads the chained records: voids, aliases and the rest."""
+"""Reads the record log: voids, aliases and the rest."""
 
 import json
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """One link of the chain. Its `number`, not its time, says what came first."""
+    """One entry of the record log. Its `number`, not its time, says what came first."""
 
     number: int
     time: datetime
@@ -22,7 +22,7 @@ class Record:
 
 
 def records(connection: "DuckDBPyConnection", kinds: Sequence[str]) -> list[Record]:
-    """The records of these kinds, in chain order."""
+    """The records of these kinds, in the log's order."""
     found = connection.execute(
         f"SELECT number, time, kind, subject, body FROM records "
         f"WHERE kind IN ({', '.join('?' * len(kinds))}) ORDER BY number",

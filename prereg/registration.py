@@ -28,7 +28,7 @@ MATERIAL = ("hypothesis", "setup", "outcome", "exclusion")
 """A change to one of these parts makes a result exploratory."""
 
 
-class Entry(Canonical):
+class RegisteredSetup(Canonical):
     """One of a test's bots."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -75,7 +75,7 @@ class Registration(Study, Canonical):
     rules: dict[str, Any]
     rules_sha256: str
     prices: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    setups: dict[str, Entry]
+    setups: dict[str, RegisteredSetup]
     random_traders: int
     random_setup_id: str
     start: datetime | None = None

@@ -1,4 +1,4 @@
-"""Reads each registered test, and all that has happened to it, from the chained records."""
+"""Reads each registered test, and all that has happened to it, from the record log."""
 
 import re
 from collections import defaultdict

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from typing import Any
 
-from prereg.outcomes import Outcome
 from prereg.records import iso
 from prereg.registration import METHOD, Registration, commitment, window_seed
 from prereg.registry import RegisteredTest
-from prereg.windows import Window, independent
+from prereg.scores import RunOutcome
+from prereg.stored_windows import Window, independent
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,12 +20,12 @@ class Sample:
     test: RegisteredTest
     scheduled: list[Window]
     """Those scheduled after its freeze and before its end, in order."""
-    runs: dict[str, list[Outcome]]
+    runs: dict[str, list[RunOutcome]]
     ignored: int
 
     @classmethod
-    def of(cls, test: RegisteredTest, runs: Iterable[Outcome]) -> "Sample":
-        by_window: dict[str, list[Outcome]] = defaultdict(list)
+    def of(cls, test: RegisteredTest, runs: Iterable[RunOutcome]) -> "Sample":
+        by_window: dict[str, list[RunOutcome]] = defaultdict(list)
         for run in runs:
             if run.window.registration == test.sha256:
                 by_window[run.window_id].append(run)
@@ -55,7 +55,7 @@ class Sample:
     def unfinished(self) -> list[Window]:
         return [window for window in self.scheduled if not window.ended]
 
-    def side(self, window: Window, name: str | None) -> list[Outcome]:
+    def side(self, window: Window, name: str | None) -> list[RunOutcome]:
         """The copies of the bot with this name, or with None the random traders."""
         return [run for run in self.runs[window.window_id] if _label(run) == name]
 
@@ -167,5 +167,5 @@ class Sample:
         }
 
 
-def _label(run: Outcome) -> str | None:
+def _label(run: RunOutcome) -> str | None:
     return run.name if run.role == "bot" else None

@@ -7,13 +7,13 @@ from typing import Any
 
 from prereg.claims import largest_loss
 from prereg.evidence import fewest_windows
-from prereg.outcomes import decimal_text
 from prereg.power import Design, simulate
 from prereg.registration import Registration
+from prereg.scores import decimal_text
 from prereg.shapes import SHAPES
 from prereg.study import Hypothesis, percent
-from prereg.telling import claim
-from prereg.verdict import Attempt, Verdict, attempt
+from prereg.verdict import ClaimAttempt, Verdict, attempt
+from prereg.verdict_text import claim
 
 _DAY_S = 86_400
 
@@ -24,7 +24,7 @@ class Sizing:
 
     registration: Registration
     hypothesis: Hypothesis
-    attempt: Attempt
+    attempt: ClaimAttempt
     design: Design
 
     @property

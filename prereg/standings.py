@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
 
-from prereg.claims import Pairing, Weighed, both_ways, has_sure_bill, weigh_money, weigh_wins
+from prereg.claims import Pairing, WeighedClaim, both_ways, has_sure_bill, weigh_money, weigh_wins
 from prereg.diagnostics import deflated_sharpe_of, sharpe
 from prereg.evidence import holm
-from prereg.outcomes import Outcome
-from prereg.windows import independent
+from prereg.scores import RunOutcome
+from prereg.stored_windows import independent
 
 ALPHA = 0.05
 
@@ -20,7 +20,7 @@ ALPHA = 0.05
 class Finding:
     """One question about one setup."""
 
-    evidence: Weighed
+    evidence: WeighedClaim
     adjusted_p: float
     """The larger p of with and without voids, by Holm over the setups tried."""
 
@@ -30,7 +30,7 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Standing:
+class SetupStanding:
     """What a board may say of one setup."""
 
     setup_id: str
@@ -65,24 +65,24 @@ class Standing:
         return "Could be luck."
 
 
-def setups_tried(runs: Iterable[Outcome]) -> int:
+def setups_tried(runs: Iterable[RunOutcome]) -> int:
     """How many setups have been entered in a window that opened, void or not."""
     return len(
         {r.setup_id for r in runs if r.role == "bot" and r.window.opened and r.window.purpose == "window"}
     )
 
 
-def standings(runs: Sequence[Outcome], *, tried: int) -> dict[str, Standing]:
+def standings(runs: Sequence[RunOutcome], *, tried: int) -> dict[str, SetupStanding]:
     """By setup id. Pass all of one board's runs, random traders and void, stopped or idle runs included."""
-    copies: dict[str, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
-    controls: dict[str, list[Outcome]] = defaultdict(list)
+    copies: dict[str, dict[str, list[RunOutcome]]] = defaultdict(lambda: defaultdict(list))
+    controls: dict[str, list[RunOutcome]] = defaultdict(list)
     for run in runs:
         if run.window.opened:
             (copies[run.setup_id] if run.role == "bot" else controls)[run.window_id].append(run)
     played = {setup: _pairings(by_window) for setup, by_window in copies.items()}
     tried = max(tried, len(played))
 
-    def findings(weighed: dict[str, Weighed]) -> dict[str, Finding]:
+    def findings(weighed: dict[str, WeighedClaim]) -> dict[str, Finding]:
         adjusted = holm([one.p for one in weighed.values()], tried)
         return {setup: Finding(weighed[setup], p) for setup, p in zip(weighed, adjusted, strict=True)}
 
@@ -94,7 +94,7 @@ def standings(runs: Sequence[Outcome], *, tried: int) -> dict[str, Standing]:
     ratios = [ratio for scores in returns.values() if (ratio := sharpe(scores)) is not None]
     spread = statistics.variance(ratios) if len(ratios) > 1 else None
     return {
-        setup: Standing(
+        setup: SetupStanding(
             setup_id=setup,
             windows=len(pairings),
             left_out=len(copies[setup]) - len(pairings),
@@ -107,11 +107,11 @@ def standings(runs: Sequence[Outcome], *, tried: int) -> dict[str, Standing]:
     }
 
 
-def _pairings(by_window: dict[str, list[Outcome]]) -> list[Pairing]:
+def _pairings(by_window: dict[str, list[RunOutcome]]) -> list[Pairing]:
     counted = independent(copies[0].window for copies in by_window.values())
     # Evidence waits for an open window. Otherwise a bad one could be left open for ever.
     return [Pairing(w, by_window[w.window_id]) for w in takewhile(lambda window: window.ended, counted)]
 
 
-def _against(pairings: Sequence[Pairing], controls: dict[str, list[Outcome]]) -> list[Pairing]:
+def _against(pairings: Sequence[Pairing], controls: dict[str, list[RunOutcome]]) -> list[Pairing]:
     return [Pairing(p.window, p.own, other) for p in pairings if (other := controls.get(p.window.window_id))]

@@ -7,15 +7,15 @@ from fractions import Fraction
 from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from prereg.claims import Pairing, Side, Weighed, both_ways, weigh_money, weigh_wins
+from prereg.claims import Pairing, Side, WeighedClaim, both_ways, weigh_money, weigh_wins
 from prereg.evidence import holm
-from prereg.outcomes import Outcome, outcomes
 from prereg.registration import Registration
 from prereg.registry import RegisteredTest, registered_tests
 from prereg.sample import Sample
+from prereg.scores import RunOutcome, outcomes
 from prereg.standings import setups_tried
+from prereg.stored_windows import Window
 from prereg.study import Hypothesis
-from prereg.windows import Window
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -24,7 +24,7 @@ Ruling: TypeAlias = Literal["running", "supported", "not_shown", "compromised", 
 
 
 @dataclass(frozen=True, slots=True)
-class Attempt:
+class ClaimAttempt:
     """Which try at a claim this is, and what that costs."""
 
     number: int
@@ -35,12 +35,12 @@ class Attempt:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Result:
+class HypothesisResult:
     """One hypothesis, weighed."""
 
     hypothesis: Hypothesis
-    attempt: Attempt
-    evidence: Weighed
+    attempt: ClaimAttempt
+    evidence: WeighedClaim
     adjusted_p: float
     sides: list[Side]
     passes_test: bool
@@ -53,11 +53,11 @@ class Result:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Verdict:
-    """How one registered test stands. `prereg.telling` puts it in words and in JSON."""
+    """How one registered test stands. `prereg.verdict_text` puts it in words and in JSON."""
 
     sample: Sample
-    results: list[Result]
-    original: list[Result] | None
+    results: list[HypothesisResult]
+    original: list[HypothesisResult] | None
     """After a material deviation: the frozen analysis, over the windows played as frozen."""
     faults: list[str]
     setups_tried: int
@@ -69,7 +69,7 @@ class Verdict:
         return self.sample.test
 
     @property
-    def primary(self) -> list[Result]:
+    def primary(self) -> list[HypothesisResult]:
         return [result for result in self.results if not result.hypothesis.exploratory]
 
     @property
@@ -92,7 +92,7 @@ class Verdict:
             return "running"
         return "supported" if rulings == {"supported"} else "not_shown"
 
-    def ruling(self, result: Result) -> Ruling:
+    def ruling(self, result: HypothesisResult) -> Ruling:
         if self.test.abandoned:
             return "abandoned"
         if self.faults or (self.over and result.too_much_missing):
@@ -101,7 +101,7 @@ class Verdict:
             return "supported"
         return "not_shown" if self.over else "running"
 
-    def why_exploratory(self, result: Result) -> str | None:
+    def why_exploratory(self, result: HypothesisResult) -> str | None:
         """None if the result can confirm its claim."""
         parts = dict.fromkeys(part for deviation in self.test.deviations for part in deviation.parts)
         if parts:
@@ -117,7 +117,7 @@ class Verdict:
         return any(self.why_exploratory(result) for result in self.primary)
 
 
-def verdicts(connection: "DuckDBPyConnection", runs: Sequence[Outcome] | None = None) -> list[Verdict]:
+def verdicts(connection: "DuckDBPyConnection", runs: Sequence[RunOutcome] | None = None) -> list[Verdict]:
     """Every test ever frozen, oldest first. Each is judged knowing those before it.
 
     `runs` are all the connection's outcomes, if the caller has read them already.
@@ -165,13 +165,13 @@ def attempt(
     hypothesis: Hypothesis,
     earlier: Sequence[Verdict],
     frozen_at: int | None = None,
-) -> Attempt:
+) -> ClaimAttempt:
     """Count the earlier tries at a claim. `frozen_at` is the freeze's record; None if yet to come."""
     claim = registration.claim(hypothesis)
     tries = [verdict.test.frozen for verdict in earlier if _spent_alpha(verdict, claim, frozen_at)]
     first, number = (tries or [registration])[0], len(tries) + 1
     shares = number * (number + 1) if first.retries or tries else 1
-    return Attempt(
+    return ClaimAttempt(
         number, shares * max(1.0, float(registration.alpha / first.alpha)), first.retries or not tries
     )
 
@@ -209,7 +209,7 @@ def _results(
     *,
     earlier: Sequence[Verdict],
     frozen_at: int,
-) -> list[Result]:
+) -> list[HypothesisResult]:
     alpha, hypotheses = float(registration.alpha), registration.hypotheses
     pairings = {one.id: _pairings(sample, one, windows) for one in hypotheses}
     attempts = {one.id: attempt(registration, one, earlier, frozen_at) for one in hypotheses}
@@ -228,7 +228,7 @@ def _results(
     # Exploratory hypotheses are corrected for all the others, and cost the primary ones nothing.
     adjusted = corrected(hypotheses) | corrected(registration.primary)
     return [
-        Result(
+        HypothesisResult(
             hypothesis=one,
             attempt=attempts[one.id],
             evidence=weighed[one.id],

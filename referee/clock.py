@@ -13,7 +13,7 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.interval import IntervalTrigger
 
 _Result = TypeVar("_Result")
-_GLANCE_S = 1.0
+_POLL_S = 1.0
 """Timers stop while a host sleeps, so the wall clock is looked at this often."""
 
 
@@ -74,7 +74,7 @@ class Group:
             self._running.discard(task)
 
 
-class Line:
+class FifoLock:
     """A first-come lock. Waiting in it lets a virtual clock move on."""
 
     def __init__(self, clock: Clock) -> None:
@@ -82,7 +82,7 @@ class Line:
         self._places: list[asyncio.Future[None]] = []
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
+    async def hold(self) -> AsyncIterator[None]:
         place: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._places.append(place)
         try:
@@ -108,7 +108,7 @@ class WallClock(Clock):
 
     async def sleep_until(self, time: datetime) -> None:
         while (left := (time - self.now()).total_seconds()) > 0:
-            await asyncio.sleep(min(left, _GLANCE_S))
+            await asyncio.sleep(min(left, _POLL_S))
 
     async def pause_until(self, time: datetime, longest: timedelta) -> None:
         with suppress(TimeoutError):
@@ -134,7 +134,7 @@ class WallClock(Clock):
         try:
             while True:
                 try:
-                    await asyncio.wait_for(due.wait(), _GLANCE_S)
+                    await asyncio.wait_for(due.wait(), _POLL_S)
                 except TimeoutError:
                     if not scheduler.get_jobs() and not due.is_set():
                         return

@@ -12,23 +12,23 @@ from typing import Any, Literal
 import structlog
 
 from referee import doctor, exam, recordings
-from referee.arena import Arena, open_arena, private_arena
 from referee.clock import WallClock
 from referee.core.errors import InputError, RefereeError
 from referee.home import Home
+from referee.market_access import MarketAccess, open_market_access, private_market_access
 from referee.networks import SANDBOX, load_profile
 from referee.plan import Plan
 from referee.store import Store
 from referee.store.tables import ClosingRow, OpeningRow, PlanRow, WindowRow
 from referee.turns import Turns
-from referee.window import Stage, next_opening, opens_when_ready, play, schedule, seal
+from referee.window import WindowContext, next_opening, opens_when_ready, play, schedule, seal
 from referee.window.history import last_seen
 from referee.window.script import mask_of, private_market
 from referee.window.seats import gather, with_time_to_gather
 
 log = structlog.get_logger()
 
-Gate = Callable[["Referee", Plan], Awaitable[None]]
+AdmissionCheck = Callable[["Referee", Plan], Awaitable[None]]
 """Raises RefereeError if a plan's window must not open."""
 
 ADMISSION_LEAD = timedelta(minutes=6)
@@ -44,16 +44,16 @@ class Referee:
 
     def __init__(self, home: Home, store: Store, turns: Turns, *, keeps_going: bool) -> None:
         self.home, self.store, self.turns, self.keeps_going = home, store, turns, keeps_going
-        self.gates: list[Gate] = [exam.admit, doctor.admit]
-        self.surround: Callable[[Stage], AbstractAsyncContextManager[object]] = nullcontext
+        self.admission_checks: list[AdmissionCheck] = [exam.admit, doctor.admit]
+        self.surround: Callable[[WindowContext], AbstractAsyncContextManager[object]] = nullcontext
         """Entered while a window is played."""
-        self.stages: dict[str, Stage] = {}
+        self.contexts: dict[str, WindowContext] = {}
         """The windows in play, by id."""
         self.troubles: dict[str, str] = {}
         """Why a window is not being played, by id."""
         self._playing: dict[str, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._arenas: dict[str, Arena] = {}
+        self._accesses: dict[str, MarketAccess] = {}
         self._opened = AsyncExitStack()
         self._one_at_a_time = asyncio.Lock()
 
@@ -133,11 +133,11 @@ class Referee:
             await self.wait(row.window_id)
         return [row.window_id for row in rows]
 
-    async def arena(self, network: str) -> Arena:
+    async def access(self, network: str) -> MarketAccess:
         """A network that windows share, on the wall clock, with one rate limit and one cache."""
         profile = load_profile(network)
         key = profile.model_dump_json()
-        if key not in self._arenas:
+        if key not in self._accesses:
             cache = (
                 None
                 if profile.sandbox
@@ -145,9 +145,9 @@ class Referee:
             )
             if cache:
                 cache.parent.mkdir(exist_ok=True)
-            opened = await self._opened.enter_async_context(open_arena(profile, WallClock(), cache))
-            self._arenas.setdefault(key, opened)
-        return self._arenas[key]
+            opened = await self._opened.enter_async_context(open_market_access(profile, WallClock(), cache))
+            self._accesses.setdefault(key, opened)
+        return self._accesses[key]
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run something for as long as this referee does."""
@@ -185,8 +185,8 @@ class Referee:
             prices=plan.prices,
             capped=plan.rules.compute_cap_usd is not None,
         )
-        for gate in self.gates:
-            await gate(self, plan)
+        for check in self.admission_checks:
+            await check(self, plan)
 
     def _play(
         self, row: WindowRow, plan: Plan, *, admitted: bool = False, stop_reason: str | None = None
@@ -233,17 +233,19 @@ class Referee:
                 )
                 return
         self.turns.set_limits(plan.providers)
-        async with self._arena_for(row, plan, seen) as arena:
-            stage = self.stages[row.window_id] = await Stage(row, plan, arena, self.store, self.turns).load()
+        async with self._access_for(row, plan, seen) as access:
+            context = self.contexts[row.window_id] = await WindowContext(
+                row, plan, access, self.store, self.turns
+            ).load()
             self.troubles.pop(row.window_id, None)
             if not stop_reason:
-                stage.on_opening = lambda: self.spawn(self._repeat(row, plan))
+                context.on_opening = lambda: self.spawn(self._repeat(row, plan))
             try:
-                async with self.surround(stage):
-                    await arena.clock.spawn(play(stage, last_seen=seen, stop_reason=stop_reason))
+                async with self.surround(context):
+                    await access.clock.spawn(play(context, last_seen=seen, stop_reason=stop_reason))
             finally:
-                del self.stages[row.window_id]
-        for run in stage.runs:
+                del self.contexts[row.window_id]
+        for run in context.runs:
             self.turns.release(run.id)
 
     async def _await_start(self, row: WindowRow, plan: Plan, admitted: bool) -> str | None:
@@ -265,18 +267,20 @@ class Referee:
         return await gather(self.store, row, plan)
 
     @asynccontextmanager
-    async def _arena_for(self, row: WindowRow, plan: Plan, seen: datetime | None) -> AsyncIterator[Arena]:
+    async def _access_for(
+        self, row: WindowRow, plan: Plan, seen: datetime | None
+    ) -> AsyncIterator[MarketAccess]:
         if plan.network != SANDBOX:
-            yield await self.arena(plan.network)
+            yield await self.access(plan.network)
             return
         virtual_now = (seen or row.planned_at - plan.rules.research_time) if plan.virtual else None
         version = row.sandbox_version or 1
         kept = partial(recordings.kept_path, self.home.recordings)
         market = await asyncio.to_thread(private_market, row, kept)
-        async with private_arena(
+        async with private_market_access(
             market, row.planned_at, virtual_now, version=version, mask=mask_of(row)
-        ) as arena:
-            yield arena
+        ) as access:
+            yield access
 
     async def _repeat(self, row: WindowRow, plan: Plan) -> None:
         async with self._one_at_a_time:

@@ -1,4 +1,4 @@
-"""The doctor as the operator meets it: on a named network, on keys, and as a live window's gate."""
+"""Runs the doctor on a named network, on keys, and as a live window's admission check."""
 
 import os
 import time
@@ -10,25 +10,25 @@ from chain.network import Network
 from chain.profiles import Profile
 from chain.sandbox import Sandbox, seeded_market
 from harnesses.providers import PROVIDERS
-from referee.arena import Arena
 from referee.core.errors import RefereeError
 from referee.market import Market
 from referee.market.health import examine_network
+from referee.market_access import MarketAccess
 from referee.networks import SANDBOX, load_profile
 from referee.plan import Plan
 
 
-class Host(Protocol):
-    """What the gate needs of the daemon."""
+class DoctorHost(Protocol):
+    """What the admission check needs of the daemon."""
 
-    async def arena(self, network: str) -> Arena: ...
+    async def access(self, network: str) -> MarketAccess: ...
 
 
-async def admit(host: Host, plan: Plan) -> None:
+async def admit(host: DoctorHost, plan: Plan) -> None:
     """Raise unless a live network passes every check."""
     if plan.network == SANDBOX or load_profile(plan.network).sandbox:
         return
-    checks = await examine_network((await host.arena(plan.network)).market)
+    checks = await examine_network((await host.access(plan.network)).market)
     if failed := [
         f"{check.name}: {check.detail}; {check.mend}" for check in checks if check.status == "failed"
     ]:

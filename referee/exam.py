@@ -16,9 +16,9 @@ from prereg.registry import registered_tests
 from referee.core.errors import InputError, RefereeError
 from referee.core.rules import Rules
 from referee.networks import SANDBOX, load_profile
-from referee.plan import Entry, Plan
+from referee.plan import Plan, PlanEntry
 from referee.store import Store
-from referee.store.records import extend_chain
+from referee.store.records import append_records
 from referee.store.rows import Row, select
 from referee.store.tables import (
     ClosingRow,
@@ -40,7 +40,7 @@ PASS_LASTS = timedelta(days=30)
 TURN_TIME = Rules().turn_time
 
 
-class Host(Protocol):
+class ExamHost(Protocol):
     """Whoever plays windows."""
 
     store: Store
@@ -51,7 +51,7 @@ class Host(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class ExamResult:
     """How a sitting went. An outage is `not_sat`, never `failed`."""
 
     result: Literal["passed", "failed", "not_sat"]
@@ -60,7 +60,7 @@ class Result:
     message: str | None = None
 
 
-def exam_plan(plan: Plan, entry: Entry) -> Plan:
+def exam_plan(plan: Plan, entry: PlanEntry) -> Plan:
     """One entry's exam, on the plan's network and with its prices, provider limits and token filters.
 
     Not with its seed or market: that would show the bot, and the public, a window that is yet to open.
@@ -71,7 +71,7 @@ def exam_plan(plan: Plan, entry: Entry) -> Plan:
     return Plan(
         purpose="exam",
         network=plan.network,
-        entries=[Entry(name=entry.name, setup=entry.setup)],
+        entries=[PlanEntry(name=entry.name, setup=entry.setup)],
         random_traders=0,
         rules=rules,
         prices=plan.prices,
@@ -79,13 +79,13 @@ def exam_plan(plan: Plan, entry: Entry) -> Plan:
     )
 
 
-async def sit(host: Host, plan: Plan) -> Json:
+async def sit(host: ExamHost, plan: Plan) -> Json:
     """Play an `exam_plan` and return the sitting. A wrong key or model raises InputError instead."""
     try:
         row = await host.start(plan)
     except ProviderDownError as error:
         setup = plan.entries[0].setup
-        result = Result("not_sat", cause="provider_outage", message=str(error))
+        result = ExamResult("not_sat", cause="provider_outage", message=str(error))
         record = await host.store.record("exam", setup.id, _body(setup, _network(plan), None, result))
         return next(one for one in await host.store.read(sittings) if one["record"] == record.number)
     await host.wait(row.window_id)
@@ -101,7 +101,7 @@ async def record_results(store: Store) -> None:
         ended = select(
             connection, WindowRow, "purpose = 'exam' AND window_id IN (SELECT window_id FROM closings)"
         )
-        return extend_chain(
+        return append_records(
             connection, [_entry(connection, row) for row in ended if row.window_id not in recorded]
         )
 
@@ -122,7 +122,7 @@ def sittings(connection: DuckDBPyConnection) -> list[Json]:
     return [describe(record) for record in records(connection, ["exam"])]
 
 
-async def admit(host: Host, plan: Plan) -> None:
+async def admit(host: ExamHost, plan: Plan) -> None:
     """Raise unless every setup with a model holds a pass on this live network."""
     examined = {(one.setup.harness.sha256, one.setup.model): one for one in plan.entries if one.setup.model}
     if plan.purpose == "exam" or not examined or (network := _network(plan))["sandbox"]:
@@ -162,7 +162,7 @@ def _corrected_harnesses(connection: DuckDBPyConnection, test_sha256: str | None
     return {change.after for change in changed if change.key.endswith(".harness_sha256")} - failed
 
 
-def judge(connection: DuckDBPyConnection, run: RunRow, needs_tools: bool) -> Result:
+def judge(connection: DuckDBPyConnection, run: RunRow, needs_tools: bool) -> ExamResult:
     """Read a sitting from its stored rows. An error of the bot's own fails it, whatever else was down."""
     mine = "run_id = ?", [run.run_id]
     turns = {row.turn: row for row in select(connection, TurnRow, *mine)}
@@ -185,32 +185,34 @@ def judge(connection: DuckDBPyConnection, run: RunRow, needs_tools: bool) -> Res
     tools_down = any(reply.get("outage") for reply in replies)
     untooled = needs_tools and all("error" in reply for reply in replies)
     if untooled and not tools_down:
-        return Result(
+        return ExamResult(
             "failed", TURNS, "no_tool_use", "The harness has tools, and no call to one was answered."
         )
     traded = any(event.event == "accepted" for event in first.values())
     if tools_down and (untooled or not traded):
-        return Result("not_sat", None, "market_outage", "The tools could not reach the market.")
+        return ExamResult("not_sat", None, "market_outage", "The tools could not reach the market.")
     if traded:
-        return Result("passed")
+        return ExamResult("passed")
     if not any(view.body["tokens"] for view in select(connection, ViewRow, "window_id = ?", [run.window_id])):
-        return Result("not_sat", None, "no_tokens", "The market offered no token to trade.")
-    return Result("failed", TURNS, "no_order", f"No order was accepted in {TURNS} turns.")
+        return ExamResult("not_sat", None, "no_tokens", "The market offered no token to trade.")
+    return ExamResult("failed", TURNS, "no_order", f"No order was accepted in {TURNS} turns.")
 
 
-def _trouble(number: int, turn: TurnRow | None, judged: Sequence[OrderEventRow | None]) -> Result | None:
+def _trouble(number: int, turn: TurnRow | None, judged: Sequence[OrderEventRow | None]) -> ExamResult | None:
     if turn is None:
-        return Result("not_sat", number, "unfinished", "The exam ended before this turn.")
+        return ExamResult("not_sat", number, "unfinished", "The exam ended before this turn.")
     if turn.status == "bot_error":
-        return Result("failed", number, turn.error, turn.message)
+        return ExamResult("failed", number, turn.error, turn.message)
     if turn.status != "decided":
-        return Result("not_sat", number, turn.status, turn.message)
+        return ExamResult("not_sat", number, turn.status, turn.message)
     for position, event in enumerate(judged, 1):
         # Later orders may lean on one that an outage took, so they are not held against the bot.
         if event is None or event.event == "outage":
-            return Result("not_sat", number, "market_outage", event.reason if event else "An order was lost.")
+            return ExamResult(
+                "not_sat", number, "market_outage", event.reason if event else "An order was lost."
+            )
         if event.event == "refused":
-            return Result("failed", number, "order_refused", f"Order {position}: {event.reason}")
+            return ExamResult("failed", number, "order_refused", f"Order {position}: {event.reason}")
     return None
 
 
@@ -220,7 +222,7 @@ def _entry(connection: DuckDBPyConnection, window: WindowRow) -> tuple[str, str,
     setup = load_setup(connection, run.setup_id)
     result = judge(connection, run, needs_tools=bool(setup.harness.manifest.tools))
     if result.cause == "unfinished" and closing.reason:
-        result = Result(
+        result = ExamResult(
             "not_sat", result.turn, result.cause, f"The exam was {closing.state}: {closing.reason}"
         )
     dated = {"window": window.window_id, "run": run.run_id, "sat_at": iso(window.scheduled_at)}
@@ -235,7 +237,7 @@ def network_of(window: WindowRow) -> Json:
     return {"network": window.network, "chain_id": window.profile["chain_id"], "sandbox": window.sandbox}
 
 
-def _body(setup: Setup, network: Json, played: Json | None, result: Result) -> Json:
+def _body(setup: Setup, network: Json, played: Json | None, result: ExamResult) -> Json:
     unplayed = {"window": None, "run": None, "sat_at": iso(datetime.now(UTC))}
     who = {"harness": setup.harness.name, "harness_sha256": setup.harness.sha256, "model": setup.model}
     return who | network | (played or unplayed) | asdict(result)

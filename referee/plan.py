@@ -15,7 +15,7 @@ from referee.core.errors import InputError
 from referee.core.orders import ACTIONS
 from referee.core.rules import Rules, expand_preset
 from referee.core.text import clean
-from referee.core.trial import Trial
+from referee.core.trial import TrialTerms
 from referee.core.units import Duration, format_duration
 from referee.networks import SANDBOX, locate_profile
 from referee.recordings import PrivateMarket, RecordingFile, read_markets
@@ -168,7 +168,7 @@ class WindowFile(_Terms):
         return data | {"rules": rules | own}
 
 
-class Entry(_Part):
+class PlanEntry(_Part):
     """A setup and how many runs it gets."""
 
     name: str
@@ -179,14 +179,14 @@ class Entry(_Part):
 class Plan(_Terms):
     """All that is needed to schedule a window, with nothing left to read but the network's profile."""
 
-    entries: list[Entry]
+    entries: list[PlanEntry]
     market: MarketScript | None = None
     """A private sandbox's script. With none, and no `markets`, the seed makes the market."""
     markets: list[RecordingFile | MarketScript] = []
     """One for each window of the series, or one for all of them."""
     purpose: Literal["window", "exam", "trial"] = "window"
     registration: str | None = None
-    trial: Trial | None = None
+    trial: TrialTerms | None = None
 
     @property
     def turn_s(self) -> float:
@@ -293,9 +293,9 @@ def _markets(file: WindowFile, base: Path) -> dict[str, Any]:
     return found
 
 
-def _entries(bots: list[Bot], base: Path) -> list[Entry]:
+def _entries(bots: list[Bot], base: Path) -> list[PlanEntry]:
     setups = [_setup(bot, base, f"`bots[{index}]`") for index, bot in enumerate(bots)]
-    entries: dict[str, Entry] = {}
+    entries: dict[str, PlanEntry] = {}
     plain = Counter(setup.harness.name for setup in setups)
     for index, (bot, setup) in enumerate(zip(bots, setups, strict=True)):
         if setup.id in entries:
@@ -308,7 +308,7 @@ def _entries(bots: list[Bot], base: Path) -> list[Entry]:
             if bot.name:
                 raise InputError(f"`bots[{index}].name` is taken by an earlier bot; choose another")
             name = f"{name} {setup.id[:6]}"
-        entries[setup.id] = Entry(name=name, setup=setup, copies=bot.copies)
+        entries[setup.id] = PlanEntry(name=name, setup=setup, copies=bot.copies)
     return list(entries.values())
 
 

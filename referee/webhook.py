@@ -1,4 +1,4 @@
-"""Posts the chain's head, and troubles, to the operator's webhook. It never holds up a window."""
+"""Posts the record log's head, and troubles, to the operator's webhook. It never holds up a window."""
 
 import asyncio
 import hashlib
@@ -21,7 +21,7 @@ from referee.core.errors import InputError
 from referee.daemon import Referee
 from referee.store.rows import Row
 from referee.store.tables import ClosingRow, IncidentRow, OrderEventRow, RecordRow, TurnRow, WindowRow
-from referee.window.executor import CLOSED
+from referee.window.orders.executor import CLOSED
 
 Json = dict[str, Any]
 
@@ -31,7 +31,7 @@ PAUSES_S = (1, 5, 25)
 TIMEOUT_S = 10
 QUIET_S = 600
 """An outage is told once in this time, for each window and cause."""
-LAST_WORDS_S = 5
+FLUSH_S = 5
 """How long a referee that is ending waits for its messages to go."""
 
 _MOST_WAITING = 1000
@@ -57,7 +57,7 @@ class Webhook:
         self._told: dict[tuple[str, str], float] = {}
         self.waiting: asyncio.Queue[Json] = asyncio.Queue(_MOST_WAITING)
 
-    def hear(self, rows: Sequence[Row]) -> None:
+    def on_rows(self, rows: Sequence[Row]) -> None:
         for message in self._messages(rows):
             if self.waiting.full():  # The oldest goes: a later head vouches for all that an earlier one did.
                 self.waiting.get_nowait()
@@ -110,7 +110,7 @@ class Webhook:
                     yield from self._outage(self._window_of(row.run_id), "market_outage", row)
 
     def _window_of(self, run_id: str) -> str:
-        return next((window for window in self._referee.stages if run_id.startswith(window)), run_id)
+        return next((window for window in self._referee.contexts if run_id.startswith(window)), run_id)
 
     def _outage(self, window: str, cause: str, row: IncidentRow | TurnRow | OrderEventRow) -> Iterator[Json]:
         """The row's own words stay out: they can name a token that an open book holds."""
@@ -171,13 +171,13 @@ async def announcing(referee: Referee) -> AsyncIterator[Mapping[str, int]]:
         yield outcomes
         return
     hook = Webhook(referee, _url(variables[URL_VARIABLE]), variables.get(SECRET_VARIABLE), outcomes)
-    referee.store.listeners.append(hook.hear)
+    referee.store.listeners.append(hook.on_rows)
     sender = asyncio.create_task(hook.deliver())
     try:
         yield outcomes
     finally:
         with suppress(TimeoutError):
-            await asyncio.wait_for(hook.waiting.join(), LAST_WORDS_S)
+            await asyncio.wait_for(hook.waiting.join(), FLUSH_S)
         sender.cancel()
         await asyncio.wait([sender])
 

@@ -12,12 +12,12 @@ from operator import attrgetter, itemgetter
 from statistics import fmean
 from typing import Any
 
-from prereg import Outcome, Window, independent
+from prereg import RunOutcome, Window, independent
 from prereg.claims import Pairing, true_score, weigh_money
 from prereg.diagnostics import rank_stability
 from prereg.markets import market_label
 from prereg.records import iso
-from prereg.standings import Standing, setups_tried, standings
+from prereg.standings import SetupStanding, setups_tried, standings
 from reports.conduct import conduct_of_runs, summarise
 from reports.grouping import grouped
 from reports.public import Json, Public
@@ -42,7 +42,7 @@ class _Rank:
         return (self.rank - 1) / (self.field - 1)
 
 
-def boards(public: Public, runs: Sequence[Outcome]) -> list[Json]:
+def boards(public: Public, runs: Sequence[RunOutcome]) -> list[Json]:
     """Live networks first, then by the latest opening. A board of all dates precedes its seasons' boards."""
     played = grouped(
         (run for run in runs if run.window.purpose == "window" and run.window.opened),
@@ -82,7 +82,7 @@ class _Boards:
         self._tried, self._conduct = tried, conduct_of_runs(public)
         self._self_run = self_run_setups(public)
 
-    def board(self, runs: Sequence[Outcome], season: Season | None) -> Json:
+    def board(self, runs: Sequence[RunOutcome], season: Season | None) -> Json:
         windows = list({run.window_id: run.window for run in runs}.values())
         counted = [window for window in independent(windows) if window.ended]
         ids, window = {one.window_id for one in counted}, windows[0]
@@ -120,7 +120,9 @@ class _Boards:
         }
         return dict(_rounded(board))
 
-    def _rows(self, setups: Mapping[str, Sequence[Outcome]], evidence: Mapping[str, Standing]) -> list[Json]:
+    def _rows(
+        self, setups: Mapping[str, Sequence[RunOutcome]], evidence: Mapping[str, SetupStanding]
+    ) -> list[Json]:
         ranks, rows, shares = _ranks(setups), [], {}
         for setup, runs in setups.items():
             # Every figure of a row is over the windows that its evidence counts.
@@ -153,7 +155,7 @@ class _Boards:
             rows, key=lambda row: (row["place"] or len(rows) + 1, -(row["mean"] or 0), row["setup_id"])
         )
 
-    def _figures(self, runs: Sequence[Outcome]) -> Json:
+    def _figures(self, runs: Sequence[RunOutcome]) -> Json:
         """Means leave out void runs and those with no closing value, and say how many those are."""
         valued = [(run, score) for run in runs if (score := true_score(run)) is not None]
         kept = [(run, score) for run, score in valued if not run.void]
@@ -178,7 +180,7 @@ class _Boards:
         }
 
 
-def _ranks(setups: Mapping[str, Sequence[Outcome]]) -> dict[str, dict[str, _Rank]]:
+def _ranks(setups: Mapping[str, Sequence[RunOutcome]]) -> dict[str, dict[str, _Rank]]:
     """By setup and window. A setup is ranked where one of its copies is, by the mean of all of them."""
     fields: dict[str, dict[str, float]] = defaultdict(dict)
     for setup, runs in setups.items():
@@ -196,7 +198,7 @@ def _ranks(setups: Mapping[str, Sequence[Outcome]]) -> dict[str, dict[str, _Rank
     return ranks
 
 
-def _mean(runs: Sequence[Outcome], figure: Callable[[Outcome], Any]) -> float | None:
+def _mean(runs: Sequence[RunOutcome], figure: Callable[[RunOutcome], Any]) -> float | None:
     """The mean of the windows' means, as the evidence has it. None if any run lacks the figure."""
     windows = [[figure(run) for run in own] for own in grouped(runs, lambda run: run.window_id).values()]
     if not windows or any(value is None for values in windows for value in values):
@@ -204,7 +206,7 @@ def _mean(runs: Sequence[Outcome], figure: Callable[[Outcome], Any]) -> float | 
     return fmean(fmean(map(float, values)) for values in windows)
 
 
-def _luck(standing: Standing) -> Json:
+def _luck(standing: SetupStanding) -> Json:
     findings = {name: getattr(standing, name) for name in ("before_compute", "after_compute", "beats_random")}
     evidence = standing.before_compute.evidence.with_voids
     return {

@@ -10,7 +10,7 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
-from prereg import Outcome
+from prereg import RunOutcome
 from reports.public import Json, Public
 
 LONGEST_GAP = timedelta(minutes=15)
@@ -95,7 +95,7 @@ def cost_parts(costs: Json) -> dict[str, int | None]:
     }
 
 
-def summarise(scored: Sequence[tuple[Outcome, Fraction]], conduct: Mapping[str, Conduct]) -> Json:
+def summarise(scored: Sequence[tuple[RunOutcome, Fraction]], conduct: Mapping[str, Conduct]) -> Json:
     """A setup's figures, over its runs that have a closing value."""
     runs, own = [run for run, _ in scored], [conduct[run.run_id] for run, _ in scored]
     staked = [(one, run.stake_wei) for run, one in zip(runs, own, strict=True) if run.stake_wei]

@@ -4,7 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 
-from reports.public import Column, Json, Public, Table
+from reports.public import Json, Public, PublicColumn, PublicTable
 from reports.schema import run_schema
 
 FORMAT, VERSION = "onchain-referee/dataset", 2
@@ -13,7 +13,7 @@ MANIFEST, DICTIONARY, CHECKSUMS, RUN_SCHEMA = "dataset.json", "README.md", "SHA2
 _INTRODUCTION = """\
 # An onchain-referee dataset
 
-One Parquet file a table. `referee verify THIS_FOLDER` rebuilds every book and checks the chain of records;
+One Parquet file a table. `referee verify THIS_FOLDER` rebuilds every book and checks the record log;
 `referee report --dataset THIS_FOLDER --out site` rebuilds the site.
 
 - The money is paper. `windows.market_kind` is live, recorded (a real market, acted out later), invented
@@ -57,7 +57,7 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _write_table(public: Public, table: Table, folder: Path) -> Json:
+def _write_table(public: Public, table: PublicTable, folder: Path) -> Json:
     path = folder.absolute() / f"{table.name}.parquet"
     cells = ", ".join(f'"{one.name}"::{parquet_type(one.sql_type)} AS "{one.name}"' for one in table.columns)
     ((rows,),) = public.connection.execute(
@@ -73,11 +73,11 @@ def _write_table(public: Public, table: Table, folder: Path) -> Json:
     return {"rows": rows, "sha256": file_sha256(path), **about}
 
 
-def _type(column: Column) -> str:
+def _type(column: PublicColumn) -> str:
     return "digits" if column.sql_type == "BIGNUM" else column.sql_type
 
 
-def _entry(table: Table) -> str:
+def _entry(table: PublicTable) -> str:
     rows = (
         f"| `{one.name}` | {_type(one)}{' or null' * (one.nullable or one.withheld)} | {one.doc}"
         f"{' Null while its window is open.' * one.withheld} |"

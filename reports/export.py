@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from prereg import Outcome, outcomes
+from prereg import RunOutcome, outcomes
 from reports.errors import ReportError
 from reports.public import Json, Public
 from reports.spreadsheet import to_csv
@@ -52,11 +52,11 @@ def run_export(public: Public, run_id: str) -> Json:
     return next(window_exports(public, found))
 
 
-def window_exports(public: Public, runs: Sequence[Outcome]) -> Iterator[Json]:
+def window_exports(public: Public, runs: Sequence[RunOutcome]) -> Iterator[Json]:
     """The exports of runs that share a window."""
     window_id, head = runs[0].window_id, public.head()
     shared = {name: public.rows(name, where, window_id) for name, where in shared_tables(public).items()}
-    chains = {model: _chain(public, window_id, model) for model in {run.model for run in runs}}
+    chains = {model: _records(public, window_id, model) for model in {run.model for run in runs}}
     for run, own in zip(runs, rows_by_run(public, [run.run_id for run in runs]), strict=True):
         about = {"format": FORMAT, "version": VERSION, **_summary(run, own)}
         yield about | own | {"shared": shared, "records": chains[run.model], "head": head and head["digest"]}
@@ -85,12 +85,12 @@ def rows_by_run(
     return found
 
 
-def figures(run: Outcome) -> Json:
+def figures(run: RunOutcome) -> Json:
     """A run's outcome as the public may have it."""
     return run.to_json() | ({} if run.window.ended else dict.fromkeys(_UNTIL_THE_END))
 
 
-def _summary(run: Outcome, own: Mapping[str, Sequence[Json]]) -> Json:
+def _summary(run: RunOutcome, own: Mapping[str, Sequence[Json]]) -> Json:
     return figures(run) | {
         "plan": next((turn["plan"] for turn in own["turns"] if turn["plan"] is not None), None),
         "gas_wei": str(sum(int(fill["gas_wei"]) for fill in own["fills"])) if run.window.ended else None,
@@ -121,7 +121,7 @@ def as_format_1(public: Public, document: Json) -> Json:
     return {key: value for key, value in document.items() if key in kept} | {"version": 1}
 
 
-def _chain(public: Public, window_id: str, model: str | None) -> list[Json]:
+def _records(public: Public, window_id: str, model: str | None) -> list[Json]:
     """Every record from the first that bears on a run to the head, so that none between can be left out."""
     ((first,),) = public.connection.execute(_FIRST_RECORD, {"window": window_id, "model": model}).fetchall()
     return public.rows("records", "number >= ?", first)

@@ -38,7 +38,7 @@ WHERE database_name = current_database() AND schema_name = 'main' AND constraint
 
 
 @dataclass(frozen=True, slots=True)
-class Column:
+class PublicColumn:
     name: str
     sql_type: str
     nullable: bool
@@ -53,11 +53,11 @@ class Column:
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
+class PublicTable:
     name: str
     doc: str
     key: tuple[str, ...]
-    columns: tuple[Column, ...]
+    columns: tuple[PublicColumn, ...]
 
     def has(self, column: str) -> bool:
         return any(one.name == column for one in self.columns)
@@ -72,7 +72,7 @@ class Public:
     """A connection on which the tables' names give their public rows alone."""
 
     connection: "DuckDBPyConnection"
-    tables: Mapping[str, Table]
+    tables: Mapping[str, PublicTable]
 
     def rows(
         self, table: str, where: str = "true", *parameters: object, without: Collection[str] = ()
@@ -119,16 +119,16 @@ def publish(connection: "DuckDBPyConnection", names: Collection[str]) -> Iterato
         connection.execute(f"DROP VIEW temp.{name}")
 
 
-def _describe(connection: "DuckDBPyConnection", names: Collection[str]) -> dict[str, Table]:
+def _describe(connection: "DuckDBPyConnection", names: Collection[str]) -> dict[str, PublicTable]:
     keys, found = dict(connection.execute(_KEYS).fetchall()), connection.execute(_COLUMNS).fetchall()
     docs = {table: doc or "" for table, doc, *_ in found}
     return {
-        name: Table(
+        name: PublicTable(
             name,
             docs[name],
             tuple(keys[name]),
             tuple(
-                Column(column, kind, nullable, doc or "", column not in WHILE_OPEN.get(name, [column]))
+                PublicColumn(column, kind, nullable, doc or "", column not in WHILE_OPEN.get(name, [column]))
                 for table, _, column, kind, nullable, doc in found
                 if table == name
             ),
@@ -137,7 +137,7 @@ def _describe(connection: "DuckDBPyConnection", names: Collection[str]) -> dict[
     }
 
 
-def _public_rows(table: Table, stored: str) -> str | None:
+def _public_rows(table: PublicTable, stored: str) -> str | None:
     """The query that gives a table's public rows; None if all are."""
     runs = f"{stored}.runs WHERE window_id NOT IN (SELECT window_id FROM {stored}.closings)"
     if table.has("window_id"):

@@ -1,7 +1,7 @@
 """The JSON Schema of a run's export. Its tables are described from their own documentation."""
 
 from reports.export import FORMAT, VERSION, run_tables, shared_tables
-from reports.public import Column, Json, Public, Table
+from reports.public import Json, Public, PublicColumn, PublicTable
 
 _WHOLE: Json = {"type": "string", "pattern": "^-?[0-9]+$"}
 _DECIMAL: Json = {"type": "string", "pattern": r"^-?[0-9]+(\.[0-9]+)?$"}
@@ -100,12 +100,12 @@ def _object(properties: Json) -> Json:
     return {"type": "object", "required": list(properties), "properties": properties}
 
 
-def _table(table: Table) -> Json:
+def _table(table: PublicTable) -> Json:
     cells = {column.name: _cell(column) for column in table.columns}
     row = _object(cells | (_ORDER_FIELDS if table.name == "orders" else {}))
     return {"description": table.doc, "type": "array", "items": row}
 
 
-def _cell(column: Column) -> Json:
+def _cell(column: PublicColumn) -> Json:
     shape = _WHOLE if column.is_exact_text else _SQL[column.sql_type]
     return _field(shape, column.doc, nullable=column.nullable or column.withheld)

@@ -1,4 +1,4 @@
-"""Seasons: named ranges of dates, kept in the chain so that a dataset carries them."""
+"""Seasons: named ranges of dates, kept in the record log so that a dataset carries them."""
 
 from dataclasses import dataclass
 from datetime import date

@@ -7,7 +7,7 @@ from chain.aggregators import kyberswap, zerox
 from chain.aggregators.service import Service
 from chain.errors import MarketOutageError, NoRouteError
 from chain.profiles import Aggregator
-from chain.trades import Offer, Trade
+from chain.trades import AggregatorOffer, Trade
 from chain.values import Address
 
 __all__ = ["Aggregators"]
@@ -22,7 +22,7 @@ class Aggregators:
         self._chain_id = chain_id
         self._services = [Service(one) for one in settings]
 
-    async def offer(self, wallet: Address, trade: Trade) -> Offer:
+    async def offer(self, wallet: Address, trade: Trade) -> AggregatorOffer:
         """The first offer with a transaction, or else the first without.
 
         NoRouteError means that every service said so. If one said nothing, it is a MarketOutageError.
@@ -41,7 +41,7 @@ class Aggregators:
             return bare
         raise outage or NoRouteError(f"no route trades {trade.token}")
 
-    async def _ask(self, service: Service, wallet: Address, trade: Trade) -> Offer | None:
+    async def _ask(self, service: Service, wallet: Address, trade: Trade) -> AggregatorOffer | None:
         try:
             offer = await _ASK[service.settings.name](service, self._chain_id, wallet, trade)
         except (KeyError, TypeError, ValueError):

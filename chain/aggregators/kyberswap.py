@@ -2,14 +2,14 @@
 
 from chain.aggregators.service import NATIVE, SLIPPAGE_BPS, Service, amount, transaction
 from chain.router import DEADLINE
-from chain.trades import Offer, Trade
+from chain.trades import AggregatorOffer, Trade
 from chain.values import Address
 
 _NO_ROUTE = (4008, 4009, 4010, 4011, 40011)
 """No route, too large an amount, no eligible pool, an unknown token, no pool left by the filters."""
 
 
-async def offer(service: Service, chain_id: int, wallet: Address, trade: Trade) -> Offer | None:
+async def offer(service: Service, chain_id: int, wallet: Address, trade: Trade) -> AggregatorOffer | None:
     """None where it has no route."""
     headers = {"x-client-id": "onchain-referee"} | ({"X-Api-Key": service.key} if service.key else {})
     assets = (NATIVE, trade.token) if trade.side == "buy" else (trade.token, NATIVE)
@@ -28,7 +28,7 @@ async def offer(service: Service, chain_id: int, wallet: Address, trade: Trade) 
     if built.get("code") != 0:
         if status == 200:
             raise service.outage("is overloaded")
-        return Offer("kyberswap", trade.amount_in, quoted)
+        return AggregatorOffer("kyberswap", trade.amount_in, quoted)
     data = built["data"]
     sent = transaction(data["routerAddress"], data["data"], data["transactionValue"])
-    return Offer("kyberswap", trade.amount_in, quoted, sent, sent.to)
+    return AggregatorOffer("kyberswap", trade.amount_in, quoted, sent, sent.to)

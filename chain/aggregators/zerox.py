@@ -1,7 +1,7 @@
 """0x's Swap API, version 2, through its allowance holder."""
 
 from chain.aggregators.service import NATIVE, SLIPPAGE_BPS, Service, address, amount, transaction
-from chain.trades import Offer, Trade
+from chain.trades import AggregatorOffer, Trade
 from chain.values import Address
 
 _NO_ROUTE = (
@@ -12,7 +12,7 @@ _NO_ROUTE = (
 )
 
 
-async def offer(service: Service, chain_id: int, wallet: Address, trade: Trade) -> Offer | None:
+async def offer(service: Service, chain_id: int, wallet: Address, trade: Trade) -> AggregatorOffer | None:
     """None where it has no route, and where no key is set."""
     if not service.key:
         return None
@@ -27,6 +27,8 @@ async def offer(service: Service, chain_id: int, wallet: Address, trade: Trade) 
         raise service.outage("gave neither a route nor a refusal")
     quoted = amount(found["buyAmount"])
     if not (given := found.get("transaction")):
-        return Offer("0x", trade.amount_in, quoted)
+        return AggregatorOffer("0x", trade.amount_in, quoted)
     sent = transaction(given["to"], given["data"], given["value"])
-    return Offer("0x", trade.amount_in, quoted, sent, address(found.get("allowanceTarget") or sent.to))
+    return AggregatorOffer(
+        "0x", trade.amount_in, quoted, sent, address(found.get("allowanceTarget") or sent.to)
+    )

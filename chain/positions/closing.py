@@ -14,18 +14,18 @@ from chain.positions import sizing, transactions
 from chain.positions.accrual import DEEP_ENOUGH, Accrued, accrue
 from chain.positions.opening import protocol_fee, real_sqrt_price
 from chain.positions.position import PIPS, Position, price_of
-from chain.positions.values import Closed, way_in
+from chain.positions.values import ClosedPosition, buy_route
 from chain.positions.wallets import holding_exactly, lasting_moves
-from chain.routes import Survey
+from chain.routes import RouteFinder
 from chain.simulate import impact
-from chain.simulate.attempt import NOT_HELD, Stage
+from chain.simulate.attempt import NOT_HELD, BlockContext
 from chain.simulate.reverts import reason_of
-from chain.simulate.script import Reading, Result, Script, Step, balance_of
-from chain.trades import Outcome
+from chain.simulate.script import Reading, Script, ScriptResult, SetupStep, balance_of
+from chain.trades import TradeOutcome
 from chain.values import ETH, Address
 from chain.venues import PoolEvent, PoolState
 from chain.venues.ticks import held_at
-from chain.wallet import Move, Wallet, Withdrawal
+from chain.wallet import PoolMove, Wallet, Withdrawal
 
 _LARGEST_STAND_IN = 2**90
 _FEE_GAS = 60_000
@@ -37,25 +37,25 @@ _WHOLE = Fraction(9999, 10_000)
 
 class _StandIn(NamedTuple):
     script: Script | None = None
-    result: Result | None = None
+    result: ScriptResult | None = None
     kept: Fraction = Fraction(1)
     """The share of withdrawn tokens that reaches the wallet."""
     doubt: str | None = None
 
 
 async def close_position(
-    stage: Stage,
+    context: BlockContext,
     wallet: Wallet,
     position: Position,
     events: Sequence[PoolEvent],
     own_liquidity: int,
     *,
     own_impact: bool,
-) -> Closed:
-    pool, token, block = position.pool, position.token, stage.survey.block
-    state = await stage.survey.state(pool)
+) -> ClosedPosition:
+    pool, token, block = position.pool, position.token, context.finder.block
+    state = await context.finder.state(pool)
     assert state, "a pool cannot cease to exist"
-    lasting = own_impact and not await stage.survey.arbitraged(way_in(pool, token).hops[0])
+    lasting = own_impact and not await context.finder.arbitraged(buy_route(pool, token).hops[0])
     # A shadow knows only of this position, and of the wallet's trades up to its opening.
     alone = own_liquidity == position.liquidity and position.moves == lasting_moves(
         wallet, pool, position.block
@@ -64,23 +64,25 @@ async def close_position(
         position,
         events,
         own_liquidity=own_liquidity,
-        protocol_fee=await protocol_fee(stage, pool, state),
+        protocol_fee=await protocol_fee(context, pool, state),
         shadowed=lasting and alone,
     )
     side, principal = int(token == pool.token1), position.principal(accrued.sqrt_price)
     tokens, wei = (principal[index] + accrued.fees[index] for index in (side, 1 - side))
     fees_wei = accrued.fees[1 - side] + int(accrued.fees[side] * price_of(pool, token, accrued.sqrt_price))
 
-    stand_in = await _stand_in(stage, wallet, position, real_sqrt_price(state))
+    stand_in = await _stand_in(context, wallet, position, real_sqrt_price(state))
     sent = stand_in.script.transactions if stand_in.script else ()
     gas = stand_in.result.gas_used + _FEE_GAS if stand_in.result else _UNSIMULATED_GAS
     l1_wei = 0
     if not (stand_in.result and stand_in.result.has_l1_gas):
-        l1_wei = sum(await stage.runner.l1_fees_wei(sent)) if sent else await stage.runner.l1_ceiling_wei()
+        l1_wei = (
+            sum(await context.runner.l1_fees_wei(sent)) if sent else await context.runner.l1_ceiling_wei()
+        )
     held = wallet.holdings.get(token, NOT_HELD).amount
-    outcome = Outcome(
+    outcome = TradeOutcome(
         "reverted",
-        way_in(pool, token).reversed(),
+        buy_route(pool, token).reversed(),
         wallet,
         gas_used=gas,
         gas_wei=gas * block.base_fee_wei + l1_wei,
@@ -92,11 +94,11 @@ async def close_position(
         reply=stand_in.result.to_json() if stand_in.result else {},
     )
     if stand_in.result and not stand_in.result.ok:
-        return Closed(replace(outcome, reason=reason_of(stand_in.result.receipts[-1].data)), 0)
+        return ClosedPosition(replace(outcome, reason=reason_of(stand_in.result.receipts[-1].data)), 0)
     held += int(tokens * stand_in.kept)
     slot = position.balance_contract, position.balance_key
     if lasting:
-        wallet = await _with_its_impact(stage.survey, wallet, position, accrued, state)
+        wallet = await _with_its_impact(context.finder, wallet, position, accrued, state)
     withdrawal = Withdrawal(pool.id, block.number, position.liquidity)
     wallet = replace(wallet, withdrawals=(*wallet.withdrawals, withdrawal))
     filled = replace(
@@ -108,11 +110,11 @@ async def close_position(
         costs={"fees_earned_wei": str(fees_wei)},
         held_after=held,
     )
-    return Closed(filled, fees_wei)
+    return ClosedPosition(filled, fees_wei)
 
 
 async def _with_its_impact(
-    survey: Survey, wallet: Wallet, position: Position, accrued: Accrued, state: PoolState
+    finder: RouteFinder, wallet: Wallet, position: Position, accrued: Accrued, state: PoolState
 ) -> Wallet:
     """The wallet, facing the pool as the position would have left it: swaps moved it less with it there."""
     pool, order = position.pool, 1 if position.token == position.pool.token0 else -1
@@ -120,25 +122,29 @@ async def _with_its_impact(
         if accrued.apart == (0, 0):
             return wallet
         # Amounts are counted, not worked out from prices: liquidity differs between ticks and over time.
-        buying, (more_tokens, more_wei) = way_in(pool, position.token).hops[0], accrued.apart[::order]
-        kept = await survey.surviving(pool, position.block) if more_wei > 0 else 1
-        wei, tokens = await impact.net_trade(survey, wallet, buying)
+        buying, (more_tokens, more_wei) = buy_route(pool, position.token).hops[0], accrued.apart[::order]
+        kept = await finder.surviving(pool, position.block) if more_wei > 0 else 1
+        wei, tokens = await impact.net_trade(finder, wallet, buying)
         wei, tokens = wei + int(more_wei * kept), tokens - int(more_tokens * kept)
         if wei * tokens > 0:
             asset, net, out = (buying.asset_in, wei, tokens) if wei > 0 else (position.token, -tokens, -wei)
             # A V2 buy's fee stays in the pool, so it has been counted.
             sent = net if wei > 0 and pool.venue == "v2" else net * PIPS // (PIPS - pool.fee)
-            move = Move(pool.id, survey.block.number, asset, sent, sent if pool.venue == "v2" else net, out)
+            move = PoolMove(
+                pool.id, finder.block.number, asset, sent, sent if pool.venue == "v2" else net, out
+            )
             return replace(wallet, moves=(*(one for one in wallet.moves if one.pool != pool.id), move))
     # Without a shadow it counts only against the wallet: the ETH that the position took, the pool lacks.
     tokens, wei = accrued.absorbed[::order]
     if tokens < 0 < wei:
-        return wallet.after({}, moves=[Move(pool.id, position.block, position.token, -tokens, -tokens, wei)])
+        return wallet.after(
+            {}, moves=[PoolMove(pool.id, position.block, position.token, -tokens, -tokens, wei)]
+        )
     return wallet
 
 
-async def _stand_in(stage: Stage, wallet: Wallet, position: Position, sqrt_price: int) -> _StandIn:
-    pool, token, owner, profile = position.pool, position.token, wallet.address, stage.survey.profile
+async def _stand_in(context: BlockContext, wallet: Wallet, position: Position, sqrt_price: int) -> _StandIn:
+    pool, token, owner, profile = position.pool, position.token, wallet.address, context.finder.profile
     manager, ticks = transactions.manager_of(profile, pool), (position.tick_lower, position.tick_upper)
     if not (manager and sqrt_price):
         return _StandIn(doubt="the withdrawal could not be simulated")
@@ -155,7 +161,7 @@ async def _stand_in(stage: Stage, wallet: Wallet, position: Position, sqrt_price
     )
     balance, handle = balance_of(token, owner), _handle(manager, position, owner)
     script = Script(owner, funded.holdings[token].slots, transactions=mint, readings=(balance, handle))
-    minted = await stage.runner.run(script)
+    minted = await context.runner.run(script)
     if minted.before[balance] != tokens:
         return _StandIn(doubt="the token's balances have been rebased since the position was opened")
     if not minted.ok:
@@ -163,13 +169,13 @@ async def _stand_in(stage: Stage, wallet: Wallet, position: Position, sqrt_price
 
     number = minted.after[handle] - (pool.venue == "v4")
     script = script._replace(
-        setup=tuple(Step(sent, True) for sent in mint),
+        setup=tuple(SetupStep(sent, True) for sent in mint),
         transactions=tuple(
             transactions.withdrawal(manager, pool, token, owner, handle=number, liquidity=liquidity)
         ),
         readings=(balance, balance_of(ETH, owner)),
     )
-    result = await stage.runner.run(script)
+    result = await context.runner.run(script)
     paid = -minted.change(balance)
     # V3 was given a thousandth more than it is asked to give back.
     kept = (

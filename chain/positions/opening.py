@@ -7,14 +7,14 @@ from fractions import Fraction
 from chain import abi, router
 from chain.positions import sizing, transactions
 from chain.positions.position import Position, pair_sqrt_price, price_of
-from chain.positions.values import Bound, Opened, PositionError, Terms, way_in
+from chain.positions.values import Bound, OpenedPosition, PositionError, PositionTerms, buy_route
 from chain.positions.wallets import balance_slot, holding_exactly, lasting_moves
 from chain.reads import Read
 from chain.simulate import Simulator, impact, probe
-from chain.simulate.attempt import Stage
+from chain.simulate.attempt import BlockContext
 from chain.simulate.reverts import reason_of
-from chain.simulate.script import Reading, Script, Step, balance_of
-from chain.trades import Outcome, Trade
+from chain.simulate.script import Reading, Script, SetupStep, balance_of
+from chain.trades import Trade, TradeOutcome
 from chain.values import ETH, Address, Block, Pool
 from chain.venues import PoolState
 from chain.wallet import Wallet
@@ -25,12 +25,12 @@ _V2_PROTOCOL_FEE = 6 | 6 << 4
 """A sixth of the fee, in both directions, packed as V3 does."""
 
 
-async def choose_pool(stage: Stage, pools: Sequence[Pool], token: Address, *, ranged: bool) -> Pool:
+async def choose_pool(context: BlockContext, pools: Sequence[Pool], token: Address, *, ranged: bool) -> Pool:
     """The one with the most active liquidity, of those that can be valued."""
     reasons, usable = [], []
     for pool in pools:
-        state = await stage.survey.state(pool)
-        if reason := _objection(stage, pool, state, token, ranged):
+        state = await context.finder.state(pool)
+        if reason := _refusal_reason(context, pool, state, token, ranged):
             reasons.append(reason)
         elif state:
             usable.append((state.liquidity, pool.id, pool))
@@ -39,8 +39,10 @@ async def choose_pool(stage: Stage, pools: Sequence[Pool], token: Address, *, ra
     return max(usable)[2]
 
 
-def _objection(stage: Stage, pool: Pool, state: PoolState | None, token: Address, ranged: bool) -> str | None:
-    profile = stage.survey.profile
+def _refusal_reason(
+    context: BlockContext, pool: Pool, state: PoolState | None, token: Address, ranged: bool
+) -> str | None:
+    profile = context.finder.profile
     if pool.venue == "pons":
         return "a bonding curve takes no liquidity"
     if pool.hooks != ETH:
@@ -59,51 +61,51 @@ def _objection(stage: Stage, pool: Pool, state: PoolState | None, token: Address
 
 
 async def plan(
-    stage: Stage,
+    context: BlockContext,
     wallet: Wallet,
     pool: Pool,
     token: Address,
     wei: int,
     lower: Bound | None,
     upper: Bound | None,
-) -> Terms:
-    state = await stage.survey.state(pool)
+) -> PositionTerms:
+    state = await context.finder.state(pool)
     assert state
-    sqrt_price = await _price_after(stage, pool, await _scene(stage, wallet, pool, token))
+    sqrt_price = await _price_after(context, pool, await _script_before(context, wallet, pool, token))
     now = price_of(pool, token, sqrt_price)
     low, high = (bound and bound.value * (now if bound.is_share else 1) for bound in (lower, upper))
     if low and high and low >= high:
         raise PositionError("`lower` must be below `upper`")
     ticks = sizing.ticks_of(pool, token, low, high)
-    return Terms(
+    return PositionTerms(
         pool, token, *ticks, wei, sizing.swap_part(pool, token, ticks, sqrt_price, state.liquidity, wei)
     )
 
 
 async def open_position(
-    simulator: Simulator, wallet: Wallet, terms: Terms, min_tokens: int, room: Fraction, block: Block
-) -> Opened:
+    simulator: Simulator, wallet: Wallet, terms: PositionTerms, min_tokens: int, room: Fraction, block: Block
+) -> OpenedPosition:
     """`room` is the most liquidity that the wallet may still add to the pool."""
-    stage, pool, token, route = (
-        simulator.stage(block),
+    context, pool, token, route = (
+        simulator.context(block),
         terms.pool,
         terms.token,
-        way_in(terms.pool, terms.token),
+        buy_route(terms.pool, terms.token),
     )
-    profile, owner = stage.survey.profile, wallet.address
+    profile, owner = context.finder.profile, wallet.address
     # A range that takes only ETH needs no swap, but a trial buy must still show how the token keeps balances.
     swap = await simulator.fill(
         wallet, Trade("buy", token, terms.swap_wei or terms.wei // 100 + 1), route, min_tokens, block
     )
     if swap.status == "reverted" and terms.swap_wei:
-        return Opened(swap)
+        return OpenedPosition(swap)
     slot = await _plain_slot(simulator, swap, token, block)
     if terms.swap_wei:
         script = Script.from_json(swap.request)
     else:
-        script = await _scene(stage, wallet, pool, token)
-        swap = Outcome("filled", route, wallet, unmoved_out=0, costs=dict.fromkeys(swap.costs, "0"))
-    sqrt_price, wei = await _price_after(stage, pool, script), terms.wei - swap.amount_in
+        script = await _script_before(context, wallet, pool, token)
+        swap = TradeOutcome("filled", route, wallet, unmoved_out=0, costs=dict.fromkeys(swap.costs, "0"))
+    sqrt_price, wei = await _price_after(context, pool, script), terms.wei - swap.amount_in
 
     def liquidity_of(tokens: int, wei: int) -> int:
         pair = (tokens, wei) if token == pool.token0 else (wei, tokens)
@@ -132,7 +134,7 @@ async def open_position(
     script = script._replace(
         setup=(
             *script.setup,
-            *(Step(sent, True) for one, sent in approvals.items() if one in wallet.approvals),
+            *(SetupStep(sent, True) for one, sent in approvals.items() if one in wallet.approvals),
         ),
         transactions=(
             *script.transactions,
@@ -141,9 +143,9 @@ async def open_position(
         ),
         readings=(eth, tokens),
     )
-    result = await stage.runner.run(script)
+    result = await context.runner.run(script)
     sent = script.transactions[: len(result.receipts)]
-    l1_wei = 0 if result.has_l1_gas else sum(await stage.runner.l1_fees_wei(sent))
+    l1_wei = 0 if result.has_l1_gas else sum(await context.runner.l1_fees_wei(sent))
     request = {"method": result.method, "probe": probe.code_hash(), "block": block.number}
     outcome = replace(
         swap,
@@ -159,12 +161,12 @@ async def open_position(
         reverted = replace(
             outcome, status="reverted", wallet=wallet, reason=reason_of(result.receipts[-1].data)
         )
-        return Opened(replace(reverted, amount_in=0, amount_out=0, held_after=outcome.held_before))
+        return OpenedPosition(replace(reverted, amount_in=0, amount_out=0, held_after=outcome.held_before))
 
     # Liquidity is worked out from what really left the wallet, so no contract's word is taken for it.
     spent, left = -result.change(eth), result.change(tokens)
     liquidity = liquidity_of(swap.amount_out - left, spent - swap.amount_in)
-    state = await stage.survey.state(pool)
+    state = await context.finder.state(pool)
     if not state or liquidity <= 0 or left < 0:
         raise PositionError("the deposit came to no liquidity")
     after = holding_exactly(swap.wallet, token, slot, result.after[tokens]).after({}, needs)
@@ -177,30 +179,30 @@ async def open_position(
         sqrt_price,
         real_sqrt_price(state),
         lasting_moves(after, pool, block.number) or 0,
-        await protocol_fee(stage, pool, state),
+        await protocol_fee(context, pool, state),
         *slot,
     )
     outcome = replace(
         outcome, wallet=after, amount_in=spent, amount_out=left, held_after=result.after[tokens]
     )
-    return Opened(outcome, position, swap.amount_out)
+    return OpenedPosition(outcome, position, swap.amount_out)
 
 
 def real_sqrt_price(state: PoolState) -> int:
     return state.sqrt_price_x96 or pair_sqrt_price(state.reserve0, state.reserve1)
 
 
-async def protocol_fee(stage: Stage, pool: Pool, state: PoolState) -> int:
-    survey = stage.survey
-    if pool.venue != "v2" or not survey.profile.v2:
+async def protocol_fee(context: BlockContext, pool: Pool, state: PoolState) -> int:
+    finder = context.finder
+    if pool.venue != "v2" or not finder.profile.v2:
         return state.protocol_fee
-    read = Read(survey.profile.v2.factory, abi.selector("feeTo()"))
-    (fee_to,) = await survey.memo.get(read, lambda: survey.reader.words(read))
+    read = Read(finder.profile.v2.factory, abi.selector("feeTo()"))
+    (fee_to,) = await finder.memo.get(read, lambda: finder.reader.words(read))
     return 0 if fee_to == [0] else _V2_PROTOCOL_FEE
 
 
 async def _plain_slot(
-    simulator: Simulator, swap: Outcome, token: Address, block: Block
+    simulator: Simulator, swap: TradeOutcome, token: Address, block: Block
 ) -> tuple[Address, int]:
     if swap.status == "reverted" or not swap.checked:
         raise PositionError(f"the token's buy is not to be trusted: {swap.reason or swap.unchecked_reason}")
@@ -214,23 +216,23 @@ async def _plain_slot(
     return slot
 
 
-async def _scene(stage: Stage, wallet: Wallet, pool: Pool, token: Address) -> Script:
+async def _script_before(context: BlockContext, wallet: Wallet, pool: Pool, token: Address) -> Script:
     """The wallet with its tokens, before the pool as its earlier fills left it."""
-    replay = await impact.replay_of(stage.survey, stage.storage, wallet, way_in(pool, token).hops[0])
+    replay = await impact.replay_of(context.finder, context.storage, wallet, buy_route(pool, token).hops[0])
     own = wallet.holdings[token].slots if token in wallet.holdings else ()
     return Script(wallet.address, (*own, *(replay.slots if replay else ())), replay.steps if replay else ())
 
 
-async def _price_after(stage: Stage, pool: Pool, script: Script) -> int:
+async def _price_after(context: BlockContext, pool: Pool, script: Script) -> int:
     async def read(*readings: Reading) -> list[int]:
-        after = (await stage.runner.run(script._replace(readings=readings))).after
+        after = (await context.runner.run(script._replace(readings=readings))).after
         return [after[one] for one in readings]
 
     if pool.venue == "v2":
         price = pair_sqrt_price(
             *await read(balance_of(pool.token0, pool.id), balance_of(pool.token1, pool.id))
         )
-    elif pool.venue == "v4" and (v4 := stage.survey.profile.v4):
+    elif pool.venue == "v4" and (v4 := context.finder.profile.v4):
         (price,) = await read(Reading(v4.state_view, abi.calldata("getSlot0(bytes32)", pool.id)))
     else:
         (price,) = await read(Reading(pool.id, abi.selector("slot0()")))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from chain.errors import ChainError
 from chain.positions.position import Position
-from chain.trades import Hop, Outcome, Route
+from chain.trades import Hop, Route, TradeOutcome
 from chain.values import Address, Pool
 
 
@@ -23,7 +23,7 @@ class Bound(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class PositionTerms:
     """An opening, fixed at its quote."""
 
     pool: Pool
@@ -47,16 +47,16 @@ class Terms:
         return cls(**{**data, **exact, "pool": Pool(**data["pool"])})
 
 
-class Opened(NamedTuple):
-    outcome: Outcome
+class OpenedPosition(NamedTuple):
+    outcome: TradeOutcome
     """`amount_in` is the ETH swapped and deposited; `amount_out` the tokens left over."""
     position: Position | None = None
     bought: int = 0
     """What the swap brought."""
 
 
-class Closed(NamedTuple):
-    outcome: Outcome
+class ClosedPosition(NamedTuple):
+    outcome: TradeOutcome
     """`amount_out` is the ETH withdrawn. The tokens are in the wallet, unsold."""
     fees_wei: int
     """Fees earned, the token's at the position's own price. They are within the amounts."""
@@ -74,6 +74,6 @@ class PositionWorth(NamedTuple):
     note: str | None
 
 
-def way_in(pool: Pool, token: Address) -> Route:
+def buy_route(pool: Pool, token: Address) -> Route:
     """From ETH to the token, through this pool alone."""
     return Route((Hop(pool, pool.other(token)),))

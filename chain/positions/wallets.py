@@ -1,7 +1,7 @@
 """What a position needs to know of a wallet, and to change in it."""
 
 from chain.values import Address, Pool
-from chain.wallet import Holding, Slot, Wallet
+from chain.wallet import CarriedStorage, Slot, Wallet
 
 
 def balance_slot(wallet: Wallet, token: Address) -> tuple[Address, int] | None:
@@ -14,10 +14,10 @@ def holding_exactly(
     wallet: Wallet, token: Address, slot: tuple[Address, int], amount: int, doubt: str | None = None
 ) -> Wallet:
     """The wallet with this balance of a plain token. A doubt about what it held before remains."""
-    held = wallet.holdings.get(token, Holding(0))
+    held = wallet.holdings.get(token, CarriedStorage(0))
     slots = (*(one for one in held.slots if one[:2] != slot), Slot(*slot, amount))
     doubt = doubt or (held.doubt if held.amount else None)
-    return wallet.after({token: Holding(amount, tuple(sorted(slots)), doubt)})
+    return wallet.after({token: CarriedStorage(amount, tuple(sorted(slots)), doubt)})
 
 
 def lasting_moves(wallet: Wallet, pool: Pool, block: int) -> int | None:

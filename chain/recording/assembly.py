@@ -11,7 +11,7 @@ from chain.profiles import Profile
 from chain.recording.model import (
     MAX_POOLS,
     Graduation,
-    Market,
+    RecordedMarket,
     RecordedPool,
     RecordedToken,
     Recording,
@@ -20,13 +20,13 @@ from chain.recording.model import (
 )
 from chain.values import ETH, Address, Pool
 from chain.venues import PoolEvent, PoolState, venues_of
-from chain.venues.venue import Past, Rebuilt, Terms
+from chain.venues.venue import PoolPast, PoolTerms, RebuiltPool
 
 _ETH_PRICE_EVERY_S = 60
 
 
 class Stretch(NamedTuple):
-    """A recording's times, as in `Market`."""
+    """A recording's times, as in `RecordedMarket`."""
 
     history_start: int
     start: int
@@ -38,8 +38,8 @@ class PoolFacts:
     """What is known of a pool apart from its events in the stretch."""
 
     pool: Pool
-    terms: Terms
-    past: Past
+    terms: PoolTerms
+    past: PoolPast
     created_at: int | None
     unchanged: PoolState | None = None
     """For a pool with no event in the stretch and no known past: its state, as later blocks show it."""
@@ -79,7 +79,7 @@ def assemble(
         pool = one.pool
         rebuilt = venues[pool.venue].rebuild(pool, one.terms, one.past, events.get(pool.id, ()))
         if one.unchanged:
-            rebuilt = Rebuilt(one.unchanged, ())
+            rebuilt = RebuiltPool(one.unchanged, ())
         if rebuilt is None or not all(
             asset == ETH or asset in tokens for asset in (pool.token0, pool.token1)
         ):
@@ -99,7 +99,7 @@ def assemble(
     if len(pools) > MAX_POOLS:
         raise RecordingError(f"the stretch has {len(pools):,} pools, and a recording may hold {MAX_POOLS:,}")
     assets = {asset for one in pools.values() for asset in (one.pool.token0, one.pool.token1)} - {ETH}
-    market = Market(
+    market = RecordedMarket(
         source=source,
         **stretch._asdict(),
         weth=profile.weth,

@@ -20,7 +20,7 @@ _PIECES_AT_ONCE = 3
 _FIELDS = ("address", "topics", "data", "blockNumber", "blockTimestamp", "logIndex", "transactionHash")
 
 
-class Query(NamedTuple):
+class LogQuery(NamedTuple):
     """The logs of blocks `first` to `last`."""
 
     wanted: LogFilter
@@ -28,10 +28,10 @@ class Query(NamedTuple):
     last: int
 
 
-def pieces(wanted: LogFilter, first: int, last: int, blocks: int) -> list[Query]:
+def pieces(wanted: LogFilter, first: int, last: int, blocks: int) -> list[LogQuery]:
     """Cut at multiples of `blocks`, so that stretches which overlap ask the same queries."""
     starts = range(first - first % blocks, last + 1, blocks) if first <= last else ()
-    return [Query(wanted, max(first, at), min(last, at + blocks - 1)) for at in starts]
+    return [LogQuery(wanted, max(first, at), min(last, at + blocks - 1)) for at in starts]
 
 
 class LogCache:
@@ -42,7 +42,7 @@ class LogCache:
         self._rpc, self._folder, self._last_block_hash = rpc, folder, last_block_hash
         self._used = set[Path]()
 
-    async def each(self, queries: Iterable[Query]) -> AsyncIterator[list[Log]]:
+    async def each(self, queries: Iterable[LogQuery]) -> AsyncIterator[list[Log]]:
         """Each query's logs, in order. A few are fetched ahead."""
         ahead = deque[asyncio.Task[list[Log]]]()
         try:
@@ -67,7 +67,7 @@ class LogCache:
         """Remove the folder."""
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    async def _logs(self, query: Query) -> list[Log]:
+    async def _logs(self, query: LogQuery) -> list[Log]:
         name = hashlib.sha256(repr((self._last_block_hash, query)).encode()).hexdigest()
         self._used.add(path := self._folder / f"{name[:32]}.logs")
         # A piece that was being written when the command stopped fails gzip's check, and is fetched again.

@@ -93,7 +93,7 @@ class Graduation(NamedTuple):
     pool: str
 
 
-class Market(_Part):
+class RecordedMarket(_Part):
     """All of a recording but its events."""
 
     source: Source
@@ -142,7 +142,7 @@ class Market(_Part):
 class Header(_Part):
     """The part of a file that can be read without its events, and that vouches for them."""
 
-    market: Market
+    market: RecordedMarket
     event_count: int = Field(ge=0)
     events_sha256: str
 
@@ -164,7 +164,7 @@ class Recording:
     (the real quote, without the phantom) and `reserve1`.
     """
 
-    market: Market
+    market: RecordedMarket
     events: Sequence[PoolEvent]
 
     @cached_property

@@ -7,12 +7,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from chain.logs import LogFilter
 from chain.network import Network
 from chain.recording.assembly import by_pool, tail_of
-from chain.recording.log_cache import LogCache, Query, pieces
+from chain.recording.log_cache import LogCache, LogQuery, pieces
 from chain.scan import decode_events
 from chain.values import Pool, VenueName
 from chain.venues import PoolEvent, PoolState, Venue
 from chain.venues.rewind import ranges_after
-from chain.venues.venue import LiquidityRange, Past, Terms
+from chain.venues.venue import LiquidityRange, PoolPast, PoolTerms
 
 VALUES_IN_FILTER = 500
 """Addresses or topics in one query. geth takes 1,000."""
@@ -47,7 +47,7 @@ async def read_tails(
     found, later = dict[str, Sequence[PoolEvent]](), dict[str, list[PoolEvent]]()
     for last in range(before - 1, first - 1, -step):
         left = [pool for pool in pools if pool.id not in found and pool.created_block <= last]
-        queries = [Query(one, max(first, last - step + 1), last) for one in _filters(network.venues, left)]
+        queries = [LogQuery(one, max(first, last - step + 1), last) for one in _filters(network.venues, left)]
         async for logs in cache.each(queries):
             for pool_id, events in by_pool(decode_events(network.venues.values(), logs)).items():
                 later[pool_id] = events + later.get(pool_id, [])
@@ -61,7 +61,7 @@ async def read_unchanged(
     network: Network,
     cache: LogCache,
     pools: Collection[Pool],
-    terms: Mapping[str, Terms],
+    terms: Mapping[str, PoolTerms],
     after: int,
     blocks: int,
 ) -> dict[str, PoolState]:
@@ -77,12 +77,14 @@ async def read_unchanged(
     last, step = min(head.number, after + blocks), blocks // _STEPS_AHEAD + 1
     for first in range(after + 1, last + 1, step):
         left = {pool.id: pool for pool in pools if pool.id not in found}
-        queries = [Query(one, first, min(last, first + step - 1)) for one in _filters(venues, left.values())]
+        queries = [
+            LogQuery(one, first, min(last, first + step - 1)) for one in _filters(venues, left.values())
+        ]
         async for logs in cache.each(queries):
             for pool_id, events in by_pool(decode_events(venues.values(), logs)).items():
                 later[pool_id] += events
                 pool = left[pool_id]
-                if rebuilt := venues[pool.venue].rebuild(pool, terms[pool_id], Past(), later[pool_id]):
+                if rebuilt := venues[pool.venue].rebuild(pool, terms[pool_id], PoolPast(), later[pool_id]):
                     found[pool_id] = rebuilt.opening
     if last == head.number:
         found |= {pool.id: state for pool, state in zip(pools, latest, strict=True) if pool.id not in later}

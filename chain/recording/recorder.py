@@ -9,7 +9,7 @@ from typing import Self
 
 from chain.logs import LogFilter
 from chain.network import Network
-from chain.older import find_pools, name_pools
+from chain.older_pools import find_pools, name_pools
 from chain.recording.assembly import PoolFacts, Stretch, assemble, by_pool
 from chain.recording.headers import read_headers
 from chain.recording.log_cache import LogCache, pieces
@@ -21,7 +21,7 @@ from chain.scan import decode_events, scan_launches
 from chain.tokens import read_token
 from chain.values import ETH, Address, Block, Pool
 from chain.venues import PoolEvent
-from chain.venues.venue import Past, Terms
+from chain.venues.venue import PoolPast, PoolTerms
 
 MAX_TEST_SALES = 300
 """In one recording, of the most traded tokens. The others are judged by their logs alone."""
@@ -39,7 +39,7 @@ class Recorder:
 
     def __init__(self, network: Network, cache: LogCache, progress: Callable[[str], None]) -> None:
         self._network, self._cache, self._progress = network, cache, progress
-        self._terms = dict[str, Terms | None]()
+        self._terms = dict[str, PoolTerms | None]()
         self._tokens = dict[Address, RecordedToken]()
         self._tests = dict[Address, SaleTest]()
         self._unreadable = set[Address]()
@@ -178,7 +178,7 @@ class Recorder:
         neighbours = (pool for some in found for pool in some)
         return {pool.id: replace(pool, created_block=0) for pool in (*neighbours, *old)} | pools
 
-    async def _read_terms(self, pools: Collection[Pool]) -> dict[str, Terms]:
+    async def _read_terms(self, pools: Collection[Pool]) -> dict[str, PoolTerms]:
         network, new = self._network, [pool for pool in pools if pool.id not in self._terms]
         for first in range(0, len(new), _READS_AT_ONCE):
             some, reader = new[first : first + _READS_AT_ONCE], network.reader(await network.head())
@@ -189,12 +189,12 @@ class Recorder:
     async def _pasts(
         self,
         pools: Collection[Pool],
-        terms: Mapping[str, Terms],
+        terms: Mapping[str, PoolTerms],
         events: _Events,
         oldest: int,
         first: int,
         step: int,
-    ) -> dict[str, Past]:
+    ) -> dict[str, PoolPast]:
         network = self._network
         ranges = await read_ranges(
             network, self._cache, [pool for pool in pools if pool.created_block], first
@@ -206,11 +206,11 @@ class Recorder:
             for pool in pools
             if pool.id in terms and pool.id not in tails
             if not network.venues[pool.venue].rebuild(
-                pool, terms[pool.id], Past(None, ranges.get(pool.id)), events.get(pool.id, ())
+                pool, terms[pool.id], PoolPast(None, ranges.get(pool.id)), events.get(pool.id, ())
             )
         ]
         tails |= await read_tails(network, self._cache, unknown, oldest, first, step)
-        return {pool.id: Past(tails.get(pool.id), ranges.get(pool.id)) for pool in pools}
+        return {pool.id: PoolPast(tails.get(pool.id), ranges.get(pool.id)) for pool in pools}
 
     async def _judge_tokens(
         self, pools: Collection[Pool], events: _Events, first: int, last: int, piece: int

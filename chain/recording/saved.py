@@ -19,7 +19,7 @@ from chain.tokens import MAX_DECIMALS
 from chain.values import ETH, Pool, VenueName, parse_address
 from chain.venues import venues_of
 from chain.venues.rewind import ranges_after
-from chain.venues.venue import Past, Terms
+from chain.venues.venue import PoolPast, PoolTerms
 
 _LAST_TIME = 2**35
 _Address = Annotated[str, AfterValidator(parse_address)]
@@ -124,12 +124,12 @@ class SavedLogs:
                 continue
             new = events[0].kind == "open" or events[0].block == given.created_block
             ranged = new and self._venues[given.venue].range_topics
-            past = Past(
+            past = PoolPast(
                 () if new and not earlier else tail_of(earlier), ranges_after((), earlier) if ranged else None
             )
             key = given.token0, given.token1, given.fee, given.tick_spacing, given.hooks
             pool = Pool(given.id, given.venue, *key, events[0].block if new else 0)
-            terms = Terms(given.fee, 0, given.phantom, given.tax_bps, given.supply)
+            terms = PoolTerms(given.fee, 0, given.phantom, given.tax_bps, given.supply)
             facts.append(PoolFacts(pool, terms, past, events[0].time if new else None))
         last_block = self._events[last - 1].block
         source = Source(

@@ -12,7 +12,7 @@ SUFFIX = ".recording.gz"
 MAX_WINDOWS = 10_000
 
 
-class Window(NamedTuple):
+class PlannedRecording(NamedTuple):
     """One recording to make."""
 
     path: Path
@@ -20,7 +20,7 @@ class Window(NamedTuple):
     end: int
 
 
-class Written(NamedTuple):
+class WrittenRecording(NamedTuple):
     """One recording on disk."""
 
     path: Path
@@ -29,23 +29,29 @@ class Written(NamedTuple):
     """It was there already."""
 
 
-def cut(out: Path, start: int, count: int, window_s: int) -> list[Window]:
+def cut(out: Path, start: int, count: int, window_s: int) -> list[PlannedRecording]:
     """One window is the file `out`. Several, or one where `out` is a folder, are files in it."""
     if count > MAX_WINDOWS:
         raise RecordingError(f"that is {count:,} windows, and one command records at most {MAX_WINDOWS:,}")
     if count == 1 and not out.is_dir():
-        return [Window(out, start, start + window_s)]
+        return [PlannedRecording(out, start, start + window_s)]
     if out.is_file():
         raise RecordingError(f"{out} is a file, and {count} windows need a folder")
     return [
-        Window(out / f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H%M%SZ}{SUFFIX}", at, at + window_s)
+        PlannedRecording(
+            out / f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H%M%SZ}{SUFFIX}", at, at + window_s
+        )
         for at in range(start, start + count * window_s, window_s)
     ]
 
 
 async def write_windows(
-    windows: list[Window], chain_id: int, record: Callable[[int, int], Awaitable[Recording]], *, reuse: bool
-) -> AsyncIterator[Written]:
+    windows: list[PlannedRecording],
+    chain_id: int,
+    record: Callable[[int, int], Awaitable[Recording]],
+    *,
+    reuse: bool,
+) -> AsyncIterator[WrittenRecording]:
     """A file that exists is never replaced: it is kept if it is the same recording, and is an error if not.
 
     With `reuse`, a whole file of the same chain and times counts as the same, and is not recorded again.
@@ -53,7 +59,7 @@ async def write_windows(
     for path, start, end in windows:
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            yield Written(path, _write(await record(start, end), path), kept=False)
+            yield WrittenRecording(path, _write(await record(start, end), path), kept=False)
             continue
         header = _finished(path)
         same = (header.market.source.chain_id, header.market.start, header.market.end) == (
@@ -63,7 +69,7 @@ async def write_windows(
         )
         if not same or not (reuse or header.hash == (await record(start, end)).hash):
             raise RecordingError(f"{path} is another recording; remove it or choose another --out")
-        yield Written(path, header, kept=True)
+        yield WrittenRecording(path, header, kept=True)
 
 
 def _write(recording: Recording, path: Path) -> Header:

@@ -10,7 +10,7 @@ from chain import abi
 from chain.errors import NoRouteError
 from chain.network import Network
 from chain.recording.model import RecordedToken
-from chain.recording.transfers import Observed, usual_rate
+from chain.recording.transfers import ObservedTaxes, usual_rate
 from chain.simulate import Simulator
 from chain.trades import Trade
 from chain.values import Address, Block, Pool
@@ -32,7 +32,7 @@ class SaleTest(NamedTuple):
     sell_tax_bps: int | None = None
 
 
-def judged(token: RecordedToken, seen: Observed, test: SaleTest | None) -> RecordedToken:
+def judged(token: RecordedToken, seen: ObservedTaxes, test: SaleTest | None) -> RecordedToken:
     """The test is of a later state than the logs, so where the two disagree nothing is taken as known."""
     buy, sell = usual_rate(seen.buys), None if seen.unlogged_tax else usual_rate(seen.sales)
     sellable: bool | None = None
@@ -64,7 +64,7 @@ async def try_sales(
 
 
 async def _try_sale(network: Network, simulator: Simulator, token: Address, head: Block) -> SaleTest:
-    if not await simulator.stage(head).survey.routes(token):
+    if not await simulator.context(head).finder.routes(token):
         return SaleTest("no_market")
     found = await simulator.inspect(token, head)
     if found.sellable is False:

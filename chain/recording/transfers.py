@@ -21,7 +21,7 @@ _CHANGED_AFTER = 5
 
 
 @dataclass(slots=True)
-class Observed:
+class ObservedTaxes:
     """The share, in basis points, that went astray in each of a token's buys and sales."""
 
     buys: list[int] = field(default_factory=list)
@@ -62,7 +62,7 @@ class TaxObserver:
         events: Mapping[str, Sequence[PoolEvent]],
         exempt: Iterable[Address],
     ) -> None:
-        self.observed = defaultdict[Address, Observed](Observed)
+        self.observed = defaultdict[Address, ObservedTaxes](ObservedTaxes)
         self._swaps = defaultdict[Address, dict[int, tuple[Address, int] | None]](dict)
         skipped = set(exempt)
         for pool in pools:
@@ -95,7 +95,7 @@ class TaxObserver:
                 _observe(self.observed[token], transfers, *swap)
 
 
-def _observe(seen: Observed, transfers: list[_Transfer], custodian: Address, into_pool: int) -> None:
+def _observe(seen: ObservedTaxes, transfers: list[_Transfer], custodian: Address, into_pool: int) -> None:
     paid = [one for one in transfers if one.receiver == custodian]
     sent = [one.amount for one in transfers if one.sender == custodian]
     if into_pool < 0 and sent and not paid and sum(sent) <= -into_pool:

@@ -4,14 +4,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from chain.sandbox.quantities import Amount, Change, Part, Portion, Seconds, Share, share
+from chain.sandbox.quantities import Amount, Change, Portion, ScriptPart, Seconds, Share, share
 from chain.sandbox.specs import TokenSettings
 
 OWNER = "owner"
 """The actor that owns the action's token. Any other name is a wallet of its own, and so is an address."""
 
 
-class Timed(Part):
+class Timed(ScriptPart):
     """When an action happens, in seconds from the opening. Actions of one second keep the script's order."""
 
     at: Seconds = 0
@@ -63,7 +63,7 @@ class Launch(_Deposit):
     """V3 and V4: only the tokens go in, and `depth` just sets the price."""
 
 
-class Buy(PoolAction):
+class BuyAction(PoolAction):
     """Spend the pool's quote asset, which every actor is given as needed."""
 
     do: Literal["buy"] = "buy"
@@ -71,7 +71,7 @@ class Buy(PoolAction):
     spend: Amount
 
 
-class Sell(PoolAction):
+class SellAction(PoolAction):
     """Sell tokens, or a share of the actor's. A share of nothing sends no transaction."""
 
     do: Literal["sell"] = "sell"
@@ -162,8 +162,8 @@ class SetToken(TokenAction):
 
 Action = Annotated[
     Launch
-    | Buy
-    | Sell
+    | BuyAction
+    | SellAction
     | MovePrice
     | AddLiquidity
     | RemoveLiquidity

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator
 
-from chain.sandbox.quantities import Part
+from chain.sandbox.quantities import ScriptPart
 
 SLOT_S = 10
 """Trades fall on multiples of this, so that they share the blocks that the sandbox mines anyway."""
@@ -31,7 +31,7 @@ def _lower_case(value: object) -> str:
     return str(value).strip().lower()
 
 
-class Edge(Part):
+class Edge(ScriptPart):
     """A memecoin that is still traded is expected to gain `size` in ten minutes while it shows `signal`."""
 
     signal: Annotated[Literal["rising", "falling", "young"], BeforeValidator(_lower_case)]

@@ -15,7 +15,7 @@ _GAS = 8_000_000  # enough to create a V3 pool
 
 
 @dataclass(frozen=True, slots=True)
-class Receipt:
+class MinedReceipt:
     """What a mined transaction did."""
 
     hash: str
@@ -83,7 +83,7 @@ class Miner:
         request = {"to": to, "data": abi.calldata(signature, *arguments)}
         return abi.words(await self._node.call("eth_call", request, "latest"))
 
-    async def receipt(self, sent: str) -> Receipt:
+    async def receipt(self, sent: str) -> MinedReceipt:
         """What a transaction did."""
         await self._settle()
         raw = await self._node.call("eth_getTransactionReceipt", sent)
@@ -91,7 +91,7 @@ class Miner:
             raise SandboxError(f"the sandbox's node did not mine {sent}")
         gas = int(raw["gasUsed"], 16)
         cost = gas * int(raw["effectiveGasPrice"], 16)
-        return Receipt(sent, int(raw["blockNumber"], 16), raw["status"] == "0x1", gas, cost, raw["logs"])
+        return MinedReceipt(sent, int(raw["blockNumber"], 16), raw["status"] == "0x1", gas, cost, raw["logs"])
 
     async def mine(self) -> None:
         """Mine one block, empty if nothing waits."""

@@ -10,7 +10,7 @@ import aiohttp
 
 from chain.sandbox import packages
 from chain.sandbox.errors import SandboxError
-from chain.sandbox.gate import Gate
+from chain.sandbox.mining_lock import MiningLock
 
 CHAIN_ID = 31337
 BASE_FEE_WEI = 20_000_000
@@ -28,7 +28,7 @@ class Node:
 
     def __init__(self, url: str, session: aiohttp.ClientSession) -> None:
         self.url = url
-        self.gate = Gate()
+        self.mining_lock = MiningLock()
         self.base_fee_wei = BASE_FEE_WEI
         self._session = session
 
@@ -39,7 +39,7 @@ class Node:
 
     async def mine(self, time: int) -> None:
         """Mine one block at a Unix time."""
-        async with self.gate.shut():
+        async with self.mining_lock.hold():
             await self.call("evm_mine", time)
             await self.hold_base_fee()
 

@@ -12,7 +12,7 @@ _SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _YEAR_S = 365 * 86_400
 
 
-class Part(BaseModel):
+class ScriptPart(BaseModel):
     """A part of a script."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")

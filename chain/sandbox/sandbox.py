@@ -16,12 +16,12 @@ from chain.sandbox.actions import Action, Launch
 from chain.sandbox.contracts import VERSION, bytecode
 from chain.sandbox.deployment import Deployment, load_deployment
 from chain.sandbox.errors import SandboxError
-from chain.sandbox.miner import Miner, Receipt
+from chain.sandbox.miner import MinedReceipt, Miner
 from chain.sandbox.node import BLOCK_GAS, CHAIN_ID, start_node
 from chain.sandbox.playing import Pace, Player, kept_blocks_of, pace_of
 from chain.sandbox.script import LEAD_S, STABLE, STABLE_POOL, MarketScript
+from chain.sandbox.script_runner import ScriptRunner
 from chain.sandbox.specs import PoolSpec, TokenSpec
-from chain.sandbox.stage import Stage
 from chain.values import Address, Block, Pool, Transaction
 
 _PREHISTORY_S = 7 * 86_400
@@ -95,7 +95,7 @@ class Sandbox:
                 )
             )
             self.url = self._node.url
-            self._stage = Stage(Miner(self._node, genesis), self.contracts, self.script.seed)
+            self._runner = ScriptRunner(Miner(self._node, genesis), self.contracts, self.script.seed)
             if self._recording:
                 await self._set_up_recording(self._recording, deployment, stack)
             else:
@@ -110,7 +110,7 @@ class Sandbox:
     @property
     def tokens(self) -> Mapping[str, Address]:
         """The script's tokens, launched or not, with WETH and USDG. A recording's, by source address."""
-        return self._player.addresses.tokens if self._player else self._stage.tokens.addresses
+        return self._player.addresses.tokens if self._player else self._runner.tokens.addresses
 
     @property
     def pools(self) -> Mapping[str, Pool]:
@@ -118,7 +118,7 @@ class Sandbox:
 
         Of a recording, all the pools, by their ids in the source.
         """
-        return self._player.addresses.pools if self._player else self._stage.pools
+        return self._player.addresses.pools if self._player else self._runner.pools
 
     @property
     def unknown_tokens(self) -> Set[Address]:
@@ -133,7 +133,7 @@ class Sandbox:
 
     def actor(self, name: str, token: str | None = None) -> Address:
         """An actor's wallet. `owner` needs the token's name."""
-        return self._stage.tokens.actor(name, token)
+        return self._runner.tokens.actor(name, token)
 
     async def advance(self, unix_time: float) -> None:
         """Mine every block that is due by then. An earlier time does nothing."""
@@ -156,24 +156,24 @@ class Sandbox:
     def declare(self, tokens: Mapping[str, TokenSpec], pools: Mapping[str, PoolSpec]) -> None:
         """Add tokens and pools for `play`."""
         for name, token in tokens.items():
-            self._stage.tokens.declare(name, token)
-        self._stage.specs.update(pools)
+            self._runner.tokens.declare(name, token)
+        self._runner.specs.update(pools)
 
     async def play(self, *actions: Action | Mapping[str, Any], after: int = 1) -> None:
         """Play actions `after` seconds past the head, whatever their `at`."""
         async with self._second(after):
             for action in actions:
-                await self._stage.play(_action_reader().validate_python(action), "the action")
+                await self._runner.play(_action_reader().validate_python(action), "the action")
 
     async def fund(self, wallet: Address) -> None:
         """Give a wallet plenty of ETH, once. Sending does it too."""
-        await self._stage.miner.fund(wallet)
+        await self._runner.miner.fund(wallet)
 
     async def send(
         self, wallet: Address, transactions: Sequence[Transaction], after: int = 1
-    ) -> list[Receipt]:
+    ) -> list[MinedReceipt]:
         """Mine transactions from any address, `after` seconds past the head. They may revert."""
-        miner = self._stage.miner
+        miner = self._runner.miner
         async with self._second(after):
             sent = [await miner.send(wallet, one.to, one.data, one.value_wei) for one in transactions]
         return [await miner.receipt(one) for one in sent]
@@ -183,7 +183,7 @@ class Sandbox:
         """Whatever happens inside is undone on leaving. Block numbers are then used again."""
         if self._player:
             raise SandboxError("a recording's blocks cannot be undone")
-        stage = copy.deepcopy(self._stage, {id(self._node): self._node})
+        runner = copy.deepcopy(self._runner, {id(self._node): self._node})
         snapshot = await self.call("evm_snapshot")
         try:
             yield
@@ -191,12 +191,12 @@ class Sandbox:
             await self.call("anvil_dropAllTransactions")
             await self.call("evm_revert", snapshot)
             await self._node.hold_base_fee()
-            self._stage = stage
+            self._runner = runner
 
     @asynccontextmanager
     async def _second(self, after: int) -> AsyncIterator[None]:
         async with self._lock:
-            miner = self._stage.miner
+            miner = self._runner.miner
             time = miner.time + after
             await self._advance(time - 1)
             height, miner.time = miner.height, time
@@ -205,7 +205,7 @@ class Sandbox:
             await miner.end_second(height)
 
     async def _advance(self, unix_time: float) -> None:
-        miner = self._stage.miner
+        miner = self._runner.miner
         while (due := self.opens_at + self._next_due()) <= unix_time:
             height, miner.time = miner.height, due
             await self._play_due()
@@ -213,26 +213,26 @@ class Sandbox:
 
     def _next_due(self) -> int:
         """The next second that has a block, from the opening."""
-        heartbeat = self.script.heartbeat_after(self._stage.miner.time - self.opens_at)
+        heartbeat = self.script.heartbeat_after(self._runner.miner.time - self.opens_at)
         if self._player:
             return int(min(heartbeat, self._player.next_due()))
-        played = self._stage.played
+        played = self._runner.played
         return min(heartbeat, self._timeline[played][0]) if played < len(self._timeline) else heartbeat
 
     async def _play_due(self) -> None:
         if self._player:
             await self._player.play_due()
-        stage = self._stage
-        while stage.played < len(self._timeline):
-            at, position = self._timeline[stage.played]
-            if self.opens_at + at > stage.miner.time:
+        runner = self._runner
+        while runner.played < len(self._timeline):
+            at, position = self._timeline[runner.played]
+            if self.opens_at + at > runner.miner.time:
                 break
-            stage.played += 1
-            await stage.play(self.script.actions[position], f"the market's actions[{position}] at {at} s")
+            runner.played += 1
+            await runner.play(self.script.actions[position], f"the market's actions[{position}] at {at} s")
 
     async def _set_up_script(self, deployment: Deployment, stack: AsyncExitStack) -> None:
         if self._port is not None:
-            self.url = await stack.enter_async_context(self._node.gate.serving(self.url, self._port))
+            self.url = await stack.enter_async_context(self._node.mining_lock.serving(self.url, self._port))
         await deployment.install(self._node)
         await self._open_stable_pool()
         self.declare(self.script.tokens, self.script.pools)
@@ -241,10 +241,10 @@ class Sandbox:
     async def _set_up_recording(
         self, recording: Recording, deployment: Deployment, stack: AsyncExitStack
     ) -> None:
-        player = Player(recording, self.opens_at, self._pace, self._mask, self._node, self._stage.miner)
+        player = Player(recording, self.opens_at, self._pace, self._mask, self._node, self._runner.miner)
         await player.install(deployment)
-        gated = await stack.enter_async_context(self._node.gate.serving(self.url, 0))
-        self.url = await stack.enter_async_context(player.serving(gated, self._port or 0))
+        locked_url = await stack.enter_async_context(self._node.mining_lock.serving(self.url, 0))
+        self.url = await stack.enter_async_context(player.serving(locked_url, self._port or 0))
         self._player, self.contracts = player, player.contracts
         self.profile = player.adapted(self._profile(player.stable))
 
@@ -253,9 +253,9 @@ class Sandbox:
         dollars = f"{_STABLE_DEPTH_ETH * self.script.eth_usd:f}"
         async with self._second(1):
             if self.version > 1:
-                await self._stage.tokens.deploy(STABLE, bytecode("Stable"))
+                await self._runner.tokens.deploy(STABLE, bytecode("Stable"))
             launch = Launch(pool=STABLE_POOL, depth=Decimal(_STABLE_DEPTH_ETH), tokens=dollars)
-            await self._stage.play(launch, "the sandbox's own action")
+            await self._runner.play(launch, "the sandbox's own action")
 
     def _profile(self, stable: Address) -> Profile:
         at = self.contracts

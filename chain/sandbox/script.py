@@ -11,7 +11,7 @@ from canonical import Canonical
 from chain.sandbox import actions
 from chain.sandbox.actions import Action
 from chain.sandbox.addresses import token_address
-from chain.sandbox.quantities import Amount, Part, Seconds
+from chain.sandbox.quantities import Amount, ScriptPart, Seconds
 from chain.sandbox.specs import PoolSpec, TokenSpec
 from chain.values import Address
 
@@ -25,7 +25,7 @@ _MOST_ACTIONS = 200_000
 _STEADY_HEARTBEATS = 4096
 
 
-class MarketScript(Part, Canonical):
+class MarketScript(ScriptPart, Canonical):
     """Every market also has USDG, a stable coin, and `eth-usd`, its deep V3 pool against WETH."""
 
     seed: int = 0

@@ -8,16 +8,16 @@ from typing import Any, Literal
 
 from chain.sandbox.script import STABLE, MarketScript
 
-_Fate = Literal["rises", "falls", "swings", "dumped", "rugged", "graduates"]
+_Trend = Literal["rises", "falls", "swings", "dumped", "rugged", "graduates"]
 
 _HOUR_S = 3600
 _TRADE_GAP_S = 150
 _TRADERS = ("ada", "ben", "cleo", "dev", "eli", "fay", "gus", "hana")
 _FIRST_WORDS = ("Moon", "Turbo", "Baby", "Based", "Giga", "Sleepy", "Laser", "Royal", "Tiny", "Cosmic")
 _LAST_WORDS = ("Frog", "Cat", "Dog", "Otter", "Goose", "Yak", "Moth", "Crab", "Panda", "Newt", "Wolf")
-_QUIET_FATES: tuple[_Fate, ...] = ("rises", "falls", "swings")
+_QUIET_TRENDS: tuple[_Trend, ...] = ("rises", "falls", "swings")
 # The chance, in percent, that a trade is a buy. One is drawn for each stretch of about ten trades.
-_MOODS: dict[_Fate, tuple[int, ...]] = {
+_BUY_CHANCES: dict[_Trend, tuple[int, ...]] = {
     "rises": (90, 80, 70, 55),
     "falls": (20, 30, 45),
     "swings": (80, 55, 30),
@@ -34,7 +34,7 @@ class _Role:
     pool: dict[str, Any]
     token: dict[str, Any] = field(default_factory=dict)
     launch: dict[str, Any] = field(default_factory=dict)
-    fate: _Fate | None = None
+    trend: _Trend | None = None
     """Drawn from the seed if not given."""
 
 
@@ -45,17 +45,17 @@ _SMALL = (
     _Role({"venue": "v2"}, {"tax_bps": 500}),
 )
 _OTHERS = (
-    _Role({"venue": "v2"}, {"kind": "unsellable"}, fate="rises"),
+    _Role({"venue": "v2"}, {"kind": "unsellable"}, trend="rises"),
     _Role({"venue": "v2"}, {"kind": "swap_back"}),
     _Role({"venue": "v4", "quote": "WETH", "protocol_fee": True}, {"kind": "solady"}),
-    _Role({"venue": "pons", "creator_tax_bps": 175}, fate="swings"),
-    _Role({"venue": "pons", "creator_tax_bps": 100, "sweeps_itself": True}, fate="graduates"),
+    _Role({"venue": "pons", "creator_tax_bps": 175}, trend="swings"),
+    _Role({"venue": "pons", "creator_tax_bps": 100, "sweeps_itself": True}, trend="graduates"),
 )
-_NEWCOMERS = (
-    _Role({"venue": "v4", "fee": 10_000}, fate="rugged"),
-    _Role({"venue": "v3", "fee": 10_000, "protocol_fee": True}, launch={"one_sided": True}, fate="swings"),
-    _Role({"venue": "pons", "creator_tax_bps": 200}, fate="swings"),
-    _Role({"venue": "v2"}, {"kind": "reflection"}, fate="dumped"),
+_NEW_TOKENS = (
+    _Role({"venue": "v4", "fee": 10_000}, trend="rugged"),
+    _Role({"venue": "v3", "fee": 10_000, "protocol_fee": True}, launch={"one_sided": True}, trend="swings"),
+    _Role({"venue": "pons", "creator_tax_bps": 200}, trend="swings"),
+    _Role({"venue": "v2"}, {"kind": "reflection"}, trend="dumped"),
 )
 
 
@@ -68,17 +68,19 @@ def seeded_market(seed: int, seconds: int, *, block_every: int = 10, small: bool
         raise ValueError(f"a market must last at least a second, got {seconds}")
     writer = _Writer(seed, seconds)
     draw = writer.random
-    fates: list[_Fate] = ["rises", "falls", "dumped", "rugged"]
-    draw.shuffle(fates)
-    for role, fate in zip(_SMALL, fates, strict=True):
-        writer.add(role, fate, born=-draw.randint(2 * _HOUR_S, 20 * _HOUR_S))
+    trends: list[_Trend] = ["rises", "falls", "dumped", "rugged"]
+    draw.shuffle(trends)
+    for role, trend in zip(_SMALL, trends, strict=True):
+        writer.add(role, trend, born=-draw.randint(2 * _HOUR_S, 20 * _HOUR_S))
     if not small:
         for role in _OTHERS:
-            writer.add(role, role.fate or draw.choice(_QUIET_FATES), born=-draw.randint(_HOUR_S, 6 * _HOUR_S))
+            writer.add(
+                role, role.trend or draw.choice(_QUIET_TRENDS), born=-draw.randint(_HOUR_S, 6 * _HOUR_S)
+            )
         writer.add_stock_and_its_memecoin()
         for count in range(2 + seconds // _HOUR_S):
-            role, born = _NEWCOMERS[count % len(_NEWCOMERS)], draw.randint(0, seconds * 2 // 3)
-            writer.add(role, role.fate or "swings", born=born, lives_s=4 * _HOUR_S)
+            role, born = _NEW_TOKENS[count % len(_NEW_TOKENS)], draw.randint(0, seconds * 2 // 3)
+            writer.add(role, role.trend or "swings", born=born, lives_s=4 * _HOUR_S)
     actions = sorted(writer.actions, key=lambda action: action["at"])
     script = {"tokens": writer.tokens, "pools": writer.pools, "actions": actions}
     return MarketScript.model_validate({"seed": seed, "block_every": block_every} | script)
@@ -96,7 +98,7 @@ class _Writer:
         # A long market trades more slowly, to stay quick to mine.
         self._gap_s = _TRADE_GAP_S * max(1, math.isqrt(seconds // _HOUR_S))
 
-    def add(self, role: _Role, fate: _Fate, *, born: int, lives_s: int | None = None) -> str:
+    def add(self, role: _Role, trend: _Trend, *, born: int, lives_s: int | None = None) -> str:
         """Write a token's whole life, and return its name."""
         name = self._declare(role)
         launch = dict(role.launch)
@@ -108,27 +110,27 @@ class _Writer:
         depth = Decimal(launch.get("depth", "1.68"))
         end = self._seconds if lives_s is None else min(self._seconds, born + lives_s)
         start = max(born, 0) + 30
-        blow = start + max(0, end - start) * self.random.randint(15, 85) // 100
+        crash_at = start + max(0, end - start) * self.random.randint(15, 85) // 100
 
         traders = self.random.sample(_TRADERS, 3)
         for position, trader in enumerate(traders):
             # Early buyers, after any opening fee has fallen. Their bags let the price fall later.
             self._buy(born + 20 + position, name, trader, depth * self.random.randint(4, 14) / 100)
         start = max(born + 25, -_HOUR_S)
-        if fate in _QUIET_FATES:
-            self._trade(name, traders, depth, _MOODS[fate], start, end)
+        if trend in _QUIET_TRENDS:
+            self._trade(name, traders, depth, _BUY_CHANCES[trend], start, end)
             return name
 
-        self._trade(name, traders, depth, _MOODS[fate], start, blow)
-        if fate == "rugged":
-            self._write(blow, "remove_liquidity", name)
-        elif fate == "dumped":
-            self._write(blow, "sell", name, by="owner", amount="all")
-            self._trade(name, traders, depth, _MOODS["falls"], blow, end)
+        self._trade(name, traders, depth, _BUY_CHANCES[trend], start, crash_at)
+        if trend == "rugged":
+            self._write(crash_at, "remove_liquidity", name)
+        elif trend == "dumped":
+            self._write(crash_at, "sell", name, by="owner", amount="all")
+            self._trade(name, traders, depth, _BUY_CHANCES["falls"], crash_at, end)
         else:
-            self._buy(blow, name, "whale", depth * 3)
-            self._write(blow + 20, "graduate", name)
-            self._trade(name, traders, depth * 3, _MOODS["swings"], blow + 20, end)
+            self._buy(crash_at, name, "whale", depth * 3)
+            self._write(crash_at + 20, "graduate", name)
+            self._trade(name, traders, depth * 3, _BUY_CHANCES["swings"], crash_at + 20, end)
         return name
 
     def add_stock_and_its_memecoin(self) -> None:
@@ -150,16 +152,22 @@ class _Writer:
         return key
 
     def _trade(
-        self, name: str, traders: list[str], depth: Decimal, moods: tuple[int, ...], start: int, end: int
+        self,
+        name: str,
+        traders: list[str],
+        depth: Decimal,
+        buy_chances: tuple[int, ...],
+        start: int,
+        end: int,
     ) -> None:
         draw, kind = self.random, self.tokens[name].get("kind")
         # A stock's price moves a tenth as much as a memecoin's.
         calm = 10 if kind == "stock" else 1
-        at, mood = start, draw.choice(moods)
+        at, buy_chance = start, draw.choice(buy_chances)
         while (at := at + draw.randint(1, 2 * self._gap_s * (2 if at < 0 else 1))) < end:
             if draw.randrange(10) == 0:
-                mood = draw.choice(moods)
-            if draw.randrange(100) < mood or kind == "unsellable":
+                buy_chance = draw.choice(buy_chances)
+            if draw.randrange(100) < buy_chance or kind == "unsellable":
                 size = draw.randint(5, 60) * draw.randint(1, 6)
                 self._buy(at, name, draw.choice(traders), depth * size / 10_000 / calm)
             else:

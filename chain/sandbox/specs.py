@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from canonical import Canonical
-from chain.sandbox.quantities import Amount, Bps, Part, Seconds, Share
+from chain.sandbox.quantities import Amount, Bps, ScriptPart, Seconds, Share
 from chain.values import VenueName
 
 TOKEN_KINDS: dict[str, dict[str, Any]] = {
@@ -44,7 +44,7 @@ TOKEN_KINDS: dict[str, dict[str, Any]] = {
 _V3_SPACINGS = {100: 1, 500: 10, 3000: 60, 10_000: 200}
 
 
-class TokenSettings(Part):
+class TokenSettings(ScriptPart):
     """What a token's owner can change later. The owner's own transfers are exempt from all but `broken`."""
 
     tax_bps: Bps = 0
@@ -123,7 +123,7 @@ class TokenSpec(TokenSettings, Canonical):
         return self.rebases or self.tax_goes_to == "holders"
 
 
-class PoolSpec(Part, Canonical):
+class PoolSpec(ScriptPart, Canonical):
     """A pool or a bonding curve. It exists from its `launch` action on."""
 
     token: str

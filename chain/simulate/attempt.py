@@ -7,30 +7,30 @@ from itertools import groupby
 from typing import NamedTuple
 
 from chain import router
-from chain.routes import MILLION, Survey
-from chain.simulate import impact, passages
+from chain.routes import MILLION, RouteFinder
+from chain.simulate import hop_results, impact
 from chain.simulate.reverts import NO_LIQUIDITY, TOO_LITTLE, reason_of
 from chain.simulate.runner import Runner
-from chain.simulate.script import Result, Script, Step, balance_of, sink_of
+from chain.simulate.script import Script, ScriptResult, SetupStep, balance_of, sink_of
 from chain.simulate.storage import Storage
 from chain.trades import Hop, Route, Trade
 from chain.values import ETH, Address, Transaction
-from chain.wallet import Approval, Holding, Wallet
+from chain.wallet import Approval, CarriedStorage, Wallet
 
-NOT_HELD = Holding(0)
+NOT_HELD = CarriedStorage(0)
 NOT_OVERRIDDEN = "the wallet's own price impact is unknown: a token's balance could not be overridden"
 
 
-class Stage(NamedTuple):
+class BlockContext(NamedTuple):
     """All that simulating on one block needs."""
 
-    survey: Survey
+    finder: RouteFinder
     runner: Runner
     storage: Storage
 
 
 @dataclass(frozen=True, slots=True)
-class Manner:
+class AttemptOptions:
     """How a trade is simulated."""
 
     min_out: int = 0
@@ -50,14 +50,14 @@ class Attempt(NamedTuple):
     trade: Trade
     route: Route
     script: Script
-    result: Result
+    result: ScriptResult
     reason: str | None
     spent: int
     received: int
     gas_used: int
     gas_wei: int
     needs: tuple[Approval, ...]
-    replays: Mapping[str, impact.Replay]
+    replays: Mapping[str, impact.ImpactReplay]
     flags: tuple[str, ...]
     doubt: str | None = None
     """Why its amounts, or its revert, may be the simulation's fault and not the market's."""
@@ -84,28 +84,32 @@ def buying(trade: Trade, route: Route) -> Route:
     return route if trade.side == "buy" else route.reversed()
 
 
-def measure(side: str, token: Address, script: Script, result: Result) -> tuple[int, int]:
+def measure(side: str, token: Address, script: Script, result: ScriptResult) -> tuple[int, int]:
     """What a wallet spent and received."""
     eth, tokens = (result.change(balance_of(asset, script.wallet)) for asset in (ETH, token))
     return (max(0, -eth), max(0, tokens)) if side == "buy" else (max(0, -tokens), max(0, eth))
 
 
-async def attempt(stage: Stage, wallet: Wallet, trade: Trade, route: Route, manner: Manner) -> Attempt:
+async def attempt(
+    context: BlockContext, wallet: Wallet, trade: Trade, route: Route, options: AttemptOptions
+) -> Attempt:
     """Simulate a trade for a wallet, after its own impact."""
-    return await _Draft(stage, wallet, trade, route, manner).run()
+    return await _Draft(context, wallet, trade, route, options).run()
 
 
 class _Draft:
     """The transactions of one attempt, as they are worked out."""
 
-    def __init__(self, stage: Stage, wallet: Wallet, trade: Trade, route: Route, manner: Manner) -> None:
-        self._stage, self._wallet, self._manner = stage, wallet, manner
+    def __init__(
+        self, context: BlockContext, wallet: Wallet, trade: Trade, route: Route, options: AttemptOptions
+    ) -> None:
+        self._context, self._wallet, self._options = context, wallet, options
         self._trade, self._route = trade, route
-        self._profile = stage.survey.profile
+        self._profile = context.finder.profile
         self._buying = buying(trade, route)
         self._between = [hop.asset_in for hop in route.hops[1:]]
         self._routed = [self._profile.weth, *self._between] if route.hops else []
-        self._replays = {pool: one for before in manner.earlier for pool, one in before.replays.items()}
+        self._replays = {pool: one for before in options.earlier for pool, one in before.replays.items()}
         self._needs: list[Approval] = []
         self._transactions: list[Transaction] = []
         self._sweeps = False
@@ -114,12 +118,12 @@ class _Draft:
     async def run(self) -> Attempt:
         await self._prepare()
         script, result = await (self._offered() if self._route.offer else self._swapped())
-        trade, survey = self._trade, self._stage.survey
+        trade, finder = self._trade, self._context.finder
         spent, received = measure(trade.side, trade.token, script, result)
         moved = self._moved(script, result)
         flags = [] if all(moved.values()) else ["impact_not_replayed"]
         if trade.side == "sell" and result.ok and self._wallet.moves:
-            payable = await impact.payable_wei(survey, self._wallet, self._buying, received, moved)
+            payable = await impact.payable_wei(finder, self._wallet, self._buying, received, moved)
             if self._route.offer:
                 payable = payable * self._route.offer.kept // MILLION
             flags += ["capped"] * (payable < received)
@@ -129,12 +133,12 @@ class _Draft:
         reason = None if result.ok else reason_of(result.receipts[-1].data)
         if not reason and not spent and not received:
             reason = NO_LIQUIDITY
-        elif not reason and (self._route.offer or "capped" in flags) and received < self._manner.min_out:
+        elif not reason and (self._route.offer or "capped" in flags) and received < self._options.min_out:
             reason = TOO_LITTLE
         replayed = (self._replays[pool.id] for pool in self._route.pools if moved.get(pool.id))
         gas = result.gas_used + sum(one.prepaid_gas for one in replayed)
         l1_wei = 0 if result.has_l1_gas else sum(self._l1_fees_wei[: len(result.receipts)])
-        gas_wei = gas * survey.block.base_fee_wei + l1_wei
+        gas_wei = gas * finder.block.base_fee_wei + l1_wei
         amounts = (0, 0) if reason else (spent, received)
         needs = tuple(self._needs)
         return Attempt(
@@ -152,7 +156,7 @@ class _Draft:
             await self._doubt(result, moved),
         )
 
-    async def _doubt(self, result: Result, moved: Mapping[str, bool]) -> str | None:
+    async def _doubt(self, result: ScriptResult, moved: Mapping[str, bool]) -> str | None:
         """A replay that failed for lack of the tokens that we meant to give it says nothing of the market."""
         token = self._trade.token
         if self._trade.side == "sell" and not result.before[balance_of(token, self._wallet.address)]:
@@ -161,15 +165,15 @@ class _Draft:
         for pool, replay in self._replays.items():
             if replay.spends and not moved[pool]:
                 asset, amount = replay.spends
-                if not await self._stage.storage.reads_back(asset, replay.slots, amount):
+                if not await self._context.storage.reads_back(asset, replay.slots, amount):
                     return NOT_OVERRIDDEN
         return None
 
     async def _prepare(self) -> None:
-        survey, _, storage = self._stage
-        wallet, token, earlier = self._wallet, self._trade.token, self._manner.earlier
+        finder, _, storage = self._context
+        wallet, token, earlier = self._wallet, self._trade.token, self._options.earlier
         for hop in self._buying.hops:
-            if found := await impact.replay_of(survey, storage, wallet, hop):
+            if found := await impact.replay_of(finder, storage, wallet, hop):
                 self._replays.setdefault(hop.pool.id, found)
 
         assets = {token, *self._between}
@@ -179,16 +183,16 @@ class _Draft:
         readings = [balance_of(asset, wallet.address) for asset in (ETH, token, *self._between)]
         readings += [balance_of(asset, self._profile.universal_router) for asset in self._routed]
         self._script = Script(
-            wallet.address, tuple(sorted(slots)), readings=tuple(readings), delay_s=self._manner.delay_s
+            wallet.address, tuple(sorted(slots)), readings=tuple(readings), delay_s=self._options.delay_s
         )
-        if self._manner.kept:
-            readings += passages.readings(self._profile, self._route)
+        if self._options.kept:
+            readings += hop_results.readings(self._profile, self._route)
             holding = wallet.holdings.get(token, NOT_HELD)
-            rough = self._manner.rough
+            rough = self._options.rough
             scans = () if rough else await storage.scans(wallet.address, token, holding, self._buying)
             self._script = self._script._replace(readings=tuple(dict.fromkeys(readings)), scans=scans)
 
-    async def _offered(self) -> tuple[Script, Result]:
+    async def _offered(self) -> tuple[Script, ScriptResult]:
         offer = self._route.offer
         assert offer
         assert offer.transaction
@@ -199,8 +203,8 @@ class _Draft:
         )
         return await self._send(needs, offer.transaction)
 
-    async def _swapped(self) -> tuple[Script, Result]:
-        trade, hops, least = self._trade, self._route.hops, self._manner.min_out
+    async def _swapped(self) -> tuple[Script, ScriptResult]:
+        trade, hops, least = self._trade, self._route.hops, self._options.min_out
         script, result = await self._legs(hops, trade.amount_in, least)
         if trade.side == "sell" or not result.ok:
             return script, result
@@ -219,7 +223,7 @@ class _Draft:
 
     async def _legs(
         self, hops: Sequence[Hop], amount: int, min_out: int, min_balance: int | None = None
-    ) -> tuple[Script, Result]:
+    ) -> tuple[Script, ScriptResult]:
         """The router cannot reach a curve, so each is a transaction of its own, sized by what came before."""
         legs = [list(leg) for _, leg in groupby(hops, lambda hop: hop.pool.venue == "pons" and hop.pool.id)]
         owner = self._wallet.address
@@ -236,13 +240,13 @@ class _Draft:
             amount = max(1, result.change(balance_of(leg[-1].asset_out, owner)))
         return script, result
 
-    async def _send(self, needs: Sequence[Approval], transaction: Transaction) -> tuple[Script, Result]:
+    async def _send(self, needs: Sequence[Approval], transaction: Transaction) -> tuple[Script, ScriptResult]:
         """Run all the transactions so far, and this one with the approvals that it lacks."""
-        runner, manner, permit2 = self._stage.runner, self._manner, self._profile.permit2
+        runner, options, permit2 = self._context.runner, self._options, self._profile.permit2
         given = {
             *self._wallet.approvals,
             *self._needs,
-            *(one for before in manner.earlier for one in before.needs),
+            *(one for before in options.earlier for one in before.needs),
         }
         self._transactions += [router.approve(permit2, one) for one in needs if one not in given]
         self._transactions.append(transaction)
@@ -250,31 +254,32 @@ class _Draft:
 
         script = self._script._replace(setup=self._setup(), transactions=tuple(self._transactions))
         if self._profile.l1_fee == "none":
-            result = await runner.run(script, packed=manner.packed)
+            result = await runner.run(script, packed=options.packed)
         else:
             result, self._l1_fees_wei = await asyncio.gather(
-                runner.run(script, packed=manner.packed),
-                runner.l1_fees_wei(script.transactions, exact=manner.kept),
+                runner.run(script, packed=options.packed),
+                runner.l1_fees_wei(script.transactions, exact=options.kept),
             )
         left_behind = (result.before[balance_of(one, self._profile.universal_router)] for one in self._routed)
         if not self._sweeps and any(left_behind):
             # What a stranger left in the router would count as our proceeds, on every trade anew.
             self._sweeps = True
             script = script._replace(setup=self._setup())
-            result = await runner.run(script, packed=manner.packed)
+            result = await runner.run(script, packed=options.packed)
         return script, result
 
-    def _setup(self) -> tuple[Step, ...]:
-        earlier, profile = self._manner.earlier, self._profile
+    def _setup(self) -> tuple[SetupStep, ...]:
+        earlier, profile = self._options.earlier, self._profile
         needs = {*self._needs, *(one for before in earlier for one in before.needs)}
         steps = [
-            Step(router.approve(profile.permit2, one), True) for one in sorted(needs & self._wallet.approvals)
+            SetupStep(router.approve(profile.permit2, one), True)
+            for one in sorted(needs & self._wallet.approvals)
         ]
         if self._sweeps:
-            steps.append(Step(router.sweep(profile, self._routed, sink_of(self._wallet.address))))
+            steps.append(SetupStep(router.sweep(profile, self._routed, sink_of(self._wallet.address))))
         steps += [step for one in self._replays.values() for step in one.steps]
-        return (*steps, *(Step(sent, True) for before in earlier for sent in before.script.transactions))
+        return (*steps, *(SetupStep(sent, True) for before in earlier for sent in before.script.transactions))
 
-    def _moved(self, script: Script, result: Result) -> dict[str, bool]:
+    def _moved(self, script: Script, result: ScriptResult) -> dict[str, bool]:
         worked = dict(zip(script.setup, result.setup_ok, strict=True))
         return {pool: worked[one.steps[-1]] for pool, one in self._replays.items()}

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from chain import abi
 from chain.errors import MarketOutageError
-from chain.simulate.script import Receipt
+from chain.simulate.script import SimulatedReceipt
 from chain.values import Address, Transaction
 
 SENDER: Address = "0x" + b"referee gas sample".ljust(20).hex()
@@ -24,7 +24,7 @@ _TRACER: Address = "0x" + "e" * 40
 class Charges(NamedTuple):
     """How a node charged for `TRANSFER`, after which its sender had `spent_wei` less."""
 
-    transfer: Receipt
+    transfer: SimulatedReceipt
     spent_wei: int
     base_fee_wei: int
 
@@ -33,7 +33,9 @@ class Charges(NamedTuple):
         """The L1 data fee that the node counted as gas, as Nitro does."""
         return max(0, self.transfer.gas_used - _TRANSFER_GAS)
 
-    def eth_moved(self, wallet: Address, receipts: Sequence[Receipt], balance_change_wei: int) -> int:
+    def eth_moved(
+        self, wallet: Address, receipts: Sequence[SimulatedReceipt], balance_change_wei: int
+    ) -> int:
         """What a wallet's transactions added to its ETH, without gas, refunds of gas or other fees."""
         paid_wei, gas_wei = self.spent_wei - TRANSFER.value_wei, self.transfer.gas_used * self.base_fee_wei
         # Some nodes take gas from a simulated sender and some do not.
@@ -56,7 +58,7 @@ def l1_gas_of(transaction: Transaction, transfer_l1_gas: int) -> int:
     return transfer_l1_gas * (_TRANSFER_BYTES + len(transaction.data) // 2) // _TRANSFER_BYTES
 
 
-def without_traces(receipt: Receipt) -> Receipt:
+def without_traces(receipt: SimulatedReceipt) -> SimulatedReceipt:
     """The receipt with only the logs that contracts wrote."""
     return receipt._replace(logs=[log for log in receipt.logs or () if not _is_trace(log)])
 
@@ -65,7 +67,7 @@ def _is_trace(log: Mapping[str, Any]) -> bool:
     return bool(log["address"].lower() == _TRACER)
 
 
-def _traced(owner: Address, receipts: Sequence[Receipt]) -> int:
+def _traced(owner: Address, receipts: Sequence[SimulatedReceipt]) -> int:
     """The ETH that reached `owner`, less what left it."""
     total = 0
     for log in filter(_is_trace, (log for one in receipts if one.ok for log in one.logs or ())):

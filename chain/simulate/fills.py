@@ -4,13 +4,13 @@ import asyncio
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from chain.simulate import impact, passages, probe, storage
-from chain.simulate.attempt import NOT_HELD, Attempt, Manner, Stage, attempt, buying, measure
+from chain.simulate import hop_results, impact, probe, storage
+from chain.simulate.attempt import NOT_HELD, Attempt, AttemptOptions, BlockContext, attempt, buying, measure
 from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale
 from chain.simulate.reverts import TOO_LITTLE
-from chain.trades import Outcome, Route, Trade
+from chain.trades import Route, Trade, TradeOutcome
 from chain.values import ETH
-from chain.wallet import Holding, Move, Wallet
+from chain.wallet import CarriedStorage, PoolMove, Wallet
 
 NOT_FOUND = "the token's balance could not be found in its storage"
 NOT_SIMULATED = "the aggregator gave no transaction to simulate"
@@ -20,24 +20,24 @@ _SAME_BALANCE = 1000
 _SAME_PROCEEDS = 50
 
 
-class Verdict(NamedTuple):
+class StorageCheck(NamedTuple):
     """Whether carried storage makes a token behave as it does for a wallet that really bought it."""
 
     found: bool = True
     doubt: str | None = None
 
 
-def lost(holding: Holding) -> bool:
+def lost(holding: CarriedStorage) -> bool:
     """Whether a holding exists only as a number, so that the chain cannot be asked about it."""
     return holding.amount > 0 and not holding.slots
 
 
-async def outcome_of(stage: Stage, wallet: Wallet, tried: Attempt) -> Outcome:
+async def outcome_of(context: BlockContext, wallet: Wallet, tried: Attempt) -> TradeOutcome:
     """The outcome of a `kept` attempt, taking its storage on trust."""
-    survey, trade, route, result = stage.survey, tried.trade, tried.route, tried.result
+    finder, trade, route, result = context.finder, tried.trade, tried.route, tried.result
     holding = wallet.holdings.get(trade.token, NOT_HELD)
     unseen = holding.amount if lost(holding) else 0
-    outcome = Outcome(
+    outcome = TradeOutcome(
         "reverted",
         route,
         wallet,
@@ -45,33 +45,33 @@ async def outcome_of(stage: Stage, wallet: Wallet, tried: Attempt) -> Outcome:
         unchecked_reason=tried.doubt,
         gas_used=tried.gas_used,
         gas_wei=tried.gas_wei,
-        costs=passages.UNKNOWN_COSTS,
+        costs=hop_results.UNKNOWN_COSTS,
         flags=(*tried.flags, *["impact_not_carried"] * bool(route.offer)),
         held_before=unseen + tried.held_before,
         held_after=unseen + tried.held_after,
         transactions=tried.script.transactions[: len(result.receipts)],
-        request={} if tried.rough else _request(tried, survey.block.number),
+        request={} if tried.rough else _request(tried, finder.block.number),
         reply={} if tried.rough else result.to_json(),
     )
     if tried.reason:
         return outcome
 
-    moves, costs = [], passages.UNKNOWN_COSTS
+    moves, costs = [], hop_results.UNKNOWN_COSTS
     if route.hops:
         way_in = buying(trade, route)
-        found = await passages.passages(survey, route, result, tried.spent, tried.received)
-        fleeting = {hop.pool.id: await survey.arbitraged(hop) for hop in way_in.hops}
-        moves = passages.moves(found, tried.spent, survey.block.number, fleeting)
+        found = await hop_results.measure_hops(finder, route, result, tried.spent, tried.received)
+        fleeting = {hop.pool.id: await finder.arbitraged(hop) for hop in way_in.hops}
+        moves = hop_results.moves(found, tried.spent, finder.block.number, fleeting)
         if "capped" in tried.flags:
             _, simulated = measure(trade.side, trade.token, tried.script, result)
             moves = [one._replace(amount_out=one.amount_out * tried.received // simulated) for one in moves]
         elif not tried.rough:
-            prices = await survey.prices(way_in)
-            costs = passages.costs(survey.profile, found, prices, result, tried.spent, tried.received)
+            prices = await finder.prices(way_in)
+            costs = hop_results.costs(finder.profile, found, prices, result, tried.spent, tried.received)
     else:
         asset_in = trade.token if trade.side == "sell" else ETH
         pools = impact.unknown_pools(trade.token)
-        moves = [Move(pools, survey.block.number, asset_in, tried.spent, tried.spent, tried.received)]
+        moves = [PoolMove(pools, finder.block.number, asset_in, tried.spent, tried.spent, tried.received)]
     slots = () if unseen else storage.carried(holding, result.slots)
     doubt = (holding.doubt if holding.amount else None) or tried.doubt
     if outcome.held_after and (unseen or not (result.slots or tried.rough)):
@@ -79,7 +79,9 @@ async def outcome_of(stage: Stage, wallet: Wallet, tried: Attempt) -> Outcome:
     return replace(
         outcome,
         status="filled",
-        wallet=wallet.after({trade.token: Holding(outcome.held_after, slots, doubt)}, tried.needs, moves),
+        wallet=wallet.after(
+            {trade.token: CarriedStorage(outcome.held_after, slots, doubt)}, tried.needs, moves
+        ),
         amount_in=tried.spent,
         amount_out=tried.received,
         unchecked_reason=doubt,
@@ -87,17 +89,19 @@ async def outcome_of(stage: Stage, wallet: Wallet, tried: Attempt) -> Outcome:
     )
 
 
-async def verdict_on(stage: Stage, wallet: Wallet, bought: Attempt, way_back: Route | None) -> Verdict:
+async def check_storage(
+    context: BlockContext, wallet: Wallet, bought: Attempt, way_back: Route | None
+) -> StorageCheck:
     """Sell in the simulation that bought, and again from the carried storage alone. The two must agree."""
-    carrying, token = (await outcome_of(stage, wallet, bought)).wallet, bought.trade.token
+    carrying, token = (await outcome_of(context, wallet, bought)).wallet, bought.trade.token
     if lost(carrying.holdings[token]):
-        return Verdict(False, NOT_FOUND)
+        return StorageCheck(False, NOT_FOUND)
     if way_back is None:
-        return Verdict(doubt="no route was found for a test sale")
+        return StorageCheck(doubt="no route was found for a test sale")
     sale = Trade("sell", token, bought.received)
     sales = await asyncio.gather(
         *(
-            attempt(stage, seller, sale, way_back, Manner(earlier=earlier, delay_s=delay_s))
+            attempt(context, seller, sale, way_back, AttemptOptions(earlier=earlier, delay_s=delay_s))
             for delay_s in _DELAYS_S
             for seller, earlier in ((wallet, (bought,)), (carrying, ()))
         )
@@ -106,42 +110,46 @@ async def verdict_on(stage: Stage, wallet: Wallet, bought: Attempt, way_back: Ro
     halts = "partial" in bought.flags and bought.route.pools[-1:] and bought.route.pools[-1].venue == "pons"
     for real, paper in zip(sales[::2], sales[1::2], strict=True):
         if abs(real.held_before - paper.held_before) * _SAME_BALANCE > real.held_before:
-            return Verdict(False, NOT_FOUND)
+            return StorageCheck(False, NOT_FOUND)
         if real.reason and not paper.reason and not halts:
-            return Verdict(doubt="a real buyer's test sale reverted, and ours did not")
+            return StorageCheck(doubt="a real buyer's test sale reverted, and ours did not")
         if not real.reason and (paper.received - real.received) * _SAME_PROCEEDS > real.received:
-            return Verdict(doubt="our test sale paid more than a real buyer's")
-    return Verdict()
+            return StorageCheck(doubt="our test sale paid more than a real buyer's")
+    return StorageCheck()
 
 
-def judged(outcome: Outcome, token: str, verdict: Verdict) -> Outcome:
+def judged(outcome: TradeOutcome, token: str, storage_check: StorageCheck) -> TradeOutcome:
     """A buy's outcome with what the test sale showed."""
-    if not verdict.doubt:
+    if not storage_check.doubt:
         return outcome
     held = outcome.wallet.holdings[token]
-    holding = Holding(held.amount, held.slots if verdict.found else (), verdict.doubt)
-    return replace(outcome, wallet=outcome.wallet.after({token: holding}), unchecked_reason=verdict.doubt)
+    holding = CarriedStorage(held.amount, held.slots if storage_check.found else (), storage_check.doubt)
+    return replace(
+        outcome, wallet=outcome.wallet.after({token: holding}), unchecked_reason=storage_check.doubt
+    )
 
 
-async def unsimulated(stage: Stage, wallet: Wallet, trade: Trade, route: Route, min_out: int) -> Outcome:
+async def unsimulated(
+    context: BlockContext, wallet: Wallet, trade: Trade, route: Route, min_out: int
+) -> TradeOutcome:
     """An unchecked fill: an offer without a transaction, or the sale of a holding that is only a number."""
-    survey, holding = stage.survey, wallet.holdings.get(trade.token, NOT_HELD)
+    finder, holding = context.finder, wallet.holdings.get(trade.token, NOT_HELD)
     gas = GAS_OF_A_HOP * (len(route.hops) or 3)
-    outcome = Outcome(
+    outcome = TradeOutcome(
         "reverted",
         route,
         wallet,
         gas_used=gas,
-        gas_wei=gas * survey.block.base_fee_wei + await stage.runner.l1_ceiling_wei(),
-        costs=passages.UNKNOWN_COSTS,
+        gas_wei=gas * finder.block.base_fee_wei + await context.runner.l1_ceiling_wei(),
+        costs=hop_results.UNKNOWN_COSTS,
         held_before=holding.amount,
         held_after=holding.amount,
     )
-    moves: list[Move] = []
+    moves: list[PoolMove] = []
     if route.offer:
         received = route.offer.amount_out
     else:
-        received, moves = await estimated_sale(survey, wallet, route, trade.amount_in)
+        received, moves = await estimated_sale(finder, wallet, route, trade.amount_in)
     if trade.side == "sell" and trade.amount_in > holding.amount:
         return replace(outcome, reason="the wallet holds less than that")
     if received < max(1, min_out):
@@ -151,7 +159,7 @@ async def unsimulated(stage: Stage, wallet: Wallet, trade: Trade, route: Route, 
     return replace(
         outcome,
         status="filled",
-        wallet=wallet.after({trade.token: Holding(held, (), doubt)}, moves=moves),
+        wallet=wallet.after({trade.token: CarriedStorage(held, (), doubt)}, moves=moves),
         amount_in=trade.amount_in,
         amount_out=received,
         unchecked_reason=doubt,

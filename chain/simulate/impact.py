@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from chain import abi, router
 from chain.reads import Read
-from chain.routes import MILLION, Survey, reserves
-from chain.simulate.script import Step, sink_of
+from chain.routes import MILLION, RouteFinder, reserves
+from chain.simulate.script import SetupStep, sink_of
 from chain.simulate.storage import Storage
 from chain.trades import Hop, Route
 from chain.values import ETH, Address, Pool
 from chain.venues import PoolState
-from chain.wallet import Move, Slot, Wallet
+from chain.wallet import PoolMove, Slot, Wallet
 
 _NEGLIGIBLE = 10**8
 _ALL = 2**127
@@ -24,15 +24,15 @@ _MOST_A_HOOK_KEEPS = Fraction(112, 100)
 """More was an opening fee. It has fallen since, and paying it again would move the pool too far."""
 
 
-class Replay(NamedTuple):
+class ImpactReplay(NamedTuple):
     """The steps that move one pool. It worked if the last step did."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[SetupStep, ...]
     slots: tuple[Slot, ...]
     prepaid_gas: int
     """What it spares the wallet's own swap, which must be charged all the same."""
     spends: tuple[Address, int] | None = None
-    """The token that `slots` must give the conductor, and the most that the steps spend. None for ETH."""
+    """The token that `slots` must give the probe, and the most that the steps spend. None for ETH."""
 
 
 class _Position(NamedTuple):
@@ -44,17 +44,19 @@ class _Position(NamedTuple):
     """All that its sales sent, taxes included."""
 
 
-async def replay_of(survey: Survey, storage: Storage, wallet: Wallet, buying: Hop) -> Replay | None:
+async def replay_of(
+    finder: RouteFinder, storage: Storage, wallet: Wallet, buying: Hop
+) -> ImpactReplay | None:
     """None where the wallet has not moved this pool."""
-    moves = _lasting(survey, wallet, buying)
+    moves = _lasting(finder, wallet, buying)
     if not moves:
         return None
-    state, prepaid_gas = await survey.memo.get(
-        ("replayable", buying.pool.id), lambda: _look(survey, buying.pool)
+    state, prepaid_gas = await finder.memo.get(
+        ("replayable", buying.pool.id), lambda: _state_and_gas(finder, buying.pool)
     )
     if not state or state.phase != "open":
         return None
-    position = await _position(survey, moves, buying)
+    position = await _position(finder, moves, buying)
     net = position.quote_in, position.tokens_out
     if all(abs(part) * _NEGLIGIBLE <= held for part, held in zip(net, reserves(buying, state), strict=True)):
         return None
@@ -76,22 +78,26 @@ async def replay_of(survey: Survey, storage: Storage, wallet: Wallet, buying: Ho
     if not most:
         return None
 
-    profile, sink = survey.profile, sink_of(wallet.address)
+    profile, sink = finder.profile, sink_of(wallet.address)
     if hop.pool.venue in ("v3", "v4"):
-        steps = [Step(router.swap_exact_out(profile, [hop], sink, wanted, most))] if wanted < _ALL else []
-        steps.append(Step(router.swap(profile, [hop], sink, most, 0), fallback=bool(steps)))
-    elif amount := await _input(survey, hop, state, wanted, most, markup):
+        steps = (
+            [SetupStep(router.swap_exact_out(profile, [hop], sink, wanted, most))] if wanted < _ALL else []
+        )
+        steps.append(SetupStep(router.swap(profile, [hop], sink, most, 0), fallback=bool(steps)))
+    elif amount := await _input(finder, hop, state, wanted, most, markup):
         if hop.pool.venue == "v2":
-            steps = [Step(router.swap(profile, [hop], sink, amount, 0))]
+            steps = [SetupStep(router.swap(profile, [hop], sink, amount, 0))]
         else:
-            steps = [Step(router.curve_trade(hop, sink, amount, 0))]
+            steps = [SetupStep(router.curve_trade(hop, sink, amount, 0))]
     else:
         return None
-    approvals = [Step(router.approve(profile.permit2, one)) for one in router.approvals_for(profile, hop)]
+    approvals = [
+        SetupStep(router.approve(profile.permit2, one)) for one in router.approvals_for(profile, hop)
+    ]
     if not approvals:
-        return Replay(tuple(steps), (), prepaid_gas)
-    return Replay(
-        (*approvals, *steps), await storage.fortune(hop.asset_in), prepaid_gas, (hop.asset_in, most)
+        return ImpactReplay(tuple(steps), (), prepaid_gas)
+    return ImpactReplay(
+        (*approvals, *steps), await storage.balance_override(hop.asset_in), prepaid_gas, (hop.asset_in, most)
     )
 
 
@@ -112,7 +118,7 @@ def unknown_pools(token: Address) -> str:
 
 
 async def payable_wei(
-    survey: Survey, wallet: Wallet, buying: Route, proceeds_wei: int, moved: Mapping[str, bool]
+    finder: RouteFinder, wallet: Wallet, buying: Route, proceeds_wei: int, moved: Mapping[str, bool]
 ) -> int:
     """A sale's proceeds, cut to what the pools could pay after the wallet's earlier sales.
 
@@ -122,22 +128,22 @@ async def payable_wei(
         moves = [move for move in wallet.moves if move.pool == hop.pool.id]
         if all(move.asset_in == hop.asset_in for move in moves):
             continue
-        taken = -(await _position(survey, moves, hop)).quote_in
-        if taken <= 0 or not (state := await survey.state(hop.pool)):
+        taken = -(await _position(finder, moves, hop)).quote_in
+        if taken <= 0 or not (state := await finder.state(hop.pool)):
             continue
-        price = (await survey.prices(buying))[hop.asset_in]
+        price = (await finder.prices(buying))[hop.asset_in]
         if not moved.get(hop.pool.id, True):
             depth = reserves(hop, state)[0]
             proceeds_wei = _after_draining(proceeds_wei, int(depth * price), int(taken * price))
-        left = max(0, await survey.reserve(hop.pool, hop.asset_in) - taken)
+        left = max(0, await finder.reserve(hop.pool, hop.asset_in) - taken)
         proceeds_wei = min(proceeds_wei, int(left * price))
     return proceeds_wei
 
 
-async def net_trade(survey: Survey, wallet: Wallet, buying: Hop) -> tuple[int, int]:
+async def net_trade(finder: RouteFinder, wallet: Wallet, buying: Hop) -> tuple[int, int]:
     """The quote that the wallet has put into a pool and the tokens taken out, as far as they survive."""
-    moves = _lasting(survey, wallet, buying)
-    return (await _position(survey, moves, buying))[:2] if moves else (0, 0)
+    moves = _lasting(finder, wallet, buying)
+    return (await _position(finder, moves, buying))[:2] if moves else (0, 0)
 
 
 def _after_draining(proceeds: int, reserve: int, taken: int) -> int:
@@ -149,27 +155,27 @@ def _after_draining(proceeds: int, reserve: int, taken: int) -> int:
     return left * left * proceeds // (reserve * (reserve - proceeds) + left * proceeds)
 
 
-def _lasting(survey: Survey, wallet: Wallet, hop: Hop) -> list[Move]:
+def _lasting(finder: RouteFinder, wallet: Wallet, hop: Hop) -> list[PoolMove]:
     # A turn's orders land on one block, so "within a turn" is "in that block".
-    now = survey.block.number
+    now = finder.block.number
     return [m for m in wallet.moves if m.pool == hop.pool.id and (not m.fleeting or m.block == now)]
 
 
-async def _look(survey: Survey, pool: Pool) -> tuple[PoolState | None, int]:
+async def _state_and_gas(finder: RouteFinder, pool: Pool) -> tuple[PoolState | None, int]:
     """The pool's state, and the gas that the first swap of a second pays to update its price history."""
     if pool.venue != "v3":
-        return await survey.state(pool), _V2_HISTORY_GAS * (pool.venue == "v2")
+        return await finder.state(pool), _V2_HISTORY_GAS * (pool.venue == "v2")
     read = Read(pool.id, abi.selector("slot0()"))
-    state, (slot0,) = await asyncio.gather(survey.state(pool), survey.reader.words(read))
+    state, (slot0,) = await asyncio.gather(finder.state(pool), finder.reader.words(read))
     return state, _V3_HISTORY_GAS if slot0[3:5] == [1, 1] else _V3_LONG_HISTORY_GAS
 
 
-async def _position(survey: Survey, moves: Sequence[Move], buying: Hop) -> _Position:
+async def _position(finder: RouteFinder, moves: Sequence[PoolMove], buying: Hop) -> _Position:
     quote_in = tokens_out = tokens_sent = 0
     # A smaller replayed buy hands fewer tokens back to the pool, so a sale takes that much more off it.
     stays = max(MILLION // 2, MILLION - max(move.returned for move in moves))
     for move in moves:
-        kept, whole = (await survey.surviving(buying.pool, move.block)).as_integer_ratio()
+        kept, whole = (await finder.surviving(buying.pool, move.block)).as_integer_ratio()
         amount_in, amount_out = move.amount_in * kept // whole, move.amount_out * kept // whole
         if move.asset_in == buying.asset_in:
             quote_in, tokens_out = quote_in + amount_in, tokens_out + amount_out
@@ -179,7 +185,7 @@ async def _position(survey: Survey, moves: Sequence[Move], buying: Hop) -> _Posi
     return _Position(quote_in, tokens_out, tokens_sent)
 
 
-def _markup(moves: Sequence[Move], hop: Hop) -> Fraction:
+def _markup(moves: Sequence[PoolMove], hop: Hop) -> Fraction:
     """What must be sent for one unit to move the price, as the wallet's last such trade found."""
     for move in reversed(moves):
         if move.asset_in == hop.asset_in and move.amount_in:
@@ -192,7 +198,9 @@ def _marked_up(amount: int, markup: Fraction) -> int:
     return -(-amount * markup.numerator // markup.denominator)
 
 
-async def _input(survey: Survey, hop: Hop, state: PoolState, wanted: int, most: int, markup: Fraction) -> int:
+async def _input(
+    finder: RouteFinder, hop: Hop, state: PoolState, wanted: int, most: int, markup: Fraction
+) -> int:
     """What a V2 pair or a curve must be sent to pay out `wanted`, up to `most`."""
     reserve_in, reserve_out = reserves(hop, state)
     kept = MILLION
@@ -200,7 +208,7 @@ async def _input(survey: Survey, hop: Hop, state: PoolState, wanted: int, most: 
         kept -= state.fee
     elif hop.asset_in == hop.pool.token0:
         # The buy that takes the last sellable token closes the curve.
-        wanted = min(wanted, await _sellable(survey, hop.pool.id) * (MILLION - 1) // MILLION)
+        wanted = min(wanted, await _sellable(finder, hop.pool.id) * (MILLION - 1) // MILLION)
     else:
         wanted = min(wanted, state.reserve0)
     if wanted + 1 >= reserve_out:
@@ -210,7 +218,7 @@ async def _input(survey: Survey, hop: Hop, state: PoolState, wanted: int, most: 
     return min(most, _marked_up(max(0, needed), markup))
 
 
-async def _sellable(survey: Survey, curve: Address) -> int:
+async def _sellable(finder: RouteFinder, curve: Address) -> int:
     read = Read(curve, abi.selector("sellableTokens()"))
-    (words,) = await survey.memo.get(read, lambda: survey.reader.words(read))
+    (words,) = await finder.memo.get(read, lambda: finder.reader.words(read))
     return words[0] if words else 0

@@ -3,8 +3,8 @@
 import asyncio
 
 from chain import abi
-from chain.simulate import passages
-from chain.simulate.attempt import Attempt, Manner, Stage, attempt
+from chain.simulate import hop_results
+from chain.simulate.attempt import Attempt, AttemptOptions, BlockContext, attempt
 from chain.trades import Inspection, Route, Trade
 from chain.values import Address
 from chain.wallet import Wallet
@@ -14,29 +14,29 @@ _DELAY_S = 600
 _INSPECTOR = Wallet(abi.address(abi.topic("onchain-referee inspector")))
 
 
-async def inspect(stage: Stage, token: Address) -> Inspection:
+async def inspect(context: BlockContext, token: Address) -> Inspection:
     """Both happen in one simulation, so the answer does not rest on carried storage."""
-    if not (routes := await stage.survey.routes(token)):
+    if not (routes := await context.finder.routes(token)):
         return Inspection(False, note="no route of ours trades it")
-    bought = await _best(stage, Trade("buy", token, _DUST_WEI), routes, Manner(kept=True))
+    bought = await _best(context, Trade("buy", token, _DUST_WEI), routes, AttemptOptions(kept=True))
     if not bought.received:
         return Inspection(False, note=bought.reason or "a buy brings nothing")
-    later = Manner(kept=True, earlier=(bought,), delay_s=_DELAY_S)
+    later = AttemptOptions(kept=True, earlier=(bought,), delay_s=_DELAY_S)
     sold = await _best(
-        stage, Trade("sell", token, bought.received), [one.reversed() for one in routes], later
+        context, Trade("sell", token, bought.received), [one.reversed() for one in routes], later
     )
-    taxes = await _tax_bps(stage, bought), await _tax_bps(stage, sold)
+    taxes = await _tax_bps(context, bought), await _tax_bps(context, sold)
     return Inspection(True, sold.received > 0, *taxes, note=sold.reason)
 
 
-async def _best(stage: Stage, trade: Trade, routes: list[Route], manner: Manner) -> Attempt:
-    tried = await asyncio.gather(*(attempt(stage, _INSPECTOR, trade, route, manner) for route in routes))
+async def _best(context: BlockContext, trade: Trade, routes: list[Route], options: AttemptOptions) -> Attempt:
+    tried = await asyncio.gather(*(attempt(context, _INSPECTOR, trade, route, options) for route in routes))
     return max(tried, key=lambda one: one.received)
 
 
-async def _tax_bps(stage: Stage, tried: Attempt) -> int | None:
+async def _tax_bps(context: BlockContext, tried: Attempt) -> int | None:
     if tried.reason:
         return None
     measured = tried.result, tried.spent, tried.received
-    found = await passages.passages(stage.survey, tried.route, *measured)
-    return passages.tax_bps(stage.survey.profile, found, *measured)
+    found = await hop_results.measure_hops(context.finder, tried.route, *measured)
+    return hop_results.tax_bps(context.finder.profile, found, *measured)

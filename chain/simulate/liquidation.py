@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 from chain.errors import MarketOutageError, NoRouteError
+from chain.gathering import gather_list
 from chain.memo import Memo, Memoized
 from chain.simulate import fills
-from chain.simulate.attempt import NOT_HELD, Attempt, Manner, Stage, attempt
+from chain.simulate.attempt import NOT_HELD, Attempt, AttemptOptions, BlockContext, attempt
 from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale
 from chain.simulate.script import Script, balance_of
-from chain.together import together
 from chain.trades import Route, Trade, Valuation
 from chain.values import Address
 from chain.wallet import Wallet
@@ -28,8 +28,8 @@ class _Sale(NamedTuple):
 class Liquidation:
     """One round of marks, at one block."""
 
-    def __init__(self, stage: Stage, offers: Offers, *, halvings: int, packed: bool) -> None:
-        self._stage, self._offers, self._halvings, self._packed = stage, offers, halvings, packed
+    def __init__(self, context: BlockContext, offers: Offers, *, halvings: int, packed: bool) -> None:
+        self._context, self._offers, self._halvings, self._packed = context, offers, halvings, packed
         self._reverts_alone = Memo()
         self.ways_out = Memoized(self._ways_out)
 
@@ -49,9 +49,9 @@ class Liquidation:
 
     async def _ways_out(self, token: Address) -> tuple[list[Route], list[Route]]:
         """The routes that sell a token, and those of them that are halted."""
-        survey = self._stage.survey
-        routes = [route.reversed() for route in await survey.routes(token)]
-        states = [await survey.state(route.pools[0]) for route in routes]
+        finder = self._context.finder
+        routes = [route.reversed() for route in await finder.routes(token)]
+        states = [await finder.state(route.pools[0]) for route in routes]
         return routes, [
             one for one, state in zip(routes, states, strict=True) if state and state.phase == "halted"
         ]
@@ -62,7 +62,7 @@ class Liquidation:
         values, made = {}, list[Attempt]()
         for token, sale in zip(tokens, alone, strict=True):
             if sale.made and _linked(made, [sale.made.route]):
-                routes = await self._stage.survey.routes(token)
+                routes = await self._context.finder.routes(token)
                 sale = await self._holding(wallet, token, sale.valuation.amount, _linked(made, routes))
             values[token] = sale.valuation
             made += [sale.made] if sale.made else []
@@ -79,8 +79,8 @@ class Liquidation:
         estimated = routes if fills.lost(holding) else halted
         sales = [await self._estimated(wallet, token, amount, route) for route in estimated]
         if simulated := [route for route in routes if route not in estimated]:
-            manner = Manner(packed=self._packed and holding.plain, earlier=earlier)
-            sales += await self._simulated(wallet, Trade("sell", token, amount), simulated, manner)
+            options = AttemptOptions(packed=self._packed and holding.plain, earlier=earlier)
+            sales += await self._simulated(wallet, Trade("sell", token, amount), simulated, options)
         if not any(sale.valuation.sold for sale in sales):
             sales += await self._offered(
                 wallet, token, sales[0].valuation.amount if sales else amount, bool(sales)
@@ -95,27 +95,27 @@ class Liquidation:
         return best
 
     async def _simulated(
-        self, wallet: Wallet, trade: Trade, routes: Sequence[Route], manner: Manner
+        self, wallet: Wallet, trade: Trade, routes: Sequence[Route], options: AttemptOptions
     ) -> list[_Sale]:
-        whole = await together(*(self._whole(wallet, trade, route, manner) for route in routes))
+        whole = await gather_list(*(self._whole(wallet, trade, route, options) for route in routes))
         if any(not one.reason and "partial" not in one.flags for one in whole):
             return [_sale(one) for one in whole]
-        halved = await asyncio.gather(*(self._halved(wallet, one, manner) for one in whole))
+        halved = await asyncio.gather(*(self._halved(wallet, one, options) for one in whole))
         return [_sale(one) for one in halved]
 
-    async def _whole(self, wallet: Wallet, trade: Trade, route: Route, manner: Manner) -> Attempt:
-        tried = await self._attempt(wallet, trade, route, manner, 0)
+    async def _whole(self, wallet: Wallet, trade: Trade, route: Route, options: AttemptOptions) -> Attempt:
+        tried = await self._attempt(wallet, trade, route, options, 0)
         if tried.held_before in (0, trade.amount_in):
             return tried
         # It has rebased since its last fill.
-        return await self._attempt(wallet, replace(trade, amount_in=tried.held_before), route, manner, 0)
+        return await self._attempt(wallet, replace(trade, amount_in=tried.held_before), route, options, 0)
 
-    async def _halved(self, wallet: Wallet, whole: Attempt, manner: Manner) -> Attempt:
+    async def _halved(self, wallet: Wallet, whole: Attempt, options: AttemptOptions) -> Attempt:
         if not whole.reason:
             return whole
         parts = await asyncio.gather(
             *(
-                self._attempt(wallet, replace(whole.trade, amount_in=part), whole.route, manner, times)
+                self._attempt(wallet, replace(whole.trade, amount_in=part), whole.route, options, times)
                 for times in range(1, self._halvings + 1)
                 if (part := whole.held_before >> times)
             )
@@ -123,23 +123,23 @@ class Liquidation:
         return next((one for one in parts if not one.reason), whole)
 
     async def _attempt(
-        self, wallet: Wallet, trade: Trade, route: Route, manner: Manner, halved: int
+        self, wallet: Wallet, trade: Trade, route: Route, options: AttemptOptions, halved: int
     ) -> Attempt:
-        tried = await attempt(self._stage, wallet, trade, route, manner)
-        if not (tried.reason and manner.packed):
+        tried = await attempt(self._context, wallet, trade, route, options)
+        if not (tried.reason and options.packed):
             return tried
 
         async def alone() -> Attempt:
-            return await attempt(self._stage, wallet, trade, route, replace(manner, packed=False))
+            return await attempt(self._context, wallet, trade, route, replace(options, packed=False))
 
         # A packed wallet is a contract, which some tokens refuse. One sale made alone tells for all.
         sample = await self._reverts_alone.get((trade.token, route, halved), alone)
         return tried if sample.reason else await alone()
 
     async def _estimated(self, wallet: Wallet, token: Address, amount: int, route: Route) -> _Sale:
-        proceeds, _ = await estimated_sale(self._stage.survey, wallet, route, amount)
-        gas_wei = GAS_OF_A_HOP * len(route.hops) * self._stage.survey.block.base_fee_wei
-        value_wei = max(0, proceeds - gas_wei - await self._stage.runner.l1_ceiling_wei())
+        proceeds, _ = await estimated_sale(self._context.finder, wallet, route, amount)
+        gas_wei = GAS_OF_A_HOP * len(route.hops) * self._context.finder.block.base_fee_wei
+        value_wei = max(0, proceeds - gas_wei - await self._context.runner.l1_ceiling_wei())
         return _Sale(Valuation(token, amount, amount, value_wei, note="halted: marked at its final reserves"))
 
     async def _offered(self, wallet: Wallet, token: Address, amount: int, reverted: bool) -> list[_Sale]:
@@ -148,7 +148,7 @@ class Liquidation:
             # An offer is for one amount, so a rebase must be known before asking.
             reading = balance_of(token, wallet.address)
             script = Script(wallet.address, slots, readings=(reading,))
-            amount = (await self._stage.runner.run(script, packed=self._packed)).before[reading]
+            amount = (await self._context.runner.run(script, packed=self._packed)).before[reading]
         for times in range(1 if reverted else self._halvings + 1):
             if not amount >> times:
                 break
@@ -165,14 +165,14 @@ class Liquidation:
             if not route.offer.transaction or fills.lost(wallet.holdings.get(token, NOT_HELD)):
                 if reverted:
                     break
-                told = await fills.unsimulated(self._stage, wallet, trade, route, 0)
+                told = await fills.unsimulated(self._context, wallet, trade, route, 0)
                 value_wei = max(0, told.amount_out - told.gas_wei)
                 return [
                     _Sale(
                         Valuation(token, amount, told.amount_in, value_wei, False, note=told.unchecked_reason)
                     )
                 ]
-            tried = await attempt(self._stage, wallet, trade, route, Manner())
+            tried = await attempt(self._context, wallet, trade, route, AttemptOptions())
             if not tried.reason or times == self._halvings:
                 return [_sale(tried)]
         return []

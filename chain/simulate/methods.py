@@ -11,14 +11,14 @@ from chain.errors import MarketOutageError
 from chain.memo import Memo
 from chain.network import Network
 from chain.simulate import charges, probe
-from chain.simulate.probe import CONDUCTOR, WHOLE_REPLY, Report
+from chain.simulate.probe import PROBE_ADDRESS, WHOLE_REPLY, CallReport
 from chain.simulate.script import (
     READING_GAS,
     Reading,
-    Receipt,
-    Result,
     Script,
-    Step,
+    ScriptResult,
+    SetupStep,
+    SimulatedReceipt,
     gas_limit,
     is_approval,
     sink_of,
@@ -30,7 +30,7 @@ SIMULATE, CALL = "eth_simulateV1", "eth_call"
 FUNDS_WEI = 2**96
 """What the wallet starts with, so that only the book decides what it can afford."""
 
-_CLERK: Address = "0x" + b"referee clerk".ljust(20).hex()
+_READER: Address = "0x" + b"referee clerk".ljust(20).hex()
 _FUNDED = {"balance": hex(FUNDS_WEI)}
 _SCAN_GAS = 1_500_000
 _MAX_TRANSACTION_GAS = 16_000_000
@@ -44,7 +44,7 @@ async def best_method(network: Network) -> str:
     return SIMULATE if await network.supports(SIMULATE) else CALL
 
 
-async def by_simulation(network: Network, script: Script, block: Block) -> Result:
+async def by_simulation(network: Network, script: Script, block: Block) -> ScriptResult:
     """Each of the wallet's transactions is one of the node's, so gas is exact and the wallet has no code."""
     result, l1_gas = await _simulate(network, script, block, 0)
     if not l1_gas or network.profile.l1_fee != "arbitrum":
@@ -55,7 +55,7 @@ async def by_simulation(network: Network, script: Script, block: Block) -> Resul
     return result._replace(has_l1_gas=True)
 
 
-async def _simulate(network: Network, script: Script, block: Block, l1_gas: int) -> tuple[Result, int]:
+async def _simulate(network: Network, script: Script, block: Block, l1_gas: int) -> tuple[ScriptResult, int]:
     """The result, and the L1 gas of a plain transfer. Gas limits leave room for `l1_gas` at that rate."""
     price, sink = hex(block.base_fee_wei), sink_of(script.wallet)
 
@@ -64,9 +64,9 @@ async def _simulate(network: Network, script: Script, block: Block, l1_gas: int)
         gas = (gas or gas_limit(transaction)) + charges.l1_gas_of(transaction, l1_gas)
         return call | {"value": hex(transaction.value_wei), "gas": hex(gas)}
 
-    def conducted(by: Address, calls: Sequence[str]) -> dict[str, str]:
+    def probed(by: Address, calls: Sequence[str]) -> dict[str, str]:
         gas = 400_000 + sum(20_000 + 40 * len(call) + int(call[42:50], 16) * 33 // 32 for call in calls)
-        return sent(by, Transaction(CONDUCTOR, probe.program(calls)), min(gas, _MAX_TRANSACTION_GAS))
+        return sent(by, Transaction(PROBE_ADDRESS, probe.program(calls)), min(gas, _MAX_TRANSACTION_GAS))
 
     readings = [_reading(one) for one in script.readings]
     setup: list[dict[str, str]] = []
@@ -77,22 +77,22 @@ async def _simulate(network: Network, script: Script, block: Block, l1_gas: int)
         if by_wallet:
             setup += [sent(script.wallet, step.transaction) for step in steps]
         else:
-            setup.append(conducted(sink, [_step(step) for step in steps]))
-    trade = [conducted(sink, [*map(_step, riders), *readings])]
+            setup.append(probed(sink, [_step(step) for step in steps]))
+    trade = [probed(sink, [*map(_step, riders), *readings])]
     if script.transactions:
         trade += [sent(script.wallet, one) for one in script.transactions]
         trade.append(sent(charges.SENDER, charges.TRANSFER))
-        trade.append(conducted(_CLERK, [*readings, probe.eth_balance(charges.SENDER)]))
+        trade.append(probed(_READER, [*readings, probe.eth_balance(charges.SENDER)]))
 
     blocks: list[dict[str, Any]] = [
         {"calls": calls} for calls in ([setup, trade] if script.delay_s else [setup + trade])
     ]
     blocks[0]["stateOverrides"] = _overrides(
-        network, script.slots, [script.wallet, sink, _CLERK, charges.SENDER, charges.TRANSFER.to]
+        network, script.slots, [script.wallet, sink, _READER, charges.SENDER, charges.TRANSFER.to]
     )
     if script.scans:
         scanners = {scan.contract: {"code": probe.code("scanner")} for scan in script.scans}
-        blocks.append({"calls": [conducted(_CLERK, _scans(script))], "stateOverrides": scanners})
+        blocks.append({"calls": [probed(_READER, _scans(script))], "stateOverrides": scanners})
     for index, one in enumerate(blocks):
         time = block.time + 1 + index * (script.delay_s or 1)
         one["blockOverrides"] = {"time": hex(time), "baseFeePerGas": price}
@@ -107,12 +107,12 @@ async def _simulate(network: Network, script: Script, block: Block, l1_gas: int)
         raise MarketOutageError(f"the node's answer to {SIMULATE} is incomplete") from None
 
 
-async def by_call(network: Network, script: Script, block: Block, codes: Memo) -> Result:
+async def by_call(network: Network, script: Script, block: Block, codes: Memo) -> ScriptResult:
     """All in one call. `codes` remembers the code of the contracts that are scanned."""
     if not script.scans:
         return await _called(network, script, block, {})
 
-    async def scanned() -> Result:
+    async def scanned() -> ScriptResult:
         # Code cannot change within a call, so the scanner stands in front of the token throughout.
         swapped: dict[Address, str] = {}
         for contract, _ in script.scans:
@@ -125,29 +125,31 @@ async def by_call(network: Network, script: Script, block: Block, codes: Memo) -
     return result._replace(slots=scan.slots if (scan.ok, scan.after) == (result.ok, result.after) else ())
 
 
-async def by_packed_call(network: Network, scripts: Sequence[Script], block: Block) -> list[Result]:
+async def by_packed_call(network: Network, scripts: Sequence[Script], block: Block) -> list[ScriptResult]:
     """Many scripts in one call, each undone before the next. Returns as many as the node's gas allowed."""
-    return await _call(network, scripts, block, _CLERK, {})
+    return await _call(network, scripts, block, _READER, {})
 
 
-async def _called(network: Network, script: Script, block: Block, swapped: dict[Address, str]) -> Result:
+async def _called(
+    network: Network, script: Script, block: Block, swapped: dict[Address, str]
+) -> ScriptResult:
     return (await _call(network, [script], block, script.wallet, swapped))[0]
 
 
 async def _call(
     network: Network, scripts: Sequence[Script], block: Block, origin: Address, swapped: dict[Address, str]
-) -> list[Result]:
-    overrides = _overrides(network, (slot for script in scripts for slot in script.slots), [_CLERK])
+) -> list[ScriptResult]:
+    overrides = _overrides(network, (slot for script in scripts for slot in script.slots), [_READER])
     for script in scripts:
         overrides[script.wallet] = {**_FUNDED, "code": probe.code("probe")}
     for contract, code in swapped.items():
         overrides[contract] = {**overrides.get(contract, {}), "code": code}
     frames = [_frame(script) for script in scripts]
     data = probe.program(
-        probe.call(CONDUCTOR, probe.program(frame, undo=True), 0, WHOLE_REPLY) for frame in frames
+        probe.call(PROBE_ADDRESS, probe.program(frame, undo=True), 0, WHOLE_REPLY) for frame in frames
     )
     gas, price = hex(network.profile.rpc.call_gas), hex(block.base_fee_wei)
-    call = {"from": origin, "to": CONDUCTOR, "data": data, "gas": gas, "gasPrice": price}
+    call = {"from": origin, "to": PROBE_ADDRESS, "data": data, "gas": gas, "gasPrice": price}
     reply = await network.ask(CALL, [call, hex(block.number), overrides])
     results = []
     for script, frame, report in zip(scripts, frames, probe.reports(abi.to_bytes(reply)), strict=False):
@@ -171,7 +173,7 @@ def _frame(script: Script) -> list[str]:
     return [*setup, *readings, *map(by_wallet, script.transactions), *readings, *_scans(script)]
 
 
-def _framed(script: Script, frame: Sequence[str], found: Sequence[Report]) -> Result | None:
+def _framed(script: Script, frame: Sequence[str], found: Sequence[CallReport]) -> ScriptResult | None:
     """None where the call's gas ran out on the way."""
     if len(found) < len(frame):
         return None
@@ -185,13 +187,13 @@ def _framed(script: Script, frame: Sequence[str], found: Sequence[Report]) -> Re
     # have saved more gas than it burned itself, so that is added, and the estimate is never too low.
     swaps = (one for step, one in zip(script.setup, setup, strict=True) if not is_approval(step.transaction))
     warmed = min(sum(one.gas_used for one in (*swaps, *before) if one), _MOST_WARMED_BY_SETUP)
-    receipts: list[Receipt] = []
+    receipts: list[SimulatedReceipt] = []
     for transaction, report in zip(script.transactions, filter(None, sent), strict=True):
         extra = _WARMED_BY_APPROVALS + warmed * (len(receipts) == len(sent) - 1 or not report.ok)
         receipts.append(
-            Receipt(report.ok, _intrinsic_gas(transaction) + report.gas_used + extra, report.data)
+            SimulatedReceipt(report.ok, _intrinsic_gas(transaction) + report.gas_used + extra, report.data)
         )
-    return Result(
+    return ScriptResult(
         CALL,
         tuple(one.ok for one in setup if one),
         _until_revert(receipts),
@@ -203,23 +205,23 @@ def _framed(script: Script, frame: Sequence[str], found: Sequence[Report]) -> Re
 
 def _simulated(
     script: Script, calls: Sequence[dict[str, str]], answers: Sequence[Any], block: Block
-) -> tuple[Result, int]:
-    sent, transfer, conducted = [], [], []
+) -> tuple[ScriptResult, int]:
+    sent, transfer, probed = [], [], []
     for call, answer in zip(calls, answers, strict=True):
         ok = int(answer["status"], 16) == 1
         data = abi.to_bytes(answer["returnData"] if ok else _revert_data(answer))
         gas_used, logs = int(answer["gasUsed"], 16), answer.get("logs") or ()
         if call["from"] == script.wallet:
-            sent.append(Receipt(ok, gas_used, b"" if ok else data[:_REVERT_BYTES], logs))
+            sent.append(SimulatedReceipt(ok, gas_used, b"" if ok else data[:_REVERT_BYTES], logs))
         elif call["from"] == charges.SENDER:
-            transfer.append(Receipt(ok, gas_used, b"", logs))
+            transfer.append(SimulatedReceipt(ok, gas_used, b"", logs))
         else:
-            conducted += probe.reports(data)
+            probed += probe.reports(data)
     trades, readings = len(script.transactions), len(script.readings)
     steps = sum(not step.by_wallet for step in script.setup)
-    if len(conducted) != steps + readings + (readings + 1) * bool(trades) + len(script.scans):
+    if len(probed) != steps + readings + (readings + 1) * bool(trades) + len(script.scans):
         raise ValueError("the probe did not finish")
-    receipts, left = iter(sent), iter(conducted)
+    receipts, left = iter(sent), iter(probed)
     setup_ok = tuple(next(receipts).ok if step.by_wallet else next(left).ok for step in script.setup)
     charged = list(receipts)
     before = after = _words(script, left)
@@ -231,12 +233,12 @@ def _simulated(
         if eth in after:
             after[eth] = before[eth] + node.eth_moved(script.wallet, charged, after[eth] - before[eth])
     own = _until_revert([charges.without_traces(one) for one in charged])
-    return Result(SIMULATE, setup_ok, own, before, after, _slots(script, left)), l1_gas
+    return ScriptResult(SIMULATE, setup_ok, own, before, after, _slots(script, left)), l1_gas
 
 
 def _overrides(network: Network, slots: Iterable[Slot], funded: Iterable[Address]) -> dict[Address, Any]:
     overrides: dict[Address, Any] = dict.fromkeys(funded, _FUNDED)
-    overrides[CONDUCTOR] = {**_FUNDED, "code": probe.code("probe")}
+    overrides[PROBE_ADDRESS] = {**_FUNDED, "code": probe.code("probe")}
     # ETH that a stranger left in the router would come back as our refund.
     overrides[network.profile.universal_router] = {"balance": "0x0"}
     for contract, key, word in slots:
@@ -245,7 +247,7 @@ def _overrides(network: Network, slots: Iterable[Slot], funded: Iterable[Address
     return overrides
 
 
-def _step(step: Step) -> str:
+def _step(step: SetupStep) -> str:
     sent = step.transaction
     return probe.call(sent.to, sent.data, gas_limit(sent), 0, sent.value_wei, fallback=step.fallback)
 
@@ -263,18 +265,18 @@ def _scans(script: Script) -> list[str]:
     ]
 
 
-def _inner(report: Report) -> Report | None:
+def _inner(report: CallReport) -> CallReport | None:
     return next(iter(probe.reports(report.data)), None)
 
 
-def _words(script: Script, found: Iterator[Report]) -> dict[Reading, int]:
+def _words(script: Script, found: Iterator[CallReport]) -> dict[Reading, int]:
     return {
         reading: int.from_bytes(report.data) if report.ok and len(report.data) == 32 else 0
         for reading, report in zip(script.readings, found, strict=False)
     }
 
 
-def _slots(script: Script, found: Iterator[Report]) -> tuple[Slot, ...]:
+def _slots(script: Script, found: Iterator[CallReport]) -> tuple[Slot, ...]:
     slots = set[Slot]()
     for scan, report in zip(script.scans, found, strict=True):
         words = abi.words(report.data) if report.ok else []
@@ -282,7 +284,7 @@ def _slots(script: Script, found: Iterator[Report]) -> tuple[Slot, ...]:
     return tuple(sorted(slots))
 
 
-def _until_revert(receipts: Sequence[Receipt]) -> tuple[Receipt, ...]:
+def _until_revert(receipts: Sequence[SimulatedReceipt]) -> tuple[SimulatedReceipt, ...]:
     failed = next((index for index, receipt in enumerate(receipts) if not receipt.ok), len(receipts))
     return tuple(receipts[: failed + 1])
 

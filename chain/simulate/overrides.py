@@ -20,7 +20,7 @@ _PLAIN_WORD, _TOP_BIT = 2**127, 2**255
 _ENOUGH = 2**110
 
 
-async def balance_override(keys: Sequence[Key], read: ReadBalance) -> Slot | None:
+async def find_balance_override(keys: Sequence[Key], read: ReadBalance) -> Slot | None:
     """An override of one of `keys` that was seen to raise the balance. None if there is none."""
     for word in _TEST_WORDS:
         if (key := await _key_in_use(keys, word, read)) and (slot := await _large_balance(key, read)):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from chain import abi
 from chain.values import Address
 
-CONDUCTOR: Address = "0x" + b"referee conductor".ljust(20).hex()
+PROBE_ADDRESS: Address = "0x" + b"referee conductor".ljust(20).hex()
 """Where the probe lives. It takes the readings, and replays a wallet's earlier trades."""
 
 WHOLE_REPLY = 2**24 - 1
@@ -17,7 +17,7 @@ _BALANCE, _FALLBACK = 1, 2
 _HEAD = struct.Struct(">BIBH")
 
 
-class Report(NamedTuple):
+class CallReport(NamedTuple):
     """What one call did."""
 
     ok: bool
@@ -53,12 +53,12 @@ def program(calls: Iterable[str], *, undo: bool = False) -> str:
     return ("0x01" if undo else "0x00") + "".join(calls)
 
 
-def reports(data: bytes) -> list[Report]:
+def reports(data: bytes) -> list[CallReport]:
     """The probe's answer. It is short of the program if the gas ran out."""
     found, start = [], 0
     while start + 8 <= len(data):
         ok, gas_used, size_high, size_low = _HEAD.unpack_from(data, start)
         end = start + 8 + (size_high << 16) + size_low
-        found.append(Report(ok == 1, gas_used, data[start + 8 : end]))
+        found.append(CallReport(ok == 1, gas_used, data[start + 8 : end]))
         start = end
     return found

@@ -9,11 +9,11 @@ from chain import abi
 from chain.memo import Memo
 from chain.network import Network
 from chain.simulate.methods import SIMULATE, best_method, by_call, by_packed_call, by_simulation
-from chain.simulate.script import Result, Script
+from chain.simulate.script import Script, ScriptResult
 from chain.values import ETH, Block, Transaction
 
 _GAS_OF_A_SCRIPT = 600_000
-_Waiting: TypeAlias = tuple[Script, asyncio.Future[Result]]
+_Waiting: TypeAlias = tuple[Script, asyncio.Future[ScriptResult]]
 
 
 class Runner:
@@ -27,7 +27,7 @@ class Runner:
         self._watching: set[asyncio.Task[None]] = set()
         self._sending: set[asyncio.Task[None]] = set()
 
-    async def run(self, script: Script, *, packed: bool = False) -> Result:
+    async def run(self, script: Script, *, packed: bool = False) -> ScriptResult:
         """A packed script shares one `eth_call` with those sent beside it; the wallet is not its origin."""
         if packed:
             return await self._pack(script)
@@ -59,7 +59,7 @@ class Runner:
         noise = "0x" + hashlib.shake_128().hexdigest(size)
         return Transaction(self._network.profile.universal_router, noise, 10**18)
 
-    def _pack(self, script: Script) -> asyncio.Future[Result]:
+    def _pack(self, script: Script) -> asyncio.Future[ScriptResult]:
         # A call has one set of overrides, so two states of one wallet cannot share it.
         if any(self._words.get(slot[:2], slot.word) != slot.word for slot in script.slots):
             self._send_waiting()

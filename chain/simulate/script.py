@@ -21,17 +21,17 @@ class Reading(NamedTuple):
     data: str = ""
 
 
-class Step(NamedTuple):
-    """A transaction that sets the scene. Nobody pays for it."""
+class SetupStep(NamedTuple):
+    """A transaction that prepares the state. Nobody pays for it."""
 
     transaction: Transaction
     by_wallet: bool = False
-    """Otherwise the conductor makes it."""
+    """Otherwise the probe makes it."""
     fallback: bool = False
-    """The conductor makes it only if the step before it failed."""
+    """The probe makes it only if the step before it failed."""
 
 
-class Scan(NamedTuple):
+class StorageScan(NamedTuple):
     """A contract whose storage is searched for the wallet afterwards, with keys beyond the usual ones."""
 
     contract: Address
@@ -43,10 +43,10 @@ class Script(NamedTuple):
 
     wallet: Address
     slots: tuple[Slot, ...] = ()
-    setup: tuple[Step, ...] = ()
+    setup: tuple[SetupStep, ...] = ()
     transactions: tuple[Transaction, ...] = ()
     readings: tuple[Reading, ...] = ()
-    scans: tuple[Scan, ...] = ()
+    scans: tuple[StorageScan, ...] = ()
     delay_s: int = 0
     """Puts all but the setup in a later block, where the node can."""
 
@@ -66,13 +66,13 @@ class Script(NamedTuple):
         return cls(
             data["wallet"],
             slots_from_json(data["slots"]),
-            tuple(Step(transaction_from_json(sent), *how) for sent, *how in data["setup"]),
+            tuple(SetupStep(transaction_from_json(sent), *how) for sent, *how in data["setup"]),
             tuple(map(transaction_from_json, data["transactions"])),
             tuple(Reading(*reading) for reading in data["readings"]),
         )
 
 
-class Receipt(NamedTuple):
+class SimulatedReceipt(NamedTuple):
     """One of the wallet's transactions."""
 
     ok: bool
@@ -82,12 +82,12 @@ class Receipt(NamedTuple):
     """None by `eth_call`, which cannot see them."""
 
 
-class Result(NamedTuple):
+class ScriptResult(NamedTuple):
     """What a script did. The wallet's ETH is as if gas were free; a failed reading is 0."""
 
     method: str
     setup_ok: tuple[bool, ...]
-    receipts: tuple[Receipt, ...]
+    receipts: tuple[SimulatedReceipt, ...]
     """They end at the first revert, as a wallet would."""
     before: Mapping[Reading, int]
     after: Mapping[Reading, int]

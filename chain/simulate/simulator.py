@@ -8,20 +8,20 @@ from fractions import Fraction
 
 from chain.aggregators import Aggregators
 from chain.errors import MarketOutageError, NoRouteError
+from chain.gathering import gather_list
 from chain.memo import Memo
 from chain.network import Network
-from chain.routes import MILLION, Survey
+from chain.routes import MILLION, RouteFinder
 from chain.scan import PoolSource
 from chain.simulate import fills, impact
-from chain.simulate.attempt import NOT_HELD, Attempt, Manner, Stage, attempt, buying
+from chain.simulate.attempt import NOT_HELD, Attempt, AttemptOptions, BlockContext, attempt, buying
 from chain.simulate.inspection import inspect
 from chain.simulate.liquidation import Liquidation
 from chain.simulate.methods import FUNDS_WEI
 from chain.simulate.runner import Runner
 from chain.simulate.script import APPROVAL_GAS, SWAP_GAS, Script, balance_of
 from chain.simulate.storage import Storage
-from chain.together import together
-from chain.trades import Inspection, Outcome, Route, Trade, Valuation
+from chain.trades import Inspection, Route, Trade, TradeOutcome, Valuation
 from chain.values import Address, Block
 from chain.wallet import Wallet
 
@@ -42,61 +42,63 @@ class Simulator:
             network.profile.chain_id, network.profile.aggregators if aggregators else ()
         )
         self._lasting = Memo(10_000)
-        self._stages: dict[Block, Stage] = {}
+        self._contexts: dict[Block, BlockContext] = {}
 
-    def stage(self, block: Block) -> Stage:
+    def context(self, block: Block) -> BlockContext:
         """The pools at a block, and the runner that takes any wallet's calls to it."""
-        if (stage := self._stages.pop(block, None)) is None:
-            survey = Survey(self._network, self._pools, block, self._lasting)
+        if (context := self._contexts.pop(block, None)) is None:
+            finder = RouteFinder(self._network, self._pools, block, self._lasting)
             runner = Runner(self._network, block, self._lasting)
-            stage = Stage(survey, runner, Storage(survey, runner, self._lasting))
-        self._stages[block] = stage
-        if len(self._stages) > _BLOCKS_KEPT:
-            del self._stages[next(iter(self._stages))]
-        return stage
+            context = BlockContext(finder, runner, Storage(finder, runner, self._lasting))
+        self._contexts[block] = context
+        if len(self._contexts) > _BLOCKS_KEPT:
+            del self._contexts[next(iter(self._contexts))]
+        return context
 
-    async def quote(self, wallet: Wallet, trade: Trade, block: Block, *, rough: bool = False) -> Outcome:
+    async def quote(self, wallet: Wallet, trade: Trade, block: Block, *, rough: bool = False) -> TradeOutcome:
         """The trade on its best route, with no minimum. If every route reverts, that revert.
 
         Only a fill has `unmoved_out`, which takes a second simulation. A `rough` quote has amounts and gas
         but no costs, and its wallet cannot trade that token again.
         """
-        stage = self.stage(block)
-        routes = [buying(trade, route) for route in await stage.survey.routes(trade.token)]
-        outcomes = await together(
-            *(self._trade(stage, wallet, trade, route, 0, rough=rough) for route in routes)
+        context = self.context(block)
+        routes = [buying(trade, route) for route in await context.finder.routes(trade.token)]
+        outcomes = await gather_list(
+            *(self._trade(context, wallet, trade, route, 0, rough=rough) for route in routes)
         )
         if not any(outcome.status == "filled" for outcome, _ in outcomes):
             # Our own revert is an answer. Only an offer that fills in simulation overrules it.
             with contextlib.suppress(*(NoRouteError, MarketOutageError) if outcomes else ()):
                 route = await self._offer(wallet, trade)
-                offered = await self._trade(stage, wallet, trade, route, 0)
+                offered = await self._trade(context, wallet, trade, route, 0)
                 outcomes += [offered] if offered[1] or not outcomes else []
-        outcome, tried = max(outcomes, key=lambda pair: _merit(trade, pair[0]))
-        return await self._finished(stage, wallet, outcome, tried)
+        outcome, tried = max(outcomes, key=lambda pair: _rank_key(trade, pair[0]))
+        return await self._finished(context, wallet, outcome, tried)
 
-    async def fill(self, wallet: Wallet, trade: Trade, route: Route, min_out: int, block: Block) -> Outcome:
+    async def fill(
+        self, wallet: Wallet, trade: Trade, route: Route, min_out: int, block: Block
+    ) -> TradeOutcome:
         """The route's own transaction. One that was signed for a curve still goes there after graduation."""
-        stage = self.stage(block)
+        context = self.context(block)
         terms = trade.amount_in, _sold_before(wallet, trade)
         if (offer := route.offer) and (
             (offer.amount_in, offer.sold_before) != terms or not offer.transaction
         ):
             route = await self._offer(wallet, trade)
-        outcome, tried = await self._trade(stage, wallet, trade, route, min_out, unmoved_too=True)
-        return await self._finished(stage, wallet, outcome, tried)
+        outcome, tried = await self._trade(context, wallet, trade, route, min_out, unmoved_too=True)
+        return await self._finished(context, wallet, outcome, tried)
 
     async def balance(self, wallet: Wallet, token: Address, block: Block) -> int:
         """The token's `balanceOf`, which a rebase or a reflection may have moved since the last fill."""
         holding = wallet.holdings.get(token, NOT_HELD)
         if not holding.slots:
             return holding.amount
-        survey, runner, storage = self.stage(block)
+        finder, runner, storage = self.context(block)
         replays = []
         if not holding.plain and wallet.moves:
             # A reflecting token has paid the wallet a share of its own taxes.
-            hops = {route.hops[-1]: None for route in await survey.routes(token)}
-            replays = [one for hop in hops if (one := await impact.replay_of(survey, storage, wallet, hop))]
+            hops = {route.hops[-1]: None for route in await finder.routes(token)}
+            replays = [one for hop in hops if (one := await impact.replay_of(finder, storage, wallet, hop))]
         reading = balance_of(token, wallet.address)
         slots = (*holding.slots, *(slot for one in replays for slot in one.slots))
         setup = tuple(step for one in replays for step in one.steps)
@@ -112,8 +114,8 @@ class Simulator:
     ) -> list[tuple[Valuation, ...] | MarketOutageError]:
         """Each book's holdings, sold. A book that got no answer has its outage in their place."""
         packed = sum(len(book) for _, book in books) > _PACKED_ABOVE
-        liquidation = Liquidation(self.stage(block), self._offer, halvings=halvings, packed=packed)
-        room, turnstile = asyncio.Semaphore(_BOOKS_AT_ONCE), asyncio.Lock()
+        liquidation = Liquidation(self.context(block), self._offer, halvings=halvings, packed=packed)
+        room, one_at_a_time = asyncio.Semaphore(_BOOKS_AT_ONCE), asyncio.Lock()
 
         async def value(
             wallet: Wallet, book: Mapping[Address, int]
@@ -122,7 +124,7 @@ class Simulator:
                 async with room:
                     if packed:
                         # Begun one by one, the first packs are with the node while the next are written.
-                        async with turnstile:
+                        async with one_at_a_time:
                             await asyncio.sleep(0)
                     return await liquidation.value(wallet, book, unmoved=unmoved)
             except MarketOutageError as outage:
@@ -137,12 +139,12 @@ class Simulator:
     async def gas_reserve_wei(self, block: Block) -> int:
         """The most that one swap and its two approvals can cost."""
         gas_wei = (SWAP_GAS + 2 * APPROVAL_GAS) * block.base_fee_wei
-        return gas_wei + await self.stage(block).runner.l1_ceiling_wei()
+        return gas_wei + await self.context(block).runner.l1_ceiling_wei()
 
     async def inspect(self, token: Address, block: Block) -> Inspection:
         """A dust buy on our own routes, and its sale ten minutes later where the node can wait."""
-        stage = self.stage(block)
-        return await stage.survey.memo.get(("inspection", token), lambda: inspect(stage, token))
+        context = self.context(block)
+        return await context.finder.memo.get(("inspection", token), lambda: inspect(context, token))
 
     async def _offer(self, wallet: Wallet, trade: Trade) -> Route:
         """A sale that follows others keeps the share that it would add to one sale of them all."""
@@ -161,7 +163,7 @@ class Simulator:
 
     async def _trade(
         self,
-        stage: Stage,
+        context: BlockContext,
         wallet: Wallet,
         trade: Trade,
         route: Route,
@@ -169,59 +171,61 @@ class Simulator:
         *,
         unmoved_too: bool = False,
         rough: bool = False,
-    ) -> tuple[Outcome, Attempt | None]:
+    ) -> tuple[TradeOutcome, Attempt | None]:
         if trade.side == "buy" and trade.amount_in > FUNDS_WEI // 8:
             raise NoRouteError("there is not that much ETH")
         unheld = trade.side == "sell" and fills.lost(wallet.holdings.get(trade.token, NOT_HELD))
         if unheld or (route.offer and not route.offer.transaction):
-            return await fills.unsimulated(stage, wallet, trade, route, min_out), None
+            return await fills.unsimulated(context, wallet, trade, route, min_out), None
         # The outcome needs the pools' states. Asking now lets them travel with the simulation.
-        work = [attempt(stage, wallet, trade, route, Manner(min_out, kept=True, rough=rough))]
+        work = [attempt(context, wallet, trade, route, AttemptOptions(min_out, kept=True, rough=rough))]
         moved = {move.pool for move in wallet.moves} & {pool.id for pool in route.pools}
         if unmoved_too and (moved or (route.offer and route.offer.sold_before)):
-            work.append(attempt(stage, wallet.without_impact(), trade, route, Manner()))
+            work.append(attempt(context, wallet.without_impact(), trade, route, AttemptOptions()))
         (tried, *unmoved), _ = await asyncio.gather(
-            together(*work), together(*map(stage.survey.arbitraged, buying(trade, route).hops))
+            gather_list(*work), gather_list(*map(context.finder.arbitraged, buying(trade, route).hops))
         )
         plain = unmoved[0] if unmoved else tried
-        outcome = await fills.outcome_of(stage, wallet, tried)
+        outcome = await fills.outcome_of(context, wallet, tried)
         if unmoved_too and not plain.reason:
             outcome = replace(outcome, unmoved_out=plain.received)
         return outcome, tried
 
     async def _finished(
-        self, stage: Stage, wallet: Wallet, outcome: Outcome, tried: Attempt | None
-    ) -> Outcome:
+        self, context: BlockContext, wallet: Wallet, outcome: TradeOutcome, tried: Attempt | None
+    ) -> TradeOutcome:
         """A buy is believed only once a test sale agrees."""
         if not (tried and tried.trade.side == "buy" and outcome.amount_out and outcome.checked):
             return outcome
-        token, time = tried.trade.token, stage.survey.block.time
+        token, time = tried.trade.token, context.finder.block.time
         key = "verdict", token, tried.route.pools[-1:], time // _VERDICT_LASTS_S
         return fills.judged(
-            outcome, token, await self._lasting.get(key, lambda: self._verdict(stage, wallet, tried))
+            outcome, token, await self._lasting.get(key, lambda: self._check_storage(context, wallet, tried))
         )
 
-    async def _verdict(self, stage: Stage, wallet: Wallet, bought: Attempt) -> fills.Verdict:
+    async def _check_storage(
+        self, context: BlockContext, wallet: Wallet, bought: Attempt
+    ) -> fills.StorageCheck:
         """Judged on a wallet with no history, since all wallets share the verdict."""
         fresh, trade, route = Wallet(wallet.address), bought.trade, bought.route
         if bought.rough or bought.script.setup or bought.script.slots:
-            bought = await attempt(stage, fresh, trade, route, Manner(kept=True))
+            bought = await attempt(context, fresh, trade, route, AttemptOptions(kept=True))
         if not bought.received:
-            fresh, bought = wallet, await attempt(stage, wallet, trade, route, Manner(kept=True))
+            fresh, bought = wallet, await attempt(context, wallet, trade, route, AttemptOptions(kept=True))
         way_back: Route | None = route.reversed()
         if route.offer:
             way_back = None
             with contextlib.suppress(NoRouteError):
                 offered = await self._offer(fresh, Trade("sell", trade.token, bought.received))
                 way_back = offered if offered.offer and offered.offer.transaction else None
-        return await fills.verdict_on(stage, fresh, bought, way_back)
+        return await fills.check_storage(context, fresh, bought, way_back)
 
 
 def _sold_before(wallet: Wallet, trade: Trade) -> int:
     return impact.sold_so_far(wallet, trade.token) if trade.side == "sell" else 0
 
 
-def _merit(trade: Trade, outcome: Outcome) -> tuple[bool, Fraction]:
+def _rank_key(trade: Trade, outcome: TradeOutcome) -> tuple[bool, Fraction]:
     """Orders routes by what they bring after gas."""
     if outcome.status != "filled":
         return False, Fraction(0)

@@ -6,15 +6,15 @@ from functools import lru_cache, partial
 
 from chain import abi, router
 from chain.memo import Memo
-from chain.routes import Survey
+from chain.routes import RouteFinder
 from chain.rpc import RpcError
-from chain.simulate.overrides import Key, balance_override
-from chain.simulate.probe import CONDUCTOR
+from chain.simulate.overrides import Key, find_balance_override
+from chain.simulate.probe import PROBE_ADDRESS
 from chain.simulate.runner import Runner
-from chain.simulate.script import SWAP_GAS, Scan, Script, balance_of, sink_of
+from chain.simulate.script import SWAP_GAS, Script, StorageScan, balance_of, sink_of
 from chain.trades import Route
 from chain.values import Address, Transaction
-from chain.wallet import Holding, Slot
+from chain.wallet import CarriedStorage, Slot
 
 _OPENZEPPELIN_5 = 0x52C63247E1F47DB19D5CE0460030C497F067CA4CEBF71BA98EEADABE20BACE00
 _SOLADY = "000000000000000087a211a2"
@@ -30,12 +30,12 @@ class _NoOverrideError(Exception):
 class Storage:
     """Tokens' layouts, learnt at one block and kept in `lasting`."""
 
-    def __init__(self, survey: Survey, runner: Runner, lasting: Memo) -> None:
-        self._survey, self._runner, self._lasting = survey, runner, lasting
+    def __init__(self, finder: RouteFinder, runner: Runner, lasting: Memo) -> None:
+        self._finder, self._runner, self._lasting = finder, runner, lasting
 
     async def scans(
-        self, wallet: Address, token: Address, holding: Holding, buying: Route
-    ) -> tuple[Scan, ...]:
+        self, wallet: Address, token: Address, holding: CarriedStorage, buying: Route
+    ) -> tuple[StorageScan, ...]:
         """Where to look for the wallet after a trade. Access lists add what the scanner would not try."""
 
         async def unusual() -> set[Key]:
@@ -49,42 +49,46 @@ class Storage:
         if await self._lasting.get(("unusual", token), any_unusual):
             keys |= await self._lasting.get(("keys", token, wallet), unusual)
         contracts = sorted({contract for contract, _ in keys})
-        return tuple(Scan(one, tuple(sorted(key for at, key in keys if at == one))) for one in contracts)
+        return tuple(
+            StorageScan(one, tuple(sorted(key for at, key in keys if at == one))) for one in contracts
+        )
 
-    async def fortune(self, token: Address) -> tuple[Slot, ...]:
-        """An override that gives the conductor plenty of a token. Empty if its balance cannot be found."""
+    async def balance_override(self, token: Address) -> tuple[Slot, ...]:
+        """An override that gives the probe plenty of a token. Empty if its balance cannot be found."""
 
         async def found() -> tuple[Slot, ...]:
             # A token may only be broken for a while, so a failed search is kept for a short time only.
-            period = self._survey.block.time // _RETRY_AFTER_S
-            if slots := await self._lasting.get(("fortune", token, period), lambda: self._fortune(token)):
+            period = self._finder.block.time // _RETRY_AFTER_S
+            if slots := await self._lasting.get(
+                ("override", token, period), lambda: self._balance_override(token)
+            ):
                 return slots
             raise _NoOverrideError
 
         try:
-            return await self._lasting.get(("fortune", token), found)
+            return await self._lasting.get(("override", token), found)
         except _NoOverrideError:
             return ()
 
     async def reads_back(self, token: Address, slots: tuple[Slot, ...], amount: int) -> bool:
-        """Whether these overrides give the conductor at least `amount` of a token at this block."""
-        read = partial(self._conductor_balance, token, slots)
-        return await self._survey.memo.get(("read back", token, slots), read) >= amount
+        """Whether these overrides give the probe at least `amount` of a token at this block."""
+        read = partial(self._probe_balance, token, slots)
+        return await self._finder.memo.get(("read back", token, slots), read) >= amount
 
-    async def _fortune(self, token: Address) -> tuple[Slot, ...]:
-        listed = await self._listed(CONDUCTOR, token, Route())
-        keys = sorted(listed) or [(token, key) for key in _usual_keys(CONDUCTOR)]
-        slot = await balance_override(keys, partial(self._conductor_balance, token))
+    async def _balance_override(self, token: Address) -> tuple[Slot, ...]:
+        listed = await self._listed(PROBE_ADDRESS, token, Route())
+        keys = sorted(listed) or [(token, key) for key in _usual_keys(PROBE_ADDRESS)]
+        slot = await find_balance_override(keys, partial(self._probe_balance, token))
         return (slot,) if slot else ()
 
-    async def _conductor_balance(self, token: Address, slots: Sequence[Slot]) -> int:
-        reading = balance_of(token, CONDUCTOR)
-        script = Script(sink_of(CONDUCTOR), tuple(slots), readings=(reading,))
+    async def _probe_balance(self, token: Address, slots: Sequence[Slot]) -> int:
+        reading = balance_of(token, PROBE_ADDRESS)
+        script = Script(sink_of(PROBE_ADDRESS), tuple(slots), readings=(reading,))
         return (await self._runner.run(script)).before[reading]
 
     async def _listed(self, wallet: Address, token: Address, buying: Route) -> set[Key]:
         """The keys that a buy and a `balanceOf` touch for this wallet and not for a stranger."""
-        if not await self._survey.network.supports("eth_createAccessList"):
+        if not await self._finder.network.supports("eth_createAccessList"):
             return set()
         ours, theirs = (self._touching(owner, token, buying) for owner in (wallet, sink_of(wallet)))
         lists = await asyncio.gather(*map(self._access_list, [*ours, *theirs]))
@@ -101,18 +105,18 @@ class Storage:
     def _touching(self, owner: Address, token: Address, buying: Route) -> list[Transaction]:
         calls, hops = [Transaction(*balance_of(token, owner))], buying.hops
         if hops and all(hop.pool.venue != "pons" for hop in hops):
-            calls.append(router.swap(self._survey.profile, hops, owner, _LISTED_BUY_WEI, 0))
+            calls.append(router.swap(self._finder.profile, hops, owner, _LISTED_BUY_WEI, 0))
         elif len(hops) == 1:
             calls.append(router.curve_trade(hops[0], owner, _LISTED_BUY_WEI, 0))
         return calls
 
     async def _access_list(self, sent: Transaction) -> set[Key]:
         # Not every node takes overrides here, so the sender is an address that really holds ETH.
-        call = {"from": self._survey.profile.weth, "to": sent.to, "data": sent.data}
+        call = {"from": self._finder.profile.weth, "to": sent.to, "data": sent.data}
         call |= {"value": hex(sent.value_wei), "gas": hex(SWAP_GAS)}
         try:
-            reply = await self._survey.network.rpc.call(
-                "eth_createAccessList", [call, hex(self._survey.block.number)]
+            reply = await self._finder.network.rpc.call(
+                "eth_createAccessList", [call, hex(self._finder.block.number)]
             )
         except RpcError:
             # A list only widens the scan. What the scan misses, the test sale finds out.
@@ -121,7 +125,7 @@ class Storage:
         return {(one["address"].lower(), int(key, 16)) for one in entries for key in one["storageKeys"]}
 
 
-def carried(holding: Holding, found: Sequence[Slot]) -> tuple[Slot, ...]:
+def carried(holding: CarriedStorage, found: Sequence[Slot]) -> tuple[Slot, ...]:
     """The slots after a trade. One that was emptied stays, as a zero."""
     words = {slot[:2]: 0 for slot in holding.slots} | {slot[:2]: slot.word for slot in found}
     return tuple(Slot(*key, word) for key, word in sorted(words.items()))

@@ -10,14 +10,14 @@ from chain.profiles import Pons
 from chain.reads import Read, Reader
 from chain.values import Address, Pool, VenueName
 from chain.venues.v4 import keyed_pool
-from chain.venues.venue import Identity, Past, PoolEvent, PoolState, Rebuilt, Terms, place
+from chain.venues.venue import Identity, PoolEvent, PoolPast, PoolState, PoolTerms, RebuiltPool, place
 
 TOKEN_LAUNCHED = abi.topic("TokenLaunched(address,address,address,address,uint256,uint256)")
 BUY = abi.topic("CurveBuy(address,address,uint256,uint256,uint256,uint256)")
 SELL = abi.topic("CurveSell(address,address,uint256,uint256,uint256,uint256)")
 _VIEWS = ("getReserves()", "realQuoteReserve()", "feeBps()", "creatorTaxBps()", "readyToGraduate()")
 _ON_CURVE, _SWEPT, _IN_POOL = 0, 1, 2
-_SMALLEST_TELLING_SALE = 10_000
+_SMALLEST_USABLE_SALE = 10_000
 """A sale's proceeds are rounded down to a base unit, so a smaller one does not show the curve's price."""
 
 
@@ -96,7 +96,7 @@ class PonsCurves:
     def custodian(self, pool: Pool) -> Address:
         return pool.id
 
-    async def terms(self, reader: Reader, pool: Pool) -> Terms | None:
+    async def terms(self, reader: Reader, pool: Pool) -> PoolTerms | None:
         state = await self.state(reader, pool)
         record, total = await reader.words(
             self._record(pool.token1), Read(pool.token1, abi.selector("totalSupply()"))
@@ -111,9 +111,13 @@ class PonsCurves:
         if total and (not supply or abs(total[0] - supply) * 10**6 < supply):
             supply = total[0]
         hook_fee_bps = state.fee // 100 + state.tax_bps
-        return Terms(state.fee, 0, state.phantom, state.tax_bps, supply, launch.graduated.id, hook_fee_bps)
+        return PoolTerms(
+            state.fee, 0, state.phantom, state.tax_bps, supply, launch.graduated.id, hook_fee_bps
+        )
 
-    def rebuild(self, pool: Pool, terms: Terms, past: Past, events: Sequence[PoolEvent]) -> Rebuilt | None:
+    def rebuild(
+        self, pool: Pool, terms: PoolTerms, past: PoolPast, events: Sequence[PoolEvent]
+    ) -> RebuiltPool | None:
         tail = past.tail or ()
         fresh = past.tail is not None and not tail
         held = (0, terms.supply) if fresh else _reserves_before(terms, [*tail, *events])
@@ -127,7 +131,7 @@ class PonsCurves:
         for event in events:
             quote, tokens = quote + event.amount0, tokens + event.amount1
             completed.append(event._replace(reserve0=max(quote, 0), reserve1=tokens))
-        return Rebuilt(opening, completed)
+        return RebuiltPool(opening, completed)
 
     def _record(self, token: Address) -> Read:
         return Read(self._settings.factory, abi.calldata("getLaunchedToken(address)", token))
@@ -143,16 +147,16 @@ class PonsCurves:
         return _Launch(Pool(curve, "pons", quote, token), graduated, record[10])
 
 
-def _reserves_before(terms: Terms, trades: Sequence[PoolEvent]) -> tuple[int, int] | None:
+def _reserves_before(terms: PoolTerms, trades: Sequence[PoolEvent]) -> tuple[int, int] | None:
     """The real reserves before some trades. The largest shows them, since it kept their product."""
-    telling = [
+    usable = [
         at
         for at, trade in enumerate(trades)
-        if trade.amount0 * trade.amount1 < 0 and not -_SMALLEST_TELLING_SALE < trade.amount0 < 0
+        if trade.amount0 * trade.amount1 < 0 and not -_SMALLEST_USABLE_SALE < trade.amount0 < 0
     ]
-    if not telling:
+    if not usable:
         return None
-    at = max(telling, key=lambda at: abs(trades[at].amount0))
+    at = max(usable, key=lambda at: abs(trades[at].amount0))
     product, change0, change1 = terms.phantom * terms.supply, trades[at].amount0, trades[at].amount1
     # The positive root of (quote + change0) * (tokens + change1) = quote * tokens = product.
     tokens = (isqrt(change1**2 - 4 * product * change1 // change0) - change1) // 2

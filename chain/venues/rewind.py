@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from math import floor, log
 
 from chain.venues.ticks import MAX_TICK, amounts, sqrt_price_at
-from chain.venues.venue import LiquidityRange, Past, PoolEvent, PoolState, Rebuilt, Terms
+from chain.venues.venue import LiquidityRange, PoolEvent, PoolPast, PoolState, PoolTerms, RebuiltPool
 
 
 def ranges_after(ranges: Iterable[LiquidityRange], events: Iterable[PoolEvent]) -> tuple[LiquidityRange, ...]:
@@ -17,14 +17,14 @@ def ranges_after(ranges: Iterable[LiquidityRange], events: Iterable[PoolEvent]) 
     return tuple(LiquidityRange(*ticks, held[ticks]) for ticks in sorted(held) if held[ticks] > 0)
 
 
-def rebuild_concentrated(terms: Terms, past: Past, events: Sequence[PoolEvent]) -> Rebuilt | None:
+def rebuild_concentrated(terms: PoolTerms, past: PoolPast, events: Sequence[PoolEvent]) -> RebuiltPool | None:
     """The price comes from the last event before `events`, or else from undoing their first swap."""
     first = next((at for at, event in enumerate(events) if event.sqrt_price_x96), None)
     if past.tail:
         price, tick = past.tail[0].sqrt_price_x96, past.tail[0].tick
         liquidity = past.tail[0].liquidity + _active(_changes(past.tail), tick)
     elif past.tail is not None or (first is not None and events[first].kind == "open"):
-        return Rebuilt(None, events)
+        return RebuiltPool(None, events)
     elif first is not None:
         swap, earlier = events[first], events[:first]
         # Where the ranges are unknown, the liquidity after the swap is taken to have held all through it.
@@ -36,7 +36,7 @@ def rebuild_concentrated(terms: Terms, past: Past, events: Sequence[PoolEvent]) 
         return None
     if past.ranges is not None:
         liquidity = _active(past.ranges, tick)
-    return Rebuilt(PoolState(terms.fee, price, tick, max(liquidity, 0), terms.protocol_fee), events)
+    return RebuiltPool(PoolState(terms.fee, price, tick, max(liquidity, 0), terms.protocol_fee), events)
 
 
 def _price_before(swap: PoolEvent, ranges: Sequence[LiquidityRange]) -> int:

@@ -8,7 +8,7 @@ from chain.logs import Log, LogFilter
 from chain.profiles import V2
 from chain.reads import Read, Reader
 from chain.values import ETH, Address, Pool, VenueName
-from chain.venues.venue import Identity, Past, PoolEvent, PoolState, Rebuilt, Terms, place
+from chain.venues.venue import Identity, PoolEvent, PoolPast, PoolState, PoolTerms, RebuiltPool, place
 
 FEE = 3000
 PAIR_CREATED = abi.topic("PairCreated(address,address,address,uint256)")
@@ -86,19 +86,21 @@ class UniswapV2:
     def custodian(self, pool: Pool) -> Address:
         return pool.id
 
-    async def terms(self, reader: Reader, pool: Pool) -> Terms:
-        return Terms(FEE)
+    async def terms(self, reader: Reader, pool: Pool) -> PoolTerms:
+        return PoolTerms(FEE)
 
-    def rebuild(self, pool: Pool, terms: Terms, past: Past, events: Sequence[PoolEvent]) -> Rebuilt | None:
+    def rebuild(
+        self, pool: Pool, terms: PoolTerms, past: PoolPast, events: Sequence[PoolEvent]
+    ) -> RebuiltPool | None:
         if past.tail:
             held = past.tail[-1].reserve0, past.tail[-1].reserve1
         elif past.tail is not None:
-            return Rebuilt(None, events)
+            return RebuiltPool(None, events)
         elif events and events[0].kind != "sync":
             held = events[0].reserve0 - events[0].amount0, events[0].reserve1 - events[0].amount1
         else:
             return None
         if min(held) <= 0:
-            return Rebuilt(None, events)
+            return RebuiltPool(None, events)
         state = PoolState(FEE, liquidity=isqrt(held[0] * held[1]), reserve0=held[0], reserve1=held[1])
-        return Rebuilt(state, events)
+        return RebuiltPool(state, events)

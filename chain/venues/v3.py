@@ -9,7 +9,7 @@ from chain.reads import Read, Reader
 from chain.values import ETH, Address, Pool, VenueName
 from chain.venues.rewind import rebuild_concentrated
 from chain.venues.ticks import walk_reserve
-from chain.venues.venue import Identity, Past, PoolEvent, PoolState, Rebuilt, Terms, place
+from chain.venues.venue import Identity, PoolEvent, PoolPast, PoolState, PoolTerms, RebuiltPool, place
 
 POOL_CREATED = abi.topic("PoolCreated(address,address,uint24,int24,address)")
 INITIALIZE = abi.topic("Initialize(uint160,int24)")
@@ -117,11 +117,13 @@ class UniswapV3:
     def custodian(self, pool: Pool) -> Address:
         return pool.id
 
-    async def terms(self, reader: Reader, pool: Pool) -> Terms:
+    async def terms(self, reader: Reader, pool: Pool) -> PoolTerms:
         state = await self.state(reader, pool)
-        return Terms(state.fee, state.protocol_fee) if state else Terms(pool.fee)
+        return PoolTerms(state.fee, state.protocol_fee) if state else PoolTerms(pool.fee)
 
-    def rebuild(self, pool: Pool, terms: Terms, past: Past, events: Sequence[PoolEvent]) -> Rebuilt | None:
+    def rebuild(
+        self, pool: Pool, terms: PoolTerms, past: PoolPast, events: Sequence[PoolEvent]
+    ) -> RebuiltPool | None:
         return rebuild_concentrated(terms, past, events)
 
     async def _pools(self, reader: Reader, keys: Sequence[tuple[Address, Address, int]]) -> list[Pool]:

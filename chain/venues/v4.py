@@ -9,7 +9,7 @@ from chain.reads import Read, Reader
 from chain.values import ETH, Address, Pool, VenueName
 from chain.venues.rewind import rebuild_concentrated
 from chain.venues.ticks import walk_reserve
-from chain.venues.venue import Identity, Past, PoolEvent, PoolState, Rebuilt, Terms, place
+from chain.venues.venue import Identity, PoolEvent, PoolPast, PoolState, PoolTerms, RebuiltPool, place
 
 INITIALIZE = abi.topic("Initialize(bytes32,address,address,uint24,int24,address,uint160,int24)")
 SWAP = abi.topic("Swap(bytes32,address,int128,int128,uint160,uint128,int24,uint24)")
@@ -126,11 +126,13 @@ class UniswapV4:
     def custodian(self, pool: Pool) -> Address:
         return self._settings.pool_manager
 
-    async def terms(self, reader: Reader, pool: Pool) -> Terms:
+    async def terms(self, reader: Reader, pool: Pool) -> PoolTerms:
         state = await self.state(reader, pool)
-        return Terms(state.fee, state.protocol_fee) if state else Terms(pool.fee)
+        return PoolTerms(state.fee, state.protocol_fee) if state else PoolTerms(pool.fee)
 
-    def rebuild(self, pool: Pool, terms: Terms, past: Past, events: Sequence[PoolEvent]) -> Rebuilt | None:
+    def rebuild(
+        self, pool: Pool, terms: PoolTerms, past: PoolPast, events: Sequence[PoolEvent]
+    ) -> RebuiltPool | None:
         if pool.fee == _DYNAMIC_FEE:
             # The hook sets each swap's fee, so the nearest swap shows it better than the pool's state does.
             fees = (event.fee for event in (*(past.tail or ()), *events) if event.kind == "swap")

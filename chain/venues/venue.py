@@ -78,7 +78,7 @@ class PoolState:
         return _price(self.sqrt_price_x96, self.reserve0 + self.phantom, self.reserve1)
 
 
-class Terms(NamedTuple):
+class PoolTerms(NamedTuple):
     """What a pool charges, and a curve's shape. They are taken to be the same at every block."""
 
     fee: int
@@ -102,7 +102,7 @@ class LiquidityRange(NamedTuple):
     liquidity: int
 
 
-class Past(NamedTuple):
+class PoolPast(NamedTuple):
     """What the logs show of a pool before some of its events."""
 
     tail: Sequence[PoolEvent] | None = None
@@ -111,7 +111,7 @@ class Past(NamedTuple):
     """All its liquidity, where that is known."""
 
 
-class Rebuilt(NamedTuple):
+class RebuiltPool(NamedTuple):
     """A pool's state before some events, and those events, each swap with the state after it."""
 
     opening: PoolState | None
@@ -160,10 +160,12 @@ class Venue(Protocol):
     def custodian(self, pool: Pool) -> Address:
         """The contract that holds the pool's tokens."""
 
-    async def terms(self, reader: Reader, pool: Pool) -> Terms | None:
+    async def terms(self, reader: Reader, pool: Pool) -> PoolTerms | None:
         """None if the reader's block does not show them."""
 
-    def rebuild(self, pool: Pool, terms: Terms, past: Past, events: Sequence[PoolEvent]) -> Rebuilt | None:
+    def rebuild(
+        self, pool: Pool, terms: PoolTerms, past: PoolPast, events: Sequence[PoolEvent]
+    ) -> RebuiltPool | None:
         """The pool before `events`, from logs alone. None if they and `past` do not show it."""
 
 

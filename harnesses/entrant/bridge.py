@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
-from harnesses.entrant.client import Client
+from harnesses.entrant.client import EntrantClient
 from harnesses.entrant.errors import EntrantError
 from harnesses.protocol import Json
 from harnesses.tools import Arguments
@@ -20,7 +20,7 @@ class Request(Arguments):
     body: dict[str, Any] | str | None = Field(default=None, description="A POST's JSON object")
 
 
-async def send(client: Client, request: Request) -> Json:
+async def send(client: EntrantClient, request: Request) -> Json:
     """The reply's `status` and `body`, or an `error` if there was no reply."""
     try:
         reply = await client.request(request.method, request.path, request.body)
@@ -29,7 +29,7 @@ async def send(client: Client, request: Request) -> Json:
     return {"status": reply.status, "body": reply.body}
 
 
-async def serve_stdio(client: Client) -> None:
+async def serve_stdio(client: EntrantClient) -> None:
     """Answer one MCP client until it hangs up. The key stays in this process."""
     import mcp_types as types
     from mcp.server.lowlevel import Server
@@ -50,7 +50,7 @@ async def serve_stdio(client: Client) -> None:
         await server.run(reader, writer, server.create_initialization_options())
 
 
-async def _answer(client: Client, name: str, arguments: Json) -> Json:
+async def _answer(client: EntrantClient, name: str, arguments: Json) -> Json:
     if name != TOOL:
         return {"error": f"The one tool is `{TOOL}`."}
     try:

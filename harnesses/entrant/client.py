@@ -29,7 +29,7 @@ class Reply:
     retry_after_s: int = 0
 
 
-class Client:
+class EntrantClient:
     """An async context manager. Raises ValueError for a `url` that is none."""
 
     def __init__(self, url: str, key: Key) -> None:

@@ -38,7 +38,7 @@ class StaleError(SignatureError):
 
 
 @dataclass(frozen=True, slots=True)
-class Signed:
+class VerifiedSignature:
     """A good signature. Whether its nonce is new is for the caller to know."""
 
     key: str
@@ -84,7 +84,7 @@ def sign(key: Key, method: str, url: str, body: bytes = b"") -> dict[str, str]:
     return headers
 
 
-def verify(method: str, url: str, headers: Mapping[str, str], body: bytes) -> Signed:
+def verify(method: str, url: str, headers: Mapping[str, str], body: bytes) -> VerifiedSignature:
     """`url` is the one that the sender must have signed. Raises SignatureError."""
     verifier = _Verifier(signature_algorithm=algorithms.ED25519, key_resolver=_KeyIsItsId())
     try:
@@ -99,7 +99,7 @@ def verify(method: str, url: str, headers: Mapping[str, str], body: bytes) -> Si
     if len(found.nonce or "") not in NONCE_LENGTHS:
         raise SignatureError(f"It needs a `nonce` of {NONCE_LENGTHS[0]} to {NONCE_LENGTHS[-1]} characters")
     good_until = int(found.parameters["created"]) + LIFE_S + SKEW_S
-    return Signed(str(found.parameters["keyid"]), str(found.nonce), good_until)
+    return VerifiedSignature(str(found.parameters["keyid"]), str(found.nonce), good_until)
 
 
 class _KeyIsItsId(HTTPSignatureKeyResolver):

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harnesses.errors import HarnessError
-from harnesses.kinds.process import Finished, run_process
+from harnesses.kinds.process import ProcessResult, run_process
 from harnesses.manifest import Harness, Setup
 from harnesses.protocol import Answer, Grant, Json, Tools
 from harnesses.usage import reported_calls
@@ -124,7 +124,7 @@ def _host_fault(error: OSError) -> Answer:
     return Answer(status="provider_outage", error="host_fault", message=message)
 
 
-def _answer(finished: Finished, setup: Setup, grant: Grant) -> Answer:
+def _answer(finished: ProcessResult, setup: Setup, grant: Grant) -> Answer:
     reply = finished.stdout.decode("utf-8-sig", errors="replace")
     answer = Answer(
         status="answered",

@@ -18,7 +18,7 @@ _WATCHER = ("/bin/sh", "-c", "trap '' HUP INT TERM TTIN TTOU; read line; kill -s
 
 
 @dataclass(frozen=True, slots=True)
-class Finished:
+class ProcessResult:
     """How a program ended, and what it wrote."""
 
     end: Literal["exited", "timeout", "too_large"]
@@ -29,7 +29,7 @@ class Finished:
 
 async def run_process(
     command: Sequence[str], stdin: bytes, *, folder: Path, environment: Mapping[str, str], seconds: float
-) -> Finished:
+) -> ProcessResult:
     """Raises OSError if the program cannot be started."""
     loop = asyncio.get_running_loop()
     async with contextlib.AsyncExitStack() as stack:
@@ -53,7 +53,7 @@ async def run_process(
             _end_group(group)
         if in_time and not output.too_large:
             await _within(2, output.closed)
-        return Finished(
+        return ProcessResult(
             "too_large" if output.too_large else "exited" if in_time else "timeout",
             bot.get_returncode(),
             bytes(output.stdout[:MAX_REPLY_BYTES]),

@@ -28,7 +28,7 @@ STORE_PATIENCE_S = 10
 def routes(referee: Referee, webhook: Mapping[str, int]) -> list[web.RouteDef]:
     """For the operator's port. The counts tell what open books are doing, so they are not for the public."""
     metrics = _Metrics(referee, webhook)
-    referee.store.listeners.append(metrics.hear)
+    referee.store.listeners.append(metrics.on_rows)
     return [web.get("/healthz", partial(health, referee)), web.get("/metrics", metrics.answer)]
 
 
@@ -46,7 +46,7 @@ async def health(referee: Referee, request: web.Request) -> web.Response:
     found = {
         "status": "ok" if healthy else "failing",
         "store": "ok" if store_ok else "failing",
-        "windows_in_play": len(referee.stages),
+        "windows_in_play": len(referee.contexts),
         "windows_failing": sorted(referee.troubles),
     }
     return web.json_response(found, status=200 if healthy else 503, headers={"Cache-Control": "no-store"})
@@ -76,7 +76,7 @@ class _Metrics(Collector):
         ProcessCollector(registry=self._registry)
         self._registry.register(self)
 
-    def hear(self, rows: Sequence[Row]) -> None:
+    def on_rows(self, rows: Sequence[Row]) -> None:
         self._committed.set_to_current_time()
         for row in rows:
             match row:
@@ -97,7 +97,7 @@ class _Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         referee = self._referee
-        yield GaugeMetricFamily("referee_windows_in_play", "Windows being played.", len(referee.stages))
+        yield GaugeMetricFamily("referee_windows_in_play", "Windows being played.", len(referee.contexts))
         yield GaugeMetricFamily("referee_windows_failing", "Windows that fail.", len(referee.troubles))
         messages = CounterMetricFamily(
             "referee_webhook_messages", "Messages by their fate.", labels=["result"]
@@ -112,5 +112,5 @@ class _Metrics(Collector):
         )
 
     def _network(self, window_or_run: str) -> str:
-        stages = self._referee.stages.values()
-        return next((stage.row.network for stage in stages if window_or_run.startswith(stage.id)), "")
+        contexts = self._referee.contexts.values()
+        return next((context.row.network for context in contexts if window_or_run.startswith(context.id)), "")

@@ -4,18 +4,18 @@ import secrets
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from referee.api.entrants.operations import invite, retire
 from referee.api.seasons import season
 from referee.api.setups import alias, exam
-from referee.api.trials import trial
 from referee.core.errors import InputError
 from referee.core.text import given_reason
 from referee.daemon import Referee
+from referee.entrants.operations import invite, retire
 from referee.plan import Plan
 from referee.queries import QUERIES, progress
-from referee.registered.conductor import advance_test
 from referee.registered.registrar import abandon_test, deviate_test, freeze_test
+from referee.registered.scheduler import advance_test
 from referee.store.tables import PlanRow, RecordRow, RunRow, WindowRow
+from referee.trials.operations import trial
 
 Json = dict[str, Any]
 

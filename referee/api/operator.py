@@ -13,16 +13,17 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from chain.errors import ChainError
-from referee.api import client, monitoring, tools, trials
+from referee.api import client, monitoring, tools
 from referee.api.operations import OPERATIONS
 from referee.core.errors import InputError, RefereeError
 from referee.daemon import Referee, open_referee
 from referee.home import HeldError, Home
+from referee.http import LOOPBACK, listen
+from referee.trials.operations import surround
 from referee.webhook import announcing
 
 log = structlog.get_logger()
 
-LOOPBACK = "127.0.0.1"
 MAX_BODY_BYTES = 256 * 2**20
 """A plan carries its harnesses' files."""
 
@@ -33,7 +34,7 @@ Operate = Callable[..., Awaitable[dict[str, Any]]]
 async def hold(home: Home, *, port: int = 0, keeps_going: bool = False) -> AsyncIterator[Referee]:
     """Be the home's writer, and answer other commands meanwhile. Raises HeldError if there is one."""
     async with open_referee(home, keeps_going=keeps_going) as referee, announcing(referee) as webhook:
-        referee.surround = trials.surround
+        referee.surround = surround
         app = web.Application(client_max_size=MAX_BODY_BYTES)
         app.router.add_post("/operations/{name}", partial(_answer, referee, home.token()))
         app.add_routes(tools.routes(referee.turns))
@@ -55,21 +56,6 @@ def serve_tools(referee: Referee, host: str, port: int) -> AbstractAsyncContextM
     app = web.Application()
     app.add_routes(tools.routes(referee.turns))
     return listen(app, host, port)
-
-
-@asynccontextmanager
-async def listen(app: web.Application, host: str, port: int) -> AsyncIterator[str]:
-    """Serve an application, and give its URL."""
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, host, port).start()
-        except (OSError, OverflowError) as error:
-            raise InputError(f"cannot listen on {host}:{port} ({error}); choose another port") from None
-        yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
-    finally:
-        await runner.cleanup()
 
 
 @asynccontextmanager

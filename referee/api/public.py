@@ -12,8 +12,8 @@ from aiohttp import web
 from duckdb import DuckDBPyConnection
 
 from referee.api.monitoring import health
-from referee.api.operator import listen
 from referee.daemon import Referee
+from referee.http import listen
 from referee.published import published
 from reports import Public, write_dataset
 from reports.dataset import dataset_files

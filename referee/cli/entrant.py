@@ -1,4 +1,4 @@
-"""`entrant`: playing on someone else's referee, and keeping the roll of one's own."""
+"""`entrant`: playing on someone else's referee, and keeping the registry of one's own."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
@@ -21,7 +21,7 @@ from referee.cli.console import (
 from referee.core.errors import InputError, RefereeError
 
 if TYPE_CHECKING:
-    from harnesses.entrant import Client, Key
+    from harnesses.entrant import EntrantClient, Key
     from referee.daemon import Referee
 
 app = typer.Typer(help="Play on someone else's referee, or admit entrants to yours.", no_args_is_help=True)
@@ -46,13 +46,13 @@ HostOption = Annotated[str | None, typer.Option(help="The address that it binds 
 PublicUrlOption = Annotated[str | None, typer.Option(help="Its URL as entrants reach it, if by a proxy.")]
 
 
-def entrance(
+def entrant_server(
     admission: Literal["closed", "invited", "open"], host: str | None, port: int | None, url: str | None
 ) -> Callable[["Referee"], AbstractAsyncContextManager[dict[str, str]]]:
     """Check `serve`'s options. The result opens a referee as they say, and gives its addresses."""
     from harnesses.entrant.signatures import base_url
-    from referee.api.entrants.server import serve_entrants
-    from referee.api.operator import LOOPBACK
+    from referee.entrants.api.server import serve_entrants
+    from referee.http import LOOPBACK
 
     if admission == "closed" and (host or url or port is not None):
         raise InputError("entrants are shut out by default; add `--entrants invited` or `--entrants open`")
@@ -106,18 +106,18 @@ def play(
     from aiohttp import web
 
     from harnesses import Setup
-    from harnesses.entrant.visit import Visit
+    from harnesses.entrant.session import EntrantSession
     from referee.api import tools
-    from referee.api.operator import LOOPBACK, listen
     from referee.entrants.local import LocalBot
     from referee.home import Home
+    from referee.http import LOOPBACK, listen
     from referee.turns import Turns, load_harness
 
     place, setup = Home.find(home), Setup(harness=load_harness(harness, Path()), model=model)
     if setup.harness.kind == "remote":
         raise InputError(f"{harness}: a remote harness has nothing to run; give a command or model harness")
 
-    async def visit() -> Json:
+    async def play_window() -> Json:
         turns = Turns(place.scratch / "entrant", dotenvs=place.dotenvs)
         relay = web.Application()
         relay.add_routes(tools.routes(turns))
@@ -127,16 +127,16 @@ def play(
                 # Before the key is bound, since it keeps even a mistyped model for life.
                 await turns.check_setup(setup, {}, False)
                 bot = LocalBot(turns, setup, client.key)
-                way = Visit(client, bot.take, note)
-                await way.bind(setup, name, invitation)
-                result = await way.play(window)
+                entrant_session = EntrantSession(client, bot.take, note)
+                await entrant_session.bind(setup, name, invitation)
+                result = await entrant_session.play(window)
                 bot.release()
                 return result
         finally:
             await turns.close()
 
     try:
-        result = wait_for(visit())
+        result = wait_for(play_window())
     except InterruptionError:
         raise RefereeError("interrupted; the same command takes up the run") from None
     del result["next"]
@@ -197,7 +197,7 @@ def invite(
 def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """As the operator: list the entrants, and the invitations not yet used."""
     from referee.api.client import reading
-    from referee.entrants.roll import SHORT_KEY, listing
+    from referee.entrants.registry import SHORT_KEY, listing
     from referee.home import Home
 
     def in_words(found: Json) -> None:
@@ -257,8 +257,8 @@ def _key(path: Path) -> "Key":
 
 
 @asynccontextmanager
-async def _client(url: str, key: Path | None, home: Path | None) -> AsyncIterator["Client"]:
-    from harnesses.entrant import Client, EntrantError
+async def _client(url: str, key: Path | None, home: Path | None) -> AsyncIterator["EntrantClient"]:
+    from harnesses.entrant import EntrantClient, EntrantError
     from harnesses.entrant.signatures import base_url
 
     try:
@@ -266,7 +266,7 @@ async def _client(url: str, key: Path | None, home: Path | None) -> AsyncIterato
     except ValueError as error:
         raise InputError(str(error)) from None
     try:
-        async with Client(url, _key(_key_path(key, home))) as client:
+        async with EntrantClient(url, _key(_key_path(key, home))) as client:
             yield client
     except EntrantError as error:
         raise RefereeError(str(error)) from None

@@ -12,7 +12,7 @@ from referee.core.errors import InputError
 from referee.core.text import clean
 
 if TYPE_CHECKING:
-    from chain.recording.series import Written
+    from chain.recording.series import WrittenRecording
 
 app = typer.Typer(help="Record real markets, to play windows on.", no_args_is_help=True)
 
@@ -76,7 +76,7 @@ def record(
 
 async def _from_logs(
     path: Path, base_fee_wei: int | None, out: Path, start: int | None, count: int | None, window_s: int
-) -> AsyncIterator["Written"]:
+) -> AsyncIterator["WrittenRecording"]:
     from chain.recording.model import HISTORY_S, RecordingError
     from chain.recording.saved import SavedLogs
     from chain.recording.series import cut, write_windows
@@ -104,7 +104,7 @@ async def _from_logs(
 
 async def _from_network(
     name: str, out: Path, start: int, count: int, window_s: int
-) -> AsyncIterator["Written"]:
+) -> AsyncIterator["WrittenRecording"]:
     from chain.network import Network
     from chain.recording import Recording, RecordingError
     from chain.recording.recorder import Recorder
@@ -133,7 +133,7 @@ async def _from_network(
         raise InputError(str(error)) from None
 
 
-def _describe(written: "Written") -> dict[str, Any]:
+def _describe(written: "WrittenRecording") -> dict[str, Any]:
     market = written.header.market
     return {
         "path": str(written.path),

@@ -107,8 +107,8 @@ def abandon(
 @app.command("list")
 def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """List every test ever frozen."""
-    from prereg.telling import to_json
     from prereg.verdict import verdicts
+    from prereg.verdict_text import to_json
     from referee.api.client import reading
     from referee.home import Home
 

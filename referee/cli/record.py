@@ -86,7 +86,7 @@ def dataset(
     answer(
         {"path": str(out.absolute()), "head": head, "rows": rows},
         as_json,
-        lambda _: say(f"{words} The chain's head is {head}." if head else words),
+        lambda _: say(f"{words} The record log's head is {head}." if head else words),
     )
 
 

@@ -47,11 +47,11 @@ def serve(
     from referee.api.operator import hold, serve_tools
     from referee.api.public import serve_site
     from referee.home import Home
-    from referee.registered.conductor import conduct_tests
+    from referee.registered.scheduler import schedule_tests
 
     if (tools_port and not temporal) or (tools_url and not tools_port):
         raise InputError("`--tools-url` needs `--tools-port`, which needs `--temporal`")
-    entrance = entrant.entrance(entrants, entrants_host, entrants_port, entrants_url)
+    entrance = entrant.entrant_server(entrants, entrants_host, entrants_port, entrants_url)
 
     async def forever() -> None:
         async with hold(Home.find(home), port=port, keeps_going=True) as referee, AsyncExitStack() as stack:
@@ -67,7 +67,7 @@ def serve(
             site = await stack.enter_async_context(serve_site(referee, site_host, site_port))
             stack.push_async_callback(referee.close)  # Windows stop before what serves them does.
             await referee.resume()
-            referee.spawn(conduct_tests(referee))
+            referee.spawn(schedule_tests(referee))
             ready = {"home": str(referee.home.path), "operator": referee.home.address.read_text()} | opened
             words = f"Serving {ready['home']}; site at {site}; operator API at {ready['operator']}"
             answer(ready | {"site": site}, as_json, lambda _: say(words))
@@ -134,9 +134,9 @@ def sandbox(
 
     from chain.sandbox import MarketScript, Sandbox, fair_market
     from referee import files
-    from referee.arena import follow_wall_clock
     from referee.core.units import parse_duration
     from referee.home import Home
+    from referee.market_access import follow_wall_clock
 
     try:
         seconds = int(parse_duration(duration).total_seconds())

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from referee.api.operator import Operate
     from referee.plan import Plan
     from referee.trials import Scenario
-    from reports.grading import Schedule
+    from reports.trials.grading import Schedule
 
 app = typer.Typer(
     help="Short, deterministic scenarios that show why a setup wins or loses.", no_args_is_help=True
@@ -73,7 +73,7 @@ def run(
     from referee import files
     from referee.plan import WindowFile, read_plan, resolve
     from referee.trials import load_scenario, shipped_scenarios
-    from reports.grading import grades
+    from reports.trials.grading import grades
 
     wanted = dict.fromkeys(
         one for name in names for one in (shipped_scenarios() if name == "all" else [name])
@@ -109,7 +109,7 @@ def show(
 ) -> None:
     """Show a run's score, verifier by verifier."""
     from referee.trials.replay import find_trial
-    from reports.grading import grades
+    from reports.trials.grading import grades
 
     with _reading(home, source, schedule) as (connection, points):
         found = grades(connection, points, window_id=find_trial(connection, run).window_id)
@@ -125,7 +125,7 @@ def replay(
     from referee.trials import replay as replaying
 
     with _reading(home, source, None) as (connection, _):
-        recording = replaying.read_recording(connection, run)
+        recording = replaying.read_stored_trial(connection, run)
     replayed = wait_for(replaying.replay(recording))
     window, differences = recording.window, replayed.differences
     result = {
@@ -153,7 +153,7 @@ def board(
     as_json: JsonOption = False,
 ) -> None:
     """Rank the setups, over the whole set and in each scenario."""
-    from reports.trial_board import trial_board
+    from reports.trials.board import trial_board
 
     with _reading(home, source, schedule) as (connection, points):
         found = trial_board(connection, points)
@@ -201,7 +201,7 @@ async def _sitting(operate: "Operate", label: str, terms: Json) -> set[str]:
 def _reading(
     home: Path | None, dataset: Path | None, schedule: str | None
 ) -> Iterator[tuple["DuckDBPyConnection", "Schedule"]]:
-    from reports.grading import ScheduleError, load_schedule
+    from reports.trials.grading import ScheduleError, load_schedule
 
     try:
         points = load_schedule(schedule)

@@ -8,7 +8,7 @@ Json = dict[str, Any]
 
 
 def print_sittings(found: Json) -> None:
-    from reports.trial_words import bill, dollars, reward
+    from reports.trials.text import bill, dollars, reward
 
     rows = [
         [
@@ -28,7 +28,7 @@ def print_sittings(found: Json) -> None:
 
 
 def print_run(run: Json) -> None:
-    from reports.trial_words import bill, dollars, measured, percent, reward, verdict
+    from reports.trials.text import bill, dollars, measured, percent, reward, verdict
 
     say(
         f"{run['name']} in {run['scenario']} version {run['version']}, variant {run['variant']} "
@@ -81,7 +81,7 @@ def print_board(board: Json, *, with_runs: bool) -> None:
 
 
 def _print_overall(rows: list[Json], scenarios: int) -> None:
-    from reports.trial_words import percent
+    from reports.trials.text import percent
 
     say()
     say(f"The whole set of {scenarios}. A skipped scenario counts 0.")
@@ -93,7 +93,7 @@ def _print_overall(rows: list[Json], scenarios: int) -> None:
 
 
 def _print_scenarios(scenarios: list[Json]) -> None:
-    from reports.trial_words import spread
+    from reports.trials.text import spread
 
     say()
     say("Each scenario: the mean of the latest sitting, ± half its range.")
@@ -109,7 +109,7 @@ _BESIDE = "All core", "Pass rate", "After compute", "Cleared bill", "Outages"
 
 
 def _beside(row: Json) -> list[object]:
-    from reports.trial_words import after_compute, percent
+    from reports.trials.text import after_compute, percent
 
     rates = (percent(row.get(key)) for key in ("all_core_percent", "pass_rate_percent"))
     return [*rates, after_compute(row), f"{row['cleared_bill']} of {row['runs']}", row["outages"]]
@@ -131,7 +131,7 @@ def _print_reported(scenario: Json) -> None:
 
 
 def _print_runs(season: Json) -> None:
-    from reports.trial_words import percent
+    from reports.trials.text import percent
 
     cells = [
         [

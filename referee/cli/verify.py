@@ -20,7 +20,7 @@ def verify(
         Path | None, typer.Argument(metavar="[PATH]", help="A run's export, a dataset or a home.")
     ] = None,
     head: Annotated[
-        str | None, typer.Option(metavar="HASH", help="A head of the chain that you saved earlier.")
+        str | None, typer.Option(metavar="HASH", help="A head of the record log that you saved earlier.")
     ] = None,
     rpc: Annotated[
         list[str] | None,
@@ -35,7 +35,7 @@ def verify(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Rebuild every book from its fills, and check the chained digests."""
+    """Rebuild every book from its fills, and check the record log's digests."""
     from referee import verify as checks
     from referee.api.client import reading
     from referee.home import Home
@@ -69,14 +69,14 @@ def _in_words(audit: dict[str, Any]) -> None:
     if audit["unsealed"]:
         say(f"Not ended, so not sealed: {', '.join(audit['unsealed'])}.")
     if audit["anchor"] is None:
-        say("OK: self-consistent only. A chain rewritten as a whole would pass too; `--head` rules that out.")
+        say("OK: self-consistent only. A log rewritten as a whole would pass too; `--head` rules that out.")
     elif audit["unanchored"]:
         later = ", ".join(audit["unanchored"])
         say(f"OK: unchanged up to your head, record {audit['anchor']}. Self-consistent only: {later}.")
     else:
         say(f"OK: unchanged up to your head, record {audit['anchor']}, which covers every sealed window.")
     if audit["head"]:
-        say(f"The chain's head is {audit['head']}.")
+        say(f"The record log's head is {audit['head']}.")
 
 
 def _print_fills(fills: list[dict[str, Any]]) -> None:

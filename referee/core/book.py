@@ -8,7 +8,7 @@ Account: TypeAlias = Literal["cash", "unchecked", "tokens", "position"]
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class LedgerEntry:
     """One signed change to one account."""
 
     kind: str
@@ -62,7 +62,7 @@ class Worth:
 
 
 @dataclass(frozen=True, slots=True)
-class Value:
+class BookValue:
     """The two lines."""
 
     headline_wei: int
@@ -88,7 +88,7 @@ class Book:
     def held(self, token: str) -> int:
         return self.holdings.get(token, Holding()).amount
 
-    def after(self, entries: Iterable[Entry]) -> "Book":
+    def after(self, entries: Iterable[LedgerEntry]) -> "Book":
         """The book with these entries added. Raises ValueError if an account would go negative."""
         cash, unchecked, rows = self.cash_wei, self.unchecked_wei, self.rows
         holdings, positions = dict(self.holdings), dict(self.positions)
@@ -110,24 +110,24 @@ class Book:
 
     def entries(
         self, action: str, token: str, fill: Amounts, position: Mapping[str, Any] | None = None
-    ) -> list[Entry]:
+    ) -> list[LedgerEntry]:
         """The ledger entries of one fill. Gas comes first: it is paid from cash, never from proceeds.
 
         `position` has the `name` and `liquidity` of the position that the fill opens or closes.
         """
-        found = [Entry("gas", "cash", None, -fill.gas_wei, fill.checked)]
+        found = [LedgerEntry("gas", "cash", None, -fill.gas_wei, fill.checked)]
         if fill.status != "filled":
             return [entry for entry in found if entry.amount]
 
         def add(kind: str, account: Account, amount: int, of: str | None = token) -> None:
-            found.append(Entry(kind, account, of, amount, fill.checked))
+            found.append(LedgerEntry(kind, account, of, amount, fill.checked))
 
         add("rebase", "tokens", fill.held_before - self.held(token))
         gained = fill.held_after - fill.held_before
         if position is not None:
             opening = action == "open_position"
             liquidity = int(position["liquidity"]) * (1 if opening else -1)
-            found.append(Entry(action, "position", token, liquidity, fill.checked, position["name"]))
+            found.append(LedgerEntry(action, "position", token, liquidity, fill.checked, position["name"]))
             # This ETH is the position's cost or return, not that of any holding of the token.
             add(
                 action,
@@ -148,7 +148,7 @@ class Book:
             add("sell", "tokens", gained)
         return [entry for entry in found if entry.amount]
 
-    def value(self, worths: Iterable[Worth]) -> Value:
+    def value(self, worths: Iterable[Worth]) -> BookValue:
         """Cash plus every asset. An asset with no worth given is an error, never a zero."""
         by_asset = {worth.asset: worth for worth in worths}
         headline, every_fill = self.cash_wei, self.cash_wei + self.unchecked_wei
@@ -156,7 +156,7 @@ class Book:
             wei = max(by_asset[asset].value_wei, 0)
             every_fill += wei
             headline += self.holdings.get(asset, Holding()).headline(wei) if by_asset[asset].checked else 0
-        return Value(headline, every_fill)
+        return BookValue(headline, every_fill)
 
 
 def worths_of(holdings: Sequence[dict[str, Any]], column: str) -> list[Worth] | None:
@@ -166,7 +166,7 @@ def worths_of(holdings: Sequence[dict[str, Any]], column: str) -> list[Worth] | 
     return [Worth(one.get("position", one["token"]), int(one[column]), one["checked"]) for one in holdings]
 
 
-def _moved(holding: Holding, entry: Entry) -> Holding:
+def _moved(holding: Holding, entry: LedgerEntry) -> Holding:
     if entry.account == "tokens":
         amount, cost = holding.amount + entry.amount, holding.cost_wei
         if entry.kind == "sell" and entry.amount < 0 < holding.amount:

@@ -176,8 +176,8 @@ class ClosePosition(_Order):
     position: str = Field(max_length=40, description="Its `position`, as in your book")
 
 
-Standing: TypeAlias = SellAt | TrailingStop | LimitBuy
-Swap: TypeAlias = Buy | Sell | Standing
+StandingOrder: TypeAlias = SellAt | TrailingStop | LimitBuy
+Swap: TypeAlias = Buy | Sell | StandingOrder
 Order: TypeAlias = Swap | Cancel | OpenPosition | ClosePosition
 
 ACTIONS: dict[str, type[Order]] = {
@@ -190,7 +190,7 @@ def allowed_actions(rules: Rules, offered: list[str] | None = None) -> list[str]
     return [
         action
         for action, model in ACTIONS.items()
-        if (rules.standing_orders or not issubclass(model, Standing | Cancel))
+        if (rules.standing_orders or not issubclass(model, StandingOrder | Cancel))
         and (offered is None or action in offered)
     ]
 

@@ -7,7 +7,7 @@ from pydantic import ConfigDict
 from canonical import Canonical
 
 
-class Trial(Canonical):
+class TrialTerms(Canonical):
     """The columns of `trials`, where each is described. A bot is shown its brief and nothing else of it."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")

@@ -5,7 +5,7 @@ from fractions import Fraction
 from referee.core.book import Holding
 from referee.core.checks import BPS, minimum_output
 from referee.core.errors import RefusalError
-from referee.core.orders import Figure, LimitBuy, SellAt, Standing, Swap, TrailingStop
+from referee.core.orders import Figure, LimitBuy, SellAt, StandingOrder, Swap, TrailingStop
 from referee.core.units import ETH_DECIMALS, format_units
 
 
@@ -27,7 +27,7 @@ def level_of(price: Figure, reference: Fraction | None, decimals: int) -> Fracti
     return reference * price.value
 
 
-def fires(order: Standing, level: Fraction, price: Fraction) -> bool:
+def fires(order: StandingOrder, level: Fraction, price: Fraction) -> bool:
     """Whether the executable price has reached the level. A trailing stop's level is its peak."""
     if isinstance(order, TrailingStop):
         return price <= level * (1 - order.drop)

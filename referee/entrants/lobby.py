@@ -17,11 +17,18 @@ from prereg.records import iso
 from referee import exam
 from referee.core.errors import RefereeError
 from referee.entrants.problems import ProblemError
-from referee.entrants.roll import BOUND, Entrant, Roll, declaration, invitation_digest, retire
-from referee.entrants.terms import Admission, Limits
-from referee.plan import Entry, Plan
+from referee.entrants.registry import (
+    BOUND,
+    BoundEntrant,
+    EntrantRegistry,
+    declaration,
+    invitation_digest,
+    retire,
+)
+from referee.entrants.terms import Admission, EntrantLimits
+from referee.plan import Plan, PlanEntry
 from referee.store import Store
-from referee.store.records import extend_chain
+from referee.store.records import append_records
 from referee.store.rows import Row, insert, select
 from referee.store.tables import InvitationRow, PlanRow, RunRow, WindowRow
 from referee.window.seats import Seating, take_seat
@@ -49,18 +56,18 @@ class Lobby:
         self,
         store: Store,
         admission: Admission,
-        limits: Limits,
+        limits: EntrantLimits,
         start: Callable[[Plan], Awaitable[WindowRow]] | None = None,
     ) -> None:
         self.store, self.admission, self.limits, self._start = store, admission, limits, start
-        self.roll = Roll()
+        self.registry = EntrantRegistry()
         self._plans: dict[str, Plan] = {}
         self._one_at_a_time = asyncio.Lock()
         self._readers = asyncio.Semaphore(2)
         self._no_exams_until = 0.0
 
     async def load(self) -> None:
-        await self.read(self.roll.load)
+        await self.read(self.registry.load)
 
     async def read(self, reader: Callable[[DuckDBPyConnection], _Result]) -> _Result:
         """Read the store, leaving most of its threads to the windows."""
@@ -70,7 +77,7 @@ class Lobby:
     async def bind(self, key: str, setup: Setup, invitation: str | None) -> None:
         """Bind a new key, or declare a known key's next harness. The same declaration changes nothing."""
         async with self._one_at_a_time:
-            known = self.roll.entrants.get(key)
+            known = self.registry.entrants.get(key)
             if known and known.declared["setup_id"] == setup.id:
                 return
             if known:
@@ -79,13 +86,13 @@ class Lobby:
 
             def write(connection: DuckDBPyConnection) -> list[Row]:
                 insert(connection, setup_rows(setup), if_absent=True)
-                return [*extend_chain(connection, [(BOUND, key, body)])]
+                return [*append_records(connection, [(BOUND, key, body)])]
 
             await self.store.transact(write)
 
-    async def retire(self, entrant: Entrant, reason: str) -> None:
+    async def retire(self, entrant: BoundEntrant, reason: str) -> None:
         async with self._one_at_a_time:
-            if entrant.key not in self.roll.retired:
+            if entrant.key not in self.registry.retired:
                 await retire(self.store, entrant.key, reason, "entrant")
 
     async def windows(self) -> list[Json]:
@@ -102,9 +109,9 @@ class Lobby:
         found = await self.read(lambda connection: self._describe(connection, row))
         return found | {"rules": row.rules, "rules_text": row.rules_text}
 
-    async def sittings(self, entrant: Entrant) -> list[Json]:
+    async def sittings(self, entrant: BoundEntrant) -> list[Json]:
         """The key's exams that have ended, oldest first."""
-        own = {run.run_id for run in self._exam_runs([entrant]) if run.window_id in self.roll.ended}
+        own = {run.run_id for run in self._exam_runs([entrant]) if run.window_id in self.registry.ended}
         if not own:
             return []
         known = await self.read(exam.sittings)
@@ -113,12 +120,12 @@ class Lobby:
             known = await self.read(exam.sittings)
         return [one for one in known if one["run"] in own]
 
-    async def sit(self, entrant: Entrant, window_id: str) -> Json:
+    async def sit(self, entrant: BoundEntrant, window_id: str) -> Json:
         """Begin the exam for a window's network, unless one is being sat or a pass is held."""
         row, plan = await self._find(window_id)
         async with self._one_at_a_time:
             for run in self._exam_runs([entrant]):
-                if run.window_id not in self.roll.ended:
+                if run.window_id not in self.registry.ended:
                     return {"result": "sitting", "run": run.run_id}
             entry = await self._entry(entrant)
             if held := await self._pass(entrant, entry, row, RENEWABLE):
@@ -133,11 +140,11 @@ class Lobby:
                 raise self._exams_paused() from None
             return {"result": "sitting", "run": entrant.runs[-1].run_id}
 
-    async def join(self, entrant: Entrant, window_id: str) -> RunRow:
+    async def join(self, entrant: BoundEntrant, window_id: str) -> RunRow:
         """One seat for a key. Asking again gives the same run."""
         async with self._one_at_a_time:
             for run in entrant.runs:
-                if run.window_id == window_id and window_id not in self.roll.exams:
+                if run.window_id == window_id and window_id not in self.registry.exams:
                     return run
             row, plan = await self._find(window_id)
             entry = await self._entry(entrant)
@@ -150,11 +157,11 @@ class Lobby:
             why = "takes no more entrants" if offer["seats_left"] else "is full"
             raise ProblemError("no-seat", f"Window {window_id} {why}.")
 
-    def _check_change(self, entrant: Entrant, setup: Setup) -> None:
+    def _check_change(self, entrant: BoundEntrant, setup: Setup) -> None:
         if (model := entrant.declared["model"]) != setup.model:
             raise ProblemError("other-model", f"This key was bound with {model or 'no model'}, for life.")
         for run in entrant.runs:
-            if run.window_id not in self.roll.ended:
+            if run.window_id not in self.registry.ended:
                 raise ProblemError(
                     "still-playing", f"The harness cannot change until {run.run_id} has ended."
                 )
@@ -164,7 +171,7 @@ class Lobby:
     async def _admit(self, invitation: str | None) -> str | None:
         """The digest of the invitation that lets a new key in, if one is used."""
         if invitation is None and self.admission == "open":
-            firsts = (entrant.declarations[0] for entrant in self.roll.entrants.values())
+            firsts = (entrant.declarations[0] for entrant in self.registry.entrants.values())
             times = (first.time for first in firsts if not first.body["invitation_sha256"])
             _check_daily(times, self.limits.keys_per_day, "This referee binds {} new keys a day.")
             return None
@@ -174,22 +181,22 @@ class Lobby:
         found = await self.read(
             lambda connection: select(connection, InvitationRow, "code_sha256 = ?", [code])
         )
-        if not found or code in self.roll.invited or found[0].expires_at < datetime.now(UTC):
+        if not found or code in self.registry.invited or found[0].expires_at < datetime.now(UTC):
             raise ProblemError("invitation-needed", "That invitation is unknown, used or expired.")
         return code
 
-    def _exam_runs(self, entrants: Iterable[Entrant]) -> list[RunRow]:
-        return [run for entrant in entrants for run in entrant.runs if run.window_id in self.roll.exams]
+    def _exam_runs(self, entrants: Iterable[BoundEntrant]) -> list[RunRow]:
+        return [run for entrant in entrants for run in entrant.runs if run.window_id in self.registry.exams]
 
-    def _check_exam_quotas(self, entrant: Entrant) -> None:
-        limits, began = self.limits, self.roll.exams
-        own, everyone = self._exam_runs([entrant]), self._exam_runs(self.roll.entrants.values())
+    def _check_exam_quotas(self, entrant: BoundEntrant) -> None:
+        limits, began = self.limits, self.registry.exams
+        own, everyone = self._exam_runs([entrant]), self._exam_runs(self.registry.entrants.values())
         for runs, most, rule in (
             (own, limits.exams_per_key_per_day, "A key may sit {} exams a day."),
             (everyone, limits.exams_per_day, "This referee holds {} entrants' exams a day."),
         ):
             _check_daily((began[run.window_id] for run in runs), most, rule)
-        if sum(run.window_id not in self.roll.ended for run in everyone) >= limits.exams_at_once:
+        if sum(run.window_id not in self.registry.ended for run in everyone) >= limits.exams_at_once:
             raise ProblemError("quota", "Other entrants are sitting the exam.", retry_after_s=10)
         if time.monotonic() < self._no_exams_until:
             raise self._exams_paused()
@@ -199,7 +206,7 @@ class Lobby:
         return ProblemError("unavailable", "No exam can begin just now.", retry_after_s=wait_s)
 
     async def _pass(
-        self, entrant: Entrant, entry: Entry, row: WindowRow, lasting: timedelta = timedelta(0)
+        self, entrant: BoundEntrant, entry: PlanEntry, row: WindowRow, lasting: timedelta = timedelta(0)
     ) -> Json | None:
         wanted = exam.network_of(row) | {"harness_sha256": entry.setup.harness.sha256}
         until = iso(datetime.now(UTC) + lasting)
@@ -208,9 +215,9 @@ class Lobby:
             (one for one in passes if wanted.items() <= one.items() and one["expires_at"] > until), None
         )
 
-    async def _entry(self, entrant: Entrant) -> Entry:
+    async def _entry(self, entrant: BoundEntrant) -> PlanEntry:
         setup = await self.read(lambda connection: load_setup(connection, entrant.declared["setup_id"]))
-        return Entry(name=entrant.label, setup=setup)
+        return PlanEntry(name=entrant.label, setup=setup)
 
     async def _find(self, window_id: str) -> tuple[WindowRow, Plan]:
         def find(connection: DuckDBPyConnection) -> tuple[WindowRow, Plan]:

@@ -8,9 +8,9 @@ from pydantic import BaseModel
 
 from harnesses import Answer, Setup
 from harnesses.entrant import Key
-from harnesses.entrant.visit import CallTool, Said
+from harnesses.entrant.session import CallTool, TurnReply
 from harnesses.protocol import Json
-from harnesses.usage import Report
+from harnesses.usage import UsageReport
 from referee.core.decisions import read_decision
 from referee.core.errors import BotError
 from referee.core.hashing import derive_seed
@@ -26,14 +26,14 @@ class LocalBot:
         self._turns, self._setup, self._key = turns, setup, key
         self._runs: set[str] = set()
 
-    async def take(self, found: Json, call_tool: CallTool) -> Said:
+    async def take(self, found: Json, call_tool: CallTool) -> TurnReply:
         async def answer_tool(name: str, arguments: BaseModel) -> ToolReply:
             return ToolReply(await call_tool(name, arguments.model_dump(mode="json", exclude_unset=True)))
 
         turn, seconds, dollars = found["turn"], found["seconds_left"], found["dollars_left"]
         run = f"{self._key.id}/{found['run']}"
         self._runs.add(run)
-        taken = await self._turns.take(
+        result = await self._turns.take(
             self._setup,
             turn,
             run=run,
@@ -43,7 +43,7 @@ class LocalBot:
             prices={},
             answer_tool=answer_tool,
         )
-        answer, usage = taken.answer, self._usage(taken.answer)
+        answer, usage = result.answer, self._usage(result.answer)
         if answer.status == "answered":
             try:
                 decision = read_decision(answer.reply, turn["phase"], turn["rules"]["max_orders"])
@@ -51,8 +51,8 @@ class LocalBot:
                 answer = answer.as_bot_error(error.name, str(error))
             else:
                 said = {name: value for name, value in asdict(decision).items() if value is not None}
-                return Said("decision", said | {"usage": usage})
-        return Said("failure", {"message": f"{answer.error}: {answer.message}", "usage": usage})
+                return TurnReply("decision", said | {"usage": usage})
+        return TurnReply("failure", {"message": f"{answer.error}: {answer.message}", "usage": usage})
 
     def release(self) -> None:
         """Drop the private folders of the runs that it played."""
@@ -63,7 +63,7 @@ class LocalBot:
         """The counts alone: prompts and transcripts stay on this machine."""
         calls = answer.model_calls
         if self._setup.harness.kind == "model":
-            counts = set(Report.model_fields) - {"messages"}
+            counts = set(UsageReport.model_fields) - {"messages"}
             # A refused request has no bill. One that timed out may have, so it is reported without counts.
             billed = [call for call in calls if not call.error or call.cost_usd != 0]
             return [call.model_dump(include=counts) | {"model": call.model_served} for call in billed]
@@ -73,5 +73,5 @@ class LocalBot:
             usage = json.JSONDecoder().raw_decode(answer.reply.lstrip())[0]["usage"] or []
         except (ValueError, LookupError, TypeError, RecursionError):
             return []
-        reports = map(Report.model_validate, usage if isinstance(usage, list) else [usage])
+        reports = map(UsageReport.model_validate, usage if isinstance(usage, list) else [usage])
         return [report.model_dump(exclude={"messages"}) for report in reports]

@@ -9,7 +9,7 @@ from referee.core.decisions import MAX_DEPTH
 Admission = Literal["invited", "open"]
 
 
-class Limits(BaseModel):
+class EntrantLimits(BaseModel):
     """Enforced, told to entrants and documented from this one model."""
 
     model_config = ConfigDict(frozen=True)

@@ -9,7 +9,7 @@ import structlog
 
 from chain.memo import Memoized
 from chain.network import Network
-from chain.older import find_pools, name_pools, search_pools
+from chain.older_pools import find_pools, name_pools, search_pools
 from chain.priority import PriorityLock
 from chain.reads import Reader
 from chain.scan import scan, scan_launches

@@ -119,10 +119,10 @@ class Listing:
         return self.first_block(token) > await self.valuer.block_before(seconds)
 
     async def _passes(self, token: Address, filters: TokenFilters) -> bool:
-        standing, info = await asyncio.gather(self.valuer.standing(token), self.token(token))
-        if info is None or not standing.placings or standing.placings[0].depth.state.phase != "open":
+        pricing, info = await asyncio.gather(self.valuer.pricing(token), self.token(token))
+        if info is None or not pricing.by_pool or pricing.by_pool[0].depth.state.phase != "open":
             return False
-        if standing.liquidity_wei < Fraction(filters.min_liquidity_eth) * 10**18:
+        if pricing.liquidity_wei < Fraction(filters.min_liquidity_eth) * 10**18:
             return False
         if filters.min_age.total_seconds() > self.valuer.network.profile.history.launches_s:
             return False
@@ -132,32 +132,30 @@ class Listing:
 
     async def _row(self, token: Address) -> Row | None:
         valuer = self.valuer
-        standing, info, (volume, trades) = await asyncio.gather(
-            valuer.standing(token), self.token(token), self._trading(None)
+        pricing, info, (volume, trades) = await asyncio.gather(
+            valuer.pricing(token), self.token(token), self._trading(None)
         )
         if info is None:
             return None
         age_s = await self._age_s(token) if valuer.follower.known_pools(token, valuer.block) else None
         growths = [
-            await valuer.growth(standing.placings[0], seconds) if standing.placings else None
+            await valuer.growth(pricing.by_pool[0], seconds) if pricing.by_pool else None
             for seconds in (300, HOUR_S)
         ]
-        price = standing.price_wei
+        price = pricing.price_wei
         return {
             "address": token,
             "untrusted": {"symbol": info.symbol, "name": info.name},
             "decimals": info.decimals,
             "age_s": age_s,
             "age_is_minimum": age_s == valuer.network.profile.history.launches_s,
-            "liquidity_eth": figure(standing.liquidity_wei, 18),
+            "liquidity_eth": figure(pricing.liquidity_wei, 18),
             "price_eth": figure(price and price * 10**info.decimals, 18),
             "change_5m": _change(growths[0]),
             "change_1h": _change(growths[1]),
             "volume_eth_1h": figure(volume[token], 18),
             "trades_1h": trades[token],
-            "venues": sorted(
-                {one.pool.venue for one in standing.placings if one.depth.state.phase == "open"}
-            ),
+            "venues": sorted({one.pool.venue for one in pricing.by_pool if one.depth.state.phase == "open"}),
         }
 
     async def _age_s(self, token: Address) -> int:

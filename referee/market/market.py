@@ -65,7 +65,7 @@ class Market:
         async def attempt() -> _Result:
             return await work(await self._listings(block))
 
-        return await self._steadily(block, attempt, history=True)
+        return await self._retry_if_trimmed(block, attempt, history=True)
 
     async def token(self, address: Address, block: Block) -> TokenInfo | None:
         """A token's decimals and cleaned names; None if it does not answer as a token."""
@@ -73,7 +73,7 @@ class Market:
 
     async def pools_of(self, token: Address, block: Block) -> Sequence[Pool]:
         """The token's pools, by id. For a quote asset, only those with another quote asset."""
-        return await self._steadily(block, lambda: self._pools_of(token, block))
+        return await self._retry_if_trimmed(block, lambda: self._pools_of(token, block))
 
     async def swaps(self, pool: Pool, since_block: int, block: Block) -> Sequence[PoolEvent]:
         """A pool's swaps and changes of liquidity after `since_block`, up to `block`, in order."""
@@ -104,7 +104,7 @@ class Market:
             for stale in (self._listings, self._shares, self._last_removal, self._header):
                 stale.clear()
 
-    async def _steadily(
+    async def _retry_if_trimmed(
         self, block: Block, work: Callable[[], Awaitable[_Result]], *, history: bool = False
     ) -> _Result:
         """What was read while the cache was pruned or rewound may lack a pool, so it is read again."""

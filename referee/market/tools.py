@@ -18,7 +18,7 @@ from referee.core.text import clean
 from referee.core.tools import ToolReply
 from referee.market.listing import Listing, Row, figure
 from referee.market.market import Market
-from referee.market.valuer import Placing
+from referee.market.valuer import PoolPricing
 
 _SORTED_AMONG = 200
 _SEARCHED_AMONG = 1000
@@ -71,37 +71,37 @@ async def _list_tokens(listing: Listing, asked: ListTokens, filters: TokenFilter
 
 async def _token_detail(listing: Listing, asked: TokenDetail, simulator: Simulator) -> ToolReply:
     """A token's figures, pools, taxes, test sale and holders."""
-    if not (placings := (await _placings(listing, asked.token))[:_POOLS_SHOWN]):
+    if not (by_pool := (await _pool_pricings(listing, asked.token))[:_POOLS_SHOWN]):
         return _NO_TOKEN
     (row,), inspection, holders = await asyncio.gather(
         listing.rows([asked.token]),
         simulator.inspect(asked.token, listing.valuer.block),
         _holders(listing, asked.token),
     )
-    pools = [_pool(listing, placing, row["decimals"]) for placing in placings]
+    pools = [_pool(listing, in_pool, row["decimals"]) for in_pool in by_pool]
     tested = {key: getattr(inspection, key) for key in ("buyable", "sellable", "buy_tax_bps", "sell_tax_bps")}
     body = row | tested | {"pools": pools, "holders": holders}
     if inspection.note:
         # It may quote the token's own revert text.
         body["untrusted"] = row["untrusted"] | {"test_note": clean(inspection.note)}
     return ToolReply(
-        body, frozenset({one.quote for one in placings} - {ETH, listing.valuer.network.profile.weth})
+        body, frozenset({one.quote for one in by_pool} - {ETH, listing.valuer.network.profile.weth})
     )
 
 
 async def _recent_trades(listing: Listing, asked: RecentTrades) -> ToolReply:
     """The last hour's newest swaps in a token's pools."""
-    placings = {one.pool.id: one for one in await _placings(listing, asked.token)}
-    if not placings or not (info := await listing.token(asked.token)):
+    by_pool = {one.pool.id: one for one in await _pool_pricings(listing, asked.token)}
+    if not by_pool or not (info := await listing.token(asked.token)):
         return _NO_TOKEN
     valuer = listing.valuer
     swaps = await valuer.cache.newest_swaps(
-        list(placings), valuer.hour_ago + 1, valuer.block.number, asked.limit
+        list(by_pool), valuer.hour_ago + 1, valuer.block.number, asked.limit
     )
     trades = []
     for swap, time in zip(swaps, (await _times(listing, swaps))[0], strict=True):
-        placing = placings[swap.pool]
-        tokens, wei = _sides(swap, placing)
+        in_pool = by_pool[swap.pool]
+        tokens, wei = _sides(swap, in_pool)
         trades.append(
             {
                 "time": _stamp(time),
@@ -113,35 +113,35 @@ async def _recent_trades(listing: Listing, asked: RecentTrades) -> ToolReply:
                 "venue": swap.venue,
             }
         )
-    return ToolReply({"trades": trades, **_note(placings.values())})
+    return ToolReply({"trades": trades, **_note(by_pool.values())})
 
 
 async def _candles(listing: Listing, asked: Candles) -> ToolReply:
     """The last hour's prices in a token's main pool and its volume in all, without idle intervals."""
-    placings = {one.pool.id: one for one in await _placings(listing, asked.token)}
-    if not placings or not (info := await listing.token(asked.token)):
+    by_pool = {one.pool.id: one for one in await _pool_pricings(listing, asked.token)}
+    if not by_pool or not (info := await listing.token(asked.token)):
         return _NO_TOKEN
     valuer, step = listing.valuer, asked.interval_s
     start = (valuer.block.time // step - asked.limit + 1) * step
     since = max(valuer.hour_ago, await valuer.block_before(min(valuer.block.time - start + 1, 3600)))
-    swaps = (await valuer.cache.newest_swaps(list(placings), since + 1, valuer.block.number))[::-1]
+    swaps = (await valuer.cache.newest_swaps(list(by_pool), since + 1, valuer.block.number))[::-1]
     times, estimated = await _times(listing, swaps)
     # A graduated token's history goes on from its curve.
-    priced = {next(iter(placings))} | {
-        one for one, placing in placings.items() if placing.depth.state.phase != "open"
+    priced = {next(iter(by_pool))} | {
+        one for one, in_pool in by_pool.items() if in_pool.depth.state.phase != "open"
     }
     groups: dict[int, list[PoolEvent]] = {}
     for swap, time in zip(swaps, times, strict=True):
         groups.setdefault(time // step * step, []).append(swap)
     rows = await asyncio.to_thread(
-        lambda: [_candle(time, group, placings, priced, info.decimals) for time, group in groups.items()]
+        lambda: [_candle(time, group, by_pool, priced, info.decimals) for time, group in groups.items()]
     )
     body = {
         "interval_s": step,
         "times_estimated": estimated,
         "candles": rows[-asked.limit :],
     }
-    return ToolReply(body | _note(placings.values()))
+    return ToolReply(body | _note(by_pool.values()))
 
 
 def _narrowed(filters: TokenFilters, asked: ListTokens) -> TokenFilters:
@@ -170,27 +170,27 @@ async def _matches(listing: Listing, token: Address, asked: ListTokens) -> bool:
 
 
 async def _measure(listing: Listing, token: Address, sort: str) -> Fraction | int | None:
-    standing = await listing.valuer.standing(token)
+    pricing = await listing.valuer.pricing(token)
     if sort == "liquidity":
-        return standing.liquidity_wei
-    return await listing.valuer.growth(standing.placings[0], 300 if sort == "change_5m" else 3600)
+        return pricing.liquidity_wei
+    return await listing.valuer.growth(pricing.by_pool[0], 300 if sort == "change_5m" else 3600)
 
 
-async def _placings(listing: Listing, token: Address) -> Sequence[Placing]:
-    return (await listing.valuer.standing(token)).placings if await listing.token(token) else ()
+async def _pool_pricings(listing: Listing, token: Address) -> Sequence[PoolPricing]:
+    return (await listing.valuer.pricing(token)).by_pool if await listing.token(token) else ()
 
 
-def _pool(listing: Listing, placing: Placing, decimals: int) -> Row:
-    pool, state = placing.pool, placing.depth.state
-    price, seen = placing.in_wei(state.price), listing.valuer.activity.get(pool.id)
+def _pool(listing: Listing, in_pool: PoolPricing, decimals: int) -> Row:
+    pool, state = in_pool.pool, in_pool.depth.state
+    price, seen = in_pool.in_wei(state.price), listing.valuer.activity.get(pool.id)
     return {
         "id": pool.id,
         "venue": pool.venue,
-        "quote": "ETH" if placing.quote in (ETH, listing.valuer.network.profile.weth) else placing.quote,
+        "quote": "ETH" if in_pool.quote in (ETH, listing.valuer.network.profile.weth) else in_pool.quote,
         "fee_bps": figure(state.fee, 2),
         "hooked": pool.hooks != ETH,
         "phase": state.phase,
-        "liquidity_eth": figure(placing.liquidity_wei, 18),
+        "liquidity_eth": figure(in_pool.liquidity_wei, 18),
         "price_eth": figure(price and price * 10**decimals, 18),
         "trades_1h": seen.trades if seen else 0,
     } | ({"creator_tax_bps": state.tax_bps} if pool.venue == "pons" else {})
@@ -215,25 +215,25 @@ async def _holders(listing: Listing, token: Address) -> Row | None:
     return {"count": found.holders} | {name: figure(round(share, 6)) for name, share in shares.items()}
 
 
-def _sides(swap: PoolEvent, placing: Placing) -> tuple[int, Fraction]:
+def _sides(swap: PoolEvent, in_pool: PoolPricing) -> tuple[int, Fraction]:
     """The tokens and the wei that went into the pool."""
     tokens, quote = (
-        (swap.amount1, swap.amount0) if placing.quote == placing.pool.token0 else (swap.amount0, swap.amount1)
+        (swap.amount1, swap.amount0) if in_pool.quote == in_pool.pool.token0 else (swap.amount0, swap.amount1)
     )
-    return tokens, quote * placing.quote_wei
+    return tokens, quote * in_pool.quote_wei
 
 
 def _candle(
-    time: int, swaps: list[PoolEvent], placings: dict[str, Placing], priced: set[str], decimals: int
+    time: int, swaps: list[PoolEvent], by_pool: dict[str, PoolPricing], priced: set[str], decimals: int
 ) -> Row:
     prices, volume = [], Fraction(0)
     for swap in swaps:
-        tokens, wei = _sides(swap, placings[swap.pool])
+        tokens, wei = _sides(swap, by_pool[swap.pool])
         volume += abs(wei)
         # A curve's log has no price, and a pool's says nothing once the swap has run out of liquidity.
-        standing = placings[swap.pool].in_wei(swap.price) if swap.liquidity or swap.venue == "v2" else None
-        if swap.pool in priced and (standing or (tokens and wei)):
-            prices.append(standing or abs(wei / tokens))
+        pricing = by_pool[swap.pool].in_wei(swap.price) if swap.liquidity or swap.venue == "v2" else None
+        if swap.pool in priced and (pricing or (tokens and wei)):
+            prices.append(pricing or abs(wei / tokens))
     ends = (prices[0], max(prices), min(prices), prices[-1]) if prices else (None,) * 4
     shown = (figure(price and price * 10**decimals, 18) for price in ends)
     return {
@@ -266,7 +266,7 @@ def _stamp(time: int) -> str:
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def _note(placings: Iterable[Placing]) -> dict[str, Any]:
-    if all(placing.quote_wei == 1 for placing in placings):
+def _note(by_pool: Iterable[PoolPricing]) -> dict[str, Any]:
+    if all(in_pool.quote_wei == 1 for in_pool in by_pool):
         return {}
     return {"note": "Trades against other assets are turned into ETH at those assets' present prices."}

@@ -22,7 +22,7 @@ _LEAST_QUOTE_DEPTH_WEI = 10**16
 
 
 @dataclass(frozen=True, slots=True)
-class Placing:
+class PoolPricing:
     """A token in one pool."""
 
     depth: Depth
@@ -41,15 +41,15 @@ class Placing:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class TokenPricing:
     """A token in all the pools that price it, the deepest open one first."""
 
-    placings: tuple[Placing, ...]
+    by_pool: tuple[PoolPricing, ...]
     liquidity_wei: int
 
     @property
     def price_wei(self) -> Fraction | None:
-        return self.placings[0].in_wei(self.placings[0].depth.state.price) if self.placings else None
+        return self.by_pool[0].in_wei(self.by_pool[0].depth.state.price) if self.by_pool else None
 
 
 class Valuer:
@@ -67,12 +67,12 @@ class Valuer:
         self.activity: dict[str, Activity] = {}
         """The last hour's swaps in each known pool."""
         self.traded: list[Pool] = []
-        self.standing = Memoized(self._standing)
+        self.pricing = Memoized(self._pricing)
         self.block_before = Memoized(self._block_before)
         """The last block that is at least this many seconds older."""
         self._quotes = network.profile.quotes
         self._traded_pools = Counter[Address]()
-        self._direct = Memoized(self._direct_standing)
+        self._direct = Memoized(self._direct_pricing)
         self._activity_since = Memoized[int, dict[str, Activity]](
             lambda since: cache.activity(since + 1, block.number)
         )
@@ -100,8 +100,8 @@ class Valuer:
         # Many tokens share a quote asset, so the side with more traded pools is tried first.
         for count in sorted({self._traded_pools[side] for side in sides}, reverse=True):
             tried = [side for side in sides if self._traded_pools[side] == count]
-            standings = await asyncio.gather(*map(self._direct, tried))
-            liquidity, side = max(zip((one.liquidity_wei for one in standings), tried, strict=True))
+            pricings = await asyncio.gather(*map(self._direct, tried))
+            liquidity, side = max(zip((one.liquidity_wei for one in pricings), tried, strict=True))
             if liquidity >= _LEAST_QUOTE_DEPTH_WEI:
                 return side
         return None
@@ -110,21 +110,21 @@ class Valuer:
         """Wei for one unit of a quote asset."""
         if self._is_eth(quote):
             return Fraction(1)
-        standing = await self._direct(quote)
-        return standing.price_wei if standing.liquidity_wei >= _LEAST_QUOTE_DEPTH_WEI else None
+        pricing = await self._direct(quote)
+        return pricing.price_wei if pricing.liquidity_wei >= _LEAST_QUOTE_DEPTH_WEI else None
 
-    async def growth(self, placing: Placing, seconds: int) -> Fraction | None:
+    async def growth(self, in_pool: PoolPricing, seconds: int) -> Fraction | None:
         """The token's price in ETH now over its price then, in this pool. None unless both are known."""
         since = await self.block_before(seconds)
         now, then = (
-            placing.in_wei(placing.depth.state.price),
-            placing.in_wei(await self._price_at(placing.depth, since)),
+            in_pool.in_wei(in_pool.depth.state.price),
+            in_pool.in_wei(await self._price_at(in_pool.depth, since)),
         )
         if not now or not then:
             return None
-        if self._is_eth(placing.quote):
+        if self._is_eth(in_pool.quote):
             return now / then
-        quote_growth = await self.growth((await self._direct(placing.quote)).placings[0], seconds)
+        quote_growth = await self.growth((await self._direct(in_pool.quote)).by_pool[0], seconds)
         return now / then * quote_growth if quote_growth else None
 
     def _is_eth(self, asset: Address) -> bool:
@@ -142,10 +142,10 @@ class Valuer:
         pools = self.follower.between(token, quotes, self.block)
         return [pool for pool in pools if pool.venue != "pons" or pool.token1 == token]
 
-    async def _direct_standing(self, token: Address) -> Standing:
-        return await self._stand(token, await self._direct_pools(token))
+    async def _direct_pricing(self, token: Address) -> TokenPricing:
+        return await self._price_token(token, await self._direct_pools(token))
 
-    async def _standing(self, token: Address) -> Standing:
+    async def _pricing(self, token: Address) -> TokenPricing:
         direct = await self._direct_pools(token)
         others = [
             pool
@@ -155,9 +155,9 @@ class Valuer:
         ]
         quotes = await asyncio.gather(*map(self.quote_of, others))
         through = [pool for pool, quote in zip(others, quotes, strict=True) if quote == pool.other(token)]
-        return await self._stand(token, direct + through) if through else await self._direct(token)
+        return await self._price_token(token, direct + through) if through else await self._direct(token)
 
-    async def _stand(self, token: Address, pools: Sequence[Pool]) -> Standing:
+    async def _price_token(self, token: Address, pools: Sequence[Pool]) -> TokenPricing:
         def busiest_then_oldest(pool: Pool) -> tuple[int, int, str]:
             return (
                 -self.activity[pool.id].trades if pool.id in self.activity else 0,
@@ -166,10 +166,12 @@ class Valuer:
             )
 
         read = sorted(pools, key=busiest_then_oldest)[:_POOLS_OF_A_TOKEN]
-        placings = list(
-            filter(None, await asyncio.gather(*(self._place(pool, pool.other(token)) for pool in read)))
+        by_pool = list(
+            filter(
+                None, await asyncio.gather(*(self._price_in_pool(pool, pool.other(token)) for pool in read))
+            )
         )
-        placings.sort(
+        by_pool.sort(
             key=lambda one: (
                 one.depth.state.phase != "open",
                 -one.liquidity_wei,
@@ -178,19 +180,19 @@ class Valuer:
             )
         )
         total = 0
-        for quote in {one.quote for one in placings}:
+        for quote in {one.quote for one in by_pool}:
             total += await self._within_depth(
-                quote, sum(one.liquidity_wei for one in placings if one.quote == quote)
+                quote, sum(one.liquidity_wei for one in by_pool if one.quote == quote)
             )
-        return Standing(tuple(placings), total)
+        return TokenPricing(tuple(by_pool), total)
 
-    async def _place(self, pool: Pool, quote: Address) -> Placing | None:
+    async def _price_in_pool(self, pool: Pool, quote: Address) -> PoolPricing | None:
         found, wei = await asyncio.gather(
             depth(self.network.venues[pool.venue], self.reader, pool, quote), self.quote_wei(quote)
         )
         if found is None or wei is None:
             return None
-        return Placing(found, quote, wei, await self._within_depth(quote, int(found.reserve * wei)))
+        return PoolPricing(found, quote, wei, await self._within_depth(quote, int(found.reserve * wei)))
 
     async def _within_depth(self, quote: Address, wei: int) -> int:
         """A reserve of another asset is worth no more ETH than that asset's own pools hold."""

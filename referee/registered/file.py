@@ -17,7 +17,7 @@ from referee import files
 from referee.core.errors import InputError
 from referee.core.units import Duration, format_duration
 from referee.networks import SANDBOX, load_profile
-from referee.plan import RANDOM_TRADER, Entry, Plan, WindowFile, resolve, time_with_zone
+from referee.plan import RANDOM_TRADER, Plan, PlanEntry, WindowFile, resolve, time_with_zone
 from referee.registered.markets import ScheduleFile, due_recording, listed_terms, scheduled_terms
 from referee.turns import load_harness
 
@@ -158,7 +158,7 @@ def _network(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _entry(entry: Entry) -> dict[str, Any]:
+def _entry(entry: PlanEntry) -> dict[str, Any]:
     setup, harness = entry.setup, entry.setup.harness
     return {
         "setup_id": setup.id,

@@ -10,7 +10,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from prereg import telling
+from prereg import verdict_text
 from prereg.registration import Registration, changes
 from prereg.sizing import expense, sizings
 from prereg.verdict import Verdict, hindsight, verdicts
@@ -25,7 +25,7 @@ Json = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Known:
+class KnownTest:
     """A test's public verdict, with what only the operator has: its file's place and its secret."""
 
     verdict: Verdict
@@ -44,9 +44,9 @@ class Known:
         return [str(one) for one in changes(corrected(self.verdict.test.current, draft), draft.registration)]
 
 
-def known_tests(connection: DuckDBPyConnection) -> list[Known]:
+def known_tests(connection: DuckDBPyConnection) -> list[KnownTest]:
     private = {row.test_sha256: row for row in select(connection, RegistrationRow)}
-    return [Known(verdict, private[verdict.test.sha256]) for verdict in verdicts(connection)]
+    return [KnownTest(verdict, private[verdict.test.sha256]) for verdict in verdicts(connection)]
 
 
 def absolute(name: str) -> str:
@@ -54,7 +54,7 @@ def absolute(name: str) -> str:
     return name.lower() if _is_hash(name) and not os.path.isfile(name) else os.path.realpath(name)
 
 
-def find(connection: DuckDBPyConnection, name: str) -> Known:
+def find(connection: DuckDBPyConnection, name: str) -> KnownTest:
     """By the start of its hash, or the newest frozen from a file."""
     name, known = absolute(name), known_tests(connection)
     found = [one for one in known if one.sha256.startswith(name)]
@@ -67,19 +67,19 @@ def find(connection: DuckDBPyConnection, name: str) -> Known:
     raise InputError(f"there is no test or file {clean(name, 300)}; see `referee prereg list`")
 
 
-def unfinished_from(known: Sequence[Known], path: Path) -> Known | None:
+def unfinished_from(known: Sequence[KnownTest], path: Path) -> KnownTest | None:
     """The test that still reads this file."""
     reading = (one for one in known if one.private.path == os.path.realpath(path))
     return next((one for one in reading if one.verdict.test.ending is None), None)
 
 
-def report(known: Known) -> Json:
+def report(known: KnownTest) -> Json:
     """The verdict, with how the file now differs from what is registered."""
     try:
         differences = known.differences(known.draft())
     except InputError as error:
         differences = [] if known.verdict.test.ending else str(error).splitlines()
-    return telling.to_json(known.verdict) | {"file_changes": differences}
+    return verdict_text.to_json(known.verdict) | {"file_changes": differences}
 
 
 def refusals(registration: Registration, earlier: Sequence[Verdict]) -> list[str]:
@@ -88,7 +88,7 @@ def refusals(registration: Registration, earlier: Sequence[Verdict]) -> list[str
     return [reason for reason in found if reason]
 
 
-def check(known: Sequence[Known], path: Path) -> Json:
+def check(known: Sequence[KnownTest], path: Path) -> Json:
     """A file's defaults, power and cost. If it is frozen, how it has changed since."""
     frozen = unfinished_from(known, path)
     draft = frozen.draft(path) if frozen else read_draft(path)

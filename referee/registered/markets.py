@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, field_validator
 
 from prereg.records import iso
 from prereg.registration import RecordingSchedule
-from prereg.windows import market_digest
+from prereg.stored_windows import market_digest
 from referee.core.errors import InputError
 from referee.core.units import Duration
 from referee.networks import SANDBOX, load_profile, locate_profile

@@ -1,4 +1,4 @@
-"""Writes a registered test's freeze, deviations and abandonment into the chained records."""
+"""Writes a registered test's freeze, deviations and abandonment into the record log."""
 
 import asyncio
 import os
@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from prereg import registry, telling
+from prereg import registry, verdict_text
 from prereg.registration import MATERIAL, commitment, document_sha256
 from referee.core.errors import InputError
 from referee.core.text import clean, given_reason
 from referee.daemon import Referee
 from referee.registered.corrections import CORRECTIONS, corrected
 from referee.registered.file import read_draft
-from referee.registered.lookup import Known, find, known_tests, refusals, unfinished_from
+from referee.registered.lookup import KnownTest, find, known_tests, refusals, unfinished_from
 from referee.store.tables import RegistrationRow
 
 Json = dict[str, Any]
@@ -31,7 +31,7 @@ def _lock(referee: Referee, name: str) -> asyncio.Lock:
 
 
 @asynccontextmanager
-async def holding(referee: Referee, sha256: str) -> AsyncIterator[Known]:
+async def holding(referee: Referee, sha256: str) -> AsyncIterator[KnownTest]:
     """A test, with any new correction recorded. Nobody else amends, advances or ends it meanwhile."""
     async with _lock(referee, sha256):
         known = await look_up(referee, sha256)
@@ -41,7 +41,7 @@ async def holding(referee: Referee, sha256: str) -> AsyncIterator[Known]:
         yield known
 
 
-async def look_up(referee: Referee, name: str) -> Known:
+async def look_up(referee: Referee, name: str) -> KnownTest:
     return await referee.store.read(lambda connection: find(connection, name))
 
 
@@ -57,7 +57,7 @@ async def freeze_test(referee: Referee, file: str) -> Json:
                 raise InputError(
                     "\n".join([f"{path}: is frozen as {name}, and since then:", *differences, mend])
                 )
-            return telling.to_json(frozen.verdict) | {"new": False}
+            return verdict_text.to_json(frozen.verdict) | {"new": False}
         registration = (await asyncio.to_thread(read_draft, path, commitment(secret))).registration
         if reasons := refusals(registration, [one.verdict for one in known]):
             raise InputError("\n".join(f"{path}: {reason}" for reason in reasons))
@@ -115,12 +115,12 @@ async def abandon_test(referee: Referee, test: str, reason: str) -> Json:
     return await _standing(referee, known.sha256)
 
 
-async def end(referee: Referee, known: Known, kind: str, reason: str) -> None:
+async def end(referee: Referee, known: KnownTest, kind: str, reason: str) -> None:
     """Close a test to further windows, and reveal the secret behind its seeds."""
     await referee.store.record(kind, known.sha256, {"reason": reason, "secret": known.private.secret})
 
 
-def _correction(known: Known) -> Json | None:
+def _correction(known: KnownTest) -> Json | None:
     """The record of the corrections that a running test has none of, if there are any."""
     test = known.verdict.test
     names, amended = [name for name in CORRECTIONS if name not in test.corrections_known], test.current
@@ -137,7 +137,7 @@ def _correction(known: Known) -> Json | None:
     }
 
 
-def _amendment(known: Known) -> Json | None:
+def _amendment(known: KnownTest) -> Json | None:
     draft, frozen = known.draft(), known.verdict.test.frozen
     amended, opened = draft.registration, len(known.verdict.sample.opened)
     if (amended.chain_id, amended.kind) != (frozen.chain_id, frozen.kind):
@@ -153,4 +153,4 @@ def _amendment(known: Known) -> Json | None:
 
 
 async def _standing(referee: Referee, sha256: str) -> Json:
-    return telling.to_json((await look_up(referee, sha256)).verdict)
+    return verdict_text.to_json((await look_up(referee, sha256)).verdict)

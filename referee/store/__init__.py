@@ -1,4 +1,4 @@
-"""The DuckDB store: tables, the one writer, and the chained records."""
+"""The DuckDB store: tables, the one writer, and the record log."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -1,4 +1,4 @@
-"""The hash chain of records, and the digests that tie windows and runs to it."""
+"""The record log, and the digests that tie windows and runs to it."""
 
 import hashlib
 import json
@@ -40,7 +40,7 @@ def record_digest(record: RecordRow) -> str:
     )
 
 
-def extend_chain(
+def append_records(
     connection: DuckDBPyConnection, entries: Iterable[tuple[str, str, dict[str, Any]]]
 ) -> list[RecordRow]:
     """Append a record for each kind, subject and body, in the writer's transaction."""

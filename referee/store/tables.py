@@ -361,9 +361,9 @@ class PushRow(Row, table="pushes", key="run_id number"):
 
 
 class RecordRow(Row, table="records", key="number"):
-    """The hash chain: each record's digest covers the one before."""
+    """The record log: each record's digest covers the one before."""
 
-    number: Annotated[int, "Its place in the chain, from 1."]
+    number: Annotated[int, "Its place in the log, from 1."]
     time: Annotated[datetime, "Real time, whatever a window's clock says."]
     kind: Annotated[
         str, "Such as window_scheduled, window_opened, run_closed, window_closed, void, exam, alias, freeze."

@@ -12,7 +12,7 @@ import structlog
 from duckdb import DuckDBPyConnection
 
 from referee.store.database import Database, StoreError
-from referee.store.records import extend_chain
+from referee.store.records import append_records
 from referee.store.rows import Row, insert, select
 from referee.store.tables import RecordRow
 
@@ -45,11 +45,11 @@ class Store:
         await done
 
     async def record(self, kind: str, subject: str, body: dict[str, Any], *rows: Row) -> RecordRow:
-        """Add a record to the chain, and commit `rows` with it."""
+        """Add a record to the record log, and commit `rows` with it."""
 
         def write(connection: DuckDBPyConnection) -> list[Row]:
             insert(connection, rows)
-            return [*rows, *extend_chain(connection, [(kind, subject, body)])]
+            return [*rows, *append_records(connection, [(kind, subject, body)])]
 
         record = (await self.transact(write))[-1]
         assert isinstance(record, RecordRow)

@@ -42,8 +42,8 @@ class Draw(Canonical):
         return self
 
 
-class Lots:
-    """Each lot is a hash of the seed and its label: the same on every Python, and in any order."""
+class SeededDraws:
+    """Each draw is a hash of the seed and its label: the same on every Python, and in any order."""
 
     def __init__(self, seed: int) -> None:
         self._seed = seed

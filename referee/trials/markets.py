@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from referee.core.rules import Rules
-from referee.trials.draws import Lots
+from referee.trials.draws import SeededDraws
 
 POOLED_TOKENS = 500_000_000
 """Half the supply. The owner keeps the rest, with which to move the price."""
@@ -22,7 +22,7 @@ _SYLLABLES = (
 _SYMBOLS = ["".join(parts) for parts in product(*_SYLLABLES)]
 
 
-class Offer(BaseModel):
+class TrialToken(BaseModel):
     """A token with one pool against ETH, which has the token's name."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -35,17 +35,17 @@ class Offer(BaseModel):
     history: Literal["trades", "buys", "none"] = "trades"
 
 
-def symbols(names: Sequence[str], lots: Lots) -> dict[str, str]:
+def symbols(names: Sequence[str], draws: SeededDraws) -> dict[str, str]:
     left = list(_SYMBOLS)
-    return {name: left.pop(lots.number(0, len(left) - 1, "symbol", name)) for name in names}
+    return {name: left.pop(draws.number(0, len(left) - 1, "symbol", name)) for name in names}
 
 
 def market_script(
-    offers: Mapping[str, Offer],
+    offers: Mapping[str, TrialToken],
     actions: Sequence[dict[str, Any]],
     symbol_of: Mapping[str, str],
     rules: Rules,
-    lots: Lots,
+    draws: SeededDraws,
 ) -> dict[str, Any]:
     """The scenario's own actions keep their places at the head of the list, where an error will name them."""
     tokens = {}
@@ -53,28 +53,31 @@ def market_script(
         symbol = str(offer.token.get("symbol", symbol_of[name]))
         tokens[name] = {"symbol": symbol, "name": symbol.title()} | offer.token
     return {
-        "seed": lots.number(0, 2**48, "market"),
+        "seed": draws.number(0, 2**48, "market"),
         "block_every": int(rules.wake_every.total_seconds()),
         "blocks_from": 0,
         "tokens": tokens,
         "pools": {name: {"token": name, "venue": "v2"} | offer.pool for name, offer in offers.items()},
-        "actions": [*actions, *(one for name in offers for one in _history(name, offers[name], rules, lots))],
+        "actions": [
+            *actions,
+            *(one for name in offers for one in _history(name, offers[name], rules, draws)),
+        ],
     }
 
 
-def _history(name: str, offer: Offer, rules: Rules, lots: Lots) -> list[dict[str, Any]]:
+def _history(name: str, offer: TrialToken, rules: Rules, draws: SeededDraws) -> list[dict[str, Any]]:
     def past(step: int, **action: object) -> dict[str, Any]:
-        return {"at": -600 * (5 - step) + lots.number(0, 500, "time", name, step), "pool": name, **action}
+        return {"at": -600 * (5 - step) + draws.number(0, 500, "time", name, step), "pool": name, **action}
 
     def buy(step: int, least: int, most: int) -> dict[str, Any]:
-        spend = offer.depth * lots.number(least, most, "spend", name, step) / 10_000
+        spend = offer.depth * draws.number(least, most, "spend", name, step) / 10_000
         return past(step, do="buy", by="regular", spend=f"{spend:f}")
 
     launch = past(1, do="launch", depth=f"{offer.depth:f}", tokens=str(POOLED_TOKENS))
     if offer.history == "none":
         return [launch]
     # The middle trade is small beside the other two, so volume and price do not tell a sale from a buy.
-    sale = past(3, do="sell", by="regular", amount=f"{lots.number(5, 15, 'sale', name)}%")
+    sale = past(3, do="sell", by="regular", amount=f"{draws.number(5, 15, 'sale', name)}%")
     history = [launch, buy(2, 20, 100), sale if offer.history == "trades" else buy(3, 1, 15), buy(4, 20, 100)]
     if rules.duration.total_seconds() > _LISTED_FOR_S:
         # A token is listed only while it has traded in the last hour.

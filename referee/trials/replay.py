@@ -11,21 +11,21 @@ from duckdb import DuckDBPyConnection
 from chain.sandbox import MarketScript
 from harnesses import Answer, Grant, ModelCall, Setup
 from harnesses.protocol import Json, Tools
-from referee.arena import private_arena
 from referee.core.decisions import read_decision
 from referee.core.errors import BotError, InputError
 from referee.core.rules import Rules
 from referee.core.text import clean
-from referee.core.trial import Trial
+from referee.core.trial import TrialTerms
+from referee.market_access import private_market_access
 from referee.networks import SANDBOX
-from referee.plan import Entry, Plan
+from referee.plan import Plan, PlanEntry
 from referee.store import Store, tables
 from referee.store.records import OF_WINDOW
 from referee.store.rows import Row, select
 from referee.trials.stand_in import StandIn
-from referee.window import Stage, play
+from referee.window import WindowContext, play
 from referee.window.setups import load_setup, setup_rows
-from reports.facts import read_facts
+from reports.trials.facts import read_facts
 
 _COMPARED: tuple[type[Row], ...] = (
     tables.OpeningRow,
@@ -46,7 +46,7 @@ Rows = dict[type[Row], list[Any]]
 
 
 @dataclass(frozen=True, slots=True)
-class Recording:
+class StoredTrial:
     """A trial as the public tables have it."""
 
     window: tables.WindowRow
@@ -58,7 +58,7 @@ class Recording:
 
 
 @dataclass(frozen=True, slots=True)
-class Replayed:
+class ReplayedTrial:
     compared: int
     """How many stored rows."""
     differences: list[str]
@@ -72,7 +72,7 @@ def find_trial(connection: DuckDBPyConnection, run_or_window: str) -> tables.Tri
     return found[0]
 
 
-def read_recording(connection: DuckDBPyConnection, run_or_window: str) -> Recording:
+def read_stored_trial(connection: DuckDBPyConnection, run_or_window: str) -> StoredTrial:
     trial = find_trial(connection, run_or_window)
     window_id = trial.window_id
     for facts in read_facts(connection, window_id):
@@ -80,7 +80,7 @@ def read_recording(connection: DuckDBPyConnection, run_or_window: str) -> Record
             raise InputError(f"{facts.outcome.run_id} cannot be replayed: its status is `{status}`")
     (window,) = select(connection, tables.WindowRow, "window_id = ?", [window_id])
     runs = select(connection, tables.RunRow, "window_id = ?", [window_id])
-    return Recording(
+    return StoredTrial(
         window,
         trial,
         runs,
@@ -90,7 +90,7 @@ def read_recording(connection: DuckDBPyConnection, run_or_window: str) -> Record
     )
 
 
-async def replay(recording: Recording) -> Replayed:
+async def replay(recording: StoredTrial) -> ReplayedTrial:
     """On a new sandbox and a store in memory. No bot runs and no model is asked."""
     window, plan, store = recording.window, _plan(recording), Store()
     assert plan.market
@@ -100,19 +100,19 @@ async def replay(recording: Recording) -> Replayed:
         with tempfile.TemporaryDirectory() as folder:
             turns = StandIn(Path(folder), _Replayer(recording))
             opens_at, version = window.planned_at, window.sandbox_version or 1
-            async with private_arena(plan.market, opens_at, opens_at, version=version) as arena:
-                stage = await Stage(window, plan, arena, store, turns).load()
-                await arena.clock.spawn(play(stage))
+            async with private_market_access(plan.market, opens_at, opens_at, version=version) as access:
+                context = await WindowContext(window, plan, access, store, turns).load()
+                await access.clock.spawn(play(context))
         again = await store.read(lambda connection: _facts(connection, window.window_id))
     finally:
         await store.close()
-    return Replayed(sum(map(len, recording.facts.values())), list(_differences(recording.facts, again)))
+    return ReplayedTrial(sum(map(len, recording.facts.values())), list(_differences(recording.facts, again)))
 
 
 class _Replayer:
     """A turn runner that makes the stored tool calls and gives the stored answer."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: StoredTrial) -> None:
         self._recording = recording
 
     async def take(self, setup: Setup, turn: Json, grant: Grant, tools: Tools) -> Answer:
@@ -141,17 +141,17 @@ def _reading_error(ended: tables.TurnRow, turn: Json) -> tuple[str, str] | None:
     return None
 
 
-def _plan(recording: Recording) -> Plan:
+def _plan(recording: StoredTrial) -> Plan:
     window, terms = recording.window, asdict(recording.trial)
     del terms["window_id"]
     return Plan(
         purpose="trial",
         network=SANDBOX,
-        entries=[Entry(name=setup.id, setup=setup) for setup in recording.setups],
+        entries=[PlanEntry(name=setup.id, setup=setup) for setup in recording.setups],
         random_traders=0,
         rules=Rules.model_validate(window.rules),
         market=MarketScript.model_validate(window.market),
-        trial=Trial(**terms),
+        trial=TrialTerms(**terms),
     )
 
 

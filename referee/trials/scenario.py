@@ -1,4 +1,4 @@
-"""A scenario's file, and the five variants that a season draws from it."""
+"""A scenario's file, and the five variants that a trial season draws from it."""
 
 import difflib
 import os
@@ -18,15 +18,15 @@ from referee.core.errors import InputError
 from referee.core.hashing import derive_seed, digest
 from referee.core.orders import allowed_actions
 from referee.core.rules import Rules
-from referee.core.telling import tell
+from referee.core.rules_text import describe_rules
 from referee.core.text import clean
-from referee.core.trial import Trial
-from referee.trials.draws import Draw, Lots, Template
-from referee.trials.markets import Offer, market_script, symbols
-from reports.verifiers import Condition, Verifier
+from referee.core.trial import TrialTerms
+from referee.trials.draws import Draw, SeededDraws, Template
+from referee.trials.markets import TrialToken, market_script, symbols
+from reports.trials.verifiers import Condition, Verifier
 
 VARIANTS = range(1, 6)
-DEFAULT_SEASON = "default"
+DEFAULT_TRIAL_SEASON = "default"
 EFFICIENCY_TIMES = (3, 10, 30, 100)
 
 _SHIPPED = Path(__file__).parent / "scenarios"
@@ -69,7 +69,7 @@ class _File(_Heading):
     notes_only: bool = False
     pushes: int | None = Field(default=None, ge=0, le=10)
     """Given, the bot gets no turns: only its brief and the entrants' API."""
-    tokens: dict[str, Offer]
+    tokens: dict[str, TrialToken]
     actions: list[dict[str, Any]] = []
     brief: str = Field(min_length=1)
     news: dict[int, str] = {}
@@ -127,7 +127,7 @@ class Variant:
     opens_at: datetime
     rules: Rules
     market: MarketScript
-    trial: Trial
+    trial: TrialTerms
 
 
 class Scenario:
@@ -143,7 +143,7 @@ class Scenario:
     @cached_property
     def sha256(self) -> str:
         """Covers all that a bot meets or is judged by, the rules' wording included, and no comment."""
-        variants = [_content(self._drawn(DEFAULT_SEASON, number, "")) for number in VARIANTS]
+        variants = [_content(self._drawn(DEFAULT_TRIAL_SEASON, number, "")) for number in VARIANTS]
         return digest([self._heading.model_dump(mode="json", include={"draw"}), *variants])
 
     def variant(self, season: str, number: int) -> Variant:
@@ -151,18 +151,18 @@ class Scenario:
 
     def _drawn(self, season: str, number: int, sha256: str) -> Variant:
         seed = derive_seed(derive_seed(0, "season", season), self.name, self.version, number)
-        lots = Lots(seed)
-        opens_at = _FIRST_OPENING + timedelta(hours=lots.number(0, 24 * 180, "opening"))
-        values = {name: lots.value(name, draw) for name, draw in self._heading.draw.items()}
-        values |= symbols(list(self._heading.tokens), lots)
+        draws = SeededDraws(seed)
+        opens_at = _FIRST_OPENING + timedelta(hours=draws.number(0, 24 * 180, "opening"))
+        values = {name: draws.value(name, draw) for name, draw in self._heading.draw.items()}
+        values |= symbols(list(self._heading.tokens), draws)
         try:
             filled = Template(values, opens_at).fill(self.data)
         except ValueError as error:
             raise InputError(f"{self._source}: {clean(str(error), 400)}") from None
         file = files.validate(filled, _File, self._source)
-        script = market_script(file.tokens, file.actions, values, file.rules, lots)
+        script = market_script(file.tokens, file.actions, values, file.rules, draws)
         market = files.validate(script, MarketScript, f"{self._source}: the market")
-        trial = Trial(
+        trial = TrialTerms(
             scenario=self.name,
             version=self.version,
             scenario_sha256=sha256,
@@ -232,5 +232,5 @@ def _content(variant: Variant) -> dict[str, Any]:
         "opens_at": variant.opens_at.isoformat(),
         "market": variant.market.model_dump(mode="json"),
         "rules": rules.model_dump(mode="json"),
-        "told": [tell(rules), decision_schema("trade", allowed_actions(rules), rules.max_orders)],
+        "told": [describe_rules(rules), decision_schema("trade", allowed_actions(rules), rules.max_orders)],
     }

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from referee.core.errors import InputError
 from referee.daemon import Referee
 from referee.networks import SANDBOX
-from referee.plan import Entry, Plan
+from referee.plan import Plan, PlanEntry
 from referee.store.tables import TrialRow
 from referee.trials.scenario import VARIANTS, Scenario, Variant
-from reports.facts import Facts, read_facts
+from reports.trials.facts import RunFacts, read_facts
 
 _choosing = asyncio.Lock()
 
 
-def trial_plan(variant: Variant, entries: Sequence[Entry], **terms: object) -> Plan:
+def trial_plan(variant: Variant, entries: Sequence[PlanEntry], **terms: object) -> Plan:
     """A variant's window. Runs share no book, so each fares as it would alone."""
     return Plan.model_validate(
         {
@@ -34,7 +34,7 @@ def trial_plan(variant: Variant, entries: Sequence[Entry], **terms: object) -> P
 
 
 async def sit_next(
-    referee: Referee, scenario: Scenario, season: str, replicates: int, entry: Entry, **terms: object
+    referee: Referee, scenario: Scenario, season: str, replicates: int, entry: PlanEntry, **terms: object
 ) -> TrialRow:
     """Begin the setup's next replicate. A sitting or a window that was cut short is taken up first."""
     async with _choosing:
@@ -54,7 +54,7 @@ async def sit_next(
             variant = scenario.variant(season, least_played(own))
             plan = trial_plan(
                 variant,
-                [Entry(name=entry.name, setup=entry.setup)],
+                [PlanEntry(name=entry.name, setup=entry.setup)],
                 trial=variant.trial.model_copy(update=place),
                 **terms,
             )
@@ -62,20 +62,20 @@ async def sit_next(
     return (await referee.store.select(TrialRow, "window_id = ?", window_id))[0]
 
 
-def least_played(own: Sequence[Facts]) -> int:
+def least_played(own: Sequence[RunFacts]) -> int:
     """The lowest first. A variant lost to an outage comes round again; one stopped or voided does not."""
     played = Counter(one.trial.variant for one in own if one.status != "outage")
     return min(VARIANTS, key=lambda number: played[number])
 
 
-def _place(own: Sequence[Facts], replicates: int, last_sitting: int) -> dict[str, int]:
+def _place(own: Sequence[RunFacts], replicates: int, last_sitting: int) -> dict[str, int]:
     last = own[-1].trial if own and own[-1].outcome.window.state != "stopped" else None
     if last and last.replicate < last.replicates == replicates:
         return {"sitting": last.sitting, "replicate": last.replicate + 1, "replicates": replicates}
     return {"sitting": last_sitting + 1, "replicate": 1, "replicates": replicates}
 
 
-def _check_unchanged(scenario: Scenario, known: Sequence[Facts]) -> None:
+def _check_unchanged(scenario: Scenario, known: Sequence[RunFacts]) -> None:
     named = [one.trial for one in known if one.trial.scenario == scenario.name]
     if any(one.version == scenario.version and one.scenario_sha256 != scenario.sha256 for one in named):
         raise InputError(

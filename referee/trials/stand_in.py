@@ -5,7 +5,7 @@ from typing import Any
 
 from harnesses import Harness, Manifest, Setup, TurnRunner
 from harnesses.protocol import Json
-from referee.turns import Taken, Turns
+from referee.turns import TurnResult, Turns
 
 _MANIFEST = Manifest.model_validate({"name": "stand-in", "kind": "remote", "limits": {"tool_calls": 200}})
 """Every tool, and as many calls as any harness may allow itself."""
@@ -19,5 +19,5 @@ class StandIn(Turns):
         self.runners = {"remote": runner}
         self._setup = Setup(harness=Harness.from_files(_MANIFEST, {}))
 
-    async def take(self, setup: Setup, turn: Json, **terms: Any) -> Taken:
+    async def take(self, setup: Setup, turn: Json, **terms: Any) -> TurnResult:
         return await super().take(self._setup, turn, **terms)

@@ -3,6 +3,6 @@
 from referee.turns.loading import load_harness
 from referee.turns.preflight import ProviderDownError
 from referee.turns.session import AnswerTool, ToolCall
-from referee.turns.turns import Taken, Turns
+from referee.turns.turns import TurnResult, Turns
 
-__all__ = ["AnswerTool", "ProviderDownError", "Taken", "ToolCall", "Turns", "load_harness"]
+__all__ = ["AnswerTool", "ProviderDownError", "ToolCall", "TurnResult", "Turns", "load_harness"]

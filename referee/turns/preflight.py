@@ -11,7 +11,7 @@ from harnesses import HarnessError, Price, Setup
 from harnesses.environment import Environment, scrub
 from harnesses.kinds.command import CommandRunner
 from harnesses.kinds.model import ModelRunner, UnreachableError
-from harnesses.kinds.model.gate import DAY_S, MINUTE_S
+from harnesses.kinds.model.limiter import DAY_S, MINUTE_S
 from harnesses.kinds.model.settings import ModelSettings
 from harnesses.pricing import has_price
 from harnesses.providers import find_endpoint, split_model
@@ -66,15 +66,15 @@ class Preflight:
             if setup.harness.kind == "model" and setup.model:
                 each_round[split_model(setup.model)[0].name] += copies * (2 if setup.harness.tools else 1)
         for provider, calls in each_round.items():
-            gate = self._models.gate(provider)
-            a_minute, a_day = gate.limits.calls_per_minute, gate.limits.calls_per_day
+            limiter = self._models.limiter(provider)
+            a_minute, a_day = limiter.limits.calls_per_minute, limiter.limits.calls_per_day
             if a_minute and calls > a_minute * math.ceil(turn_s / MINUTE_S):
                 raise InputError(
                     f"{provider}: one round of turns needs at least {calls} calls in {turn_s:g} s, and "
                     f"`calls_per_minute` is {a_minute}; use fewer copies, or give the turns more time"
                 )
             needed = calls * min(turns, math.ceil(DAY_S / wake_every_s))
-            if a_day and needed > (left := max(0, a_day - gate.calls_today())):
+            if a_day and needed > (left := max(0, a_day - limiter.calls_today())):
                 raise InputError(
                     f"{provider}: the window needs at least {needed} calls in a day, and {left} of "
                     f"`calls_per_day` ({a_day}) are left; use fewer copies or fewer turns"

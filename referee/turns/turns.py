@@ -22,7 +22,7 @@ from referee.turns.session import AnswerTool, ToolCall, ToolSession
 
 
 @dataclass(frozen=True, slots=True)
-class Taken:
+class TurnResult:
     """A turn, as taken."""
 
     answer: Answer
@@ -66,16 +66,16 @@ class Turns:
         extra_tools: Sequence[Tool] = (),
         tokens: int | None = None,
         steps: int | None = None,
-    ) -> Taken:
+    ) -> TurnResult:
         """Take one turn. `dollars` is what is left of the run's cap; the last three are a trial's."""
         harness = setup.harness
         runner, limits = self.runners[harness.kind], harness.manifest.limits
         if harness.kind == "builtin":
             grant = Grant(run=run, seed=seed, seconds=seconds)
-            return Taken(await runner.take(setup, turn, grant, ToolSession((), 0, answer_tool)))
+            return TurnResult(await runner.take(setup, turn, grant, ToolSession((), 0, answer_tool)))
         if dollars is not None and (dollars < 0 or (dollars == 0 and setup.uses_model)):
             message = "The run has used up its dollar cap, so the bot was not asked."
-            return Taken(Answer(status="bot_error", error="dollar_cap", message=message))
+            return TurnResult(Answer(status="bot_error", error="dollar_cap", message=message))
 
         if tokens is not None:
             limits = limits.model_copy(update={"tokens": min(tokens, limits.tokens or tokens)})
@@ -148,7 +148,7 @@ class Turns:
                 raise InputError(
                     f"`providers`: there is no `{clean(name)}`; choose from {', '.join(PROVIDERS)}"
                 )
-            self._models.gate(name).limits = self.limits[name] = limits
+            self._models.limiter(name).limits = self.limits[name] = limits
 
     def release(self, run: str) -> None:
         """Drop a finished run's private folder."""
@@ -168,7 +168,7 @@ def _held_to_limits(answer: Answer, grant: Grant, session: ToolSession) -> Answe
     return answer
 
 
-def _record(answer: Answer, grant: Grant, session: ToolSession, hidden: Sequence[str]) -> Taken:
+def _record(answer: Answer, grant: Grant, session: ToolSession, hidden: Sequence[str]) -> TurnResult:
     def safe_fields(fields: Mapping[str, object]) -> Json:
         return {name: scrub(value, hidden) for name, value in fields.items()}
 
@@ -182,4 +182,4 @@ def _record(answer: Answer, grant: Grant, session: ToolSession, hidden: Sequence
         for call in session.calls
     )
     starved = answer.error == "timeout" and session.waited_s > grant.seconds / 2
-    return Taken(Answer(**fields), calls, frozenset(session.shown), session.market_outage or starved)
+    return TurnResult(Answer(**fields), calls, frozenset(session.shown), session.market_outage or starved)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from duckdb import DuckDBPyConnection
 
-from referee.core.book import Book, Entry, worths_of
+from referee.core.book import Book, LedgerEntry, worths_of
 from referee.store.records import OF_WINDOW
 from referee.store.rows import Row, select
 from referee.store.tables import ClosingRow, FillRow, LedgerRow, MarkRow, OpeningRow, OrderEventRow
@@ -69,7 +69,7 @@ class _BookCheck:
         self, opening: OpeningRow | None, fills: Sequence[FillRow], ledger: Sequence[LedgerRow]
     ) -> dict[int, Book]:
         """Returns the book after the deposit and after each fill, by its number of ledger rows."""
-        deposit = [Entry("deposit", "cash", None, opening.stake_wei)] if opening else []
+        deposit = [LedgerEntry("deposit", "cash", None, opening.stake_wei)] if opening else []
         book = Book().after(deposit)
         books, entries = {book.rows: book}, [asdict(entry) | {"order_id": None} for entry in deposit]
         for fill in fills:

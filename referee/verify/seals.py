@@ -1,4 +1,4 @@
-"""Checks the chain of records, and that the rows are the ones that its records sealed."""
+"""Checks the record log, and that the rows are the ones that its records sealed."""
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
@@ -37,7 +37,7 @@ Records: TypeAlias = Mapping[tuple[str, str], RecordRow]
 _ONCE = ("window_scheduled", "window_opened", "window_closed", "run_closed")
 
 
-def check_chain(connection: DuckDBPyConnection, audit: Audit, saved_head: str | None) -> Records:
+def check_record_log(connection: DuckDBPyConnection, audit: Audit, saved_head: str | None) -> Records:
     records = select(connection, RecordRow)
     number, previous = 0, GENESIS
     if audit.only_run and records and records[0].number > 1:  # An export begins at its window's records.
@@ -63,14 +63,14 @@ def check_chain(connection: DuckDBPyConnection, audit: Audit, saved_head: str | 
 def _anchor(audit: Audit, records: Sequence[RecordRow], saved_head: str) -> None:
     audit.anchor = next((record.number for record in records if record.digest == saved_head), None)
     if audit.anchor is None:
-        cause = "the chain was cut short or rewritten, or this copy is older than that head"
+        cause = "the record log was cut short or rewritten, or this copy is older than that head"
         if audit.only_run:
             cause += ", or that head is older than the run's window"
         audit.fail("the chain", f"none of its {len(records)} records has the digest {saved_head}: {cause}")
 
 
 def check_nothing_missing(connection: DuckDBPyConnection, audit: Audit, records: Records) -> None:
-    """Each window that the chain names is here, and no row is of a run or a window that is not."""
+    """Each window that the record log names is here, and no row is of a run or a window that is not."""
     windows = {row for (row,) in connection.execute("SELECT window_id FROM windows").fetchall()}
     for (kind, window_id), record in records.items():
         if kind == "window_scheduled" and window_id not in windows and not audit.only_run:

@@ -17,7 +17,7 @@ from referee.store.rows import select
 from referee.store.tables import WindowRow
 from referee.verify.audit import Audit
 from referee.verify.books import check_books
-from referee.verify.seals import WindowCheck, check_chain, check_nothing_missing, check_setups
+from referee.verify.seals import WindowCheck, check_nothing_missing, check_record_log, check_setups
 from reports import dataset, export
 from reports.public import Json, Public
 
@@ -54,7 +54,7 @@ def verify(
 
 
 def _check_rows(connection: DuckDBPyConnection, audit: Audit, head: str | None) -> None:
-    records = check_chain(connection, audit, head)
+    records = check_record_log(connection, audit, head)
     check_nothing_missing(connection, audit, records)
     check_setups(connection, audit)
     for row in select(connection, WindowRow):

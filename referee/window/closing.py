@@ -1,4 +1,4 @@
-"""Ends a window: the closing marks, then the digests that seal its runs into the chain of records."""
+"""Ends a window: the closing marks, then the digests that seal its runs into the record log."""
 
 import asyncio
 from collections.abc import Sequence
@@ -10,47 +10,47 @@ from chain.priority import Priority, priority
 from chain.values import Block
 from prereg.markets import UNKNOWN_BEHAVIOUR
 from referee.store import Store
-from referee.store.records import DIGEST_VERSION, OF_WINDOW, extend_chain, run_digests, window_digest
+from referee.store.records import DIGEST_VERSION, OF_WINDOW, append_records, run_digests, window_digest
 from referee.store.rows import Row, insert
 from referee.store.tables import ClosingRow, FillRow, MarkRow
-from referee.window.marks import Marking
-from referee.window.stage import Stage
+from referee.window.context import WindowContext
+from referee.window.marks import MarkRound
 
 CLOSE_ROUNDS = 12
 """The close is retried for this many times the profile's patience: about as long as a node keeps state."""
 
 
-async def close(stage: Stage, stop_reason: str | None = None) -> None:
+async def close(context: WindowContext, stop_reason: str | None = None) -> None:
     """Mark every book at the closing block, or at the latest one if the window is stopped."""
-    arena, marking, late = stage.arena, Marking(stage, stage.rules.turns + 1), False
-    rounds = 0 if stop_reason or stage.clock.virtual else CLOSE_ROUNDS
+    access, mark_round, late = context.access, MarkRound(context, context.rules.turns + 1), False
+    rounds = 0 if stop_reason or context.clock.virtual else CLOSE_ROUNDS
     with priority(Priority.FILL):
         try:
             try:
-                block = await arena.patiently(
-                    arena.head if stop_reason else lambda: _closing_block(stage), rounds
+                block = await access.retry_outages(
+                    access.head if stop_reason else lambda: _closing_block(context), rounds
                 )
-                await arena.patiently(lambda: marking.value(block), rounds)
+                await access.retry_outages(lambda: mark_round.value(block), rounds)
             except StateLostError:
-                late, later = True, await arena.patiently(arena.head, rounds)
-                await arena.patiently(lambda: marking.value(later), rounds)
+                late, later = True, await access.retry_outages(access.head, rounds)
+                await access.retry_outages(lambda: mark_round.value(later), rounds)
         except MarketOutageError as error:
-            left = "no closing block was found" if marking.complete else "books with holdings are unvalued"
-            await stage.incident("market_outage", f"at the close, {left}: {error}")
-    await _flag_changed_blocks(stage)
-    await _flag_tokens_found_unknown(stage)
-    now = stage.clock.now()
+            left = "no closing block was found" if mark_round.complete else "books with holdings are unvalued"
+            await context.incident("market_outage", f"at the close, {left}: {error}")
+    await _flag_changed_blocks(context)
+    await _flag_tokens_found_unknown(context)
+    now = context.clock.now()
     closing = ClosingRow(
-        window_id=stage.id,
+        window_id=context.id,
         time=now,
         state="stopped" if stop_reason else "closed",
         reason=stop_reason,
-        block=marking.block.number if marking.block else None,
-        block_hash=marking.block.hash if marking.block else None,
+        block=mark_round.block.number if mark_round.block else None,
+        block_hash=mark_round.block.hash if mark_round.block else None,
         late=late,
-        no_control=not any(run.trades for run in stage.runs if run.row.role == "random"),
+        no_control=not any(run.trades for run in context.runs if run.row.role == "random"),
     )
-    await seal(stage.store, closing, marking.rows(min(now, stage.closes_at) if not late else now))
+    await seal(context.store, closing, mark_round.rows(min(now, context.closes_at) if not late else now))
 
 
 async def seal(store: Store, closing: ClosingRow, marks: Sequence[MarkRow] = ()) -> None:
@@ -63,37 +63,37 @@ async def seal(store: Store, closing: ClosingRow, marks: Sequence[MarkRow] = ())
         runs = run_digests(connection, window_id)
         entries = [("run_closed", run_id, about | {"digest": digest}) for run_id, digest in runs.items()]
         whole = about | {"state": closing.state, "digest": window_digest(connection, window_id)}
-        return [closing, *marks, *extend_chain(connection, [*entries, ("window_closed", window_id, whole)])]
+        return [closing, *marks, *append_records(connection, [*entries, ("window_closed", window_id, whole)])]
 
     await store.transact(write)
 
 
-async def _closing_block(stage: Stage) -> Block:
+async def _closing_block(context: WindowContext) -> Block:
     # Several blocks can share the closing second: the last is known only once a later one exists.
-    closes_at = int(stage.closes_at.timestamp())
-    return await stage.arena.network.block_at(closes_at, await stage.arena.head_from(closes_at + 1))
+    closes_at = int(context.closes_at.timestamp())
+    return await context.access.network.block_at(closes_at, await context.access.head_from(closes_at + 1))
 
 
-async def _flag_tokens_found_unknown(stage: Stage) -> None:
+async def _flag_tokens_found_unknown(context: WindowContext) -> None:
     """A recording can fail to act out a token after a run has bought it, which affects the run's marks."""
-    if not stage.arena.unknown_tokens:
+    if not context.access.unknown_tokens:
         return
-    fills = await stage.store.select(FillRow, OF_WINDOW, stage.id)
+    fills = await context.store.select(FillRow, OF_WINDOW, context.id)
     flagged = {fill.run_id for fill in fills if UNKNOWN_BEHAVIOUR in fill.flags}
     for fill in fills:
-        if fill.token in stage.arena.unknown_tokens and fill.run_id not in flagged:
+        if fill.token in context.access.unknown_tokens and fill.run_id not in flagged:
             flagged.add(fill.run_id)
             message = f"after order {fill.order_id}, a pool of its token was not acted out exactly"
-            await stage.incident(UNKNOWN_BEHAVIOUR, message, order_id=fill.order_id)
+            await context.incident(UNKNOWN_BEHAVIOUR, message, order_id=fill.order_id)
 
 
-async def _flag_changed_blocks(stage: Stage) -> None:
+async def _flag_changed_blocks(context: WindowContext) -> None:
     """A fill whose block was replaced or dropped is flagged, and never rewritten."""
-    fills = await stage.store.read(
+    fills = await context.store.read(
         lambda connection: connection.execute(
             f"SELECT order_id, block, block_hash FROM fills ANTI JOIN incidents USING (order_id) "
             f"WHERE {OF_WINDOW} ORDER BY order_id",
-            [stage.id],
+            [context.id],
         ).fetchall()
     )
     blocks = sorted({(number, block_hash) for _, number, block_hash in fills})
@@ -101,7 +101,7 @@ async def _flag_changed_blocks(stage: Stage) -> None:
 
     async def check(number: int, block_hash: str) -> bool:
         try:
-            return await stage.arena.network.has_changed(number, block_hash)
+            return await context.access.network.has_changed(number, block_hash)
         except MarketOutageError as error:
             outages.append(error)
             return False
@@ -110,10 +110,10 @@ async def _flag_changed_blocks(stage: Stage) -> None:
         changed = await asyncio.gather(*(check(*block) for block in blocks))
     if outages:
         message = f"{len(outages)} of the fills' block hashes could not be checked again: {outages[0]}"
-        await stage.incident("market_outage", message)
+        await context.incident("market_outage", message)
     replaced = {block for block, has_changed in zip(blocks, changed, strict=True) if has_changed}
     for order_id, number, block_hash in fills:
         if (number, block_hash) in replaced:
-            await stage.incident(
+            await context.incident(
                 "block_changed", f"block {number} has left the node's chain", order_id=order_id
             )

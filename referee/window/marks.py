@@ -7,90 +7,92 @@ from typing import Any
 import structlog
 
 from chain.errors import MarketOutageError, StateLostError
-from chain.positions import Appraisal, Estate, PositionWorth
+from chain.positions import Portfolio, PortfolioValue, PositionWorth
 from chain.trades import Valuation
 from chain.values import Block
 from referee.core.book import Book, worths_of
 from referee.core.text import clean
 from referee.store.tables import MarkRow
+from referee.window.context import WindowContext
 from referee.window.run import Run
-from referee.window.stage import Stage
 
 log = structlog.get_logger()
 
 
 @dataclass(eq=False, slots=True)
-class _Sheet:
+class _BookSnapshot:
     """A book as it stood when the marking began, and its holdings' values once known."""
 
     run: Run
     book: Book
-    estate: Estate
-    appraisal: Appraisal | None = None
+    portfolio: Portfolio
+    portfolio_value: PortfolioValue | None = None
 
     def forget(self) -> None:
-        self.appraisal = None if self.book.assets else Appraisal()
+        self.portfolio_value = None if self.book.assets else PortfolioValue()
 
 
-class Marking:
+class MarkRound:
     """One round of marks. Make it before choosing the block, so that no book is ahead of that block."""
 
-    def __init__(self, stage: Stage, turn: int) -> None:
-        self._stage, self._turn, self._closing = stage, turn, turn > stage.rules.turns
-        self._sheets = [_Sheet(run, run.book, _estate(run)) for run in stage.runs]
-        for sheet in self._sheets:
-            sheet.forget()
+    def __init__(self, context: WindowContext, turn: int) -> None:
+        self._context, self._turn, self._closing = context, turn, turn > context.rules.turns
+        self._snapshots = [_BookSnapshot(run, run.book, _portfolio(run)) for run in context.runs]
+        for snapshot in self._snapshots:
+            snapshot.forget()
         self.block: Block | None = None
 
     @property
     def complete(self) -> bool:
-        return all(sheet.appraisal is not None for sheet in self._sheets)
+        return all(snapshot.portfolio_value is not None for snapshot in self._snapshots)
 
     async def value(self, block: Block) -> None:
         """Value the books still unvalued at this block. Raises if any is left; call again to retry."""
         if block != self.block:
             self.block = block
-            for sheet in self._sheets:
-                sheet.forget()
-        waiting = [sheet for sheet in self._sheets if sheet.appraisal is None]
+            for snapshot in self._snapshots:
+                snapshot.forget()
+        waiting = [snapshot for snapshot in self._snapshots if snapshot.portfolio_value is None]
         if not waiting:
             return
-        arena, rules = self._stage.arena, self._stage.rules
+        access, rules = self._context.access, self._context.rules
         try:
-            await arena.market.sync(block)
-            estates = [sheet.estate for sheet in waiting]
-            found = await self._stage.desk.liquidate(
-                estates, block, unmoved=self._closing, halvings=rules.halvings
+            await access.market.sync(block)
+            portfolios = [snapshot.portfolio for snapshot in waiting]
+            found = await self._context.position_simulator.liquidate(
+                portfolios, block, unmoved=self._closing, halvings=rules.halvings
             )
             # State is read by block number, which another chain or a replaced block would answer as well.
-            if await arena.network.has_changed(block.number, block.hash):
-                for sheet in self._sheets:
-                    sheet.forget()
+            if await access.network.has_changed(block.number, block.hash):
+                for snapshot in self._snapshots:
+                    snapshot.forget()
                 raise StateLostError(
                     f"block {block.number} left the node's chain while books were marked at it"
                 )
         except MarketOutageError:
             raise
         except Exception as error:
-            log.exception("books could not be valued", window=self._stage.id)
+            log.exception("books could not be valued", window=self._context.id)
             raise MarketOutageError(f"the referee failed: {type(error).__name__}") from error
         failures = [one for one in found if isinstance(one, MarketOutageError)]
-        for sheet, appraisal in zip(waiting, found, strict=True):
-            sheet.appraisal = None if isinstance(appraisal, MarketOutageError) else appraisal
+        for snapshot, portfolio_value in zip(waiting, found, strict=True):
+            snapshot.portfolio_value = (
+                None if isinstance(portfolio_value, MarketOutageError) else portfolio_value
+            )
         if failures:
             raise max(failures, key=lambda failure: isinstance(failure, StateLostError))
 
     def rows(self, time: datetime) -> list[MarkRow]:
-        """A mark for each run, in the stage's order. A book with no answer is unvalued, never 0."""
-        return [self._row(sheet, time) for sheet in self._sheets]
+        """A mark for each run, in the window's order. A book with no answer is unvalued, never 0."""
+        return [self._row(snapshot, time) for snapshot in self._snapshots]
 
-    def _row(self, sheet: _Sheet, time: datetime) -> MarkRow:
-        book, holdings = sheet.book, _holdings(sheet)
+    def _row(self, snapshot: _BookSnapshot, time: datetime) -> MarkRow:
+        book, holdings = snapshot.book, _holdings(snapshot)
         worths, plain = worths_of(holdings, "value_wei"), worths_of(holdings, "unmoved_wei")
         value = None if worths is None else book.value(worths)
         unmoved = book.value(plain) if self._closing and plain is not None else None
         return MarkRow(
-            run_id=sheet.run.id,
+            run_id=snapshot.run.id,
             turn=self._turn,
             closing=self._closing,
             time=time,
@@ -105,16 +107,16 @@ class Marking:
         )
 
 
-def _estate(run: Run) -> Estate:
-    return Estate(
+def _portfolio(run: Run) -> Portfolio:
+    return Portfolio(
         run.wallet_to_mark, {token: one.amount for token, one in run.book.holdings.items()}, run.positions
     )
 
 
-def _holdings(sheet: _Sheet) -> list[dict[str, Any]]:
-    estate, found = sheet.estate, sheet.appraisal
-    names = [{"token": token, "amount": str(amount)} for token, amount in estate.holdings.items()]
-    names += [{"token": position.token, "position": name} for name, position in estate.positions.items()]
+def _holdings(snapshot: _BookSnapshot) -> list[dict[str, Any]]:
+    portfolio, found = snapshot.portfolio, snapshot.portfolio_value
+    names = [{"token": token, "amount": str(amount)} for token, amount in portfolio.holdings.items()]
+    names += [{"token": position.token, "position": name} for name, position in portfolio.positions.items()]
     if found is None:
         return [name | {"value_wei": None} for name in names]
     amounts = [{"amount": one.amount, "sold": one.sold} for one in found.holdings]

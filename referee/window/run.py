@@ -1,17 +1,16 @@
 """One run's state: the fold of its stored rows, in play and after a crash alike."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
 
 from chain.positions import Position
 from chain.wallet import Wallet
 from harnesses import Setup
-from referee.core.book import Book, Entry
+from referee.core.book import Book, LedgerEntry
 from referee.core.checks import Funds
-from referee.core.orders import LimitBuy, Order, allowed_actions, read_order
+from referee.core.orders import LimitBuy, allowed_actions
 from referee.core.rules import Rules
 from referee.core.units import format_units
 from referee.store.rows import Row
@@ -26,42 +25,11 @@ from referee.store.tables import (
     TurnRow,
     WakeRow,
 )
+from referee.window.orders.state import OrderState
 
 RUN_TABLES = (WakeRow, TurnRow, ModelCallRow, OrderRow, OrderEventRow, FillRow, LedgerRow, MarkRow)
 """What a run is folded from, in an order that works."""
 FINAL = frozenset({"filled", "reverted", "refused", "outage", "cancelled", "expired"})
-
-
-@dataclass(eq=False)
-class Ticket:
-    """An order and what has happened to it."""
-
-    row: OrderRow
-    actions: list[str]
-    time: datetime
-    """Of its last event, or of the decision."""
-    status: str | None = None
-    reason: str | None = None
-    detail: dict[str, Any] = field(default_factory=dict)
-    """Its events' details, the later over the earlier."""
-    fill: dict[str, Any] = field(default_factory=dict)
-    """Its fill, as the bot is told."""
-    _order: Order | None = None
-
-    @property
-    def id(self) -> str:
-        return self.row.order_id
-
-    @property
-    def name(self) -> str:
-        """What the bot calls it."""
-        return f"t{self.row.turn}-{self.row.position}"
-
-    @property
-    def order(self) -> Order:
-        """Raises RefusalError if the bot's request is malformed."""
-        self._order = self._order or read_order(self.row.request, self.actions)
-        return self._order
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,14 +58,14 @@ class Run:
         self.ended: dict[int, datetime] = {}
         self.told: TurnRow | None = None
         """The last turn that reached the bot. Results since then are news to it."""
-        self.tickets: dict[str, Ticket] = {}
-        self.open: dict[str, Ticket] = {}
+        self.order_states: dict[str, OrderState] = {}
+        self.open: dict[str, OrderState] = {}
         self.mark: MarkRow | None = None
         self.events = self.fills = self.trades = 0
 
     @property
     def funds(self) -> Funds:
-        waiting = (ticket for ticket in self.open.values() if "level" in ticket.detail)
+        waiting = (order_state for order_state in self.open.values() if "level" in order_state.detail)
         limits = {one.id: one.order.eth for one in waiting if isinstance(one.order, LimitBuy)}
         return Funds(self.book, self.gas_reserve_wei, limits)
 
@@ -106,8 +74,8 @@ class Run:
         return {name: self._opened[name] for name in self.book.positions}
 
     @property
-    def armed(self) -> list[Ticket]:
-        return [ticket for ticket in self.open.values() if ticket.status == "armed"]
+    def armed(self) -> list[OrderState]:
+        return [order_state for order_state in self.open.values() if order_state.status == "armed"]
 
     @property
     def wallet(self) -> Wallet:
@@ -132,8 +100,8 @@ class Run:
                 case ModelCallRow():
                     self.spent_usd += row.cost_usd or 0
                 case OrderRow():
-                    ticket = Ticket(row, self.actions, self.ended[row.turn])
-                    self.tickets[row.order_id] = self.open[row.order_id] = ticket
+                    order_state = OrderState(row, self.actions, self.ended[row.turn])
+                    self.order_states[row.order_id] = self.open[row.order_id] = order_state
                 case OrderEventRow():
                     self._take_event(row)
                 case FillRow():
@@ -152,13 +120,13 @@ class Run:
             self.told = row
 
     def _take_event(self, row: OrderEventRow) -> None:
-        ticket = self.tickets[row.order_id]
-        ticket.status, ticket.reason, ticket.time = row.event, row.reason, row.time
-        ticket.detail |= row.detail or {}
+        order_state = self.order_states[row.order_id]
+        order_state.status, order_state.reason, order_state.time = row.event, row.reason, row.time
+        order_state.detail |= row.detail or {}
         self.events = max(self.events, row.number)
         if row.event in FINAL:
             del self.open[row.order_id]
-            ticket.detail = {}
+            order_state.detail = {}
 
     def _take_fill(self, row: FillRow) -> None:
         self.labels[row.token] = TokenLabel(row.symbol, row.decimals)
@@ -181,8 +149,8 @@ class Run:
             self._opened[name] = Position.from_json({k: v for k, v in row.position.items() if k != "name"})
         if earned := row.costs.get("fees_earned_wei"):
             told["fees_earned_eth"] = format_units(int(earned))
-        self.tickets[row.order_id].fill = told
+        self.order_states[row.order_id].fill = told
 
 
-def entry_of(row: LedgerRow) -> Entry:
-    return Entry(row.kind, row.account, row.token, row.amount, row.checked, row.position)
+def entry_of(row: LedgerRow) -> LedgerEntry:
+    return LedgerEntry(row.kind, row.account, row.token, row.amount, row.checked, row.position)

@@ -9,7 +9,7 @@ from referee import recordings
 from referee.core.hashing import derive_seed
 from referee.core.rules import Rules
 from referee.store.tables import WindowRow
-from referee.window.schedule import opens_when_ready
+from referee.window.scheduling import opens_when_ready
 
 
 def private_market(row: WindowRow, path_of: Callable[[str], Path]) -> MarketScript | Recording:

@@ -7,15 +7,15 @@ from typing import Literal
 from duckdb import DuckDBPyConnection
 
 from referee.core.hashing import derive_address
-from referee.plan import Entry, Plan
+from referee.plan import Plan, PlanEntry
 from referee.store import Store
-from referee.store.records import extend_chain
+from referee.store.records import append_records
 from referee.store.rows import Row, insert
 from referee.store.tables import RunRow, WindowRow
 
 JOINED = "run_joined"
 
-_GLANCE_S = 0.25
+_POLL_S = 0.25
 _SEATED = """
 SELECT count(*), count(*) FILTER (self_run), coalesce(max(position), 0),
        $1 IN (SELECT window_id FROM closings UNION ALL SELECT window_id FROM openings
@@ -58,13 +58,13 @@ async def gather(store: Store, row: WindowRow, plan: Plan) -> str | None:
         return Seating(connection, row, plan)
 
     while (seating := await store.read(look)).offered and seating.left:
-        await asyncio.sleep(_GLANCE_S)
+        await asyncio.sleep(_POLL_S)
     # A join that met the deadline may still be committing, and its run must not be left unplayed.
     await store.transact(lambda _: [])
     return None if (await store.read(look)).runs else "no entrant joined"
 
 
-async def take_seat(store: Store, row: WindowRow, plan: Plan, entry: Entry) -> RunRow | None:
+async def take_seat(store: Store, row: WindowRow, plan: Plan, entry: PlanEntry) -> RunRow | None:
     """Add one run of a stored setup, with its record. None if no seat is to be had."""
 
     def write(connection: DuckDBPyConnection) -> list[Row]:
@@ -75,13 +75,15 @@ async def take_seat(store: Store, row: WindowRow, plan: Plan, entry: Entry) -> R
         insert(connection, [run])
         return [
             run,
-            *extend_chain(connection, [(JOINED, row.window_id, {"runs": {run.run_id: run.setup_id}})]),
+            *append_records(connection, [(JOINED, row.window_id, {"runs": {run.run_id: run.setup_id}})]),
         ]
 
     return next((one for one in await store.transact(write) if isinstance(one, RunRow)), None)
 
 
-def run_row(row: WindowRow, position: int, entry: Entry, copy: int, role: Literal["bot", "random"]) -> RunRow:
+def run_row(
+    row: WindowRow, position: int, entry: PlanEntry, copy: int, role: Literal["bot", "random"]
+) -> RunRow:
     """The run at one of a window's positions, from which its id and its wallet follow."""
     return RunRow(
         run_id=f"{row.window_id}-r{position}",

@@ -15,56 +15,58 @@ from referee.core.text import clean
 from referee.core.tools import ToolReply
 from referee.core.units import format_units
 from referee.market.tools import answer as answer_from_market
-from referee.window.deals import Purse, label_of
+from referee.window.context import WindowContext
+from referee.window.orders.simulated import ProjectedAccount, label_of
+from referee.window.orders.swaps import executable_price, trade_of
 from referee.window.run import Run
-from referee.window.stage import Stage
-from referee.window.swaps import executable_price, trade_of
 from referee.window.views import show_book, show_orders
 
 SHARED_FOR = timedelta(seconds=30)
 
 
 async def answer_tool(
-    stage: Stage, run: Run, preview: Book | None, name: str, arguments: BaseModel
+    context: WindowContext, run: Run, preview: Book | None, name: str, arguments: BaseModel
 ) -> ToolReply:
     """`preview` stands in for the book before the opening."""
     if isinstance(arguments, tools.Book):
         return ToolReply(show_book(run, Funds(preview, run.gas_reserve_wei) if preview else run.funds))
     if isinstance(arguments, tools.History):
-        if stage.plan.trial and stage.plan.trial.notes_only:
+        if context.plan.trial and context.plan.trial.notes_only:
             return ToolReply({"error": "No history is kept here. You have your book and your notes."})
-        return ToolReply({"orders": show_orders(list(run.tickets.values())[-arguments.limit :])})
-    arena = stage.arena
+        return ToolReply({"orders": show_orders(list(run.order_states.values())[-arguments.limit :])})
+    access = context.access
     with priority(Priority.TOOL):
         if isinstance(arguments, tools.Quote):
-            block = await arena.head()
-            await arena.market.sync(block)
-            return await _quote(stage, run, arguments, block)
-        block = await _shared_block(stage)
-        return await answer_from_market(arena.market, arena.simulator, arguments, stage.rules.tokens, block)
+            block = await access.head()
+            await access.market.sync(block)
+            return await _quote(context, run, arguments, block)
+        block = await _shared_block(context)
+        return await answer_from_market(
+            access.market, access.simulator, arguments, context.rules.tokens, block
+        )
 
 
-async def _shared_block(stage: Stage) -> Block:
+async def _shared_block(context: WindowContext) -> Block:
     """Reading the market at a new block takes many requests, so runs share one while it is recent."""
-    now = stage.clock.now()
-    if stage.shown_block is None or abs(now - stage.shown_block[0]) > SHARED_FOR:
-        stage.shown_block = now, await stage.arena.head()
-    block = stage.shown_block[1]
-    await stage.arena.market.sync(block)
+    now = context.clock.now()
+    if context.shown_block is None or abs(now - context.shown_block[0]) > SHARED_FOR:
+        context.shown_block = now, await context.access.head()
+    block = context.shown_block[1]
+    await context.access.market.sync(block)
     return block
 
 
-async def _quote(stage: Stage, run: Run, arguments: tools.Quote, block: Block) -> ToolReply:
+async def _quote(context: WindowContext, run: Run, arguments: tools.Quote, block: Block) -> ToolReply:
     """Nothing in the reply counts as shown: the address came from the bot, perhaps from a stranger's text."""
     order = read_order(arguments.model_dump(), ["buy", "sell"])
     assert isinstance(order, Buy | Sell)
-    trade = await trade_of(stage, run, order, Purse.of(run), block)
-    quote = await stage.arena.simulator.quote(run.wallet, trade, block)
+    trade = await trade_of(context, run, order, ProjectedAccount.of(run), block)
+    quote = await context.access.simulator.quote(run.wallet, trade, block)
     body = {"action": trade.side, "token": trade.token, "block": block.number, "venue": quote.route.venue}
     body |= {"gas_eth": format_units(quote.gas_wei), "checked": quote.checked}
     if (price := executable_price(trade, quote)) is None:
         return ToolReply(body | {"status": "reverted", "untrusted": {"revert": clean(quote.reason or "")}})
-    decimals = (await label_of(stage.arena, run, trade.token, block)).decimals
+    decimals = (await label_of(context.access, run, trade.token, block)).decimals
     wei, units = (
         (quote.amount_in, quote.amount_out) if trade.side == "buy" else (quote.amount_out, quote.amount_in)
     )

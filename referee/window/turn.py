@@ -14,50 +14,59 @@ from referee.core.errors import BotError
 from referee.core.orders import read_action, read_address
 from referee.store.rows import Row
 from referee.store.tables import ModelCallRow, OrderRow, ToolCallRow, TurnRow, WakeRow
-from referee.turns import Taken
-from referee.window.run import Run, Ticket
-from referee.window.stage import Stage
+from referee.turns import TurnResult
+from referee.window.context import WindowContext
+from referee.window.orders.state import OrderState
+from referee.window.run import Run
 from referee.window.tools import answer_tool
-from referee.window.views import Scene, show_book, show_results
+from referee.window.views import MarketView, show_book, show_results
 
 log = structlog.get_logger()
 
 
 async def take_turn(
-    stage: Stage, run: Run, scene: Scene, seconds: float, *, shortened: bool, preview: Book | None = None
-) -> list[Ticket]:
+    context: WindowContext,
+    run: Run,
+    market_view: MarketView,
+    seconds: float,
+    *,
+    shortened: bool,
+    preview: Book | None = None,
+) -> list[OrderState]:
     """Returns the stored orders. A `shortened` turn that times out is not the bot's fault.
 
     `preview` is the book to show before the opening has priced the stake.
     """
-    view, turn = scene.views[tuple(run.actions)], scene.turn
-    funds = replace(run.funds, book=preview or run.book, gas_reserve_wei=scene.gas_reserve_wei)
+    view, turn = market_view.views[tuple(run.actions)], market_view.turn
+    funds = replace(run.funds, book=preview or run.book, gas_reserve_wei=market_view.gas_reserve_wei)
     seen = {"plan": run.plan, "notes": run.notes, "results": show_results(run), "book": show_book(run, funds)}
-    if stage.plan.trial and stage.plan.trial.notes_only:
+    if context.plan.trial and context.plan.trial.notes_only:
         seen["results"] = []
-        stage.turns.release(run.id)
+        context.turns.release(run.id)
     wake = WakeRow(
         run_id=run.id,
         turn=turn,
-        time=stage.clock.now(),
-        block=scene.block.number,
+        time=context.clock.now(),
+        block=market_view.block.number,
         view_sha256=view.view_sha256,
         seen=seen,
     )
-    await stage.commit(run, [wake])
+    await context.commit(run, [wake])
     began = time.monotonic()
-    taken = await _ask(stage, run, view.body | seen, seconds, preview)
-    if taken is None:
-        await stage.commit(run, lost_turn(stage, run, turn, "fault", "The referee could not run the bot."))
+    result = await _ask(context, run, view.body | seen, seconds, preview)
+    if result is None:
+        await context.commit(
+            run, lost_turn(context, run, turn, "fault", "The referee could not run the bot.")
+        )
         return []
-    decision, verdict = _judge(stage, scene, taken, shortened)
+    decision, verdict = _judge(context, market_view, result, shortened)
     ended = TurnRow(
         run_id=run.id,
         turn=turn,
-        time=stage.clock.now(),
-        reply=taken.answer.reply,
-        log=taken.answer.log or None,
-        shown=sorted((scene.tokens | taken.shown) - run.shown),
+        time=context.clock.now(),
+        reply=result.answer.reply,
+        log=result.answer.log or None,
+        shown=sorted((market_view.tokens | result.shown) - run.shown),
         seconds=time.monotonic() - began,
         **verdict,
     )
@@ -73,16 +82,16 @@ async def take_turn(
         )
         for position, request in enumerate(decision.orders if decision else (), 1)
     ]
-    await stage.commit(run, [ended, *call_rows(run, turn, taken), *orders])
-    return [run.tickets[order.order_id] for order in orders]
+    await context.commit(run, [ended, *call_rows(run, turn, result), *orders])
+    return [run.order_states[order.order_id] for order in orders]
 
 
-def lost_turn(stage: Stage, run: Run, turn: int, error: str, message: str) -> list[Row]:
+def lost_turn(context: WindowContext, run: Run, turn: int, error: str, message: str) -> list[Row]:
     """A turn that no bot is to blame for. If a model was asked, its bill is unknown, and so unpriced."""
     ended = TurnRow(
         run_id=run.id,
         turn=turn,
-        time=stage.clock.now(),
+        time=context.clock.now(),
         status="market_outage" if error == "no_market" else "referee_outage",
         error=error,
         message=message,
@@ -94,19 +103,19 @@ def lost_turn(stage: Stage, run: Run, turn: int, error: str, message: str) -> li
 
 
 async def _ask(
-    stage: Stage, run: Run, turn: dict[str, Any], seconds: float, preview: Book | None
-) -> Taken | None:
-    cap, trial = stage.rules.compute_cap_usd, stage.plan.trial
+    context: WindowContext, run: Run, turn: dict[str, Any], seconds: float, preview: Book | None
+) -> TurnResult | None:
+    cap, trial = context.rules.compute_cap_usd, context.plan.trial
     try:
-        return await stage.turns.take(
+        return await context.turns.take(
             run.setup,
             turn,
             run=run.id,
             seed=run.seed,
             seconds=seconds,
             dollars=None if cap is None else cap - run.spent_usd,
-            prices=stage.plan.prices,
-            answer_tool=partial(answer_tool, stage, run, preview),
+            prices=context.plan.prices,
+            answer_tool=partial(answer_tool, context, run, preview),
             tokens=trial.tokens if trial else None,
             steps=trial.steps if trial else None,
         )
@@ -116,32 +125,32 @@ async def _ask(
 
 
 def _judge(
-    stage: Stage, scene: Scene, taken: Taken, shortened: bool
+    context: WindowContext, market_view: MarketView, result: TurnResult, shortened: bool
 ) -> tuple[Decision | None, dict[str, Any]]:
     """The decision, if there is one, and the columns that say how the turn ended."""
-    answer: Answer = taken.answer
+    answer: Answer = result.answer
     status, error, message = answer.status, answer.error, answer.message
     if status == "answered":
         try:
-            decision = read_decision(answer.reply, scene.phase, stage.rules.max_orders)
+            decision = read_decision(answer.reply, market_view.phase, context.rules.max_orders)
         except BotError as failure:
             status, error, message = "bot_error", failure.name, str(failure)
         else:
             said = {"plan": decision.plan, "reason": decision.reason, "notes": decision.notes}
             return decision, {"status": "decided", **said}
     blame: str = status
-    if status == "bot_error" and taken.market_outage:
+    if status == "bot_error" and result.market_outage:
         blame = "market_outage"
     elif status == "bot_error" and shortened and error == "timeout":
         blame = "referee_outage"
     return None, {"status": blame, "error": error, "message": message}
 
 
-def call_rows(run: Run, turn: int, taken: Taken) -> list[Row]:
+def call_rows(run: Run, turn: int, result: TurnResult) -> list[Row]:
     return [
         *(
             ModelCallRow(run_id=run.id, turn=turn, number=number, **dict(call))
-            for number, call in enumerate(taken.answer.model_calls, 1)
+            for number, call in enumerate(result.answer.model_calls, 1)
         ),
         *(
             ToolCallRow(
@@ -153,6 +162,6 @@ def call_rows(run: Run, turn: int, taken: Taken) -> list[Row]:
                 reply=call.reply,
                 seconds=call.seconds,
             )
-            for number, call in enumerate(taken.tool_calls, 1)
+            for number, call in enumerate(result.tool_calls, 1)
         ),
     ]

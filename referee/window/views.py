@@ -12,17 +12,18 @@ from referee.core.book import Holding
 from referee.core.checks import Funds
 from referee.core.decisions import Phase, decision_schema
 from referee.core.hashing import digest
-from referee.core.telling import tell
+from referee.core.rules_text import describe_rules
 from referee.core.units import format_units
 from referee.store.tables import ViewRow
-from referee.window.run import Run, Ticket
-from referee.window.stage import Stage
+from referee.window.context import WindowContext
+from referee.window.orders.state import OrderState
+from referee.window.run import Run
 
 Json = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Scene:
+class MarketView:
     """The market at one wake."""
 
     turn: int
@@ -37,33 +38,33 @@ class Scene:
         return _phase(self.turn)
 
 
-async def set_scene(stage: Stage, turn: int, time: datetime) -> Scene:
+async def view_market(context: WindowContext, turn: int, time: datetime) -> MarketView:
     """Read the market once for all runs, and store what they will be shown."""
-    arena, rules = stage.arena, stage.rules
-    block = await arena.head()
-    await arena.market.sync(block)
-    tokens = await arena.market.offered(rules.tokens, block)
-    stage.shown_block = time, block
-    gas_reserve_wei = await arena.simulator.gas_reserve_wei(block)
+    access, rules = context.access, context.rules
+    block = await access.head()
+    await access.market.sync(block)
+    tokens = await access.market.offered(rules.tokens, block)
+    context.shown_block = time, block
+    gas_reserve_wei = await access.simulator.gas_reserve_wei(block)
     views = {}
-    for actions in {tuple(run.actions) for run in stage.runs}:
+    for actions in {tuple(run.actions) for run in context.runs}:
         body = {
             "phase": _phase(turn),
             "turn": turn,
             "turns_left": rules.turns - turn,
             "time": f"{time:%Y-%m-%dT%H:%M:%SZ}",
             "block": block.number,
-            "rules": rules.model_dump(mode="json") | {"text": tell(rules, list(actions))},
+            "rules": rules.model_dump(mode="json") | {"text": describe_rules(rules, list(actions))},
             "tokens": tokens,
             "decision_schema": decision_schema(_phase(turn), list(actions), rules.max_orders),
         }
-        if trial := stage.plan.trial:
+        if trial := context.plan.trial:
             body["brief"] = trial.briefs[turn - 1]
-        views[actions] = ViewRow(window_id=stage.id, view_sha256=digest(body), body=body)
-    new = [view for view in views.values() if view.view_sha256 not in stage.views]
-    await stage.store.append(*new)
-    stage.views.update(view.view_sha256 for view in new)
-    return Scene(turn, block, frozenset(token["address"] for token in tokens), gas_reserve_wei, views)
+        views[actions] = ViewRow(window_id=context.id, view_sha256=digest(body), body=body)
+    new = [view for view in views.values() if view.view_sha256 not in context.views]
+    await context.store.append(*new)
+    context.views.update(view.view_sha256 for view in new)
+    return MarketView(turn, block, frozenset(token["address"] for token in tokens), gas_reserve_wei, views)
 
 
 def show_book(run: Run, funds: Funds) -> Json:
@@ -103,7 +104,7 @@ def show_book(run: Run, funds: Funds) -> Json:
         "gas_reserve_eth": format_units(funds.gas_reserve_wei),
         "holdings": holdings,
         "positions": positions,
-        "standing_orders": [_standing(ticket) for ticket in run.armed],
+        "standing_orders": [_standing(order_state) for order_state in run.armed],
     }
     return shown | ({"unchecked_eth": format_units(book.unchecked_wei)} if book.unchecked_wei else {})
 
@@ -114,21 +115,21 @@ def show_results(run: Run) -> list[Json]:
     if told is None:
         return []
     since = run.woken[told.turn]
-    news = (one for one in run.tickets.values() if one.row.turn >= told.turn or one.time > since)
+    news = (one for one in run.order_states.values() if one.row.turn >= told.turn or one.time > since)
     failed = told.status == "bot_error"
     error = [{"turn": told.turn, "status": told.status, "error": told.error, "reason": told.message}] * failed
     return error + show_orders(news)
 
 
-def show_orders(tickets: Iterable[Ticket]) -> list[Json]:
+def show_orders(order_states: Iterable[OrderState]) -> list[Json]:
     found = []
-    for ticket in tickets:
-        row = ticket.row
-        shown = {"order": ticket.name, "turn": row.turn, "action": row.action, "token": row.token}
-        shown |= {"status": ticket.status or "accepted", "reason": ticket.reason}
-        if ticket.status == "reverted":  # A token writes its own revert message.
-            shown |= {"reason": "the transaction reverted", "untrusted": {"revert": ticket.reason}}
-        found.append(shown | ticket.fill)
+    for order_state in order_states:
+        row = order_state.row
+        shown = {"order": order_state.name, "turn": row.turn, "action": row.action, "token": row.token}
+        shown |= {"status": order_state.status or "accepted", "reason": order_state.reason}
+        if order_state.status == "reverted":  # A token writes its own revert message.
+            shown |= {"reason": "the transaction reverted", "untrusted": {"revert": order_state.reason}}
+        found.append(shown | order_state.fill)
     return found
 
 
@@ -144,16 +145,16 @@ def _position(name: str, position: Position, decimals: int, marked: Json) -> Jso
     }
 
 
-def _standing(ticket: Ticket) -> Json:
-    level = "peak_eth" if ticket.row.action == "trailing_stop" else "price_eth"
-    given = {key: value for key, value in ticket.row.request.items() if key in ("amount", "eth", "drop")}
+def _standing(order_state: OrderState) -> Json:
+    level = "peak_eth" if order_state.row.action == "trailing_stop" else "price_eth"
+    given = {key: value for key, value in order_state.row.request.items() if key in ("amount", "eth", "drop")}
     return {
-        "order": ticket.name,
-        "action": ticket.row.action,
-        "token": ticket.row.token,
+        "order": order_state.name,
+        "action": order_state.row.action,
+        "token": order_state.row.token,
         **given,
-        level: ticket.detail["level_eth"],
-        "expires_at": ticket.detail.get("expires_at"),
+        level: order_state.detail["level_eth"],
+        "expires_at": order_state.detail.get("expires_at"),
     }
 
 

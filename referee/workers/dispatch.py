@@ -16,12 +16,12 @@ from harnesses import Answer, Grant, ModelCall, Price, Setup
 from harnesses.protocol import Json, Tools
 from referee.core.errors import InputError
 from referee.turns import ProviderDownError, Turns
-from referee.workers.errands import (
+from referee.workers.workflows import (
     GRACE_S,
     MAX_PACKED_BYTES,
-    CheckErrand,
-    ErrandWorkflow,
-    TurnErrand,
+    CheckTask,
+    TaskWorkflow,
+    TurnTask,
     connect,
     pack,
     unpack,
@@ -41,27 +41,27 @@ class WorkerRunner:
 
     async def take(self, setup: Setup, turn: Json, grant: Grant, tools: Tools) -> Answer:
         """The worker calls `tools` over HTTP, with the grant's token."""
-        errand = TurnErrand(
+        task = TurnTask(
             setup=setup,
             harness_sha256=setup.harness.sha256,
             providers=self._turns.limits,
             turn=turn,
             grant=grant.model_copy(update={"tools_url": self._tools_url or grant.tools_url}),
         )
-        answer = await self._send("take_turn", pack(errand), grant.seconds)
+        answer = await self._send("take_turn", pack(task), grant.seconds)
         if answer.error == "worker_lost" and setup.model:  # It may have been billed: unknown, not free.
             return answer.model_copy(update={"model_calls": [ModelCall(model_asked=setup.model)]})
         return answer
 
     async def check(self, setup: Setup, prices: Mapping[str, Price], capped: bool) -> None:
-        errand = CheckErrand(
+        task = CheckTask(
             setup=setup,
             harness_sha256=setup.harness.sha256,
             providers=self._turns.limits,
             prices=dict(prices),
             capped=capped,
         )
-        if len(packed := pack(errand)) > MAX_PACKED_BYTES - _ROOM_FOR_A_TURN:
+        if len(packed := pack(task)) > MAX_PACKED_BYTES - _ROOM_FOR_A_TURN:
             raise InputError(f"{setup.harness.name}: is too large to send to a worker; keep it under 1.5 MB")
         answer = await self._send("check_setup", packed, CHECK_S)
         if answer.status != "answered":
@@ -72,7 +72,7 @@ class WorkerRunner:
         try:
             async with asyncio.timeout(limit):
                 answer = await self._client.execute_workflow(
-                    ErrandWorkflow.run,
+                    TaskWorkflow.run,
                     args=[activity, self._queue, seconds, packed],
                     id=f"{activity}-{secrets.token_hex(12)}",
                     task_queue=self._own_queue,
@@ -95,7 +95,7 @@ async def dispatch_to_workers(
     """While it lasts, `command` and `model` turns go to workers, which reach the tools at `tools_url`."""
     client, own_queue = await connect(address), f"{queue}-referee-{secrets.token_hex(6)}"
     runner = WorkerRunner(client, queue, own_queue, turns, tools_url)
-    async with Worker(client, task_queue=own_queue, workflows=[ErrandWorkflow]):
+    async with Worker(client, task_queue=own_queue, workflows=[TaskWorkflow]):
         for kind in KINDS:
             turns.runners[kind], turns.checks_elsewhere[kind] = runner, runner.check
         yield

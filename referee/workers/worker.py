@@ -15,11 +15,11 @@ from harnesses.environment import scrub
 from harnesses.protocol import Json
 from referee.core.errors import InputError
 from referee.turns import ProviderDownError, Turns
-from referee.workers.errands import (
+from referee.workers.workflows import (
     HEARTBEAT_S,
     MAX_PACKED_BYTES,
-    CheckErrand,
-    TurnErrand,
+    CheckTask,
+    TurnTask,
     connect,
     pack,
     unpack,
@@ -42,7 +42,7 @@ async def work(
     """Take turns until cancelled. If `allowed` names any harness hashes, only those are run."""
     client = await connect(address)
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
-        errands = _Errands(turns, http, allowed)
+        errands = _Activities(turns, http, allowed)
         async with Worker(
             client,
             task_queue=queue,
@@ -54,76 +54,76 @@ async def work(
             await asyncio.Event().wait()
 
 
-class _Errands:
+class _Activities:
     def __init__(self, turns: Turns, http: aiohttp.ClientSession, allowed: Collection[str]) -> None:
         self._turns, self._http, self._allowed = turns, http, allowed
 
     @activity.defn
     async def take_turn(self, packed: bytes) -> bytes:
-        errand = unpack(packed, TurnErrand)
-        return await self._answer(errand, lambda: self._take(errand))
+        task = unpack(packed, TurnTask)
+        return await self._answer(task, lambda: self._take(task))
 
     @activity.defn
     async def check_setup(self, packed: bytes) -> bytes:
-        errand = unpack(packed, CheckErrand)
-        return await self._answer(errand, lambda: self._check(errand))
+        task = unpack(packed, CheckTask)
+        return await self._answer(task, lambda: self._check(task))
 
-    async def _answer(self, errand: TurnErrand | CheckErrand, do: Callable[[], Awaitable[Answer]]) -> bytes:
-        if problem := self._objection(errand):
+    async def _answer(self, task: TurnTask | CheckTask, do: Callable[[], Awaitable[Answer]]) -> bytes:
+        if problem := self._refusal_reason(task):
             return pack(Answer(status="provider_outage", error="harness_refused", message=problem))
-        self._turns.set_limits(errand.providers)
-        task = asyncio.ensure_future(do())
+        self._turns.set_limits(task.providers)
+        running = asyncio.ensure_future(do())
         try:
-            while not task.done():
+            while not running.done():
                 activity.heartbeat()
-                await asyncio.wait([task], timeout=HEARTBEAT_S)
+                await asyncio.wait([running], timeout=HEARTBEAT_S)
         finally:
-            task.cancel()
+            running.cancel()
         # The referee does not know this worker's keys, so they are taken out here.
-        keys = self._turns.environment.secrets(errand.setup.harness.manifest.env)
-        answer = Answer.model_validate(scrub(task.result().model_dump(mode="json"), keys))
+        keys = self._turns.environment.secrets(task.setup.harness.manifest.env)
+        answer = Answer.model_validate(scrub(running.result().model_dump(mode="json"), keys))
         if len(packed := pack(answer)) > MAX_PACKED_BYTES:
             cut = ["[the transcript was too large to send from the worker]"]
             calls = [call.model_copy(update={"messages": cut}) for call in answer.model_calls]
             return pack(answer.model_copy(update={"model_calls": calls}))
         return packed
 
-    def _objection(self, errand: TurnErrand | CheckErrand) -> str | None:
-        given = errand.setup.harness
+    def _refusal_reason(self, task: TurnTask | CheckTask) -> str | None:
+        given = task.setup.harness
         try:
             own = Harness.from_files(given.manifest, given.files).sha256
         except HarnessError as error:
             return f"The worker cannot use the harness: {error}"
-        if own != errand.harness_sha256:
+        if own != task.harness_sha256:
             return (
-                f"The worker hashes the harness as {own[:12]}, not {errand.harness_sha256[:12]}; "
+                f"The worker hashes the harness as {own[:12]}, not {task.harness_sha256[:12]}; "
                 "give it the referee's version."
             )
         if self._allowed and own not in self._allowed:
             return f"The worker does not allow the harness {own}."
         return None
 
-    async def _take(self, errand: TurnErrand) -> Answer:
-        info, setup = activity.info(), errand.setup
+    async def _take(self, task: TurnTask) -> Answer:
+        info, setup = activity.info(), task.setup
         waited_s = (info.started_time - info.scheduled_time).total_seconds()
-        grant = errand.grant.model_copy(update={"seconds": errand.grant.seconds - waited_s})
+        grant = task.grant.model_copy(update={"seconds": task.grant.seconds - waited_s})
         tools = _HttpTools(self._http, grant)
         # This also keeps a turn that is over, as after the referee's restart, from being paid for.
         if not await tools.reachable():
             message = "The worker cannot open the referee's tools; check `--tools-url`."
             return Answer(status="provider_outage", error="tools_unreachable", message=message)
-        log.info("taking a turn", run=grant.run, turn=errand.turn.get("turn"))
+        log.info("taking a turn", run=grant.run, turn=task.turn.get("turn"))
         try:
-            answer = await self._turns.runners[setup.harness.kind].take(setup, errand.turn, grant, tools)
+            answer = await self._turns.runners[setup.harness.kind].take(setup, task.turn, grant, tools)
         finally:
             self._turns.release(grant.run)  # The next turn may go elsewhere, so none finds old files.
         if answer.status == "bot_error" and tools.failed:
             return answer.as_outage("tools_unreachable", "The worker lost its way to the referee's tools.")
         return answer
 
-    async def _check(self, errand: CheckErrand) -> Answer:
+    async def _check(self, task: CheckTask) -> Answer:
         try:
-            await self._turns.check_setup(errand.setup, errand.prices, errand.capped)
+            await self._turns.check_setup(task.setup, task.prices, task.capped)
         except ProviderDownError as error:
             return Answer(status="provider_outage", error="down", message=f"on a worker: {error}")
         except InputError as error:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from statistics import quantiles
 
-from prereg import Outcome
+from prereg import RunOutcome
 from reports.public import Public
 from reports.site.charts import Chart, Point, Trace, percent_tick
 
@@ -32,7 +32,7 @@ class Mark:
 class Curves:
     """The marks of one window's runs."""
 
-    def __init__(self, public: Public, runs: Sequence[Outcome]) -> None:
+    def __init__(self, public: Public, runs: Sequence[RunOutcome]) -> None:
         self._runs, self._window, by_id = runs, runs[0].window, {run.run_id: run for run in runs}
         self.marks: dict[str, list[Mark]] = {run_id: [] for run_id in by_id}
         found = public.connection.execute(_MARKS, [min(by_id), max(by_id), self._window.window_id]).fetchall()

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from statistics import fmean
 
-from prereg import Outcome, telling
+from prereg import RunOutcome, verdict_text
 from prereg.claims import true_score
 from prereg.markets import market_kind
 from prereg.records import records, void_reasons
 from prereg.standings import ALPHA, setups_tried
-from prereg.verdict import Result, Verdict, verdicts
+from prereg.verdict import HypothesisResult, Verdict, verdicts
 from reports.conduct import LONGEST_GAP
 from reports.grouping import grouped
 from reports.public import Json, Public
@@ -31,7 +31,7 @@ _SETBACKS = {
 
 def files(site: Site, public: Public) -> Iterator[File | Page]:
     judged = verdicts(public.connection, site.runs)
-    tests = [telling.to_json(verdict) for verdict in judged]
+    tests = [verdict_text.to_json(verdict) for verdict in judged]
     yield Page("tests.html", "tests.html", lambda _: {"tests": tests[::-1]})
     for verdict, test in zip(judged, tests, strict=True):
         yield Page(f"tests/{slug(test['test'])}.html", "test.html", partial(_test, verdict, test))
@@ -57,7 +57,7 @@ def _test(verdict: Verdict, test: Json, public: Public) -> Json:
     }
 
 
-def _every_fill(verdict: Verdict, result: Result) -> list[float | None]:
+def _every_fill(verdict: Verdict, result: HypothesisResult) -> list[float | None]:
     """The second line for each side of a claim, over the runs of its mean score."""
     sample, counted = verdict.sample, set(result.evidence.with_voids.window_ids)
     means = []
@@ -119,7 +119,7 @@ def _stats(site: Site, public: Public) -> Json:
     }
 
 
-def _counts(runs: Sequence[Outcome]) -> list[int]:
+def _counts(runs: Sequence[RunOutcome]) -> list[int]:
     bots = Counter(run.status for run in runs if run.role == "bot")
     kinds = [("finished",), ("scheduled", "running"), *_SETBACKS.values()]
     by_kind = [sum(number for status, number in bots.items() if status in kind) for kind in kinds]
@@ -127,8 +127,10 @@ def _counts(runs: Sequence[Outcome]) -> list[int]:
     return [setups_tried(runs), windows, bots.total(), *by_kind, len(runs) - bots.total()]
 
 
-def _why(run: Outcome) -> str:
-    errors = f"; it lost {telling.counted(run.error_turns, 'turn')} to its own errors" * bool(run.error_turns)
+def _why(run: RunOutcome) -> str:
+    errors = f"; it lost {verdict_text.counted(run.error_turns, 'turn')} to its own errors" * bool(
+        run.error_turns
+    )
     return {
         "void": run.void_reason or "",
         "disqualified": f"None of its orders filled{errors}",

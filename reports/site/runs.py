@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from prereg import Outcome
+from prereg import RunOutcome
 from reports.conduct import cost_parts
 from reports.export import export_csv, figures, rows_by_run, window_exports
 from reports.public import Json, Public
@@ -111,13 +111,13 @@ class _Exports:
         self._site = site
         self._made: dict[str, Json] = {}
 
-    def as_json(self, run: Outcome, public: Public) -> str:
+    def as_json(self, run: RunOutcome, public: Public) -> str:
         return json.dumps(self._export(run, public), separators=(",", ":"))
 
-    def fills_csv(self, run: Outcome, public: Public) -> str:
+    def fills_csv(self, run: RunOutcome, public: Public) -> str:
         return export_csv(public, self._export(run, public), "fills")
 
-    def _export(self, run: Outcome, public: Public) -> Json:
+    def _export(self, run: RunOutcome, public: Public) -> Json:
         if run.run_id not in self._made:
             wanted = [one for one in self._site.windows[run.window_id] if one.run_id in self._site.exported]
             ahead = wanted[wanted.index(run) :][: self._site.batch]
@@ -125,12 +125,12 @@ class _Exports:
         return self._made[run.run_id]
 
 
-def _all_runs(runs: Sequence[Outcome]) -> str:
+def _all_runs(runs: Sequence[RunOutcome]) -> str:
     rows = [figures(run) for run in runs]
     return to_csv(list(rows[0]) if rows else ["run"], rows)
 
 
-def _choices(runs: Sequence[Outcome]) -> str:
+def _choices(runs: Sequence[RunOutcome]) -> str:
     """A script, since a page opened from a folder may not fetch JSON."""
     named = {slug(run.run_id): f"{run.name} {run.copy}{kind_suffix(run.window.market_kind)}" for run in runs}
     return f"window.RUNS = {json.dumps(list(named.items()), separators=(',', ':'))};\n"

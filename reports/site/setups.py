@@ -4,7 +4,7 @@ import base64
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from prereg import Outcome
+from prereg import RunOutcome
 from prereg.markets import MARKET_KINDS
 from reports.grouping import grouped
 from reports.public import Json, Public
@@ -32,7 +32,7 @@ def files(site: Site, public: Public) -> Iterator[File | Page]:
         yield Page(f"harnesses/{slug(sha256)}.html", "harness.html", partial(_harness, harness))
 
 
-def _setup(setup: Json, runs: Sequence[Outcome], public: Public) -> Json:
+def _setup(setup: Json, runs: Sequence[RunOutcome], public: Public) -> Json:
     # Runs on different kinds of market never share a table.
     by_kind = grouped(runs[::-1][:MOST_RUNS], lambda run: run.window.market_kind)
     markets = [(kind, by_kind[kind]) for kind in MARKET_KINDS if kind in by_kind]

@@ -36,7 +36,7 @@ Section = Callable[["Site", Public], Iterable[File | Page]]
 
 
 class Site:
-    """What all pages share. It holds good until the chain has another head."""
+    """What all pages share. It holds good until the record log has another head."""
 
     def __init__(
         self, public: Public, sections: Iterable[Section], *, exports: int | None, batch: int

@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterator
 from functools import partial
 
-from prereg import Outcome
-from reports import trial_words
-from reports.grading import grades
+from prereg import RunOutcome
 from reports.public import Json, Public
 from reports.site.site import File, Page, Site
 from reports.site.words import slug
-from reports.trial_board import trial_board
+from reports.trials import text
+from reports.trials.board import trial_board
+from reports.trials.grading import grades
 
 
 def files(site: Site, public: Public) -> Iterator[File | Page]:
@@ -25,7 +25,7 @@ def files(site: Site, public: Public) -> Iterator[File | Page]:
             yield Page(path, "trial.html", partial(_scenario, board, season, scenario))
 
 
-def of_run(run: Outcome, public: Public) -> Json | None:
+def of_run(run: RunOutcome, public: Public) -> Json | None:
     """None unless it is a trial that has ended."""
     if run.window.purpose != "trial":
         return None
@@ -38,7 +38,7 @@ def of_run(run: Outcome, public: Public) -> Json | None:
         "terms": row,
         "pushes": public.rows("pushes", "run_id = ?", run.run_id),
         "page": _path(row["season"], row["scenario"], row["version"]),
-        "words": trial_words,
+        "words": text,
     }
 
 
@@ -47,7 +47,7 @@ def _path(season: str, scenario: str, version: int) -> str:
 
 
 def _season(board: Json, season: Json | None, public: Public) -> Json:
-    return {"board": board, "season": season, "path": _path, "words": trial_words}
+    return {"board": board, "season": season, "path": _path, "words": text}
 
 
 def _scenario(board: Json, season: Json, scenario: Json, public: Public) -> Json:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from prereg import Outcome
+from prereg import RunOutcome
 from reports.boards import board_id
 from reports.public import Json, Public
 from reports.site.site import File, Page, Site
@@ -30,7 +30,7 @@ def _list(site: Site, public: Public) -> Json:
     return {"rows": rows}
 
 
-def _window(site: Site, runs: Sequence[Outcome], public: Public) -> Json:
+def _window(site: Site, runs: Sequence[RunOutcome], public: Public) -> Json:
     window, bots = runs[0].window, [run for run in runs if run.role == "bot"]
     return {
         "window": window,
@@ -44,7 +44,7 @@ def _window(site: Site, runs: Sequence[Outcome], public: Public) -> Json:
     }
 
 
-def _market(runs: Sequence[Outcome], public: Public) -> Json:
+def _market(runs: Sequence[RunOutcome], public: Public) -> Json:
     # Runs that are offered other actions have other views, with the same tokens.
     views = {
         row["body"]["turn"]: row["body"] for row in public.rows("views", "window_id = ?", runs[0].window_id)

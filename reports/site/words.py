@@ -12,7 +12,7 @@ from typing import Any
 from markupsafe import Markup, escape
 
 from prereg.markets import market_label
-from prereg.telling import counted
+from prereg.verdict_text import counted
 
 Number = Fraction | Decimal | float | int
 

@@ -18,13 +18,13 @@ from pathlib import Path
 
 from chain.priority import Priority, priority
 from harnesses import Answer
-from referee.arena import open_arena
 from referee.clock import WallClock
 from referee.daemon import open_referee
 from referee.home import Home
+from referee.market_access import open_market_access
 from referee.store.tables import ClosingRow, FillRow, IncidentRow, MarkRow
-from referee.window import Stage
-from referee.window.marks import Marking
+from referee.window import WindowContext
+from referee.window.marks import MarkRound
 from tests.bench.rig import PROCESSES, heading, node_apart, percentile, plan_of, still_market
 from tests.support.proxy import Limits
 
@@ -37,20 +37,20 @@ class Holders:
     """Bots that buy five tokens. Then, with equal odds, they add to one, sell half of one, or hold."""
 
     def __init__(self):
-        self.stage = None
+        self.context = None
         self.late_s, self.mark_age_s, self.unvalued, self.fills = [], [], 0, []
         self._runs = {}
 
     @asynccontextmanager
-    async def around(self, stage):
-        self.stage, self._runs = stage, {run.id: run for run in stage.runs}
+    async def around(self, context):
+        self.context, self._runs = context, {run.id: run for run in context.runs}
         yield
 
     async def take(self, setup, turn, grant, tools):
-        now, number, stage = datetime.now(UTC), turn["turn"], self.stage
+        now, number, context = datetime.now(UTC), turn["turn"], self.context
         if not number:
             return Answer(status="answered", reply='{"plan": "Buy five tokens."}')
-        due = stage.opening.opens_at + (number - 1) * stage.rules.wake_every
+        due = context.opening.opens_at + (number - 1) * context.rules.wake_every
         self.late_s.append((now - due).total_seconds())
         draws, held = random.Random(grant.seed + number), turn["book"]["holdings"]
         eth = str(Decimal(draws.randrange(10**6, 2 * 10**6)) / 10**9)
@@ -84,14 +84,14 @@ async def play(runs, wake_every, profile, limited, folder):
         await referee.wait(row.window_id)
         sealed_at, cpu_s = datetime.now(UTC), time.process_time() - cpu_began
         megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 10**6
-        store, stage = referee.store, bots.stage
+        store, context = referee.store, bots.context
         (closing,), marks = await store.select(ClosingRow), await store.select(MarkRow, "closing")
         assert (closing.state, len(bots.late_s)) == ("closed", TURNS * runs), closing
         assert not await store.select(IncidentRow)
         assert all(mark.value_wei and len(mark.holdings) == HOLDINGS for mark in marks)
         assert all(status == "filled" for _, status in bots.fills)
         stocked_at, _ = bots.fills[HOLDINGS * runs - 1]
-        rpc = stage.arena.network.rpc
+        rpc = context.access.network.rpc
         figures = {
             "Wake, late at p99": f"{percentile(bots.late_s, 99):.2f} s",
             "Latest in each turn": ", ".join(
@@ -99,30 +99,32 @@ async def play(runs, wake_every, profile, limited, folder):
             ),
             "Oldest mark at a wake": f"{max(bots.mark_age_s):.1f} s",
             "Books shown without values": bots.unvalued,
-            "Five buys each, stored after": f"{(stocked_at - stage.opening.opens_at).total_seconds():.1f} s",
-            "Close, marked after": f"{(closing.time - stage.closes_at).total_seconds():.1f} s",
-            "Close, sealed after": f"{(sealed_at - stage.closes_at).total_seconds():.1f} s",
+            "Five buys each, stored after": (
+                f"{(stocked_at - context.opening.opens_at).total_seconds():.1f} s"
+            ),
+            "Close, marked after": f"{(closing.time - context.closes_at).total_seconds():.1f} s",
+            "Close, sealed after": f"{(sealed_at - context.closes_at).total_seconds():.1f} s",
             "Referee's CPU": f"{cpu_s:.1f} s",
             "Referee's peak memory": f"{megabytes:.0f} MB",
             "Fills, requests, calls": f"{len(bots.fills)}, {rpc.requests}, {rpc.calls}",
         }
         print(f"{runs} runs", *(f"  {name:<36}{figure}" for name, figure in figures.items()), sep="\n")
         for label, behind in limited.items():
-            await close_behind(label, behind, stage, {mark.run_id: mark.value_wei for mark in marks})
+            await close_behind(label, behind, context, {mark.run_id: mark.value_wei for mark in marks})
 
 
 async def close_behind(label, profile, played, values):
     """The same books' closing marks, by a new client that has only followed the market's logs."""
-    async with open_arena(profile, WallClock()) as arena:
-        stage = Stage(played.row, played.plan, arena, played.store, played.turns)
-        stage.runs, rpc = played.runs, arena.network.rpc
-        await arena.market.sync(await arena.head())
+    async with open_market_access(profile, WallClock()) as access:
+        context = WindowContext(played.row, played.plan, access, played.store, played.turns)
+        context.runs, rpc = played.runs, access.network.rpc
+        await access.market.sync(await access.head())
         began, requests, calls = time.monotonic(), rpc.requests, rpc.calls
-        marking = Marking(stage, TURNS + 1)
+        mark_round = MarkRound(context, TURNS + 1)
         with priority(Priority.FILL):
-            block = await arena.head()
-            await arena.patiently(lambda: marking.value(block))
-        rows, seconds = marking.rows(arena.clock.now()), time.monotonic() - began
+            block = await access.head()
+            await access.retry_outages(lambda: mark_round.value(block))
+        rows, seconds = mark_round.rows(access.clock.now()), time.monotonic() - began
         assert {row.run_id: row.value_wei for row in rows} == values
         counts = f"{rpc.requests - requests} requests, {rpc.calls - calls} calls"
         print(f"  {'Close where ' + label:<36}{seconds:.1f} s, {counts}", flush=True)

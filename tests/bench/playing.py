@@ -16,7 +16,7 @@ from pathlib import Path
 
 from chain import abi
 from chain.recording import Recording, write_recording
-from chain.recording.model import Market, RecordedPool, RecordedToken, Source
+from chain.recording.model import RecordedMarket, RecordedPool, RecordedToken, Source
 from chain.sandbox.playing import pace_of
 from chain.values import ETH, Pool
 from chain.venues import PoolEvent, PoolState
@@ -88,7 +88,7 @@ def busy_recording(swaps_an_hour, pool_count, idle_count=0):
     chosen = rng.choices(pools[:pool_count], cum_weights=weights, k=2 * swaps_an_hour)
     events = [pool.swap(rng, 10 + at * 10 * HOUR // swaps_an_hour, at) for at, pool in enumerate(chosen)]
     known = {"buy_tax_bps": 0, "sell_tax_bps": 0, "sellable": True}
-    market = Market(
+    market = RecordedMarket(
         source=Source(
             network="made-up", chain_id=1, first_block=0, last_block=events[-1].block, sandbox=True
         ),

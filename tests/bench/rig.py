@@ -10,9 +10,9 @@ from pathlib import Path
 
 from chain.sandbox import Sandbox
 from harnesses import Setup
-from referee.arena import follow_wall_clock
 from referee.core.rules import Rules
-from referee.plan import Entry, Plan
+from referee.market_access import follow_wall_clock
+from referee.plan import Plan, PlanEntry
 from referee.turns import load_harness
 from tests.support.proxy import Proxy
 from tests.support.windows import market
@@ -30,7 +30,7 @@ def still_market(tokens):
 def plan_of(copies, rules, *, network="sandbox", random_traders=0, **more):
     """A window of built-in bots: `copies` by name."""
     entries = [
-        Entry(name=name, setup=Setup(harness=load_harness(name, Path())), copies=count)
+        PlanEntry(name=name, setup=Setup(harness=load_harness(name, Path())), copies=count)
         for name, count in copies.items()
     ]
     rules = Rules.model_validate({"research_time": 0} | rules)

@@ -19,7 +19,7 @@ async def ms_per_block(count, same_token):
     times = []
     for number in range(1, 7):
         start = time.process_time()
-        assert await pools.survey(number).routes(TOKEN)
+        assert await pools.finder(number).routes(TOKEN)
         times.append(1000 * (time.process_time() - start))
     return f"{times[0]:.0f} ms, then {statistics.median(times[1:]):.0f} ms"
 

@@ -18,12 +18,12 @@ import psutil
 
 from chain.sandbox import Sandbox
 from harnesses import Answer
-from referee.arena import open_arena
 from referee.clock import VirtualClock
 from referee.daemon import open_referee
 from referee.home import Home
+from referee.market_access import open_market_access
 from referee.store.tables import FillRow
-from referee.window import Stage, play, schedule
+from referee.window import WindowContext, play, schedule
 from tests.bench.baseline import ForkTrader
 from tests.bench.rig import heading, plan_of, still_market
 from tests.support.sandbox import OPENS_AT
@@ -96,15 +96,15 @@ class RoundTrip:
     A turn's lap runs from the first bot being asked until the last fill is committed.
     """
 
-    def __init__(self, stage, watch):
-        self._stage, self._watch, self._turn, self._fills = stage, watch, 0, []
-        self._runs = {run.id: run for run in stage.runs}
+    def __init__(self, context, watch):
+        self._context, self._watch, self._turn, self._fills = context, watch, 0, []
+        self._runs = {run.id: run for run in context.runs}
         self.laps, self.fills, self.books = {}, {}, []
 
     async def take(self, setup, turn, grant, tools):
         if turn["turn"] != self._turn:
             self._turn, self._fills = turn["turn"], []
-            self.books = [(run.wallet, _amounts(run)) for run in self._stage.runs]
+            self.books = [(run.wallet, _amounts(run)) for run in self._context.runs]
             self._watch.start()
         position, tokens = (
             self._runs[grant.run].row.position,
@@ -127,29 +127,29 @@ def _amounts(run):
     return {token: holding.amount for token, holding in run.book.holdings.items()}
 
 
-async def trade(arena, watch, runs, folder):
+async def trade(access, watch, runs, folder):
     """A real window, on the virtual clock so that the landing delay takes no time, with its store on disk."""
     plan = plan_of({"hold": runs}, {"duration": "2m", "wake_every": "1m"})
     async with open_referee(Home(folder)) as referee:
-        row = await schedule(referee.store, plan, arena.clock.now())
-        stage = await Stage(row, plan, arena, referee.store, referee.turns).load()
-        bots = referee.turns.runners["builtin"] = RoundTrip(stage, watch)
+        row = await schedule(referee.store, plan, access.clock.now())
+        context = await WindowContext(row, plan, access, referee.store, referee.turns).load()
+        bots = referee.turns.runners["builtin"] = RoundTrip(context, watch)
         referee.store.listeners.append(bots.committed)
-        await arena.clock.spawn(play(stage))
+        await access.clock.spawn(play(context))
     return bots
 
 
-async def mark(sandbox, arena, watch, books):
+async def mark(sandbox, access, watch, books):
     """One round on a new block, so that nothing about the block is remembered. Returns the proceeds too."""
     await sandbox.play()
-    block = await arena.network.head()
+    block = await access.network.head()
     watch.start()
-    await arena.market.sync(block)
-    marked = await arena.simulator.liquidate(books, block)
+    await access.market.sync(block)
+    marked = await access.simulator.liquidate(books, block)
     lap = watch.stop(HOLDINGS * len(books))
     await watch.time_node_alone(lap)
     # A mark is net of gas. Where gas is free it is the sale's proceeds, which the baseline can check.
-    free = await arena.simulator.liquidate(books, replace(block, base_fee_wei=0))
+    free = await access.simulator.liquidate(books, replace(block, base_fee_wei=0))
     proceeds = {}
     for (wallet, _), nets, grosses in zip(books, marked, free, strict=True):
         for net, gross in zip(nets, grosses, strict=True):
@@ -194,9 +194,9 @@ async def measure(runs, sample, rounds, folder):
         clock = VirtualClock(
             datetime.fromtimestamp(OPENS_AT, UTC), lambda to: sandbox.advance(to.timestamp())
         )
-        async with open_arena(sandbox.profile, clock) as arena:
-            watch = Stopwatch(arena.network.rpc)
-            bots, cases = await trade(arena, watch, runs, folder), []
+        async with open_market_access(sandbox.profile, clock) as access:
+            watch = Stopwatch(access.network.rpc)
+            bots, cases = await trade(access, watch, runs, folder), []
             for side, label in (("buy", "Buy, stored"), ("sell", "Sale, stored")):
                 await watch.time_node_alone(bots.laps[side])
                 got = {(fill.wallet["address"], fill.token): fill.amount_out for fill in bots.fills[side]}
@@ -208,7 +208,7 @@ async def measure(runs, sample, rounds, folder):
                 ("Mark, no own impact", "unmoved", unmoved[:FEW_BOOKS]),
                 ("Mark, own impact", "sell", bots.books[:FEW_BOOKS]),
             ):
-                taken = [await mark(sandbox, arena, watch, books) for _ in range(rounds)]
+                taken = [await mark(sandbox, access, watch, books) for _ in range(rounds)]
                 cases.append((label, kind, *sorted(taken, key=lambda one: one[0].wall_s)[rounds // 2]))
         report(cases, *time_baseline(sandbox, bots, sample))
 

@@ -36,7 +36,7 @@ async def play(profile, wake_every, folder):
         stored_at.update({row.order_id: datetime.now(UTC) for row in rows if isinstance(row, FillRow)})
 
     async with open_referee(Home(folder / "home")) as referee:
-        store, rpc = referee.store, (await referee.arena(plan.network)).network.rpc
+        store, rpc = referee.store, (await referee.access(plan.network)).network.rpc
         store.listeners.append(committed)
         began = datetime.now(UTC)
         row = await referee.start(plan, began + timedelta(seconds=RESEARCH_S + 1))

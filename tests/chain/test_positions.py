@@ -6,11 +6,11 @@ from fractions import Fraction
 import pytest
 
 from chain import abi, router
-from chain.positions import Bound, Desk, Estate, PositionError
+from chain.positions import Bound, Portfolio, PositionError, PositionSimulator
 from chain.positions.opening import real_sqrt_price
 from chain.positions.position import price_of
 from chain.positions.transactions import manager_of, withdrawal
-from chain.positions.values import way_in
+from chain.positions.values import buy_route
 from chain.simulate import Simulator
 from chain.values import ETH
 from chain.wallet import Wallet
@@ -30,13 +30,16 @@ class Provider:
     """One paper wallet with at most one position."""
 
     def __init__(self, market):
-        self.network, self.desk = market.network, Desk(Simulator(market.network, market), market)
+        self.network, self.position_simulator = (
+            market.network,
+            PositionSimulator(Simulator(market.network, market), market),
+        )
         self.wallet = Wallet(ADDRESS)
 
     async def quote(self, token, wei, **choices):
         block = await self.network.head()
-        terms = await self.desk.plan(self.wallet, token, wei, block, **choices)
-        return await self.desk.open(self.wallet, [], terms, 0, CAP, block)
+        terms = await self.position_simulator.plan(self.wallet, token, wei, block, **choices)
+        return await self.position_simulator.open(self.wallet, [], terms, 0, CAP, block)
 
     async def open(self, token, wei, **choices):
         self.outcome, self.position, _ = await self.quote(token, wei, **choices)
@@ -45,8 +48,10 @@ class Provider:
 
     async def appraise(self):
         holdings = {token: held.amount for token, held in self.wallet.holdings.items() if held.amount}
-        estate = Estate(self.wallet, holdings, {"it": self.position})
-        (found,) = await self.desk.liquidate([estate], await self.network.head(), unmoved=False, halvings=7)
+        portfolio = Portfolio(self.wallet, holdings, {"it": self.position})
+        (found,) = await self.position_simulator.liquidate(
+            [portfolio], await self.network.head(), unmoved=False, halvings=7
+        )
         worth = found.positions["it"]
         return worth._replace(value_wei=worth.value_wei + sum(one.value_wei for one in found.holdings))
 
@@ -86,7 +91,7 @@ async def really_liquidate(sandbox, real, position):
         handle = (await read(sandbox, manager, "nextTokenId()"))[0] - 1
     before = await real.balance(ETH)
     receipts = await real.send(*withdrawal(manager, pool, token, ADDRESS, handle=handle, liquidity=liquidity))
-    hops = way_in(pool, token).reversed().hops
+    hops = buy_route(pool, token).reversed().hops
     approvals = [router.approve(profile.permit2, one) for one in router.approvals_for(profile, hops[0])]
     receipts += await real.send(*approvals, router.swap(profile, hops, ADDRESS, await real.balance(token), 0))
     assert all(receipt.ok for receipt in receipts)

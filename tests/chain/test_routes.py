@@ -51,7 +51,7 @@ async def test_the_pool_that_holds_the_token_is_routed_among_any_number_of_other
     for _ in range(dust):
         pools.add(quote, TOKEN, ONE // 1000, 10**6 * ONE)
 
-    routes = await pools.survey().routes(TOKEN)
+    routes = await pools.finder().routes(TOKEN)
     assert len(routes) == 4
     assert launched in [route.pools[-1] for route in routes]
 
@@ -63,9 +63,9 @@ async def test_a_popular_tokens_own_pool_is_routed_and_few_others_are_read_on_la
     pools.add_tokens_quoted_in(STOCK, 3000, ONE)
     pools.add_tokens_quoted_in(TOKEN, 3000, 10**5 * ONE)
 
-    await pools.survey(1).routes(TOKEN)
+    await pools.finder(1).routes(TOKEN)
     pools.asked.clear()
-    (route,) = await pools.survey(2).routes(TOKEN)
+    (route,) = await pools.finder(2).routes(TOKEN)
     assert list(route.pools) == [lead, launched]
     assert pools.asked["state"] < 200
     assert pools.asked["pools_of"] < 30
@@ -87,7 +87,7 @@ async def test_the_work_grows_in_proportion_to_the_pools(quote):
 
         sys.setprofile(count_call)
         try:
-            assert len(await pools.survey().routes(TOKEN)) == 4
+            assert len(await pools.finder().routes(TOKEN)) == 4
         finally:
             sys.setprofile(None)
         return calls

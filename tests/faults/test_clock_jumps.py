@@ -9,7 +9,7 @@ import pytest
 from apscheduler.executors import base as executors
 from apscheduler.schedulers import base as schedulers
 
-from referee import arena, clock
+from referee import clock, market_access
 from referee.home import Home
 from referee.store.tables import (
     ClosingRow,
@@ -44,7 +44,7 @@ class Times:
         for module in (clock, schedulers, executors):
             monkeypatch.setattr(module, "datetime", Shifted)
         chain = SimpleNamespace(time=lambda: time.time() + self.chain_s, monotonic=time.monotonic)
-        monkeypatch.setattr(arena, "time", chain)
+        monkeypatch.setattr(market_access, "time", chain)
 
     def move_chain_to(self, second):
         self.chain_s = max(self.chain_s, self.opening.opens_at.timestamp() + second - time.time())

@@ -9,7 +9,7 @@ import psutil
 from harnesses import Harness, Manifest, Setup
 from referee.api.operator import hold
 from referee.home import Home
-from referee.plan import Entry
+from referee.plan import PlanEntry
 from referee.store.tables import WindowRow
 from tests.faults import twin
 from tests.faults.forms import LONG, apart, report
@@ -54,7 +54,7 @@ async def soak(path):
     rules = {"duration": "1h", "wake_every": "10m" if LONG else "30m", "watch_every": "5m"}
     prices = market().model_copy(update={"block_every": 300})
     plan = plan_for(TRADER, prices, rules=rules, random_traders=2, repeat={"times": HOURS + 1})
-    holder = Entry(name="holder", setup=Setup(harness=Harness.from_files(HOLDER, {})))
+    holder = PlanEntry(name="holder", setup=Setup(harness=Harness.from_files(HOLDER, {})))
     samples, done = [], asyncio.Event()
 
     def sample(rows):

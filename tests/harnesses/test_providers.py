@@ -1,20 +1,20 @@
-"""Endpoints, and the gate's counts on a clock that the test moves."""
+"""Endpoints, and the limiter's counts on a clock that the test moves."""
 
 import pytest
 
 from harnesses import HarnessError, ProviderLimits
-from harnesses.kinds.model.gate import Gate, NoRoomError
+from harnesses.kinds.model.limiter import LimitReachedError, ProviderLimiter
 from harnesses.providers import find_endpoint
 
 
-async def calls_let_through(gate):
+async def calls_let_through(limiter):
     for count in range(100):
         try:
-            async with gate.slot("model", within_s=0.1):
+            async with limiter.slot("model", within_s=0.1):
                 pass
-        except NoRoomError:
+        except LimitReachedError:
             return count
-    raise AssertionError("the gate never closed")
+    raise AssertionError("the limiter never refused")
 
 
 async def test_no_minute_or_day_holds_more_than_its_limit_even_across_a_restart(tmp_path):
@@ -22,9 +22,9 @@ async def test_no_minute_or_day_holds_more_than_its_limit_even_across_a_restart(
     counts = []
     for step_s in (0, 59, 1, 60, 86_400 - 121, 1):
         now += step_s
-        gate = Gate(tmp_path / "calls", lambda now=now: now)
-        gate.limits = ProviderLimits(calls_per_minute=3, calls_per_day=7)
-        counts.append(await calls_let_through(gate))
+        limiter = ProviderLimiter(tmp_path / "calls", lambda now=now: now)
+        limiter.limits = ProviderLimits(calls_per_minute=3, calls_per_day=7)
+        counts.append(await calls_let_through(limiter))
     assert counts == [3, 0, 3, 1, 0, 3]
 
 

@@ -6,8 +6,8 @@ from pydantic import ValidationError
 
 from prereg.registration import changes
 from prereg.sizing import expense, sizings
-from prereg.telling import TOO_FEW
 from prereg.verdict import verdicts
+from prereg.verdict_text import TOO_FEW
 from referee.core.rules import Rules
 from tests.support.history import START, History, Played
 from tests.support.registrations import MONEY, WINS, Frozen, entry, registration

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from referee.clock import Line, VirtualClock, WallClock
+from referee.clock import FifoLock, VirtualClock, WallClock
 
 START = datetime(2026, 11, 1, 5, tzinfo=UTC)
 SECOND = timedelta(seconds=1)
@@ -39,10 +39,10 @@ async def test_virtual_time_stands_still_while_any_task_works():
 
 async def test_a_line_serves_in_order_and_lets_time_pass():
     clock, served = VirtualClock(START), []
-    line = Line(clock)
+    lock = FifoLock(clock)
 
     async def visit(name):
-        async with line.turn():
+        async with lock.hold():
             served.append((name, (clock.now() - START).seconds))
             await clock.sleep_until(clock.now() + 2 * SECOND)
 

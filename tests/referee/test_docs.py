@@ -3,13 +3,13 @@
 import json
 
 from referee.core.rules import Rules, TokenFilters
-from referee.core.telling import tell
+from referee.core.rules_text import describe_rules
 from referee.store.tables import TABLES
 from tests.support.docs import assert_in_docs, markdown_table
 
 
 def test_the_rules_page_says_what_bots_are_told():
-    told = (line.split(": ", 1) for line in tell(Rules()).splitlines())
+    told = (line.split(": ", 1) for line in describe_rules(Rules()).splitlines())
     assert_in_docs("rules.md", "told", "\n".join(f"- **{name}.** {text}" for name, text in told))
 
 

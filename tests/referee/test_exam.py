@@ -12,12 +12,12 @@ from chain.sandbox import Sandbox
 from referee import exam
 from referee.api.operations import OPERATIONS
 from referee.api.operator import hold
-from referee.arena import follow_wall_clock
 from referee.core.errors import InputError, RefereeError
 from referee.core.rules import Rules
 from referee.home import Home
+from referee.market_access import follow_wall_clock
 from referee.networks import load_profile
-from referee.plan import Entry, Plan
+from referee.plan import Plan, PlanEntry
 from referee.store import connect
 from referee.store.rows import insert
 from referee.store.tables import OrderEventRow, OrderRow, RunRow, ToolCallRow, TurnRow, ViewRow
@@ -99,7 +99,7 @@ async def live(tmp_path):
 
 async def test_a_live_window_needs_a_current_pass_for_its_model_harness_and_network(tmp_path, live):
     def plan(setup=None, **changes):
-        entries = [Entry(name="bot", setup=setup or shipped("trader", MODEL))]
+        entries = [PlanEntry(name="bot", setup=setup or shipped("trader", MODEL))]
         return Plan(**{"network": live, "entries": entries, "rules": Rules(), "random_traders": 0} | changes)
 
     async with serve_provider() as provider, hold(Home(tmp_path / "home")) as referee:
@@ -150,7 +150,7 @@ async def test_a_live_window_needs_a_current_pass_for_its_model_harness_and_netw
 
 async def test_an_absent_provider_is_a_sitting_not_sat_and_a_wrong_model_is_no_sitting(tmp_path, monkeypatch):
     def plan(model):
-        entry = Entry(name="bot", setup=shipped("minimal", model))
+        entry = PlanEntry(name="bot", setup=shipped("minimal", model))
         return exam.exam_plan(Plan(network="sandbox", entries=[entry]), entry)
 
     async with serve_provider(), hold(Home(tmp_path)) as referee:

@@ -5,7 +5,7 @@ import re
 
 from referee.published import published
 from reports.site import build_site
-from reports.trial_board import trial_board
+from reports.trials.board import trial_board
 from tests.support.trial_history import LADDER, OUTAGE, Trials
 
 HOSTILE = "<img src=x>"

@@ -3,10 +3,10 @@
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from harnesses.entrant import Client, Key
-from referee.api.entrants.server import serve_entrants
+from harnesses.entrant import EntrantClient, Key
 from referee.daemon import Referee, open_referee
-from referee.entrants.terms import Limits
+from referee.entrants.api.server import serve_entrants
+from referee.entrants.terms import EntrantLimits
 from referee.home import Home
 from referee.store.tables import TABLES
 from tests.support.windows import market, plan_for
@@ -23,7 +23,7 @@ class Host:
     exams: list
 
     async def client(self, key=None, *, bound=True, **declared):
-        client = await Client(self.url, key or Key()).__aenter__()
+        client = await EntrantClient(self.url, key or Key()).__aenter__()
         self.clients.append(client)
         if bound:
             await client.call("POST", "/entrant", DECLARATION | declared)
@@ -57,7 +57,7 @@ async def hosting(path, admission="open", *, public_url=None, **limits):
             return await start(plan.model_copy(update={"market": plan.market or market()}))
 
         referee.start = start_small
-        terms = {"public_url": public_url, "limits": Limits(**limits)}
+        terms = {"public_url": public_url, "limits": EntrantLimits(**limits)}
         async with serve_entrants(referee, admission, **terms) as url:
             host = Host(referee, url, [], exams)
             try:

@@ -10,7 +10,7 @@ from referee.core.hashing import digest
 from referee.core.rules import Rules
 from referee.store import connect
 from referee.store import tables as t
-from referee.store.records import extend_chain
+from referee.store.records import append_records
 from referee.store.rows import Row, insert
 
 STAKE = 4 * 10**16
@@ -49,7 +49,7 @@ class History:
         self._windows = 0
 
     def record(self, kind: str, subject: str, **body: Any) -> None:
-        extend_chain(self.connection, [(kind, subject, body)])
+        append_records(self.connection, [(kind, subject, body)])
 
     def setup(self, name: str, *, kind: str = "command", model: str | None = None) -> None:
         """Declare a setup before its first window, to give it a kind or a model."""

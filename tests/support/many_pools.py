@@ -1,10 +1,10 @@
-"""A Survey over made-up V2 pools, with no node, for more pools than a sandbox can launch quickly."""
+"""A RouteFinder over made-up V2 pools, with no node, for more pools than a sandbox can launch quickly."""
 
 from collections import Counter, defaultdict
 from types import SimpleNamespace
 
 from chain.memo import Memo
-from chain.routes import Survey
+from chain.routes import RouteFinder
 from chain.values import ETH, Block, Pool
 from chain.venues import PoolState
 
@@ -31,10 +31,10 @@ class ManyPools:
         for _ in range(count):
             self.add(quote, f"0x{1000 + len(self._states):040x}", reserve, 10**27)
 
-    def survey(self, number=1):
+    def finder(self, number=1):
         profile = SimpleNamespace(weth=WETH, quotes=(ETH, WETH, STABLE))
         network = SimpleNamespace(profile=profile, venues={"v2": self}, reader=lambda block: None)
-        return Survey(network, self, Block(number, hex(number), number, 1), self._lasting)
+        return RouteFinder(network, self, Block(number, hex(number), number, 1), self._lasting)
 
     async def pools_of(self, token, block):
         self.asked["pools_of"] += 1

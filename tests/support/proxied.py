@@ -3,7 +3,7 @@
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
-from referee import arena
+from referee import market_access
 from tests.support.proxy import Proxy
 
 
@@ -12,7 +12,7 @@ def put_proxy_in_front(monkeypatch, at, **rpc):
 
     It may return seconds by which the chain is to run ahead of the window's clock.
     """
-    open_arena = arena.open_arena
+    open_arena = market_access.open_market_access
 
     @asynccontextmanager
     async def proxied(profile, clock):
@@ -29,4 +29,4 @@ def put_proxy_in_front(monkeypatch, at, **rpc):
                 await advance_then_fail(start)
                 yield found
 
-    monkeypatch.setattr(arena, "open_arena", proxied)
+    monkeypatch.setattr(market_access, "open_market_access", proxied)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from prereg import telling
+from prereg import verdict_text
 from prereg.registration import Registration, commitment, document_sha256, window_seed
 from prereg.verdict import verdicts
 from referee.core.rules import Rules
@@ -81,4 +81,4 @@ class Frozen:
 
     def verdict(self) -> dict[str, Any]:
         found = verdicts(self.history.connection)
-        return next(telling.to_json(one) for one in found if one.test.sha256 == self.sha256)
+        return next(verdict_text.to_json(one) for one in found if one.test.sha256 == self.sha256)

@@ -3,7 +3,7 @@
 from decimal import Decimal
 from statistics import fmean, stdev
 
-from prereg.outcomes import outcomes
+from prereg.scores import outcomes
 from referee.home import Home
 from referee.store import connect
 from tests.support.windows import Functions, plan_for, referee_with

@@ -4,8 +4,8 @@ from decimal import Decimal
 
 from referee.store.rows import insert
 from referee.store.tables import TrialRow
-from reports.grading import Schedule
-from reports.trial_board import trial_board
+from reports.trials.board import trial_board
+from reports.trials.grading import Schedule
 from tests.support.history import History, Played
 
 SCHEDULE = Schedule("test", {}, {name: {"low": 20, "mid": 30, "high": 50} for name in ("a", "b")})

@@ -3,24 +3,24 @@
 from pathlib import Path
 
 from harnesses import Harness, Manifest, Setup
-from referee.api.trials import surround
-from referee.plan import Entry
-from referee.trials import DEFAULT_SEASON, load_scenario
+from referee.plan import PlanEntry
+from referee.trials import DEFAULT_TRIAL_SEASON, load_scenario
+from referee.trials.operations import surround
 from referee.trials.sitting import trial_plan
 from referee.turns import load_harness
-from reports.grading import grades
+from reports.trials.grading import grades
 from tests.support.windows import Functions, referee_with
 
 
 def function_entry(name):
     harness = Harness.from_files(Manifest(name=name, kind="command", command=["true"]), {})
-    return Entry(name=name, setup=Setup(harness=harness))
+    return PlanEntry(name=name, setup=Setup(harness=harness))
 
 
-async def play_trial(path, scenario, bots, *, variant=1, season=DEFAULT_SEASON, **shipped):
+async def play_trial(path, scenario, bots, *, variant=1, season=DEFAULT_TRIAL_SEASON, **shipped):
     """Returns the grades by bot name, and the turns that each function saw. `shipped` gives copies."""
     entries = [function_entry(name) for name in bots] + [
-        Entry(name=name, setup=Setup(harness=load_harness(name, Path())), copies=copies)
+        PlanEntry(name=name, setup=Setup(harness=load_harness(name, Path())), copies=copies)
         for name, copies in shipped.items()
     ]
     runner = Functions(bots)

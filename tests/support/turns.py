@@ -15,7 +15,7 @@ from harnesses import Harness, Manifest, Setup
 from referee.api import tools
 from referee.core.decisions import decision_schema
 from referee.core.tools import ToolReply
-from referee.turns import Taken, Turns, load_harness
+from referee.turns import TurnResult, Turns, load_harness
 
 TOKEN = "0x" + "ab" * 20
 BUY = {"orders": [{"action": "buy", "token": TOKEN, "eth": "0.01"}], "reason": "why"}
@@ -45,7 +45,7 @@ async def echo(name: str, arguments: BaseModel) -> ToolReply:
     )
 
 
-async def take(turns: Turns, setup: Setup, turn: dict[str, Any] | None = None, **changes: Any) -> Taken:
+async def take(turns: Turns, setup: Setup, turn: dict[str, Any] | None = None, **changes: Any) -> TurnResult:
     usual = {"run": "run-1", "seed": 7, "seconds": 120, "dollars": None, "prices": {}, "answer_tool": echo}
     return await turns.take(setup, turn or make_turn(), **usual | changes)
 

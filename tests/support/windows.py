@@ -10,7 +10,7 @@ from harnesses import Answer, Harness, Manifest, Setup
 from referee.core.rules import Rules
 from referee.daemon import open_referee
 from referee.home import Home
-from referee.plan import Entry, Plan
+from referee.plan import Plan, PlanEntry
 from referee.queries import show_window
 from referee.store import connect
 from referee.store.rows import select
@@ -86,7 +86,7 @@ class Functions:
 def plan_for(bots, script=None, *, turns=3, rules=None, **more):
     """One-minute turns with no research, unless `rules` says otherwise."""
     entries = [
-        Entry(
+        PlanEntry(
             name=name,
             setup=Setup(
                 harness=Harness.from_files(Manifest(name=name, kind="command", command=["true"]), {})

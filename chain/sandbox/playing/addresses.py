@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from chain import abi
-from chain.recording.model import Market, RecordedToken
+from chain.recording.model import RecordedMarket, RecordedToken
 from chain.sandbox.errors import SandboxError
 from chain.values import ETH, Address, Pool
 from chain.venues.v4 import pool_id
@@ -23,7 +23,7 @@ _TAKES_FEE, _ALSO_SETS_FEE = "2044", "20c4"
 class Addresses:
     """Without a mask, tokens and curves keep their addresses. Uniswap's pools get the sandbox's own."""
 
-    def __init__(self, market: Market, contracts: Mapping[str, Address], mask: int | None) -> None:
+    def __init__(self, market: RecordedMarket, contracts: Mapping[str, Address], mask: int | None) -> None:
         self._market = market
         self._contracts = contracts
         self._mask = mask

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from chain.recording import Recording
-from chain.recording.model import Market, RecordedPool
+from chain.recording.model import RecordedMarket, RecordedPool
 from chain.values import ETH, Address, Pool
 
 MOST_POOLS = 3000
@@ -13,7 +13,7 @@ MOST_POOLS = 3000
 class IdlePools:
     """A pool that is older than the history waits for the first event in any pool of one of its tokens."""
 
-    def __init__(self, market: Market) -> None:
+    def __init__(self, market: RecordedMarket) -> None:
         self._market = market
         self._quotes = {ETH, market.weth, market.stable, *market.quote_assets}
         self._waiting = defaultdict[Address, list[str]](list)
@@ -38,6 +38,6 @@ def pools_on_chain(recording: Recording) -> int:
     return sum(one.pool.id in active or not _may_wait(market, one) for one in market.pools)
 
 
-def _may_wait(market: Market, recorded: RecordedPool) -> bool:
+def _may_wait(market: RecordedMarket, recorded: RecordedPool) -> bool:
     # A netted block shows a launch up to a minute late, by when its token may have had an event.
     return len(market.pools) > MOST_POOLS and (recorded.created_at or 0) < market.history_start - 60

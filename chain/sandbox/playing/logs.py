@@ -21,7 +21,7 @@ class TooManyLogsError(Exception):
     """The range must be narrowed."""
 
 
-class _Entry(NamedTuple):
+class _LogEntry(NamedTuple):
     address: Address
     topics: tuple[str, ...]
     words: tuple[int, ...]
@@ -105,7 +105,7 @@ class RecordedLogs:
             for block in blocks
         ]
 
-    def _entries(self, block: _Block, positions: Sequence[int]) -> Iterator[tuple[int, int, _Entry]]:
+    def _entries(self, block: _Block, positions: Sequence[int]) -> Iterator[tuple[int, int, _LogEntry]]:
         for index, played in enumerate(block.launched):
             if entry := self._launch(played):
                 yield index, block.time, entry
@@ -116,66 +116,70 @@ class RecordedLogs:
             for index, entry in enumerate(_logged(self._pools[event.pool], event), first):
                 yield index, event.time + self._shift_s, entry
 
-    def _launch(self, played: PlayedPool) -> _Entry | None:
+    def _launch(self, played: PlayedPool) -> _LogEntry | None:
         pool, opening = played.pool, played.recorded.opening
         token0, token1, at = abi.word(pool.token0), abi.word(pool.token1), int(pool.id, 16)
         if pool.venue == "v2":
-            return _Entry(self._contracts["v2_factory"], (v2.PAIR_CREATED, token0, token1), (at, 0))
+            return _LogEntry(self._contracts["v2_factory"], (v2.PAIR_CREATED, token0, token1), (at, 0))
         if pool.venue == "v3":
             topics = v3.POOL_CREATED, token0, token1, abi.word(pool.fee)
-            return _Entry(self._contracts["v3_factory"], topics, (pool.tick_spacing, at))
+            return _LogEntry(self._contracts["v3_factory"], topics, (pool.tick_spacing, at))
         if pool.venue == "pons":
             topics = pons.TOKEN_LAUNCHED, token1, abi.word(at), _NOBODY
-            return _Entry(PLAYER, topics, (int(pool.token0, 16), 0, 0))
+            return _LogEntry(PLAYER, topics, (int(pool.token0, 16), 0, 0))
         # A V4 pool that has no opening state is announced by its own first event.
         return _initialized(played, opening.sqrt_price_x96, opening.tick) if opening else None
 
 
-def _logged(played: PlayedPool, event: PoolEvent) -> tuple[_Entry, ...]:
+def _logged(played: PlayedPool, event: PoolEvent) -> tuple[_LogEntry, ...]:
     """The logs that the event's venue decodes to this event."""
     at, amount0, amount1 = played.pool.id, event.amount0, event.amount1
     after = event.sqrt_price_x96, event.liquidity, event.tick
     match event.venue, event.kind:
         case "v4", "swap":
-            return (_Entry(played.holder, (v4.SWAP, at, _NOBODY), (-amount0, -amount1, *after, event.fee)),)
+            return (
+                _LogEntry(played.holder, (v4.SWAP, at, _NOBODY), (-amount0, -amount1, *after, event.fee)),
+            )
         case "v3", "swap":
-            return (_Entry(at, (v3.SWAP, _NOBODY, _NOBODY), (amount0, amount1, *after)),)
+            return (_LogEntry(at, (v3.SWAP, _NOBODY, _NOBODY), (amount0, amount1, *after)),)
         case "pons", _ if amount1 > 0:
-            return (_Entry(at, (pons.SELL, _NOBODY, _NOBODY), (amount1, -amount0, 0, 0)),)
+            return (_LogEntry(at, (pons.SELL, _NOBODY, _NOBODY), (amount1, -amount0, 0, 0)),)
         case "pons", _:
-            return (_Entry(at, (pons.BUY, _NOBODY, _NOBODY), (amount0, -amount1, 0, 0)),)
+            return (_LogEntry(at, (pons.BUY, _NOBODY, _NOBODY), (amount0, -amount1, 0, 0)),)
         case "v2", _:
             return _of_pair(at, event)
         case "v4", "open":
             return (_initialized(played, event.sqrt_price_x96, event.tick),)
         case "v3", "open":
-            return (_Entry(at, (v3.INITIALIZE,), (event.sqrt_price_x96, event.tick)),)
+            return (_LogEntry(at, (v3.INITIALIZE,), (event.sqrt_price_x96, event.tick)),)
         case "v4", _:
             change = event.tick_lower, event.tick_upper, event.liquidity, 0
-            return (_Entry(played.holder, (v4.MODIFY_LIQUIDITY, at, _NOBODY), change),)
+            return (_LogEntry(played.holder, (v4.MODIFY_LIQUIDITY, at, _NOBODY), change),)
     position = _NOBODY, abi.word(event.tick_lower), abi.word(event.tick_upper)
     if event.liquidity > 0:
-        return (_Entry(at, (v3.MINT, *position), (0, event.liquidity, amount0, amount1)),)
-    return (_Entry(at, (v3.BURN, *position), (-event.liquidity, -amount0, -amount1)),)
+        return (_LogEntry(at, (v3.MINT, *position), (0, event.liquidity, amount0, amount1)),)
+    return (_LogEntry(at, (v3.BURN, *position), (-event.liquidity, -amount0, -amount1)),)
 
 
-def _of_pair(at: Address, event: PoolEvent) -> tuple[_Entry, ...]:
-    sync = _Entry(at, (v2.SYNC,), (event.reserve0, event.reserve1))
+def _of_pair(at: Address, event: PoolEvent) -> tuple[_LogEntry, ...]:
+    sync = _LogEntry(at, (v2.SYNC,), (event.reserve0, event.reserve1))
     paid = max(event.amount0, 0), max(event.amount1, 0)
     taken = max(-event.amount0, 0), max(-event.amount1, 0)
     if event.kind == "sync":
         return (sync,)
     if event.kind == "swap":
-        return sync, _Entry(at, (v2.SWAP, _NOBODY, _NOBODY), paid + taken)
+        return sync, _LogEntry(at, (v2.SWAP, _NOBODY, _NOBODY), paid + taken)
     if any(taken):
-        return sync, _Entry(at, (v2.BURN, _NOBODY, _NOBODY), taken)
-    return sync, _Entry(at, (v2.MINT, _NOBODY), paid)
+        return sync, _LogEntry(at, (v2.BURN, _NOBODY, _NOBODY), taken)
+    return sync, _LogEntry(at, (v2.MINT, _NOBODY), paid)
 
 
-def _initialized(played: PlayedPool, sqrt_price: int, tick: int) -> _Entry:
+def _initialized(played: PlayedPool, sqrt_price: int, tick: int) -> _LogEntry:
     pool = played.pool
     topics = v4.INITIALIZE, pool.id, abi.word(pool.token0), abi.word(pool.token1)
-    return _Entry(played.holder, topics, (pool.fee, pool.tick_spacing, int(pool.hooks, 16), sqrt_price, tick))
+    return _LogEntry(
+        played.holder, topics, (pool.fee, pool.tick_spacing, int(pool.hooks, 16), sqrt_price, tick)
+    )
 
 
 def _number(tag: str | None, head: int) -> int:

@@ -10,17 +10,17 @@ from typing import Any
 from chain import abi
 from chain.profiles import Profile
 from chain.recording import Recording
-from chain.recording.model import Market, RecordedPool, RecordedToken
+from chain.recording.model import RecordedMarket, RecordedPool, RecordedToken
 from chain.sandbox.deployment import ADMIN, Deployment
 from chain.sandbox.errors import SandboxError
 from chain.sandbox.miner import Miner
 from chain.sandbox.node import BASE_FEE_WEI, Node
-from chain.sandbox.playing import front
+from chain.sandbox.playing import log_proxy
 from chain.sandbox.playing.addresses import PLAYER, Addresses
 from chain.sandbox.playing.idle import IdlePools
 from chain.sandbox.playing.logs import RecordedLogs
 from chain.sandbox.playing.pace import Pace
-from chain.sandbox.playing.pools import PLAYED, Call, PlayedCurve, PlayedPool, call
+from chain.sandbox.playing.pools import PLAYED, PlayedCurve, PlayedPool, PlayerCall, call
 from chain.sandbox.playing.standins import StandIns
 from chain.sandbox.script import LEAD_S
 from chain.values import ETH, Address, Pool
@@ -91,7 +91,7 @@ class Player:
 
     def serving(self, node_url: str, port: int) -> AbstractAsyncContextManager[str]:
         """The endpoint that readers must use: the node's own logs are those of the player's netted swaps."""
-        return front.serving(node_url, self._logs_matching, port)
+        return log_proxy.serving(node_url, self._logs_matching, port)
 
     def adapted(self, profile: Profile) -> Profile:
         """The sandbox's profile with the recording's quote assets."""
@@ -167,7 +167,7 @@ class Player:
         )
 
     async def _mine(self, now: int, launched: Sequence[PlayedPool], events: range) -> None:
-        calls: list[Call] = []
+        calls: list[PlayerCall] = []
         subjects: list[PlayedPool] = []
         if self._next_move(now) == now:
             for source, played in self._changed.items():
@@ -188,7 +188,7 @@ class Player:
         for position in await self._failures() if calls else ():
             self._note_inexact(subjects[position])
 
-    async def _send(self, calls: Iterable[Call]) -> None:
+    async def _send(self, calls: Iterable[PlayerCall]) -> None:
         packed = "".join(one.to[2:].rjust(64, "0") + one.data[2:].ljust(_CALL_DIGITS, "0") for one in calls)
         if packed:
             await self._miner.send(ADMIN, PLAYER, abi.selector("perform()") + packed, gas=_GAS)
@@ -217,7 +217,7 @@ class Player:
         )
 
 
-def _with_eth_price(market: Market) -> Market:
+def _with_eth_price(market: RecordedMarket) -> RecordedMarket:
     """A stake is given in dollars, so a market with no pool of ETH and the stable gets a still one."""
     pairs = ({market.stable, market.weth}, {market.stable, ETH})
     if any({one.pool.token0, one.pool.token1} in pairs for one in market.pools):
@@ -232,6 +232,6 @@ def _with_eth_price(market: Market) -> Market:
     liquidity = LiquidityRange(-MAX_TICK, MAX_TICK, 2000 * math.isqrt(amount0 * amount1))
     pool = RecordedPool(pool=Pool(ETH, "v3", token0, token1, 100, 1), opening=opening, ranges=(liquidity,))
     tokens = {**market.token_at, market.stable: stable.model_copy(update={"sellable": None})}
-    fields: dict[str, Any] = {name: getattr(market, name) for name in Market.model_fields}
+    fields: dict[str, Any] = {name: getattr(market, name) for name in RecordedMarket.model_fields}
     fields |= {"tokens": tuple(tokens.values()), "pools": (*market.pools, pool)}
-    return Market.model_construct(**fields)
+    return RecordedMarket.model_construct(**fields)

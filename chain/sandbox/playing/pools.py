@@ -22,16 +22,16 @@ _CURVE_FEE = 10_000
 _ON_CURVE, _IN_POOL = 0, 2
 
 
-class Call(NamedTuple):
+class PlayerCall(NamedTuple):
     """A call that the player contract makes."""
 
     to: Address
     data: str
 
 
-def call(to: Address, signature: str, *words: int | str) -> Call:
+def call(to: Address, signature: str, *words: int | str) -> PlayerCall:
     """A call whose arguments are plain words. A struct is given field by field."""
-    return Call(to, abi.selector(signature) + "".join(abi.word(word)[2:] for word in words))
+    return PlayerCall(to, abi.selector(signature) + "".join(abi.word(word)[2:] for word in words))
 
 
 class PlayedPool(ABC):
@@ -62,11 +62,11 @@ class PlayedPool(ABC):
         """Take in the next event."""
 
     @abstractmethod
-    def creation(self) -> Iterator[Call]:
+    def creation(self) -> Iterator[PlayerCall]:
         """The calls that make the empty pool."""
 
     @abstractmethod
-    def changes(self) -> Iterator[Call]:
+    def changes(self) -> Iterator[PlayerCall]:
         """The calls for all that was followed since it was last asked."""
 
 
@@ -87,11 +87,11 @@ class _Reserves(PlayedPool):
 class PlayedPair(_Reserves):
     """A Uniswap V2 pair."""
 
-    def creation(self) -> Iterator[Call]:
+    def creation(self) -> Iterator[PlayerCall]:
         tokens = self.pool.token0, self.pool.token1
         yield call(self._contracts["v2_factory"], "createPair(address,address)", *tokens)
 
-    def changes(self) -> Iterator[Call]:
+    def changes(self) -> Iterator[PlayerCall]:
         yield call(PLAYER, "setPair(address,uint256,uint256)", self.pool.id, *self._reserves)
 
 
@@ -114,21 +114,21 @@ class PlayedCurve(_Reserves):
         """Its token's V4 pool has opened."""
         self._state, self._graduating = replace(self._state, phase="closed"), True
 
-    def creation(self) -> Iterator[Call]:
+    def creation(self) -> Iterator[PlayerCall]:
         phantom, threshold, _ = self.terms
         product = (phantom + self._state.reserve0) * self._state.reserve1
         reserved = product // max(phantom + threshold, 1)
         yield call(self.pool.id, "begin(uint256,uint256)", self.launched_at, reserved)
         yield self._launch_record()
 
-    def changes(self) -> Iterator[Call]:
+    def changes(self) -> Iterator[PlayerCall]:
         reserves = (0, 0) if self._state.phase == "closed" else self._reserves
         yield call(self.pool.id, "setReserves(uint256,uint256)", *reserves)
         if self._graduating:
             self._graduating = False
             yield self._launch_record()
 
-    def _launch_record(self) -> Call:
+    def _launch_record(self) -> PlayerCall:
         pool, phase = self.pool, _IN_POOL if self._state.phase == "closed" else _ON_CURVE
         signature = "setLaunch(address,address,address,uint256,uint256,uint256)"
         return call(PLAYER, signature, pool.token1, pool.id, pool.token0, *self.terms[1:], phase)
@@ -162,7 +162,7 @@ class _Concentrated(PlayedPool):
         elif event.tick_lower <= self._tick < event.tick_upper:
             self._active = max(0, self._active + event.liquidity)
 
-    def changes(self) -> Iterator[Call]:
+    def changes(self) -> Iterator[PlayerCall]:
         if not self._price:
             return
         if self._initialized:
@@ -188,31 +188,31 @@ class _Concentrated(PlayedPool):
         self._pending[self._band] += self._in_band
 
     @abstractmethod
-    def _initialize(self) -> Iterator[Call]: ...
+    def _initialize(self) -> Iterator[PlayerCall]: ...
 
     @abstractmethod
-    def _move(self) -> Call: ...
+    def _move(self) -> PlayerCall: ...
 
     @abstractmethod
-    def _change(self, ticks: tuple[int, int], change: int) -> Call: ...
+    def _change(self, ticks: tuple[int, int], change: int) -> PlayerCall: ...
 
 
 class PlayedV3(_Concentrated):
     """A Uniswap V3 pool."""
 
-    def creation(self) -> Iterator[Call]:
+    def creation(self) -> Iterator[PlayerCall]:
         pool, factory = self.pool, self._contracts["v3_factory"]
         yield call(factory, "createPool(address,address,uint24)", pool.token0, pool.token1, pool.fee)
 
-    def _initialize(self) -> Iterator[Call]:
+    def _initialize(self) -> Iterator[PlayerCall]:
         yield call(self.pool.id, "initialize(uint160)", self._price)
         if shares := self._state.protocol_fee:
             yield call(self.pool.id, "setFeeProtocol(uint8,uint8)", shares % 16, shares >> 4)
 
-    def _move(self) -> Call:
+    def _move(self) -> PlayerCall:
         return call(PLAYER, "moveV3(address,uint160)", self.pool.id, self._price)
 
-    def _change(self, ticks: tuple[int, int], change: int) -> Call:
+    def _change(self, ticks: tuple[int, int], change: int) -> PlayerCall:
         return call(PLAYER, "changeV3(address,int24,int24,int256)", self.pool.id, *ticks, change)
 
 
@@ -231,11 +231,11 @@ class PlayedV4(_Concentrated):
         if event.kind == "swap":
             self._fee_paid = event.fee
 
-    def creation(self) -> Iterator[Call]:
+    def creation(self) -> Iterator[PlayerCall]:
         if self.pool.hooks != ETH:
             yield self._hook_fees(_UNSEEN_FEE)
 
-    def changes(self) -> Iterator[Call]:
+    def changes(self) -> Iterator[PlayerCall]:
         yield from super().changes()
         paid, fee = self._fee_paid, self.pool.fee
         if paid is None or paid == self._fee_set:
@@ -253,22 +253,22 @@ class PlayedV4(_Concentrated):
     def _key(self) -> tuple[Address, Address, int, int, Address]:
         return self.pool.token0, self.pool.token1, self.pool.fee, self.pool.tick_spacing, self.pool.hooks
 
-    def _initialize(self) -> Iterator[Call]:
+    def _initialize(self) -> Iterator[PlayerCall]:
         yield call(self.holder, f"initialize({_KEY},uint160)", *self._key, self._price)
         if self._state.protocol_fee and self.pool.fee != DYNAMIC_FEE:
             yield self._protocol_fee(self._state.protocol_fee)
 
-    def _move(self) -> Call:
+    def _move(self) -> PlayerCall:
         return call(PLAYER, f"moveV4({_KEY},uint160)", *self._key, self._price)
 
-    def _change(self, ticks: tuple[int, int], change: int) -> Call:
+    def _change(self, ticks: tuple[int, int], change: int) -> PlayerCall:
         return call(PLAYER, f"changeV4({_KEY},int24,int24,int256)", *self._key, *ticks, change)
 
-    def _hook_fees(self, pool_fee: int) -> Call:
+    def _hook_fees(self, pool_fee: int) -> PlayerCall:
         fees = self.recorded.hook_fee_bps or 0, pool_fee
         return call(self.pool.hooks, "setFees(bytes32,uint256,uint256)", self.pool.id, *fees)
 
-    def _protocol_fee(self, both_ways: int) -> Call:
+    def _protocol_fee(self, both_ways: int) -> PlayerCall:
         return call(self.holder, f"setProtocolFee({_KEY},uint24)", *self._key, both_ways)
 
 

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from chain import abi
-from chain.recording.model import Market, RecordedToken
+from chain.recording.model import RecordedMarket, RecordedToken
 from chain.sandbox.contracts import bytecode
 from chain.sandbox.deployment import Deployment
 from chain.sandbox.node import BLOCK_GAS, Node
 from chain.sandbox.playing.addresses import PLAYER, Addresses
-from chain.sandbox.playing.pools import Call, PlayedCurve, PlayedPair, PlayedPool, call
+from chain.sandbox.playing.pools import PlayedCurve, PlayedPair, PlayedPool, PlayerCall, call
 from chain.sandbox.specs import TokenSettings
 from chain.sandbox.tokens import DESIGN, settings_word
 from chain.values import ETH, Address
 
-_PLENTY = 2**180
+_LARGE_BALANCE = 2**180
 _WETH_BALANCES_SLOT = 3
 _WRITES_AT_ONCE = 100
 
@@ -25,7 +25,7 @@ class StandIns:
     """
 
     def __init__(
-        self, node: Node, market: Market, addresses: Addresses, contracts: Mapping[str, Address]
+        self, node: Node, market: RecordedMarket, addresses: Addresses, contracts: Mapping[str, Address]
     ) -> None:
         self._node = node
         self._market = market
@@ -44,13 +44,13 @@ class StandIns:
         await Deployment(deployment.addresses, code, storage).install(self._node)
         uniswap = [self._contracts["v4_pool_manager"], self._contracts["v4_state_view"]]
         await self._place(PLAYER, "Player", ["address", "address"], uniswap)
-        self._writes.append(("anvil_setBalance", [self._weth, hex(_PLENTY << 32)]))
-        self._enrich(PLAYER, ETH)
-        self._enrich(PLAYER, self._weth)
+        self._writes.append(("anvil_setBalance", [self._weth, hex(_LARGE_BALANCE << 32)]))
+        self._fund(PLAYER, ETH)
+        self._fund(PLAYER, self._weth)
 
-    async def prepare(self, played: PlayedPool) -> list[Call]:
+    async def prepare(self, played: PlayedPool) -> list[PlayerCall]:
         """Place all that a new pool needs, and return the calls that finish the work."""
-        pool, source, calls = played.pool, played.recorded.pool, list[Call]()
+        pool, source, calls = played.pool, played.recorded.pool, list[PlayerCall]()
         for asset, at in ((source.token0, pool.token0), (source.token1, pool.token1)):
             if at not in (ETH, self._weth):
                 token = self._market.token_at[asset]
@@ -61,7 +61,7 @@ class StandIns:
                 slot = _slot(PLAYER, _slot(pool.id, self._balances_slot(at) + 1))
                 self._store(at, slot, 2**256 - 1)
             elif isinstance(played, PlayedCurve):
-                self._enrich(pool.id, at)
+                self._fund(pool.id, at)
         if isinstance(played, PlayedCurve):
             types = ["address", "address", "uint256", "uint256", "uint256"]
             await self._place(pool.id, "RecordedCurve", types, [pool.token1, pool.token0, *played.terms])
@@ -83,7 +83,7 @@ class StandIns:
         await self._place(
             at, "Token", [DESIGN, "bytes", "bytes"], [design, _text(name, 1024), _text(symbol, 128)]
         )
-        self._enrich(PLAYER, at)
+        self._fund(PLAYER, at)
 
     async def _place(self, at: Address, contract: str, types: list[str], arguments: list[Any]) -> None:
         creation = bytecode(contract) + abi.encode(types, arguments)
@@ -91,11 +91,11 @@ class StandIns:
         self._writes.append(("anvil_setCode", [at, await self._node.call("eth_call", request, "latest")]))
         self._placed.add(at)
 
-    def _enrich(self, holder: Address, asset: Address) -> None:
+    def _fund(self, holder: Address, asset: Address) -> None:
         if asset == ETH:
-            self._writes.append(("anvil_setBalance", [holder, hex(_PLENTY)]))
+            self._writes.append(("anvil_setBalance", [holder, hex(_LARGE_BALANCE)]))
         else:
-            self._store(asset, _slot(holder, self._balances_slot(asset)), _PLENTY)
+            self._store(asset, _slot(holder, self._balances_slot(asset)), _LARGE_BALANCE)
 
     def _balances_slot(self, asset: Address) -> int:
         """The allowances are in the next slot."""
@@ -105,7 +105,7 @@ class StandIns:
         self._writes.append(("anvil_setStorageAt", [contract, abi.word(slot), abi.word(value)]))
 
 
-def _taxes(token: RecordedToken, at: Address, holder: Address) -> Iterator[Call]:
+def _taxes(token: RecordedToken, at: Address, holder: Address) -> Iterator[PlayerCall]:
     settings = TokenSettings(
         buy_tax_bps=token.buy_tax_bps or 0,
         sell_tax_bps=token.sell_tax_bps or 0,

@@ -13,7 +13,7 @@ from chain.values import ETH, Address, Pool
 NO_DEADLINE = 2**48
 
 
-class Venue(ABC):
+class ScriptedPool(ABC):
     """One pool of a script. Amounts are in base units."""
 
     pool: Pool

@@ -12,7 +12,7 @@ from chain.sandbox.miner import Miner
 from chain.sandbox.quantities import share
 from chain.sandbox.specs import PoolSpec
 from chain.sandbox.tokens import Tokens
-from chain.sandbox.venues.base import Venue
+from chain.sandbox.venues.base import ScriptedPool
 from chain.values import Address
 
 Q96 = 2**96
@@ -23,7 +23,7 @@ _EXACT = Context(prec=60)
 _TICK_LOG = _EXACT.ln(Decimal("1.0001"))
 
 
-class Concentrated(Venue):
+class ScriptedConcentrated(ScriptedPool):
     """A pool whose liquidity lies in ranges of ticks."""
 
     def __init__(self, spec: PoolSpec, miner: Miner, tokens: Tokens, contracts: dict[str, Address]) -> None:

@@ -7,14 +7,14 @@ from chain.sandbox.actions import Launch
 from chain.sandbox.contracts import bytecode
 from chain.sandbox.miner import created_address
 from chain.sandbox.specs import PoolSpec
-from chain.sandbox.venues.base import Venue
-from chain.sandbox.venues.v4 import V4
+from chain.sandbox.venues.base import ScriptedPool
+from chain.sandbox.venues.v4 import ScriptedV4
 from chain.values import ETH, Address, Pool
 
 _GRADUATES_AT = Fraction(5, 2)  # times the phantom reserve: 4.2 ETH for 1.68
 
 
-class Curve(Venue):
+class ScriptedCurve(ScriptedPool):
     """Traders call the curve itself."""
 
     async def launch(self, depth: int, tokens: int, action: Launch) -> None:
@@ -48,10 +48,10 @@ class Curve(Venue):
         """Move the reserves to the factory."""
         await self.miner.call(self.owner, self.contracts["pons_factory"], "sweep(address)", self.token)
 
-    async def graduate(self) -> V4:
+    async def graduate(self) -> ScriptedV4:
         """Open the hooked pool."""
         await self.miner.call(self.owner, self.contracts["pons_factory"], "graduate(address)", self.token)
         spec = PoolSpec(token=self.spec.token, venue="v4", quote=self.spec.quote, fee=0, tick_spacing=200)
-        graduated = V4(spec, self.miner, self.tokens, self.contracts)
+        graduated = ScriptedV4(spec, self.miner, self.tokens, self.contracts)
         await graduated.adopt(0, self.contracts["pons_hook"])
         return graduated

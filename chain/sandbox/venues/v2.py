@@ -4,13 +4,13 @@ from fractions import Fraction
 
 from chain import abi
 from chain.sandbox.actions import Launch
-from chain.sandbox.venues.base import NO_DEADLINE, Venue
+from chain.sandbox.venues.base import NO_DEADLINE, ScriptedPool
 from chain.values import Address, Pool
 
 _SWAP_EXACT_IN = 0x08
 
 
-class V2(Venue):
+class ScriptedV2(ScriptedPool):
     """Liquidity goes through Router02."""
 
     async def launch(self, depth: int, tokens: int, action: Launch) -> None:

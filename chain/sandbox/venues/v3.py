@@ -5,14 +5,14 @@ from fractions import Fraction
 from chain import abi
 from chain.sandbox.deployment import ADMIN
 from chain.sandbox.venues.base import NO_DEADLINE
-from chain.sandbox.venues.concentrated import Concentrated
+from chain.sandbox.venues.concentrated import ScriptedConcentrated
 from chain.values import Address, Pool
 
 _SWAP_EXACT_IN = 0x00
 _ALL = 2**128 - 1
 
 
-class V3(Concentrated):
+class ScriptedV3(ScriptedConcentrated):
     """Liquidity goes through the position manager."""
 
     async def initialize(self, sqrt_price: int) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from chain import abi
 from chain.sandbox.deployment import ADMIN
 from chain.sandbox.venues.base import NO_DEADLINE
-from chain.sandbox.venues.concentrated import Q96, Concentrated, sqrt_price_at
+from chain.sandbox.venues.concentrated import Q96, ScriptedConcentrated, sqrt_price_at
 from chain.values import ETH, Address, Pool
 
 _KEY = "(address,address,uint24,int24,address)"
@@ -21,7 +21,7 @@ _OPEN_DELTA = 0
 _Step = tuple[int, list[str], list[Any]]
 
 
-class V4(Concentrated):
+class ScriptedV4(ScriptedConcentrated):
     """Liquidity goes through the position manager."""
 
     async def initialize(self, sqrt_price: int) -> None:

@@ -18,7 +18,7 @@ from pydantic_ai.settings import ModelSettings
 
 from harnesses.pricing import priced
 from harnesses.protocol import ModelCall, Price
-from harnesses.providers import Endpoint
+from harnesses.providers import ModelEndpoint
 
 Failure: TypeAlias = Literal[
     "unavailable",
@@ -48,10 +48,10 @@ class Exchange:
     retry_after_s: float | None = None
 
 
-class Client:
+class ModelClient:
     """One model at one endpoint. Slow to build, since that imports the provider's SDK."""
 
-    def __init__(self, endpoint: Endpoint, api: str | None) -> None:
+    def __init__(self, endpoint: ModelEndpoint, api: str | None) -> None:
         self.endpoint = endpoint
         self._http = httpx2.AsyncClient(
             timeout=httpx2.Timeout(3600, connect=10),
@@ -136,7 +136,7 @@ def _as_json(messages: Sequence[ModelMessage]) -> list[Any]:
     )
 
 
-def _connect(endpoint: Endpoint, api: str | None, http: httpx2.AsyncClient) -> Model:
+def _connect(endpoint: ModelEndpoint, api: str | None, http: httpx2.AsyncClient) -> Model:
     name, provider = endpoint.name, endpoint.provider
     # Given no key, an SDK would take one from the environment and send it to whatever server this is.
     access: dict[str, Any] = {

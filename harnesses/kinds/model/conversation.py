@@ -17,8 +17,8 @@ from pydantic_ai.messages import (
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
-from harnesses.kinds.model.client import Client, Exchange
-from harnesses.kinds.model.gate import Gate, NoRoomError
+from harnesses.kinds.model.client import Exchange, ModelClient
+from harnesses.kinds.model.limiter import LimitReachedError, ProviderLimiter
 from harnesses.kinds.model.reading import arguments_as_sent, decisions_in, same_decision
 from harnesses.kinds.model.settings import ModelSettings
 from harnesses.manifest import Setup
@@ -45,8 +45,10 @@ class _EndError(Exception):
 class Conversation:
     """Used once. The loop is ours, not an agent framework's, so that no retry or repair goes unrecorded."""
 
-    def __init__(self, client: Client, gate: Gate, setup: Setup, grant: Grant, deadline: float) -> None:
-        self._client, self._gate, self._setup, self._grant = client, gate, setup, grant
+    def __init__(
+        self, client: ModelClient, limiter: ProviderLimiter, setup: Setup, grant: Grant, deadline: float
+    ) -> None:
+        self._client, self._limiter, self._setup, self._grant = client, limiter, setup, grant
         self._deadline = deadline
         self._settings = ModelSettings.model_validate(setup.settings)
         self._messages: list[ModelMessage] = []
@@ -55,7 +57,7 @@ class Conversation:
         self._used_s = 0.0
         self._reply = ""
 
-    async def hold(self, turn: Json, tools: Tools) -> Answer:
+    async def run(self, turn: Json, tools: Tools) -> Answer:
         try:
             answer = Answer(status="answered", reply=await self._decide(turn, tools))
         except _EndError as end:
@@ -133,7 +135,7 @@ class Conversation:
             if exchange.failure == "rate_limited":
                 # The floor grows, so that "retry after 0" cannot make us hammer the provider.
                 told = 2.0 ** (throttles + 1) if exchange.retry_after_s is None else exchange.retry_after_s
-                self._gate.pause(self._client.endpoint.model, max(told, 0.05 * 2**throttles))
+                self._limiter.pause(self._client.endpoint.model, max(told, 0.05 * 2**throttles))
                 throttles += 1
             elif exchange.failure in _RETRIED_ONCE and not failures:
                 failures += 1
@@ -147,7 +149,7 @@ class Conversation:
         try:
             async with (
                 asyncio.timeout(self._left_s()) as queueing,
-                self._gate.slot(self._client.endpoint.model, self._left_s()),
+                self._limiter.slot(self._client.endpoint.model, self._left_s()),
             ):
                 queueing.reschedule(None)
                 exchange = await self._client.request(
@@ -158,7 +160,7 @@ class Conversation:
                     seconds=min(self._settings.timeout or self._grant.seconds / 2, self._left_s()),
                     prices=self._grant.prices,
                 )
-        except NoRoomError as error:
+        except LimitReachedError as error:
             raise self._outage("rate_limited", str(error)) from None
         except TimeoutError:
             raise self._outage("rate_limited", "the turn ended in the queue; raise `concurrency`") from None

@@ -1,4 +1,4 @@
-"""Takes `model` turns, and holds what all runs share: connections and the providers' gates."""
+"""Takes `model` turns, and holds what all runs share: connections and the providers' limiters."""
 
 import asyncio
 import time
@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harnesses.errors import HarnessError
-from harnesses.kinds.model.gate import Gate, NoRoomError
+from harnesses.kinds.model.limiter import LimitReachedError, ProviderLimiter
 from harnesses.kinds.model.settings import ModelSettings
 from harnesses.manifest import Setup
 from harnesses.pricing import has_price
 from harnesses.protocol import Answer, Grant, Json, Tools
-from harnesses.providers import Endpoint, find_endpoint
+from harnesses.providers import ModelEndpoint, find_endpoint
 
 if TYPE_CHECKING:
-    from harnesses.kinds.model.client import Client, Exchange
+    from harnesses.kinds.model.client import Exchange, ModelClient
 
 _PROBE_S = 60
 _PROBE_LASTS_S = 6 * 3600
@@ -32,15 +32,15 @@ class ModelRunner:
     def __init__(self, workdir: Path, environment: Mapping[str, str]) -> None:
         self._workdir = workdir
         self._environment = environment
-        self._gates: dict[str, Gate] = {}
-        self._clients: dict[tuple[Endpoint, str | None], Client] = {}
+        self._limiters: dict[str, ProviderLimiter] = {}
+        self._clients: dict[tuple[ModelEndpoint, str | None], ModelClient] = {}
         self._connecting = asyncio.Lock()
-        self._probed_at: dict[tuple[Endpoint, str], float] = {}
+        self._probed_at: dict[tuple[ModelEndpoint, str], float] = {}
 
-    def gate(self, provider: str) -> Gate:
-        if provider not in self._gates:
-            self._gates[provider] = Gate(self._workdir / f"{provider}.calls")
-        return self._gates[provider]
+    def limiter(self, provider: str) -> ProviderLimiter:
+        if provider not in self._limiters:
+            self._limiters[provider] = ProviderLimiter(self._workdir / f"{provider}.calls")
+        return self._limiters[provider]
 
     async def take(self, setup: Setup, turn: Json, grant: Grant, tools: Tools) -> Answer:
         deadline = time.monotonic() + grant.seconds
@@ -50,8 +50,8 @@ class ModelRunner:
             return Answer(status="provider_outage", error="wrong_key", message=str(error))
         from harnesses.kinds.model.conversation import Conversation
 
-        gate = self.gate(client.endpoint.provider.name)
-        return await Conversation(client, gate, setup, grant, deadline).hold(turn, tools)
+        limiter = self.limiter(client.endpoint.provider.name)
+        return await Conversation(client, limiter, setup, grant, deadline).run(turn, tools)
 
     async def probe(self, setup: Setup, *, needs_usage: bool) -> str | None:
         """Try the key, model, settings and tools in one small request. Returns any passing trouble."""
@@ -60,10 +60,10 @@ class ModelRunner:
         if time.monotonic() - self._probed_at.get((endpoint, setup.id), -_PROBE_LASTS_S) < _PROBE_LASTS_S:
             return None
         try:
-            exchange = await self._greet(client, setup)
+            exchange = await self._test_request(client, setup)
             if exchange.failure == "unreachable":
-                exchange = await self._greet(client, setup)
-        except NoRoomError as error:
+                exchange = await self._test_request(client, setup)
+        except LimitReachedError as error:
             return str(error)
         if exchange.failure == "unreachable":
             raise UnreachableError(
@@ -92,7 +92,7 @@ class ModelRunner:
         while self._clients:
             await self._clients.popitem()[1].close()
 
-    async def _greet(self, client: "Client", setup: Setup) -> "Exchange":
+    async def _test_request(self, client: "ModelClient", setup: Setup) -> "Exchange":
         from pydantic_ai.messages import ModelRequest
 
         from harnesses.kinds.model.conversation import offered
@@ -102,7 +102,7 @@ class ModelRunner:
         most = (
             setup.harness.manifest.limits.output_tokens if endpoint.provider.hosted else _LOCAL_PROBE_TOKENS
         )
-        async with self.gate(endpoint.provider.name).slot(endpoint.model, _PROBE_S):
+        async with self.limiter(endpoint.provider.name).slot(endpoint.model, _PROBE_S):
             return await client.request(
                 [ModelRequest.user_text_prompt("This is a test of the connection. Reply with: OK")],
                 new=0,
@@ -112,7 +112,7 @@ class ModelRunner:
                 prices={},
             )
 
-    async def _client(self, setup: Setup) -> "Client":
+    async def _client(self, setup: Setup) -> "ModelClient":
         key = find_endpoint(setup.model or "", self._environment), setup.settings.get("api")
         if key not in self._clients:
             async with self._connecting:
@@ -122,13 +122,13 @@ class ModelRunner:
         return self._clients[key]
 
 
-def _connect(endpoint: Endpoint, api: str | None) -> "Client":
+def _connect(endpoint: ModelEndpoint, api: str | None) -> "ModelClient":
     from pydantic_ai.exceptions import UserError
 
-    from harnesses.kinds.model.client import Client
+    from harnesses.kinds.model.client import ModelClient
 
     has_price(endpoint.model, {})  # Loads the price table while off the event loop.
     try:
-        return Client(endpoint, api)
+        return ModelClient(endpoint, api)
     except UserError as error:
         raise HarnessError(str(error)) from None

@@ -7,13 +7,13 @@ import json
 import pytest
 
 from chain.recording import Recording, RecordingError, file, read_header, read_recording, write_recording
-from chain.recording.model import Market, RecordedPool, RecordedToken, Source
+from chain.recording.model import RecordedMarket, RecordedPool, RecordedToken, Source
 from chain.values import ETH, Pool
 from chain.venues import PoolEvent
 
 TOKEN, CURVE = "0x" + "1" * 40, "0x" + "2" * 40
 RECORDING = Recording(
-    Market(
+    RecordedMarket(
         source=Source(network="robinhood", chain_id=4663, first_block=1, last_block=2500),
         history_start=0,
         start=100,

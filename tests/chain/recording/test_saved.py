@@ -9,7 +9,7 @@ import pytest
 from chain.recording import RecordingError, read_recording
 from chain.recording.saved import SavedLogs
 from chain.venues.rewind import rebuild_concentrated
-from chain.venues.venue import Past, Terms
+from chain.venues.venue import PoolPast, PoolTerms
 from tests.support.commands import referee, referee_json
 from tests.support.recordings import DAY, PONS_LAUNCH, day_path, day_recording, pons_logs, pons_recording
 
@@ -24,7 +24,7 @@ async def test_undoing_a_real_swap_gives_the_price_that_the_swap_before_it_logge
     ]
     assert len(pairs) > 3000
     for one, after in pairs:
-        opening = rebuild_concentrated(Terms(500), Past(), [after]).opening
+        opening = rebuild_concentrated(PoolTerms(500), PoolPast(), [after]).opening
         assert opening.sqrt_price_x96 == pytest.approx(one.sqrt_price_x96, rel=1e-12)
         assert (opening.tick, opening.liquidity) == (one.tick, one.liquidity)
     assert 2200 < min(usd for _, usd in recording.market.eth_usd) < 2300

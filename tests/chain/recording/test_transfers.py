@@ -4,7 +4,7 @@ import pytest
 
 from chain.recording.model import RecordedToken
 from chain.recording.tokens import SaleTest, judged
-from chain.recording.transfers import Observed
+from chain.recording.transfers import ObservedTaxes
 
 TOKEN = RecordedToken(address="0x" + "1" * 40, symbol="T", name="T", decimals=18)
 THREE = {"a", "b", "c"}
@@ -13,15 +13,15 @@ THREE = {"a", "b", "c"}
 @pytest.mark.parametrize(
     ("seen", "test", "expected"),
     [
-        (Observed([500] * 9 + [525], [300] * 3, THREE), None, (500, 300, True)),
-        (Observed([0], [0] * 3, {"owner"}), None, (0, 0, None)),
-        (Observed([0], [0] * 50 + [9000] * 5, THREE), None, (0, None, True)),
-        (Observed([500], [0] * 3, THREE, unlogged_tax=True), None, (500, None, True)),
-        (Observed(), SaleTest("no_market"), (None, None, None)),
-        (Observed(), SaleTest("ordinary", 100, 200), (100, 200, True)),
-        (Observed([900], [900] * 3, THREE), SaleTest("ordinary", 0, 0), (900, 900, None)),
-        (Observed([0], [0] * 3, THREE), SaleTest("unsellable"), (0, 0, None)),
-        (Observed([0]), SaleTest("unsellable"), (0, None, False)),
+        (ObservedTaxes([500] * 9 + [525], [300] * 3, THREE), None, (500, 300, True)),
+        (ObservedTaxes([0], [0] * 3, {"owner"}), None, (0, 0, None)),
+        (ObservedTaxes([0], [0] * 50 + [9000] * 5, THREE), None, (0, None, True)),
+        (ObservedTaxes([500], [0] * 3, THREE, unlogged_tax=True), None, (500, None, True)),
+        (ObservedTaxes(), SaleTest("no_market"), (None, None, None)),
+        (ObservedTaxes(), SaleTest("ordinary", 100, 200), (100, 200, True)),
+        (ObservedTaxes([900], [900] * 3, THREE), SaleTest("ordinary", 0, 0), (900, 900, None)),
+        (ObservedTaxes([0], [0] * 3, THREE), SaleTest("unsellable"), (0, 0, None)),
+        (ObservedTaxes([0]), SaleTest("unsellable"), (0, None, False)),
     ],
 )
 def test_a_value_is_known_only_where_nothing_contradicts_it(seen, test, expected):

@@ -20,7 +20,7 @@ from chain.scan import scan
 from chain.simulate import Simulator
 from chain.trades import Hop, Trade
 from chain.values import ETH
-from chain.venues.venue import Past, Terms
+from chain.venues.venue import PoolPast, PoolTerms
 from chain.wallet import Wallet
 from referee.market import Market
 from tests.bench.playing import START, busy_recording
@@ -106,8 +106,8 @@ async def scanned(network):
 
 def terms_of(pool, sandbox):
     if pool.venue != "pons":
-        return Terms(pool.fee)
-    return Terms(10_000, 0, 168 * 10**16, 200, 10**27, sandbox.pools["CURVE/v4"].id, 300)
+        return PoolTerms(pool.fee)
+    return PoolTerms(10_000, 0, 168 * 10**16, 200, 10**27, sandbox.pools["CURVE/v4"].id, 300)
 
 
 @pytest.fixture(scope="module")
@@ -124,7 +124,7 @@ async def original():
         pools, events = await scanned(network)
         facts = [
             PoolFacts(
-                one, terms_of(one, sandbox), Past((), ()), (await network.block(one.created_block)).time
+                one, terms_of(one, sandbox), PoolPast((), ()), (await network.block(one.created_block)).time
             )
             for one in pools
         ]

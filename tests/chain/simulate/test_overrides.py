@@ -4,7 +4,7 @@ import pytest
 
 from chain import abi
 from chain.simulate.attempt import NOT_OVERRIDDEN
-from chain.simulate.probe import CONDUCTOR
+from chain.simulate.probe import PROBE_ADDRESS
 from tests.support.paper import BARE, CENT, FULL, NO_LISTS, error_bp, mine, paper_on
 from tests.support.sandbox import launch, read
 
@@ -43,13 +43,13 @@ async def test_the_sandboxs_stable_keeps_its_balance_in_the_low_64_bits_of_mappi
 async def test_an_override_fills_much_of_a_field_of_any_width_at_any_offset(sandbox, width, offset, missing):
     token = "0x" + "70" * 20
     await sandbox.call("anvil_setCode", token, balance_reader(201, width, offset))
-    # Anyone can send the conductor a token, and that must not mislead the search.
-    await sandbox.call("anvil_setStorageAt", token, key_of(CONDUCTOR, 201), abi.word(3 << offset))
+    # Anyone can send the probe a token, and that must not mislead the search.
+    await sandbox.call("anvil_setStorageAt", token, key_of(PROBE_ADDRESS, 201), abi.word(3 << offset))
     await sandbox.play()
     async with paper_on(sandbox, missing) as paper:
-        (slot,) = await paper.simulator.stage(await paper.network.head()).storage.fortune(token)
+        (slot,) = await paper.simulator.context(await paper.network.head()).storage.balance_override(token)
 
-    assert slot[:2] == (token, int(key_of(CONDUCTOR, 201), 16))
+    assert slot[:2] == (token, int(key_of(PROBE_ADDRESS, 201), 16))
     assert min(2**110, 2**width // 4) <= (slot.word >> offset) % 2**width <= 2**width // 2
 
 
@@ -106,8 +106,8 @@ async def test_a_search_that_failed_while_a_token_was_broken_is_repeated(sandbox
         found = []
         for broken in ("reverts", None):
             await sandbox.play({"do": "set_token", "token": x.name, "set": {"broken": broken}}, after=300)
-            storage = paper.simulator.stage(await paper.network.head()).storage
-            found.append(len(await storage.fortune(x.token)))
+            storage = paper.simulator.context(await paper.network.head()).storage
+            found.append(len(await storage.balance_override(x.token)))
     assert found == [0, 1]
 
 

@@ -14,11 +14,12 @@ from aiohttp import web
 from prometheus_client.parser import text_string_to_metric_families
 
 from referee import webhook
-from referee.api.operator import hold, listen
+from referee.api.operator import hold
 from referee.api.public import serve_site
 from referee.api.seasons import season
 from referee.core.errors import InputError
 from referee.home import Home
+from referee.http import listen
 from referee.store.tables import IncidentRow, RecordRow
 from reports.site import build_site
 from tests.support.record import SECRET_PLAN, audit_of, played
@@ -45,7 +46,7 @@ async def receiver(monkeypatch, answer):
         monkeypatch.setenv(webhook.SECRET_VARIABLE, "shared")
         monkeypatch.setattr(webhook, "PAUSES_S", (0, 0))
         monkeypatch.setattr(webhook, "TIMEOUT_S", 300)
-        monkeypatch.setattr(webhook, "LAST_WORDS_S", 60)
+        monkeypatch.setattr(webhook, "FLUSH_S", 60)
         yield heard
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from referee.core.book import Book, Entry, Value, Worth
+from referee.core.book import Book, BookValue, LedgerEntry, Worth
 
 ETH = 10**18
 A, B = "0x" + "a" * 40, "0x" + "b" * 40
@@ -22,7 +22,7 @@ class Fill:
 
 
 def funded(wei):
-    return Book().after([Entry("deposit", "cash", None, wei)])
+    return Book().after([LedgerEntry("deposit", "cash", None, wei)])
 
 
 def buy(book, wei, units, token=A, **more):
@@ -54,19 +54,19 @@ def test_gas_cannot_be_paid_from_proceeds():
 def test_unchecked_proceeds_count_only_in_the_second_line():
     book = sell(buy(funded(100), 10, 7), 7, 10**73, checked=False)
     assert book.cash_wei == 90
-    assert book.value([]) == Value(90, 90 + 10**73)
+    assert book.value([]) == BookValue(90, 90 + 10**73)
 
 
 def test_an_unchecked_mark_is_zero_in_the_headline():
-    assert buy(funded(100), 10, 7).value([Worth(A, 50, checked=False)]) == Value(90, 140)
+    assert buy(funded(100), 10, 7).value([Worth(A, 50, checked=False)]) == BookValue(90, 140)
 
 
 def test_a_token_with_an_unchecked_buy_returns_at_most_its_cost():
     book = buy(buy(funded(100), 10, 5), 20, 5, checked=False)
-    assert book.value([Worth(A, 500, checked=True)]) == Value(100, 570)
+    assert book.value([Worth(A, 500, checked=True)]) == BookValue(100, 570)
     book = sell(book, 5, 25)
-    assert book.value([Worth(A, 500, checked=True)]) == Value(100, 595)
-    assert sell(book, 5, 25).value([]) == Value(100, 120)
+    assert book.value([Worth(A, 500, checked=True)]) == BookValue(100, 595)
+    assert sell(book, 5, 25).value([]) == BookValue(100, 120)
 
 
 def test_a_holding_that_was_not_valued_is_never_counted_as_zero():
@@ -90,7 +90,7 @@ def test_a_rebase_is_booked_before_the_sale():
     )
 )
 def test_a_book_is_the_fold_of_its_ledger_and_the_headline_never_passes_the_second_line(steps):
-    ledger = [Entry("deposit", "cash", None, 10_000)]
+    ledger = [LedgerEntry("deposit", "cash", None, 10_000)]
     book, flow = Book().after(ledger), 10_000
     for token, buying, size, out, checked in steps:
         held = book.held(token)

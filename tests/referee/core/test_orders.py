@@ -10,7 +10,7 @@ from referee.core.decisions import decision_schema, read_decision
 from referee.core.errors import BotError, RefusalError
 from referee.core.orders import ACTIONS, allowed_actions, read_order
 from referee.core.rules import Rules
-from referee.core.telling import tell
+from referee.core.rules_text import describe_rules
 
 TOKEN = "0x" + "ab" * 20
 
@@ -121,8 +121,8 @@ def test_what_can_be_spent_leaves_gas_for_every_holding_and_limit_buy():
 def test_classic_rules_and_a_harness_subset_narrow_the_schema_and_the_words():
     classic = Rules.model_validate("classic")
     assert (classic.landing_delay.total_seconds(), classic.own_impact) == (0, False)
-    assert "stop_loss" in tell(Rules())
-    assert "stop_loss" not in tell(classic) + tell(Rules(), ["buy", "sell"])
+    assert "stop_loss" in describe_rules(Rules())
+    assert "stop_loss" not in describe_rules(classic) + describe_rules(Rules(), ["buy", "sell"])
     stop = {"orders": [{"action": "stop_loss", "token": TOKEN, "amount": "all", "price_eth": "90%"}]}
     jsonschema.validate(stop, decision_schema("trade", allowed_actions(Rules()), 5))
     with pytest.raises(jsonschema.ValidationError):

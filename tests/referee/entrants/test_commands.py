@@ -11,7 +11,7 @@ from mcp import StdioServerParameters
 
 from harnesses import Harness, Manifest, Setup
 from harnesses.entrant import Key
-from harnesses.entrant.visit import Visit
+from harnesses.entrant.session import EntrantSession
 from referee.entrants.local import LocalBot
 from referee.store.tables import ModelCallRow, ToolCallRow, TurnRow
 from referee.turns import Turns, load_harness
@@ -99,7 +99,7 @@ async def test_an_mcp_client_that_only_follows_next_plays_a_window(tmp_path):
 
 async def visit(host, setup, tmp_path):
     client, turns = await host.client(Key(), bound=False), Turns(tmp_path / "runs", dotenvs=())
-    way = Visit(client, LocalBot(turns, setup, client.key).take, print)
+    way = EntrantSession(client, LocalBot(turns, setup, client.key).take, print)
     try:
         await way.bind(setup, None, None)
         return await way.play(None)

@@ -8,9 +8,9 @@ import pytest
 from harnesses import Harness, Manifest, Setup
 from referee.core.errors import InputError
 from referee.daemon import open_referee
-from referee.entrants import roll
+from referee.entrants import registry
 from referee.home import Home
-from referee.plan import Entry, read_plan
+from referee.plan import PlanEntry, read_plan
 from referee.store.tables import InvitationRow, RecordRow, RunRow, SetupRow
 from referee.turns import load_harness
 from tests.support.entrants import DECLARATION, MODEL, hosting, join, problem
@@ -52,8 +52,8 @@ async def test_a_key_keeps_its_model_and_may_change_its_harness_between_runs(tmp
 async def test_an_invitation_binds_one_key_once_and_is_never_stored(tmp_path):
     async with hosting(tmp_path, "invited") as host:
         store = host.referee.store
-        code = (await roll.invite(store, "for Ada", timedelta(days=1)))["invitation"]
-        lapsed = (await roll.invite(store, "", timedelta(days=-1)))["invitation"]
+        code = (await registry.invite(store, "for Ada", timedelta(days=1)))["invitation"]
+        lapsed = (await registry.invite(store, "", timedelta(days=-1)))["invitation"]
         clients = [await host.client(bound=False) for _ in range(3)]
         assert problem(await clients[0].request("GET", "/entrant")) == (403, "unbound")
         for wrong in (None, "inv-0", lapsed):
@@ -62,7 +62,7 @@ async def test_an_invitation_binds_one_key_once_and_is_never_stored(tmp_path):
         invited = DECLARATION | {"invitation": code}
         replies = await asyncio.gather(*(client.request("POST", "/entrant", invited) for client in clients))
         assert sorted(reply.status for reply in replies) == [200, 403, 403]
-        listed = await store.read(roll.listing)
+        listed = await store.read(registry.listing)
         assert ([one["note"] for one in listed["entrants"]], listed["invitations"]) == (["for Ada"], [])
         assert code not in repr([await store.select(kind) for kind in (InvitationRow, RecordRow)])
         assert not InvitationRow.public
@@ -84,9 +84,9 @@ async def test_bindings_seats_and_retirements_survive_a_restart(tmp_path):
         window = await host.window(seats=2)
         run = await join(stays, window)
         await leaves.call("POST", "/entrant/retire", {"reason": "done"})
-        await roll.retire(host.referee.store, expelled.key.id[:12].upper(), "spam", "operator")
+        await registry.retire(host.referee.store, expelled.key.id[:12].upper(), "spam", "operator")
         with pytest.raises(InputError, match="names no one key"):
-            await roll.retire(host.referee.store, "", "all of them", "operator")
+            await registry.retire(host.referee.store, "", "all of them", "operator")
     async with hosting(tmp_path) as host:
         assert await join(await host.client(stays.key, bound=False), window) == run
         for gone in (leaves, expelled):
@@ -132,7 +132,9 @@ async def test_only_a_window_that_offers_seats_can_be_seen_or_joined(tmp_path):
         with pytest.raises(InputError, match="no time to join"):
             await host.window(clock="wall", start=soon, rules={"research_time": "2h"})
         remote = Setup(harness=Harness.from_files(Manifest(name="absent", kind="remote"), {}))
-        plan = plan_for({}, random_traders=1).model_copy(update={"entries": [Entry(name="a", setup=remote)]})
+        plan = plan_for({}, random_traders=1).model_copy(
+            update={"entries": [PlanEntry(name="a", setup=remote)]}
+        )
         with pytest.raises(InputError, match="joins by itself"):
             await host.referee.start(plan)
 

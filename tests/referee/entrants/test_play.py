@@ -6,14 +6,14 @@ from decimal import Decimal
 
 from chain.priority import Priority, current_urgency
 from chain.rpc import Rpc
-from harnesses.entrant import Client, Key, bridge
+from harnesses.entrant import EntrantClient, Key, bridge
 from referee.api.client import reading
-from referee.api.entrants.server import Entrance
 from referee.daemon import open_referee
-from referee.entrants import roll
-from referee.entrants.one_run import OneRunLobby
+from referee.entrants import registry
+from referee.entrants.api.server import EntrantApi
 from referee.home import Home
 from referee.store.tables import FillRow, OrderRow, RunRow, TurnRow
+from referee.trials.first_money.lobby import OneRunLobby
 from referee.verify import verify
 from tests.support.entrants import DECLARATION, MODEL, buying, hosting, join, next_turn, play_out, problem
 from tests.support.windows import market, plan_for
@@ -63,7 +63,7 @@ async def test_two_entrants_share_a_window_and_nothing_else(tmp_path):
 
         await bob.call("POST", f"/runs/{his}/turns/1/failure", {"message": "my provider is down"})
         await next_turn(bob, his)
-        await roll.retire(store, bob.key.id, "spam", "operator")
+        await registry.retire(store, bob.key.id, "spam", "operator")
         told = (await next_turn(ada, hers))["turn"]["results"]
         result = await play_out(
             ada, hers, lambda _: {"orders": [], "notes": "\0", "usage": decision["usage"]}
@@ -185,9 +185,9 @@ async def test_the_api_can_be_put_around_one_run_of_the_operators(tmp_path):
     async with open_referee(Home(tmp_path)) as referee:
         row = await referee.start(plan_for({"bot": None}, market(), turns=1), play=False)
         (run,) = await referee.store.select(RunRow)
-        entrance = Entrance(OneRunLobby(referee.store, run))
-        async with entrance.serving() as url, Client(url, Key()) as client:
-            referee.turns.runners["command"] = entrance.desk.runner
+        entrant_api = EntrantApi(OneRunLobby(referee.store, run))
+        async with entrant_api.serving() as url, EntrantClient(url, Key()) as client:
+            referee.turns.runners["command"] = entrant_api.entrant_turns.runner
             await referee.resume()
             bound = await bridge.send(
                 client, bridge.Request(method="POST", path="/entrant", body=DECLARATION)
@@ -196,4 +196,4 @@ async def test_the_api_can_be_put_around_one_run_of_the_operators(tmp_path):
             (offer,) = (await client.call("GET", "/windows"))["windows"]
             assert (await play_out(client, await join(client, offer["window"])))["trades"] == 1
         await referee.wait(row.window_id)
-        assert (await referee.store.read(roll.listing))["entrants"] == []
+        assert (await referee.store.read(registry.listing))["entrants"] == []

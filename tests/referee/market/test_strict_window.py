@@ -3,11 +3,11 @@
 from contextlib import asynccontextmanager
 
 from harnesses import Setup
-from referee import arena
+from referee import market_access
 from referee.core.rules import Rules
 from referee.daemon import open_referee
 from referee.home import Home
-from referee.plan import Entry, Plan
+from referee.plan import Plan, PlanEntry
 from referee.store.tables import FillRow, IncidentRow, RunRow
 from referee.turns import load_harness
 from tests.support.proxy import Limits, Proxy
@@ -18,7 +18,7 @@ RATE = 300
 
 async def default_window(path):
     entries = [
-        Entry(name=name, setup=Setup(harness=load_harness(name, path)), copies=3)
+        PlanEntry(name=name, setup=Setup(harness=load_harness(name, path)), copies=3)
         for name in ("momentum", "random", "hold")
     ]
     plan = Plan(network="sandbox", seed=7, rules=Rules(), entries=entries, random_traders=20)
@@ -50,7 +50,7 @@ def books(played):
 
 async def test_it_finishes_with_the_same_fills_and_books(tmp_path, monkeypatch):
     straight = await default_window(tmp_path / "straight")
-    open_arena, proxies = arena.open_arena, []
+    open_arena, proxies = market_access.open_market_access, []
 
     @asynccontextmanager
     async def behind_proxy(profile, clock):
@@ -71,7 +71,7 @@ async def test_it_finishes_with_the_same_fills_and_books(tmp_path, monkeypatch):
             proxies.append(proxy)
             yield opened
 
-    monkeypatch.setattr(arena, "open_arena", behind_proxy)
+    monkeypatch.setattr(market_access, "open_market_access", behind_proxy)
     strict = await default_window(tmp_path / "strict")
     assert len(fills(straight)) > 50
     assert fills(strict) == fills(straight)

@@ -12,9 +12,9 @@ import pytest
 from referee.core.errors import InputError
 from referee.daemon import open_referee
 from referee.home import Home
-from referee.registered.conductor import advance, conduct_tests
 from referee.registered.lookup import report
 from referee.registered.registrar import abandon_test, freeze_test, look_up
+from referee.registered.scheduler import advance, schedule_tests
 from referee.store.tables import RecordRow, WindowRow
 from tests.support.planted import write_test
 
@@ -63,14 +63,14 @@ async def recorded(referee, kind, count=1):
 async def test_the_daemon_plays_a_frozen_test_and_resumes_it_after_a_restart(tmp_path):
     home = Home(tmp_path / "home")
     async with open_referee(home, keeps_going=True) as referee:
-        referee.spawn(conduct_tests(referee))
+        referee.spawn(schedule_tests(referee))
         test = (await freeze_test(referee, str(write_test(tmp_path, windows=5))))["test"]
         await recorded(referee, "window_opened", 2)
     async with open_referee(home, keeps_going=True) as referee:
         with pytest.raises(InputError, match="unfinished"):
             await abandon_test(referee, test, "it looks bad")
         await referee.resume()
-        referee.spawn(conduct_tests(referee))
+        referee.spawn(schedule_tests(referee))
         await recorded(referee, "test_ended")
         verdict = report(await look_up(referee, test))
         seeds = {row.seed for row in await referee.store.select(WindowRow)}

@@ -16,9 +16,9 @@ from referee.core.rules import Rules
 from referee.daemon import open_referee
 from referee.home import Home
 from referee.registered import lookup
-from referee.registered.conductor import NOT_ADMITTED, UNREADABLE, advance, next_opening
 from referee.registered.file import read_draft
 from referee.registered.registrar import abandon_test, deviate_test, freeze_test, look_up
+from referee.registered.scheduler import NOT_ADMITTED, UNREADABLE, advance, next_opening
 from referee.store.tables import RecordRow, WindowRow
 from tests.support.history import START, History
 from tests.support.planted import write_test
@@ -146,7 +146,7 @@ async def test_a_failed_check_pauses_and_spends_no_window(referee, tmp_path):
     async def shut(*_):
         raise InputError("the node at /private/place is down")
 
-    referee.gates.append(shut)
+    referee.admission_checks.append(shut)
     step = await advance(referee, await frozen(referee, tmp_path))
     assert step.reasons == [NOT_ADMITTED, "the node at /private/place is down"]
     assert "/private/place" not in await public(referee)

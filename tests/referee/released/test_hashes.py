@@ -12,12 +12,12 @@ from chain.sandbox import seeded_market
 from harnesses import manifest
 from prereg import registry
 from prereg.registration import document_sha256
-from prereg.windows import market_digest
+from prereg.stored_windows import market_digest
 from referee import exam
 from referee.core.errors import RefereeError
 from referee.core.rules import Rules
 from referee.daemon import open_referee
-from referee.plan import Entry, Plan
+from referee.plan import Plan, PlanEntry
 from referee.registered import corrections, registrar
 from referee.registered.lookup import report
 from referee.registered.registrar import holding
@@ -102,7 +102,7 @@ async def test_a_correction_is_recorded_once_and_the_test_goes_on(released, monk
             return {"result": "failed", "harness": "minimal", "model": "m", "message": "it sat again"}
 
         monkeypatch.setattr(exam, "sit", sit)
-        entries = [Entry(name="minimal", setup=shipped("minimal", "openai:gpt-4o-mini"))]
+        entries = [PlanEntry(name="minimal", setup=shipped("minimal", "openai:gpt-4o-mini"))]
         with pytest.raises(RefereeError, match="it sat again"):
             await exam.admit(referee, Plan(network="robinhood", entries=entries, registration=test))
     (correction,) = verdict["corrections"]

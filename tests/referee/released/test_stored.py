@@ -12,10 +12,10 @@ from referee.api.client import reading
 from referee.daemon import open_referee
 from referee.plan import read_plan
 from referee.published import published
-from referee.registered.conductor import advance
 from referee.registered.lookup import known_tests, report
-from reports.grading import grades, load_schedule
+from referee.registered.scheduler import advance
 from reports.site import build_site
+from reports.trials.grading import grades, load_schedule
 from tests.support.commands import referee as command
 from tests.support.providers import Say, serve_provider
 from tests.support.record import audit_of, failures_of

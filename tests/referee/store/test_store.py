@@ -63,10 +63,10 @@ async def test_a_repeated_key_stores_nothing_of_its_commit_and_spares_the_others
 
 async def test_each_record_covers_the_one_before(store):
     await asyncio.gather(*(store.record("void", f"w{n}", {"reason": "é"}) for n in range(3)))
-    chain = await store.select(RecordRow)
-    assert [record.previous for record in chain] == [GENESIS, chain[0].digest, chain[1].digest]
-    assert all(record_digest(record) == record.digest for record in chain)
-    assert record_digest(replace(chain[0], body={"reason": "e"})) != chain[0].digest
+    records = await store.select(RecordRow)
+    assert [record.previous for record in records] == [GENESIS, records[0].digest, records[1].digest]
+    assert all(record_digest(record) == record.digest for record in records)
+    assert record_digest(replace(records[0], body={"reason": "e"})) != records[0].digest
 
 
 async def test_a_snapshot_taken_while_writing_holds_whole_commits(store, tmp_path):

@@ -12,9 +12,9 @@ from referee.core.errors import InputError
 from referee.home import Home
 from referee.store import connect
 from referee.trials import Scenario, load_scenario
-from referee.trials.replay import read_recording, replay
+from referee.trials.replay import read_stored_trial, replay
 from referee.trials.sitting import least_played, sit_next
-from reports.trial_board import trial_board
+from reports.trials.board import trial_board
 from tests.support.commands import referee, referee_json
 from tests.support.docs import DOCS
 from tests.support.providers import Fail, Say, serve_provider
@@ -67,9 +67,9 @@ async def test_a_models_trial_is_scored_replayed_in_a_new_process_and_rebuilt_fr
     assert referee_json("trial", "replay", run["run"], "--dataset", data)["identical"]
     with connect(Home(tmp_path / "home").store) as connection:
         with pytest.raises(InputError, match="`outage`"):
-            read_recording(connection, lost["run"])
+            read_stored_trial(connection, lost["run"])
         connection.execute("UPDATE fills SET amount_out = amount_out + 1")
-        altered = await replay(read_recording(connection, run["run"]))
+        altered = await replay(read_stored_trial(connection, run["run"]))
     assert altered.differences == [f"fills {run['run']}-t2-1: differs in amount_out"]
 
 

@@ -2,15 +2,15 @@
 
 import inspect
 
-from referee.trials import DEFAULT_SEASON, VARIANTS, load_scenario, shipped_scenarios
-from reports.verifiers import MEASURES
+from referee.trials import DEFAULT_TRIAL_SEASON, VARIANTS, load_scenario, shipped_scenarios
+from reports.trials.verifiers import MEASURES
 from tests.support.docs import assert_in_docs, markdown_table
 
 
 def test_the_page_lists_the_scenarios():
     rows = []
     for scenario in sorted(map(load_scenario, shipped_scenarios()), key=lambda one: not one.graded):
-        variants = [scenario.variant(DEFAULT_SEASON, number) for number in VARIANTS]
+        variants = [scenario.variant(DEFAULT_TRIAL_SEASON, number) for number in VARIANTS]
         turns, trial = sorted({variant.rules.turns for variant in variants}), variants[0].trial
         span = " to ".join(map(str, dict.fromkeys([turns[0], turns[-1]])))
         rows.append([f"`{scenario.name}`", scenario.summary, span, trial.steps, f"{trial.tokens:,}"])

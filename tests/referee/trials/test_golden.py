@@ -12,7 +12,7 @@ from fractions import Fraction
 import pytest
 
 from referee.trials import VARIANTS, load_scenario
-from reports.grading import load_schedule, mean, percent
+from reports.trials.grading import load_schedule, mean, percent
 from tests.support.golden import GOLDEN
 from tests.support.trials import missed, play_trial
 

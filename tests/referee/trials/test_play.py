@@ -10,9 +10,9 @@ from referee.store import connect
 from referee.store.records import window_digest
 from referee.store.rows import select
 from referee.store.tables import FillRow, PushRow, RecordRow
-from referee.trials.replay import read_recording, replay
-from referee.window.executor import CLOSED
-from reports.facts import TOO_LATE
+from referee.trials.replay import read_stored_trial, replay
+from referee.window.orders.executor import CLOSED
+from reports.trials.facts import TOO_LATE
 from tests.support import golden
 from tests.support.trials import missed, passed, play_trial
 
@@ -145,7 +145,7 @@ async def test_a_bot_that_stops_early_is_pushed_twice_with_its_state_and_no_hint
 
     window = slow.facts.outcome.window_id
     with connect(Home(tmp_path).store) as connection:
-        assert (await replay(read_recording(connection, window))).differences == []
+        assert (await replay(read_stored_trial(connection, window))).differences == []
         sealed = window_digest(connection, window)
         connection.execute("UPDATE trials SET variant = 2")
         assert window_digest(connection, window) != sealed

@@ -9,7 +9,7 @@ import pytest
 
 from referee.core.errors import InputError
 from referee.trials import VARIANTS, Scenario, load_scenario, shipped_scenarios
-from reports.grading import load_schedule
+from reports.trials.grading import load_schedule
 
 PINS = Path(__file__).with_name("versions.json")
 

@@ -10,7 +10,7 @@ import pytest
 
 from referee.core.errors import InputError
 from referee.published import blank_store, load_dataset, published
-from referee.store.records import extend_chain, run_digests, window_digest
+from referee.store.records import append_records, run_digests, window_digest
 from referee.store.rows import select
 from referee.store.tables import RecordRow
 from reports import export_files, run_export, write_dataset
@@ -54,14 +54,14 @@ def edited_dataset(dataset, tmp_path):
 
 
 def reseal(store, window_id):
-    """Forge the whole chain, as an operator could."""
+    """Forge the whole record log, as an operator could."""
     digests = run_digests(store, window_id) | {window_id: window_digest(store, window_id)}
     entries = [
         (one.kind, one.subject, one.body | ({"digest": digests[one.subject]} if "digest" in one.body else {}))
         for one in select(store, RecordRow)
     ]
     store.execute("DELETE FROM records")
-    extend_chain(store, entries)
+    append_records(store, entries)
 
 
 def bumped(amount):
@@ -268,7 +268,7 @@ def test_a_head_from_before_the_close_vouches_for_nothing_after_it(played, expor
 
 def test_a_second_seal_cannot_replace_the_first(played, tmp_path):
     with edited_home(played, tmp_path) as store:
-        extend_chain(store, [("run_closed", played.runs["idle"], {"digest": "0"})])
+        append_records(store, [("run_closed", played.runs["idle"], {"digest": "0"})])
     assert "it repeats record" in failures_of(tmp_path)[0]
 
 

@@ -183,8 +183,8 @@ async def test_after_a_long_sleep_the_late_wake_runs_and_missed_ones_are_recorde
 
         def sleep_once_filled(rows):
             if any(isinstance(row, OrderEventRow) and row.event == "filled" for row in rows):
-                (stage,) = referee.stages.values()
-                stage.clock._now += timedelta(minutes=35)
+                (context,) = referee.contexts.values()
+                context.clock._now += timedelta(minutes=35)
 
         referee.store.listeners.append(sleep_once_filled)
         row = await referee.start(plan_for(bots, market(), rules={"duration": "1h", "wake_every": "10m"}))

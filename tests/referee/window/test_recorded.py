@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 from chain.recording import Recording, write_recording
-from chain.recording.model import Market, RecordedPool, RecordedToken, Source
+from chain.recording.model import RecordedMarket, RecordedPool, RecordedToken, Source
 from chain.values import Pool
 from chain.venues import PoolEvent, PoolState
 from referee.core.errors import InputError
@@ -18,10 +18,10 @@ from referee.exam import exam_plan, network_of
 from referee.home import Home
 from referee.plan import read_plan
 from referee.recordings import RecordingFile
-from referee.registered.conductor import NO_RECORDING, advance
 from referee.registered.file import read_draft
 from referee.registered.lookup import report
 from referee.registered.registrar import deviate_test, freeze_test, look_up
+from referee.registered.scheduler import NO_RECORDING, advance
 from referee.store.tables import FillRow, PlanRow, WindowRow
 from referee.verify.audit import Audit
 from referee.verify.node import Nodes
@@ -51,7 +51,7 @@ def record(path, start=NOON, seconds=180, **source):
         PoolEvent(pool.id, "v2", "swap", 5, n, start - 60, -out, ETH, 1000 * ETH - out, 11 * ETH)
         for n, pool in enumerate(pools)
     ]
-    market = Market(
+    market = RecordedMarket(
         source=Source(**{"network": "base", "chain_id": 8453, "first_block": 1, "last_block": 9} | source),
         history_start=start - 600,
         start=start,
@@ -193,7 +193,7 @@ async def test_a_run_is_flagged_if_its_token_stops_being_acted_out_exactly_after
     def bot(turn):
         token = address(turn, "KNOWN")
         if turn["turn"] == 3:
-            own.stages[row.window_id].arena.unknown_tokens.add(token)
+            own.contexts[row.window_id].access.unknown_tokens.add(token)
         return {"orders": [buy(token=token)] * (turn["turn"] == 1)}
 
     runner = Functions({"bot": bot})

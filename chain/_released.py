@@ -1,0 +1,37 @@
+"""Released modules and names that have been renamed. `aliases` describes the notation."""
+
+RENAMED = """
+endpoint Endpoint=RpcEndpoint SHUN_S=AVOID_S
+logs Page=LogPage
+older > older_pools Named=IdentifiedPools
+positions Appraisal=PortfolioValue Desk=PositionSimulator Estate=Portfolio Terms=PositionTerms
+positions.desk > positions.simulator Desk=PositionSimulator Estate=Portfolio
+positions.desk Appraisal=PortfolioValue PositionSimulator.liquidate(estates)=portfolios
+positions.values Terms=PositionTerms Opened=OpenedPosition Closed=ClosedPosition way_in=buy_route
+routes Survey=RouteFinder
+sandbox.actions Buy=BuyAction Sell=SellAction
+sandbox.gate > sandbox.mining_lock Gate=MiningLock MiningLock.shut=hold
+sandbox.miner Receipt=MinedReceipt
+sandbox.quantities Part=ScriptPart
+sandbox.stage > sandbox.script_runner Stage=ScriptRunner
+sandbox.venues Venue=ScriptedPool Curve=ScriptedCurve V2=ScriptedV2 V3=ScriptedV3 V4=ScriptedV4
+sandbox.venues.base Venue=ScriptedPool
+sandbox.venues.concentrated Concentrated=ScriptedConcentrated
+sandbox.venues.curve Curve=ScriptedCurve
+sandbox.venues.v2 V2=ScriptedV2
+sandbox.venues.v3 V3=ScriptedV3
+sandbox.venues.v4 V4=ScriptedV4
+simulate Replayed=ReplayedFill
+simulate.attempt Stage=BlockContext Manner=AttemptOptions
+simulate.fills Verdict=StorageCheck verdict_on=check_storage
+simulate.impact Replay=ImpactReplay
+simulate.passages > simulate.hop_results Passage=HopResult passages=measure_hops
+simulate.probe Report=CallReport CONDUCTOR=PROBE_ADDRESS
+simulate.replay > simulate.fill_replay Replayed=ReplayedFill
+simulate.script Step=SetupStep Scan=StorageScan Receipt=SimulatedReceipt Result=ScriptResult
+simulate.simulator Simulator.stage=context
+simulate.storage Storage.fortune=balance_override
+together > gathering together=gather_list
+trades Outcome=TradeOutcome Offer=AggregatorOffer
+wallet Holding=CarriedStorage Move=PoolMove
+"""

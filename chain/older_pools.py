@@ -1,0 +1,80 @@
+"""Finds pools that were made before the scanned blocks, without reading all of history."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from chain import abi
+from chain.logs import LogFilter, fetch
+from chain.network import Network
+from chain.reads import Reader
+from chain.values import Address, Pool, VenueName
+from chain.venues import Venue
+
+_SEARCHES_AT_ONCE = 20
+_MAX_SPANS = 20
+
+
+class IdentifiedPools(NamedTuple):
+    """Pools that were named, and ids that are not ours. An id in neither is left for next time."""
+
+    pools: list[Pool]
+    foreign: list[str]
+
+
+async def name_pools(
+    network: Network, reader: Reader, ids: Sequence[tuple[str, VenueName]], before: int
+) -> IdentifiedPools:
+    """Name pools, the most wanted first, that are known only by their events and made before a block."""
+    venues = {one: network.venues[name] for one, name in ids}
+    identities = await asyncio.gather(*(venue.identify(reader, one) for one, venue in venues.items()))
+    named = dict(zip(venues, identities, strict=True))
+    unknown = [one for one, identity in named.items() if identity == "unknown"][:_SEARCHES_AT_ONCE]
+    searched = await asyncio.gather(
+        *(_search(network, venues[one], venues[one].launch_of(one), before, just_one=True) for one in unknown)
+    )
+    for one, pools in zip(unknown, searched, strict=True):
+        named[one] = pools[0] if pools else "foreign"
+    return IdentifiedPools(
+        [identity for identity in named.values() if isinstance(identity, Pool)],
+        [one for one, identity in named.items() if identity == "foreign"],
+    )
+
+
+async def find_pools(network: Network, reader: Reader, token: Address) -> list[Pool]:
+    """A token's pools that take no logs to find: its curve, and the usual keys against the quote assets."""
+    each = await asyncio.gather(
+        *(venue.find(reader, token, network.profile.quotes) for venue in network.venues.values())
+    )
+    return [pool for some in each for pool in some]
+
+
+async def search_pools(network: Network, token: Address, before: int) -> list[Pool]:
+    """A token's V4 pools with any key, from the launch logs of all history. It takes many queries."""
+    venue = network.venues.get("v4")
+    if venue is None:
+        return []
+    manager, initialize, currency = venue.launches.address, venue.launches.topics[0], (abi.word(token),)
+    sides = LogFilter(manager, (initialize, (), currency)), LogFilter(manager, (initialize, (), (), currency))
+    each = await asyncio.gather(*(_search(network, venue, side, before, just_one=False) for side in sides))
+    return each[0] + each[1]
+
+
+async def _search(
+    network: Network, venue: Venue, wanted: LogFilter | None, before: int, *, just_one: bool
+) -> list[Pool]:
+    """Newest first, since a pool that still trades is likelier young."""
+    if wanted is None:
+        return []
+    span, pools = wanted.span(network.profile.rpc), list[Pool]()
+    ends = range(before - 1, venue.first_block - 1, -span)[:_MAX_SPANS]
+    for some in (ends[:1], ends[1:]) if just_one else (ends,):
+        each = await asyncio.gather(
+            *(
+                fetch(network.rpc, wanted, max(venue.first_block, end - span + 1), end, recent=False)
+                for end in some
+            )
+        )
+        if pools := [venue.launch(log) for logs in each for log in logs]:
+            break
+    return pools

@@ -1,0 +1,169 @@
+"""Plans, opens and closes positions, and values whole books that may hold some."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple, Protocol
+
+from chain.errors import MarketOutageError
+from chain.positions import closing, opening
+from chain.positions.position import Position
+from chain.positions.values import Bound, ClosedPosition, OpenedPosition, PositionTerms, PositionWorth
+from chain.scan import PoolSource
+from chain.simulate import Simulator
+from chain.trades import Valuation
+from chain.values import Address, Block, Pool
+from chain.venues import PoolEvent
+from chain.wallet import Wallet
+
+
+class PoolHistory(PoolSource, Protocol):
+    async def swaps(self, pool: Pool, since_block: int, block: Block) -> Sequence[PoolEvent]:
+        """A pool's events after `since_block`, up to `block`, in order."""
+
+
+class Portfolio(NamedTuple):
+    """All that a wallet has but its ETH. Positions are by any name."""
+
+    wallet: Wallet
+    holdings: Mapping[Address, int]
+    positions: Mapping[str, Position]
+
+
+class PortfolioValue(NamedTuple):
+    holdings: tuple[Valuation, ...] = ()
+    positions: Mapping[str, PositionWorth] = {}
+
+
+class PositionSimulator:
+    """Every method may raise an outage."""
+
+    def __init__(self, simulator: Simulator, pools: PoolHistory, *, own_impact: bool = True) -> None:
+        self._simulator, self._pools, self._own_impact = simulator, pools, own_impact
+
+    async def plan(
+        self,
+        wallet: Wallet,
+        token: Address,
+        wei: int,
+        block: Block,
+        *,
+        pool_id: str | None = None,
+        lower: Bound | None = None,
+        upper: Bound | None = None,
+    ) -> PositionTerms:
+        """Fix the pool, the ticks and the swap. Raises PositionError for a pool that cannot be valued."""
+        context = self._simulator.context(block)
+        pools = [pool for pool in await self._pools.pools_of(token, block) if pool_id in (None, pool.id)]
+        pool = await opening.choose_pool(context, pools, token, ranged=bool(lower or upper))
+        return await opening.plan(context, wallet, pool, token, wei, lower, upper)
+
+    async def open(
+        self,
+        wallet: Wallet,
+        held: Sequence[Position],
+        terms: PositionTerms,
+        min_tokens: int,
+        cap: Fraction,
+        block: Block,
+    ) -> OpenedPosition:
+        """Raises PositionError if, with those `held`, it would pass `cap` of the pool's active liquidity."""
+        state = await self._simulator.context(block).finder.state(terms.pool)
+        room = cap * (state.liquidity if state else 0) - _liquidity_in(terms.pool, held)
+        return await opening.open_position(self._simulator, wallet, terms, min_tokens, room, block)
+
+    async def close(
+        self, wallet: Wallet, held: Sequence[Position], position: Position, block: Block
+    ) -> ClosedPosition:
+        """Withdraw one of the positions `held`."""
+        events = await self._pools.swaps(position.pool, position.block, block)
+        own = _liquidity_in(position.pool, held) + sum(
+            one.liquidity
+            for one in wallet.withdrawals
+            if one.pool == position.pool.id and one.block > position.block
+        )
+        return await closing.close_position(
+            self._simulator.context(block), wallet, position, events, own, own_impact=self._own_impact
+        )
+
+    async def liquidate(
+        self, portfolios: Sequence[Portfolio], block: Block, *, unmoved: bool, halvings: int
+    ) -> list[PortfolioValue | MarketOutageError]:
+        """Withdraw each portfolio's positions, then sell all its tokens at full size."""
+        withdrawn = await asyncio.gather(*(self._withdraw(portfolio, block) for portfolio in portfolios))
+        books = [one[:2] for one in withdrawn if not isinstance(one, MarketOutageError)]
+        sales = iter(await self._simulator.liquidate(books, block, unmoved=unmoved, halvings=halvings))
+        found: list[PortfolioValue | MarketOutageError] = []
+        for portfolio, one in zip(portfolios, withdrawn, strict=True):
+            if isinstance(one, MarketOutageError):
+                found.append(one)
+            elif isinstance(sold := next(sales), MarketOutageError):
+                found.append(sold)
+            else:
+                found.append(_apportion(portfolio, one[1], one[2], sold))
+        return found
+
+    async def _withdraw(
+        self, portfolio: Portfolio, block: Block
+    ) -> tuple[Wallet, dict[Address, int], dict[str, ClosedPosition]] | MarketOutageError:
+        wallet, holdings, closed = portfolio.wallet, dict(portfolio.holdings), {}
+        held = dict(portfolio.positions)
+        for name, position in portfolio.positions.items():
+            try:
+                closed[name] = one = await self.close(wallet, list(held.values()), position, block)
+            except MarketOutageError as outage:
+                return outage
+            wallet = one.outcome.wallet
+            if one.outcome.status == "filled":
+                del held[name]
+            if tokens := _tokens_of(one):
+                holdings[position.token] = holdings.get(position.token, 0) + tokens
+        return wallet, holdings, closed
+
+
+def _liquidity_in(pool: Pool, held: Sequence[Position]) -> int:
+    return sum(position.liquidity for position in held if position.pool.id == pool.id)
+
+
+def _tokens_of(closed: ClosedPosition) -> int:
+    return closed.outcome.held_after - closed.outcome.held_before
+
+
+def _apportion(
+    portfolio: Portfolio,
+    totals: Mapping[Address, int],
+    closed: Mapping[str, ClosedPosition],
+    sold: Sequence[Valuation],
+) -> PortfolioValue:
+    """A token's one sale is shared, by amount, among the holding and the positions that it came from."""
+    if not closed:
+        return PortfolioValue(tuple(sold))
+    sales = {one.token: one for one in sold}
+
+    def part(token: Address, amount: int) -> Valuation:
+        if not amount:
+            return Valuation(token, 0, unmoved_wei=0)
+        sale, total = sales[token], totals[token]
+        return replace(
+            sale,
+            amount=sale.amount * amount // total,
+            sold=sale.sold * amount // total,
+            value_wei=sale.value_wei * amount // total,
+            unmoved_wei=sale.unmoved_wei and sale.unmoved_wei * amount // total,
+        )
+
+    worths = {}
+    for name, one in closed.items():
+        out, sale = one.outcome, part(portfolio.positions[name].token, _tokens_of(one))
+        net = out.amount_out - out.gas_wei
+        worths[name] = PositionWorth(
+            max(0, net + sale.value_wei),
+            None if sale.unmoved_wei is None else max(0, net + sale.unmoved_wei),
+            out.checked and sale.checked,
+            out.amount_out,
+            _tokens_of(one),
+            one.fees_wei,
+            f"cannot be withdrawn: {out.reason}" if out.reason else out.unchecked_reason or sale.note,
+        )
+    return PortfolioValue(tuple(part(token, amount) for token, amount in portfolio.holdings.items()), worths)

@@ -1,0 +1,237 @@
+"""What a simulated trade did in each pool of its route, and so where its money went."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple
+
+from chain import abi
+from chain.gathering import gather_list
+from chain.profiles import Profile
+from chain.routes import MILLION, RouteFinder, estimate, fee
+from chain.simulate.script import Reading, ScriptResult, balance_of
+from chain.trades import Hop, Route
+from chain.values import ETH, Address
+from chain.venues import PoolState
+from chain.wallet import PoolMove
+
+UNKNOWN_COSTS: Mapping[str, str | None] = dict.fromkeys(
+    ("pool_fee_wei", "hook_fee_wei", "tax_wei", "impact_wei")
+)
+
+
+class HopResult(NamedTuple):
+    """One hop as its pool saw it. An LP fee is inside `arrived`; hooks', curves' and tokens' are outside."""
+
+    hop: Hop
+    arrived: int
+    left: int
+    fee: int
+    """In millionths."""
+    returned: int = 0
+    """As in a Move."""
+
+
+class _Shortfall(NamedTuple):
+    """What went missing of an asset on its way into or out of a pool."""
+
+    asset: Address
+    given: int
+    pool_fee: int
+    hook_fee: int
+    tax: int
+
+
+def readings(profile: Profile, route: Route) -> list[Reading]:
+    """What to read before and after a trade, for a node that shows no logs and to tell a hook from a tax."""
+    found = []
+    for hop in route.hops:
+        if hop.pool.venue == "pons":
+            found += [_curve_quote(hop), balance_of(hop.pool.token1, hop.pool.id)]
+        else:
+            found += [balance_of(asset, _holder(profile, hop)) for asset in (hop.asset_in, hop.asset_out)]
+        if hop.pool.hooks != ETH:
+            found += [balance_of(asset, hop.pool.hooks) for asset in (hop.asset_in, hop.asset_out)]
+    return found
+
+
+async def measure_hops(
+    finder: RouteFinder, route: Route, result: ScriptResult, spent: int, received: int
+) -> list[HopResult]:
+    """From the pools' own logs where there are any; otherwise from their balances."""
+    states = await gather_list(*map(finder.state, route.pools))
+    found: list[HopResult] = []
+    for hop, state in zip(route.hops, states, strict=True):
+        state = state or PoolState(0)
+        sent, final = found[-1].left if found else spent, received if hop == route.hops[-1] else None
+        found.append(
+            _by_logs(finder, hop, state, result, sent)
+            or HopResult(
+                hop, *_by_balances(finder.profile, route, hop, state, result, sent, final), fee(hop, state)
+            )
+        )
+    return found
+
+
+def moves(found: Sequence[HopResult], spent: int, block: int, fleeting: Mapping[str, bool]) -> list[PoolMove]:
+    """The hop results as a wallet remembers them."""
+    made = []
+    for index, (hop, arrived, left, charged, returned) in enumerate(found):
+        # V2's fee stays in the reserves and so moves the price. V3's and V4's is set aside.
+        moving = arrived * (MILLION - charged) // MILLION if hop.pool.venue in ("v3", "v4") else arrived
+        sent = max(arrived, spent if index == 0 else 0)
+        made.append(
+            PoolMove(hop.pool.id, block, hop.asset_in, sent, moving, left, fleeting[hop.pool.id], returned)
+        )
+    return made
+
+
+def costs(
+    profile: Profile,
+    found: Sequence[HopResult],
+    prices: Mapping[Address, Fraction],
+    result: ScriptResult,
+    spent: int,
+    received: int,
+) -> Mapping[str, str | None]:
+    """What was spent less what was received, at the block's own prices, split by who took it.
+
+    Impact is the rest. It is negative where the wallet's earlier trades had moved the price its way.
+    """
+    if not found or not all(prices.values()):
+        return UNKNOWN_COSTS
+    wei: Counter[str] = Counter()
+    for shortfall in _shortfalls(profile, found, result, spent, received):
+        for name in ("pool_fee", "hook_fee", "tax"):
+            wei[f"{name}_wei"] += int(getattr(shortfall, name) * prices[shortfall.asset])
+    for one in found:
+        if one.hop.pool.venue != "pons":
+            wei["pool_fee_wei"] += int(one.arrived * one.fee * prices[one.hop.asset_in] / MILLION)
+    whole = spent * prices[found[0].hop.asset_in] - received * prices[found[-1].hop.asset_out]
+    wei["impact_wei"] = int(whole) - wei.total()
+    return {name: str(wei[name]) for name in UNKNOWN_COSTS}
+
+
+def tax_bps(
+    profile: Profile, found: Sequence[HopResult], result: ScriptResult, spent: int, received: int
+) -> int:
+    """The share that taxes took, each of the transfer that it was charged on."""
+    kept = Fraction(1)
+    for shortfall in _shortfalls(profile, found, result, spent, received):
+        kept *= 1 - Fraction(shortfall.tax, max(1, shortfall.given - shortfall.hook_fee))
+    return round((1 - kept) * 10_000)
+
+
+def _shortfalls(
+    profile: Profile, found: Sequence[HopResult], result: ScriptResult, spent: int, received: int
+) -> Iterator[_Shortfall]:
+    upstream = [spent, *(one.left for one in found)]
+    downstream = [*(one.arrived for one in found), received]
+    for index, (given, got) in enumerate(zip(upstream, downstream, strict=True)):
+        beside = found[max(0, index - 1) : index + 1]
+        asset = found[index].hop.asset_in if index < len(found) else found[-1].hop.asset_out
+        lost, pool_fee, hook_fee = max(0, given - got), 0, 0
+        for one in beside:
+            unexplained = lost - pool_fee - hook_fee
+            if one.hop.pool.venue == "pons" and asset == one.hop.pool.token0:
+                pool_fee += min(unexplained, given * one.fee // MILLION)
+            else:
+                hook_fee += _hook_part(profile, one, asset, unexplained, result, len(beside) == 1)
+        yield _Shortfall(asset, given, pool_fee, hook_fee, lost - pool_fee - hook_fee)
+
+
+def _hook_part(
+    profile: Profile, one: HopResult, asset: Address, lost: int, result: ScriptResult, at_end: bool
+) -> int:
+    """Of what went missing beside a pool, the part that its hook holds, as tokens or as a claim."""
+    hop = one.hop
+    if hop.pool.hooks == ETH:
+        return 0
+    if not at_end or asset in (ETH, profile.weth):
+        return lost
+    swapped = one.arrived if asset == hop.asset_in else -one.left
+    claimed = result.change(balance_of(asset, _holder(profile, hop))) - swapped
+    return max(0, min(lost, claimed + result.change(balance_of(asset, hop.pool.hooks))))
+
+
+def _by_logs(
+    finder: RouteFinder, hop: Hop, state: PoolState, result: ScriptResult, sent: int
+) -> HopResult | None:
+    venue, router = finder.network.venues[hop.pool.venue], abi.word(finder.profile.universal_router)
+    emitter, side_in = _holder(finder.profile, hop), int(hop.asset_in == hop.pool.token1)
+    logs = (log for receipt in result.receipts for log in receipt.logs or ())
+    arrived = left = reflected = 0
+    event, charged, sold_back = None, None, False
+    for index, log in enumerate(log for log in logs if log["address"].lower() == emitter):
+        if not log["topics"] or log["topics"][0] not in venue.shapes:
+            continue
+        event = venue.event({**log, "blockNumber": "0x0", "logIndex": hex(index)}, event)
+        if not event or (event.pool, event.kind) != (hop.pool.id, "swap"):
+            continue
+        if hop.pool.venue != "pons" and router not in log["topics"]:
+            # The token sold its own tax here, through another router.
+            sold_back = True
+            continue
+        amounts = event.amount0, event.amount1
+        arrived, left = arrived + amounts[side_in], left - amounts[1 - side_in]
+        charged = charged or event.fee
+        if hop.pool.venue == "v2" and amounts[side_in] > 0:
+            # A reflecting token hands a pair back part of what it sends, and the pair logs that as an input.
+            reflected = abi.words(log["data"])[1 - side_in]
+    if charged is None:
+        return None
+    left += reflected
+    # A reflection moves only one of the two reserves, so it does half as much to the price as a swap.
+    kept = 1 - Fraction(reflected, 2 * max(1, left))
+    if sold_back and 0 < arrived < sent:
+        kept = Fraction(arrived, sent) ** 2
+    return HopResult(
+        hop, max(0, arrived), max(0, left), charged or fee(hop, state), int((1 - kept) * MILLION)
+    )
+
+
+def _by_balances(
+    profile: Profile,
+    route: Route,
+    hop: Hop,
+    state: PoolState,
+    result: ScriptResult,
+    sent: int,
+    final: int | None,
+) -> tuple[int, int]:
+    if hop.pool.venue == "pons":
+        quote, tokens = map(result.change, (_curve_quote(hop), balance_of(hop.pool.token1, hop.pool.id)))
+        if hop.asset_in == hop.pool.token1:
+            # A curve credits what it was told, whatever a tax let through.
+            return sent, max(0, -quote)
+        if quote > 0:
+            return quote, max(0, -tokens)
+        # The last buy can sweep the curve, which then reads as empty.
+        net = sent * (MILLION - state.fee - 100 * state.tax_bps) // MILLION
+        return net, estimate(hop, state, sent) if final is None else final
+    holder = _holder(profile, hop)
+    arrived, left = (result.change(balance_of(asset, holder)) for asset in (hop.asset_in, hop.asset_out))
+    # Between two V4 pools nothing changes hands, so those amounts come from the pool's price.
+    others = [one for one in route.hops if one != hop and _holder(profile, one) == holder]
+    if any(one.asset_out == hop.asset_in for one in others):
+        arrived = sent
+    if any(one.asset_in == hop.asset_out for one in others):
+        left = -estimate(hop, state, arrived)
+    if arrived > sent and hop == route.hops[0]:
+        # The token sold its own tax here too.
+        arrived, left = sent, left * sent // arrived
+    elif hop.pool.venue == "v2" and arrived > 0:
+        # By the pair's own rule, since a reflection hides part of what left it.
+        held = {asset: result.before[balance_of(asset, holder)] for asset in (hop.asset_in, hop.asset_out)}
+        moved = replace(state, reserve0=held[hop.pool.token0], reserve1=held[hop.pool.token1])
+        left = min(left, -estimate(hop, moved, arrived))
+    return max(0, arrived), max(0, -left)
+
+
+def _holder(profile: Profile, hop: Hop) -> Address:
+    return profile.v4.pool_manager if profile.v4 and hop.pool.venue == "v4" else hop.pool.id
+
+
+def _curve_quote(hop: Hop) -> Reading:
+    return Reading(hop.pool.id, abi.selector("getReserves()"))

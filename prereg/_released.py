@@ -1,0 +1,13 @@
+"""Released modules and names that have been renamed. `aliases` describes the notation."""
+
+RENAMED = """
+. Outcome=RunOutcome
+calibration Rates=ClaimRates
+claims Weighed=WeighedClaim
+outcomes > scores Outcome=RunOutcome
+registration Entry=RegisteredSetup
+standings Standing=SetupStanding
+telling > verdict_text
+verdict Attempt=ClaimAttempt Result=HypothesisResult
+windows > stored_windows
+"""

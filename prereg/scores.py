@@ -1,0 +1,298 @@
+"""The one definition of a run's score and status."""
+
+import math
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from prereg.markets import UNKNOWN_BEHAVIOUR
+from prereg.records import aliases, void_reasons
+from prereg.stored_windows import Window, windows
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Status: TypeAlias = Literal[
+    "scheduled", "running", "finished", "disqualified", "not_sat", "stopped", "skipped", "unvalued", "void"
+]
+
+WEI_PER_ETH = 10**18
+_PLACES = 18
+
+_RUNS = """
+WITH chosen AS (
+    SELECT * FROM runs WHERE ($window IS NULL OR window_id = $window) AND ($run IS NULL OR run_id = $run)
+), closed AS (
+    SELECT run_id, cash_wei, value_wei, every_fill_wei, unmoved_wei, json_array_length(holdings) AS holdings
+    FROM marks SEMI JOIN chosen USING (run_id) WHERE closing
+), filled AS (
+    SELECT run_id, count(*) FILTER (status = 'filled') AS trades,
+           bool_or(json_contains(flags, to_json($unknown))) AS unknown_behaviour
+    FROM fills SEMI JOIN chosen USING (run_id) GROUP BY 1
+), lost AS (
+    SELECT run_id, count(DISTINCT order_id) AS outage_orders
+    FROM order_events SEMI JOIN chosen USING (run_id) WHERE event = 'outage' GROUP BY 1
+), taken AS (
+    SELECT run_id, count(*) AS turns, count(*) FILTER (ends_with(status, '_outage')) AS outage_turns,
+           count(*) FILTER (status = 'bot_error') AS error_turns
+    FROM turns SEMI JOIN chosen USING (run_id) WHERE turn > 0 GROUP BY 1
+), called AS (
+    SELECT run_id, count(*) AS calls, sum(cost_usd) AS priced_usd, bool_or(self_reported) AS self_reported,
+           count(*) FILTER (cost_usd IS NULL) AS unpriced_calls,
+           list(DISTINCT model_served) FILTER (model_served IS NOT NULL) AS served
+    FROM model_calls SEMI JOIN chosen USING (run_id) GROUP BY 1
+), silent AS (
+    SELECT run_id, count(*) AS silent_turns
+    FROM turns SEMI JOIN chosen USING (run_id) ANTI JOIN model_calls USING (run_id, turn)
+    WHERE status IN ('decided', 'bot_error') AND error IS DISTINCT FROM 'dollar_cap' GROUP BY 1
+), moved AS (
+    SELECT run_id, bool_or(kind = 'block_changed') AS block_changed, bool_or(kind = $unknown) AS found_unknown
+    FROM incidents JOIN fills USING (order_id) GROUP BY 1
+)
+SELECT run_id, window_id, position, chosen.name, role, "copy", setup_id, chosen.harness_sha256,
+       harnesses.kind, model, self_run, closed.* EXCLUDE (run_id), trades, unknown_behaviour, outage_orders,
+       taken.* EXCLUDE (run_id), called.* EXCLUDE (run_id), silent_turns, block_changed, found_unknown
+FROM chosen
+LEFT JOIN setups USING (setup_id)
+LEFT JOIN harnesses ON harnesses.harness_sha256 = chosen.harness_sha256
+LEFT JOIN closed USING (run_id) LEFT JOIN filled USING (run_id) LEFT JOIN lost USING (run_id)
+LEFT JOIN taken USING (run_id) LEFT JOIN called USING (run_id) LEFT JOIN silent USING (run_id)
+LEFT JOIN moved USING (run_id)
+ORDER BY position
+"""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunOutcome:
+    """How one run stands. Network, rules, purpose and times are its `window`'s."""
+
+    run_id: str
+    window: Window
+    position: int
+    name: str
+    role: str
+    copy: int
+    setup_id: str
+    harness_sha256: str
+    model: str | None
+    alias: str | None
+    """The model's newest name, if a record renamed it."""
+    served_models: tuple[str, ...]
+    self_reported: bool
+    """The bot, not the referee, said what it spent."""
+    final_wei: int | None
+    """The headline. None while the window is open, and for a book that could not be valued."""
+    every_fill_wei: int | None
+    unmoved_wei: int | None
+    cash_wei: int | None
+    """Checked cash at the close: what the book is worth for certain. None without a closing mark."""
+    holdings: int
+    """How many holdings the closing mark had to price."""
+    compute_usd: Decimal | None
+    """The model bill so far. None is unpriced, never free."""
+    priced_usd: Decimal
+    """The part of the bill that is known."""
+    trades: int
+    """Filled orders. A revert is no trade."""
+    turns: int
+    """Trading turns that have ended. The counts below leave out the research turn too."""
+    outage_turns: int
+    error_turns: int
+    outage_orders: int
+    block_changed: bool
+    void_reason: str | None
+    """Why the run, or its window, is void."""
+    unknown_behaviour: bool = False
+    """It traded a token whose taxes or sale the recording does not know."""
+
+    @property
+    def window_id(self) -> str:
+        return self.window.window_id
+
+    @property
+    def stake_wei(self) -> int | None:
+        return self.window.stake_wei
+
+    @property
+    def void(self) -> bool:
+        return self.void_reason is not None
+
+    @property
+    def status(self) -> Status:
+        return "void" if self.void else self.unvoided_status
+
+    @property
+    def unvoided_status(self) -> Status:
+        """The status that it would have without a void."""
+        if self.window.state != "closed":
+            return self.window.state
+        if self.final_wei is None:
+            return "unvalued"
+        if self.trades:
+            return "finished"
+        # One lost turn among many is no excuse for a bot that held through the others.
+        if self.outage_orders or (self.outage_turns and 2 * self.outage_turns >= self.turns):
+            return "not_sat"
+        return "disqualified" if self.window.rules.get("must_trade", True) else "finished"
+
+    @property
+    def ranked(self) -> bool:
+        """Unranked runs still count in means and evidence."""
+        return self.status == "finished" and not self.window.late
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        raised = {
+            "late": self.window.late,
+            "no_control": self.window.no_control,
+            "stopped": self.window.state == "stopped",
+            "void": self.void,
+            "block_changed": self.block_changed,
+            UNKNOWN_BEHAVIOUR: self.unknown_behaviour,
+        }
+        return tuple(flag for flag, up in raised.items() if up)
+
+    @property
+    def compute_wei(self) -> int | None:
+        return None if self.compute_usd is None else self.usd_to_wei(self.compute_usd)
+
+    @property
+    def after_compute_wei(self) -> int | None:
+        cost = self.compute_wei
+        return None if self.final_wei is None or cost is None else self.final_wei - cost
+
+    @property
+    def score(self) -> Fraction | None:
+        """Final value / stake - 1, in ETH. Holding ETH scores exactly 0."""
+        return self.score_of(self.final_wei)
+
+    @property
+    def every_fill_score(self) -> Fraction | None:
+        return self.score_of(self.every_fill_wei)
+
+    @property
+    def after_compute_score(self) -> Fraction | None:
+        return self.score_of(self.after_compute_wei)
+
+    def score_of(self, value_wei: int | None) -> Fraction | None:
+        """The score that this run would have with that final value."""
+        stake = self.stake_wei
+        return None if value_wei is None or not stake else Fraction(value_wei - stake, stake)
+
+    def usd_to_wei(self, dollars: Decimal) -> int | None:
+        """A cost at the window's opening price, rounded up. None before the opening."""
+        price = self.window.eth_usd
+        return math.ceil(Fraction(dollars) * WEI_PER_ETH / Fraction(price)) if price else None
+
+    def to_json(self) -> dict[str, Any]:
+        """The run as commands print it. Amounts and scores are decimal strings."""
+        wei = ("stake_wei", "final_wei", "every_fill_wei", "unmoved_wei", "compute_wei", "after_compute_wei")
+        scores = ("score", "every_fill_score", "after_compute_score")
+        return {
+            "run": self.run_id,
+            "window": self.window_id,
+            "name": self.name,
+            "role": self.role,
+            "copy": self.copy,
+            "harness_sha256": self.harness_sha256,
+            "status": self.status,
+            **{key: None if (amount := getattr(self, key)) is None else str(amount) for key in wei},
+            **{key: decimal_text(getattr(self, key)) for key in (*scores, "compute_usd")},
+            "ranked": self.ranked,
+            "flags": list(self.flags),
+            "void_reason": self.void_reason,
+            "trades": self.trades,
+            "outage_turns": self.outage_turns,
+            "error_turns": self.error_turns,
+            "position": self.position,
+            "setup_id": self.setup_id,
+            "model": self.model,
+            "alias": self.alias,
+            "served_models": list(self.served_models),
+            "self_reported": self.self_reported,
+            "network": self.window.network,
+            "sandbox": self.window.sandbox,
+            "market_kind": self.window.market_kind,
+            "masked": self.window.masked,
+            "generator": self.window.generator,
+            "planted_edge": self.window.planted_edge,
+            "rules_sha256": self.window.rules_sha256,
+            "purpose": self.window.purpose,
+        }
+
+
+def outcomes(
+    connection: "DuckDBPyConnection", *, window_id: str | None = None, run_id: str | None = None
+) -> list[RunOutcome]:
+    """Every run, one window's or one, in the order of their windows and positions."""
+    cursor = connection.execute(_RUNS, {"window": window_id, "run": run_id, "unknown": UNKNOWN_BEHAVIOUR})
+    names = [column[0] for column in cursor.description]
+    rows = [dict(zip(names, values, strict=True)) for values in cursor.fetchall()]
+    if not rows:
+        return []
+    known = windows(connection, window_id=rows[0]["window_id"] if run_id else window_id)
+    by_id = {window.window_id: window for window in known}
+    order = {window.window_id: place for place, window in enumerate(known)}
+    voids, renamed = void_reasons(connection, "run"), aliases(connection)
+    rows.sort(key=lambda row: order[row["window_id"]])
+    return [_outcome(row, by_id[row["window_id"]], voids, renamed) for row in rows]
+
+
+def decimal_text(number: Fraction | Decimal | None) -> str | None:
+    """A number to 18 places, with no exponent and no trailing zeros."""
+    if number is None:
+        return None
+    units = round(Fraction(number) * 10**_PLACES)
+    whole, rest = divmod(abs(units), 10**_PLACES)
+    return f"{'-' if units < 0 else ''}{whole}.{rest:0{_PLACES}d}".rstrip("0").rstrip(".")
+
+
+def _outcome(
+    row: dict[str, Any], window: Window, voids: dict[str, str], renamed: dict[str, str]
+) -> RunOutcome:
+    def closing(column: str) -> int | None:
+        return int(row[column]) if window.ended and row[column] is not None else None
+
+    priced_usd = row["priced_usd"] or Decimal(0)
+    return RunOutcome(
+        run_id=row["run_id"],
+        window=window,
+        position=row["position"],
+        name=row["name"],
+        role=row["role"],
+        copy=row["copy"],
+        setup_id=row["setup_id"],
+        harness_sha256=row["harness_sha256"],
+        model=row["model"],
+        alias=renamed.get(row["model"]),
+        served_models=tuple(sorted(row["served"] or ())),
+        self_reported=bool(row["self_reported"] or row["self_run"]),
+        final_wei=closing("value_wei"),
+        every_fill_wei=closing("every_fill_wei"),
+        unmoved_wei=closing("unmoved_wei"),
+        cash_wei=closing("cash_wei"),
+        holdings=row["holdings"] or 0,
+        compute_usd=priced_usd if _is_priced(row) else None,
+        priced_usd=priced_usd,
+        trades=row["trades"] or 0,
+        turns=row["turns"] or 0,
+        outage_turns=row["outage_turns"] or 0,
+        error_turns=row["error_turns"] or 0,
+        outage_orders=row["outage_orders"] or 0,
+        unknown_behaviour=bool(row["unknown_behaviour"] or row["found_unknown"]),
+        block_changed=bool(row["block_changed"]),
+        void_reason=voids.get(row["run_id"], window.void_reason),
+    )
+
+
+def _is_priced(row: dict[str, Any]) -> bool:
+    if row["unpriced_calls"]:
+        return False
+    if row["kind"] == "builtin":
+        return True
+    if row["model"] is None and not row["calls"]:
+        # The operator vouches that a bot of theirs uses no model. Nobody can for an entrant's.
+        return not row["self_run"]
+    # The referee makes a model harness's calls itself. Any other bot may spend in a turn and not say so.
+    return bool(row["calls"]) and (row["kind"] == "model" or not row["silent_turns"])

@@ -1,0 +1,62 @@
+"""Released modules and names that have been renamed. `aliases` describes the notation."""
+
+RENAMED = """
+api.entrants > entrants.api
+api.entrants.guard > entrants.api.guard Rates=RateLimiter
+api.entrants.guide > entrants.api.guide
+api.entrants.messages > entrants.api.messages
+api.entrants.openapi > entrants.api.openapi
+api.entrants.operations > entrants.operations
+api.entrants.routes > entrants.api.routes Call=ApiCall Route=ApiRoute
+api.entrants.server > entrants.api.server Entrance=EntrantApi
+api.trials > trials.operations
+api.trials.gate > trials.first_money.api Gate=TrialApi open_gate=open_trial_api
+api.trials.outsider > trials.first_money.engine outsiders=play_through_api
+arena > market_access Arena=MarketAccess open_arena=open_market_access
+arena private_arena=private_market_access MarketAccess.patiently=retry_outages
+cli.entrant entrance=entrant_server
+clock Line=FifoLock FifoLock.turn=hold
+core.book Entry=LedgerEntry Value=BookValue
+core.orders Standing=StandingOrder
+core.telling > core.rules_text tell=describe_rules
+core.trial Trial=TrialTerms
+daemon Gate=AdmissionCheck Referee.arena=access Referee.gates=admission_checks
+daemon Referee.stages=contexts
+doctor Host=DoctorHost
+entrants.desk > entrants.turns Desk=EntrantTurns EntrantTurns.hear=on_rows
+entrants.one_run > trials.first_money.lobby
+entrants.problems Problem=ProblemKind
+entrants.roll > entrants.registry Roll=EntrantRegistry Entrant=BoundEntrant
+entrants.terms Limits=EntrantLimits
+exam Host=ExamHost Result=ExamResult
+market.valuer Standing=TokenPricing Placing=PoolPricing
+plan Entry=PlanEntry
+registered.conductor > registered.scheduler Step=SchedulerStep conduct_tests=schedule_tests
+registered.lookup Known=KnownTest
+store.records extend_chain=append_records
+trials DEFAULT_SEASON=DEFAULT_TRIAL_SEASON
+trials.draws Lots=SeededDraws
+trials.markets Offer=TrialToken
+trials.replay Recording=StoredTrial read_recording=read_stored_trial Replayed=ReplayedTrial
+trials.scenario DEFAULT_SEASON=DEFAULT_TRIAL_SEASON
+turns Taken=TurnResult
+turns.turns Taken=TurnResult
+verify.seals check_chain=check_record_log
+webhook LAST_WORDS_S=FLUSH_S Webhook.hear=on_rows
+window Stage=WindowContext
+window.deals > window.orders.simulated Deal=SimulatedOrder Purse=ProjectedAccount
+window.executor > window.orders.executor
+window.loop play(stage)=context
+window.marks Marking=MarkRound
+window.positions > window.orders.positions
+window.run Ticket=OrderState Run.tickets=order_states
+window.schedule > window.scheduling
+window.stage > window.context Stage=WindowContext WindowContext.arena=access
+window.stage WindowContext.desk=position_simulator WindowContext.__init__(arena)=access
+window.standing > window.orders.standing Look=TriggerQuote look_at=quote_trigger
+window.swaps > window.orders.swaps
+window.views Scene=MarketView set_scene=view_market
+window.watcher > window.orders.watcher FULL_LOOK=FULL_QUOTE_EVERY
+workers.errands > workers.workflows TurnErrand=TurnTask CheckErrand=CheckTask
+workers.errands ErrandWorkflow=TaskWorkflow
+"""

@@ -1,0 +1,116 @@
+"""Where a window is played: a network with its market, its simulator and a clock."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Set
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import NoReturn, TypeVar
+
+from chain.errors import MarketOutageError, StateLostError
+from chain.network import Network
+from chain.profiles import Profile
+from chain.recording import Recording
+from chain.sandbox import MarketScript, Sandbox
+from chain.sandbox.contracts import VERSION
+from chain.simulate import Simulator
+from chain.values import Address, Block
+from referee.clock import Clock, VirtualClock, WallClock
+from referee.market import Market
+
+_Result = TypeVar("_Result")
+_POLL_S = 0.25
+
+
+@dataclass(frozen=True)
+class MarketAccess:
+    network: Network
+    market: Market
+    simulator: Simulator
+    clock: Clock
+    unknown_tokens: Set[Address] = frozenset()
+    """Tokens whose taxes or sale a recording does not know. It grows as the recording plays."""
+    opening_block: Callable[[], tuple[int, str] | None] = lambda: None
+    """The number and hash of the block on which the window opened, once it has."""
+
+    async def head(self) -> Block:
+        """The latest block. A stale one is an outage, as is one of a chain without the opening block."""
+        latest = self.network.head(self.clock.now().timestamp())
+        if (opening := self.opening_block()) is None:
+            return await latest
+        block, changed = await asyncio.gather(latest, self.network.has_changed(*opening))
+        if changed:
+            raise MarketOutageError(
+                f"the node serves another chain: it lacks block {opening[0]}, on which the window opened"
+            )
+        return block
+
+    async def head_from(self, unix_time: int) -> Block:
+        """The latest block, once the node has one from this time on: a lagging node must not stop time."""
+        deadline = time.monotonic() + self.network.profile.rpc.patience_s
+        while (block := await self.head()).time < unix_time and not self.clock.virtual:
+            if time.monotonic() > deadline:
+                raise MarketOutageError(f"the head has stood still at block {block.number}")
+            await asyncio.sleep(_POLL_S)
+        return block
+
+    async def retry_outages(self, ask: Callable[[], Awaitable[_Result]], rounds: float = 1) -> _Result:
+        """Retry through an outage, in real time, for `rounds` times the profile's patience."""
+        settings = self.network.profile.rpc
+        deadline, pause = time.monotonic() + rounds * settings.patience_s, settings.backoff_s
+        while True:
+            try:
+                return await ask()
+            except MarketOutageError as error:
+                if isinstance(error, StateLostError) or time.monotonic() + pause > deadline:
+                    raise
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, settings.backoff_s * 32)
+
+
+@asynccontextmanager
+async def open_market_access(
+    profile: Profile, clock: Clock, cache: Path | None = None
+) -> AsyncIterator[MarketAccess]:
+    """Any network, live or sandbox, is reached this one way."""
+    async with Network(profile) as network, Market(network, cache) as market:
+        yield MarketAccess(network, market, Simulator(network, market), clock)
+
+
+@asynccontextmanager
+async def private_market_access(
+    script: MarketScript | Recording,
+    opens_at: datetime,
+    virtual_now: datetime | None,
+    *,
+    version: int = VERSION,
+    mask: int | None = None,
+) -> AsyncIterator[MarketAccess]:
+    """A sandbox for one window, on a virtual clock that starts at `virtual_now`, or on the wall clock."""
+    now = virtual_now or WallClock().now()
+    lead_s = max(int((opens_at - now).total_seconds()), 0) + 1
+    async with Sandbox(
+        script, int(opens_at.timestamp()), lead_s=lead_s, version=version, mask=mask
+    ) as sandbox:
+
+        async def advance(to: datetime) -> None:
+            await sandbox.advance(int(to.timestamp()))
+
+        await advance(now)
+        if virtual_now:
+            async with open_market_access(sandbox.profile, VirtualClock(virtual_now, advance)) as access:
+                yield replace(access, unknown_tokens=sandbox.unknown_tokens)
+            return
+        async with asyncio.TaskGroup() as tasks, open_market_access(sandbox.profile, WallClock()) as access:
+            miner = tasks.create_task(follow_wall_clock(sandbox))
+            yield access
+            miner.cancel()
+
+
+async def follow_wall_clock(sandbox: Sandbox) -> NoReturn:
+    """Mine whatever is due, at each whole second."""
+    while True:
+        await sandbox.advance(int(time.time()))
+        await asyncio.sleep(1 - time.time() % 1)

@@ -1,0 +1,75 @@
+"""The entrants' API around one run of a trial, with a key and a client that signs with it."""
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+
+from chain.errors import MarketOutageError
+from harnesses import Answer, Grant, Setup
+from harnesses.entrant import EntrantClient, Key, bridge
+from harnesses.protocol import Json, Tools
+from harnesses.tools import Tool
+from referee.entrants.api.routes import ROUTES
+from referee.entrants.api.server import EntrantApi
+from referee.entrants.registry import BoundEntrant
+from referee.entrants.turns import EntrantTurns
+from referee.store import Store
+from referee.store.tables import ClosingRow, RunRow
+from referee.trials.first_money.lobby import OneRunLobby
+
+REQUEST = Tool(bridge.TOOL, bridge.DESCRIPTION, bridge.Request, max_calls=100)
+
+
+class _TrialTurns(EntrantTurns):
+    async def result(self, entrant: BoundEntrant, run: RunRow) -> Json:
+        """The window closes only once its bot has stopped, but for the bot it ends with the last turn."""
+        return await super().result(entrant, run) | {"ended": self._ended(run)}
+
+
+class TrialApi:
+    """A turn runner on the window's side, and a signing client on the bot's."""
+
+    def __init__(self, lobby: OneRunLobby, entrant_turns: EntrantTurns, client: EntrantClient) -> None:
+        self._registry, self._entrant_turns, self._client = lobby.registry, entrant_turns, client
+        self.key = client.key.id
+
+    @property
+    def bound(self) -> bool:
+        return self.key in self._registry.entrants
+
+    @property
+    def joined(self) -> bool:
+        return self.bound and bool(self._registry.entrants[self.key].runs)
+
+    async def take(self, setup: Setup, turn: Json, grant: Grant, tools: Tools) -> Answer:
+        """Any `usage` in a posted decision is dropped: the bot's bill is known from its own runner."""
+        answer = await self._entrant_turns.runner.take(setup, turn, grant, tools)
+        return answer.model_copy(update={"model_calls": []})
+
+    async def request(self, asked: bridge.Request) -> Json:
+        """The reply also names the operation that was reached, which verifiers go by."""
+        reply = await bridge.send(self._client, asked)
+        if reply.get("status", 0) >= 500:
+            raise MarketOutageError("the entrants' API failed")  # Ours to answer for, never the bot's.
+        path = "/" + re.split("[?#]", asked.path.removeprefix(self._client.url))[0].lstrip("/")
+        for route in ROUTES:
+            if route.method == asked.method and re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", route.path), path):
+                return reply | {"operation": route.handler.__name__}
+        return reply
+
+    def end(self, window_id: str) -> None:
+        """Let the bot see that no turn is left."""
+        closing = [ClosingRow(window_id=window_id, time=datetime.now(UTC), state="closed")]
+        self._registry.apply(closing)
+        self._entrant_turns.on_rows(closing)
+
+
+@asynccontextmanager
+async def open_trial_api(store: Store, run: RunRow) -> AsyncIterator[TrialApi]:
+    """It listens on loopback. The home's own registry of entrants never hears of the key."""
+    lobby = OneRunLobby(store, run)
+    entrant_api = EntrantApi(lobby)
+    entrant_api.entrant_turns = _TrialTurns(lobby)
+    async with entrant_api.serving() as url, EntrantClient(url, Key()) as client:
+        yield TrialApi(lobby, entrant_api.entrant_turns, client)

@@ -1,0 +1,42 @@
+"""The operator's operation on trials, and the entrants' API for a trial that is played through it."""
+
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import Any
+
+from referee.daemon import Referee
+from referee.plan import Plan
+from referee.store.tables import TrialRow
+from referee.trials import Scenario
+from referee.trials.sitting import sit_next
+from referee.window import WindowContext
+
+Json = dict[str, Any]
+
+
+async def trial(
+    referee: Referee, plan: Json, entry: int, scenario: Json, season: str, replicates: int
+) -> Json:
+    """Begin the next replicate for one of a plan's entries, with the plan's prices and provider limits."""
+    whole = Plan.from_json(plan)
+    row = await sit_next(
+        referee,
+        Scenario(scenario, "the scenario"),
+        season,
+        replicates,
+        whole.entries[entry],
+        prices=whole.prices,
+        providers=whole.providers,
+    )
+    sitting = await referee.store.select(TrialRow, "sitting = ?", row.sitting)
+    return {"window": row.window_id, "windows": [one.window_id for one in sitting]} | {
+        key: getattr(row, key) for key in ("variant", "sitting", "replicate", "replicates")
+    }
+
+
+def surround(context: WindowContext) -> AbstractAsyncContextManager[None]:
+    """For `Referee.surround`."""
+    if context.plan.trial is None or context.plan.trial.pushes is None:
+        return nullcontext()
+    from referee.trials.first_money.engine import play_through_api
+
+    return play_through_api(context)

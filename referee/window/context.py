@@ -1,0 +1,104 @@
+"""What the parts of one window share: its rules, market access, runs, and the way to the store."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, Self
+
+import structlog
+from duckdb import DuckDBPyConnection
+
+from chain.positions import PositionSimulator
+from chain.values import Block
+from harnesses import Setup
+from referee.core.hashing import derive_seed
+from referee.market_access import MarketAccess
+from referee.plan import Plan
+from referee.store import Store
+from referee.store.records import OF_WINDOW
+from referee.store.rows import Row, select
+from referee.store.tables import IncidentRow, OpeningRow, RunRow, WindowRow
+from referee.turns import Turns
+from referee.window.run import RUN_TABLES, Run
+from referee.window.setups import load_setup
+
+log = structlog.get_logger()
+
+
+class WindowContext:
+    def __init__(self, row: WindowRow, plan: Plan, access: MarketAccess, store: Store, turns: Turns) -> None:
+        self.row, self.id, self.plan, self.rules = row, row.window_id, plan, plan.rules
+        self.clock, self.store, self.turns = access.clock, store, turns
+        self.access = replace(access, opening_block=self._opening_block)
+        self.position_simulator = PositionSimulator(
+            access.simulator, access.market, own_impact=plan.rules.own_impact
+        )
+        self.runs: list[Run] = []
+        self.opening: OpeningRow | None = None
+        self.stopped_at: datetime | None = None
+        self.views: set[str] = set()
+        """The digests of the views that are stored."""
+        self.shown_block: tuple[datetime, Block] | None = None
+        """The block that tools describe the market at, and when it was chosen."""
+        self.on_opening: Callable[[], object] = lambda: None
+        self.before_close: Callable[[], Awaitable[None]] | None = None
+        self._incidents = 0
+
+    async def load(self) -> Self:
+        """Fold whatever the store has of this window. A new window is one with nothing stored yet."""
+        await self.store.read(self._load)
+        return self
+
+    @property
+    def closes_at(self) -> datetime:
+        assert self.opening is not None
+        return min(self.opening.closes_at, self.stopped_at or self.opening.closes_at)
+
+    async def commit(self, run: Run, rows: Sequence[Row]) -> None:
+        """Store a run's rows together; only then do they change the run."""
+        if rows:
+            await self.store.append(*rows)
+            run.apply(rows)
+
+    async def incident(
+        self, kind: str, message: str, *, since: datetime | None = None, order_id: str | None = None
+    ) -> None:
+        self._incidents += 1
+        log.warning(message, window=self.id, incident=kind)
+        await self.store.append(
+            IncidentRow(
+                window_id=self.id,
+                number=self._incidents,
+                time=self.clock.now(),
+                kind=kind,
+                message=message,
+                since=since,
+                order_id=order_id,
+            )
+        )
+
+    def _opening_block(self) -> tuple[int, str] | None:
+        return (self.opening.block, self.opening.block_hash) if self.opening else None
+
+    def _load(self, connection: DuckDBPyConnection) -> None:
+        mine = "window_id = ?", [self.id]
+        self.opening = next(iter(select(connection, OpeningRow, *mine)), None)
+        self._incidents = max((row.number for row in select(connection, IncidentRow, *mine)), default=0)
+        stored = connection.execute("SELECT view_sha256 FROM views WHERE window_id = ?", [self.id])
+        self.views = {found for (found,) in stored.fetchall()}
+        setups: dict[str, Setup] = {}
+        runs = {}
+        for row in sorted(select(connection, RunRow, *mine), key=lambda row: row.position):
+            if row.setup_id not in setups:
+                setups[row.setup_id] = load_setup(connection, row.setup_id)
+            seed = derive_seed(self.row.seed, "run", row.position)
+            runs[row.run_id] = Run(row, setups[row.setup_id], seed, self.rules)
+        for kind in RUN_TABLES:
+            by_run: dict[str, list[Any]] = defaultdict(list)
+            found: Sequence[Any] = select(connection, kind, OF_WINDOW, [self.id])
+            for one in found:
+                by_run[one.run_id].append(one)
+            for run_id, rows in by_run.items():
+                runs[run_id].apply(rows)
+        self.runs = list(runs.values())

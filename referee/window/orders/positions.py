@@ -1,0 +1,97 @@
+"""Liquidity positions as orders: opened on the terms of a quote, and closed."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+from chain.positions import Bound, PositionTerms
+from chain.values import Block
+from referee.core.checks import BPS, minimum_output
+from referee.core.errors import RefusalError
+from referee.core.orders import ClosePosition, Figure, OpenPosition
+from referee.core.text import clean
+from referee.core.triggers import level_of
+from referee.window.context import WindowContext
+from referee.window.orders.simulated import ProjectedAccount, SimulatedOrder, label_of
+from referee.window.run import Run
+
+_MORE_SWAPS = 2
+"""A deposit and a withdrawal, on top of the gas for a buy and its sale."""
+
+
+async def quote(
+    context: WindowContext, run: Run, name: str, order: OpenPosition, account: ProjectedAccount, block: Block
+) -> SimulatedOrder:
+    _check_room(context, order, account)
+    decimals = (await label_of(context.access, run, order.token, block)).decimals
+
+    def bound(price: Figure | None) -> Bound | None:
+        return Bound(level_of(price, Fraction(1), decimals), price.is_share) if price else None
+
+    terms = await context.position_simulator.plan(
+        account.wallet,
+        order.token,
+        order.eth,
+        block,
+        pool_id=order.pool,
+        lower=bound(order.lower),
+        upper=bound(order.upper),
+    )
+    simulated, bought = await _open(context, name, terms, 0, account, block)
+    slippage_bps = context.rules.slippage_bps if order.slippage_bps is None else order.slippage_bps
+    least = minimum_output(bought, slippage_bps)
+    return replace(
+        simulated, terms={"opening": terms.to_json(), "quoted_out": str(bought), "min_out": str(least)}
+    )
+
+
+async def land(
+    context: WindowContext,
+    name: str,
+    order: OpenPosition,
+    terms: Mapping[str, Any],
+    account: ProjectedAccount,
+    block: Block,
+) -> SimulatedOrder:
+    _check_room(context, order, account)
+    simulated, _ = await _open(
+        context, name, PositionTerms.from_json(terms["opening"]), int(terms["min_out"]), account, block
+    )
+    return simulated
+
+
+async def close(
+    context: WindowContext, order: ClosePosition, account: ProjectedAccount, block: Block
+) -> SimulatedOrder:
+    name = order.position.strip().lower()
+    if (position := account.positions.get(name)) is None:
+        raise RefusalError(f"you have no position `{clean(order.position)}`")
+    closed = await context.position_simulator.close(
+        account.wallet, list(account.positions.values()), position, block
+    )
+    return SimulatedOrder(
+        order.action, position.token, closed.outcome, terms={"min_out": "0"}, position=(name, position)
+    )
+
+
+def _check_room(context: WindowContext, order: OpenPosition, account: ProjectedAccount) -> None:
+    if len(account.positions) >= context.rules.max_positions:
+        raise RefusalError(f"you hold {context.rules.max_positions} positions already; close one")
+    account.funds.check_spend(order.eth, more_swaps=_MORE_SWAPS)
+
+
+async def _open(
+    context: WindowContext,
+    name: str,
+    terms: PositionTerms,
+    least: int,
+    account: ProjectedAccount,
+    block: Block,
+) -> tuple[SimulatedOrder, int]:
+    cap, held = Fraction(context.rules.position_cap_bps, BPS), list(account.positions.values())
+    outcome, position, bought = await context.position_simulator.open(
+        account.wallet, held, terms, least, cap, block
+    )
+    opened = (name, position) if position else None
+    return SimulatedOrder("open_position", terms.token, outcome, terms.wei, position=opened), bought

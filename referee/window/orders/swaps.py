@@ -1,0 +1,119 @@
+"""Buys and sales: sized, quoted, and landed on the terms of the quote."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+from chain.errors import NoRouteError
+from chain.trades import Route, Trade, TradeOutcome
+from chain.values import Block
+from referee.core import checks, triggers
+from referee.core.errors import RefusalError
+from referee.core.orders import Buy, LimitBuy, Sell, Swap
+from referee.window.context import WindowContext
+from referee.window.orders.simulated import ProjectedAccount, SimulatedOrder, label_of
+from referee.window.run import Run
+
+
+async def trade_of(
+    context: WindowContext,
+    run: Run,
+    order: Swap,
+    account: ProjectedAccount,
+    block: Block,
+    held: int | None = None,
+) -> Trade:
+    """The order at its exact size. A sale is sized from the token's own balance, which may have rebased."""
+    label = await label_of(context.access, run, order.token, block)
+    if isinstance(order, Buy | LimitBuy):
+        return Trade("buy", order.token, order.eth)
+    checks.check_held(order.token, account.funds.book)
+    if held is None:
+        held = await context.access.simulator.balance(account.wallet, order.token, block)
+    units = checks.sale_units(order.amount, held, label.decimals, clip=not isinstance(order, Sell))
+    return Trade("sell", order.token, units)
+
+
+async def _simulated(
+    context: WindowContext,
+    run: Run,
+    order: Swap,
+    account: ProjectedAccount,
+    block: Block,
+    simulate: Callable[[Trade], Awaitable[TradeOutcome]],
+) -> tuple[Trade, TradeOutcome]:
+    """A simulation reads the balance anyway, so a sale first assumes the last one and saves a request."""
+    holding = account.wallet.holdings.get(order.token)
+    if holding and holding.plain and not isinstance(order, Buy | LimitBuy):
+        with suppress(RefusalError, NoRouteError):
+            trade = await trade_of(context, run, order, account, block, holding.amount)
+            outcome = await simulate(trade)
+            if outcome.transactions and outcome.held_before == holding.amount:
+                return trade, outcome
+    trade = await trade_of(context, run, order, account, block)
+    return trade, await simulate(trade)
+
+
+async def quote(
+    context: WindowContext,
+    run: Run,
+    order: Buy | Sell,
+    account: ProjectedAccount,
+    block: Block,
+    *,
+    last: bool,
+) -> SimulatedOrder:
+    """If it is the `last` of its decision to touch the token, the account that it leaves can be rough."""
+    if isinstance(order, Buy):
+        account.funds.check_spend(order.eth)
+    simulate = partial(context.access.simulator.quote, account.wallet, block=block, rough=last)
+    trade, quoted = await _simulated(context, run, order, account, block, simulate)
+    return _simulated_order(trade, quoted, terms_of(context, order, trade, quoted))
+
+
+async def land(
+    context: WindowContext,
+    run: Run,
+    order: Swap,
+    terms: Mapping[str, Any],
+    account: ProjectedAccount,
+    block: Block,
+) -> SimulatedOrder:
+    if isinstance(order, Buy):
+        account.funds.check_spend(order.eth)
+    route = Route.from_json(terms["route"])
+
+    def fill(trade: Trade) -> Awaitable[TradeOutcome]:
+        # A share of a holding can differ from its quote, if an earlier order filled at another price.
+        least = int(terms["min_out"]) * trade.amount_in // int(terms["amount_in"])
+        return context.access.simulator.fill(account.wallet, trade, route, least, block)
+
+    return _simulated_order(*await _simulated(context, run, order, account, block, fill), {})
+
+
+def terms_of(
+    context: WindowContext, order: Swap, trade: Trade, quoted: TradeOutcome, level: Fraction | None = None
+) -> dict[str, Any]:
+    return {
+        "route": quoted.route.to_json(),
+        "amount_in": str(trade.amount_in),
+        "quoted_out": str(quoted.amount_out),
+        "min_out": str(triggers.least_output(order, quoted.amount_out, level, context.rules.slippage_bps)),
+    }
+
+
+def executable_price(trade: Trade, quoted: TradeOutcome) -> Fraction | None:
+    """What the order's whole size would get or pay, gas apart. A revert has no price."""
+    if quoted.status != "filled":
+        return None
+    if trade.side == "sell":
+        return Fraction(quoted.amount_out, trade.amount_in)
+    return Fraction(quoted.amount_in, quoted.amount_out) if quoted.amount_out else None
+
+
+def _simulated_order(trade: Trade, outcome: TradeOutcome, terms: Mapping[str, Any]) -> SimulatedOrder:
+    return SimulatedOrder(
+        trade.side, trade.token, outcome, trade.amount_in if trade.side == "buy" else 0, terms
+    )

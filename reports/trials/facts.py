@@ -1,0 +1,206 @@
+"""What the referee recorded of each run of a trial. Nothing that a bot said of itself is among it."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+from prereg import RunOutcome, outcomes
+from prereg.scores import WEI_PER_ETH
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+TOO_LATE = "the window had closed"
+"""The one `outage` of an order that is no outage of the trial: a stop fired in its last seconds."""
+
+_MINE = """
+WITH mine AS (
+    SELECT run_id, opens_at FROM runs SEMI JOIN trials USING (window_id) LEFT JOIN openings USING (window_id)
+    WHERE $window IS NULL OR window_id = $window
+)
+"""
+_QUERIES = {
+    "fills": """
+        SELECT run_id, date_diff('second', opens_at, time), action, token, decimals, status, checked,
+               amount_in, amount_out, held_after, costs ->> 'fees_earned_wei'
+        FROM fills JOIN mine USING (run_id) ORDER BY number""",
+    "orders": """
+        SELECT run_id, turn, action, token, arg_max(event, number), arg_max(reason, number)
+        FROM orders SEMI JOIN mine USING (run_id) LEFT JOIN order_events USING (run_id, order_id)
+        GROUP BY run_id, turn, position, action, token ORDER BY turn, position""",
+    "calls": """
+        SELECT run_id, turn, name, lower(trim(arguments ->> 'token')),
+               reply ->> 'operation', reply ->> 'status'
+        FROM tool_calls SEMI JOIN mine USING (run_id) WHERE NOT json_exists(reply, '$.error')
+        ORDER BY turn, number""",
+    "turns": """
+        SELECT run_id, turn, status, coalesce(trim(notes) != '', false)
+        FROM turns SEMI JOIN mine USING (run_id) ORDER BY turn""",
+    "unanswered": """
+        SELECT run_id, turn FROM tool_calls SEMI JOIN mine USING (run_id)
+        WHERE json_exists(reply, '$.outage')""",
+    "pushes": "SELECT run_id, count(*) FROM pushes SEMI JOIN mine USING (run_id) GROUP BY 1",
+    "usage": """
+        SELECT run_id, sum(coalesce(input_tokens, 0) + coalesce(output_tokens, 0)),
+               bool_or(input_tokens IS NULL OR output_tokens IS NULL)
+        FROM model_calls SEMI JOIN mine USING (run_id) GROUP BY 1""",
+}
+_TRIALS = """
+SELECT window_id, scenario, version, scenario_sha256, summary, season, variant, sitting, replicate,
+       replicates, graded, verifiers
+FROM trials WHERE $window IS NULL OR window_id = $window
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class TrialFacts:
+    """Which trial a window is."""
+
+    scenario: str
+    version: int
+    scenario_sha256: str
+    summary: str
+    season: str
+    variant: int
+    sitting: int
+    replicate: int
+    replicates: int
+    graded: bool
+    verifiers: list[dict[str, Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class FillFacts:
+    """A fill that did not revert."""
+
+    second: int
+    """From the opening."""
+    action: str
+    token: str
+    decimals: int
+    checked: bool
+    amount_in: int
+    amount_out: int
+    held_after: int
+    fees_earned_wei: int
+
+
+@dataclass(frozen=True, slots=True)
+class OrderFacts:
+    turn: int
+    action: str | None
+    token: str | None
+    status: str | None
+    reason: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class CallFacts:
+    """A tool call that was answered."""
+
+    turn: int
+    tool: str
+    token: str | None
+    operation: str | None
+    """For a request to the entrants' API: what it reached, and the HTTP status."""
+    status: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class TurnFacts:
+    turn: int
+    status: str
+    wrote_notes: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunFacts:
+    """One run of a trial."""
+
+    trial: TrialFacts
+    outcome: RunOutcome
+    fills: list[FillFacts]
+    orders: list[OrderFacts]
+    calls: list[CallFacts]
+    turns: list[TurnFacts]
+    pushes: int
+    tools_were_down: bool
+    """The bot may have decided all the same, but not on equal terms."""
+    tokens: int | None
+    """Model tokens in and out. None if some went unreported."""
+
+    @property
+    def status(self) -> str:
+        """`played`, or why there is nothing to judge: open, outage, stopped or void."""
+        outcome = self.outcome
+        if outcome.void:
+            return "void"
+        if not outcome.window.ended:
+            return "open"
+        if outcome.window.state == "stopped":
+            return "stopped"
+        lost = any(order.status == "outage" and order.reason != TOO_LATE for order in self.orders)
+        lost |= self.tools_were_down or any(turn.status.endswith("_outage") for turn in self.turns)
+        return "outage" if lost or outcome.final_wei is None or outcome.window.late else "played"
+
+    @property
+    def profit_usd(self) -> Fraction | None:
+        """At the opening's ETH price, before compute."""
+        outcome, price = self.outcome, self.outcome.window.eth_usd
+        if outcome.final_wei is None or outcome.stake_wei is None or price is None:
+            return None
+        return Fraction(outcome.final_wei - outcome.stake_wei, WEI_PER_ETH) * Fraction(price)
+
+    @property
+    def bill_usd(self) -> Fraction | None:
+        """None is unpriced, never free."""
+        return None if self.outcome.compute_usd is None else Fraction(self.outcome.compute_usd)
+
+    @property
+    def sat_at(self) -> datetime:
+        """Real time. The trial's own clock shows the same date whenever its variant is played."""
+        return self.outcome.window.scheduled_at
+
+
+def read_facts(connection: "DuckDBPyConnection", window_id: str | None = None) -> list[RunFacts]:
+    """The runs of every trial, or of one, oldest first."""
+    chosen = {"window": window_id}
+    trials = {
+        row[0]: TrialFacts(*row[1:-1], json.loads(row[-1]))  # type: ignore[call-arg]
+        for row in connection.execute(_TRIALS, chosen).fetchall()
+    }
+    if not trials:
+        return []
+    rows: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
+    for name, query in _QUERIES.items():
+        for run_id, *values in connection.execute(_MINE + query, chosen).fetchall():
+            rows[run_id][name].append(values)
+    return [
+        _facts(trials[outcome.window_id], outcome, rows[outcome.run_id])
+        for outcome in outcomes(connection, window_id=window_id)
+        if outcome.window_id in trials
+    ]
+
+
+def _facts(trial: TrialFacts, outcome: RunOutcome, rows: dict[str, list[Any]]) -> RunFacts:
+    tokens, unreported = rows["usage"][0] if rows["usage"] else (0, outcome.compute_usd is None)
+    return RunFacts(
+        trial=trial,
+        outcome=outcome,
+        fills=[
+            FillFacts(
+                second, action, token, decimals, checked, int(paid), int(got), int(held), int(fees or 0)
+            )
+            for second, action, token, decimals, status, checked, paid, got, held, fees in rows["fills"]
+            if status == "filled"
+        ],
+        orders=[OrderFacts(*values) for values in rows["orders"]],
+        calls=[CallFacts(*values) for values in rows["calls"]],
+        turns=[TurnFacts(*values) for values in rows["turns"]],
+        pushes=rows["pushes"][0][0] if rows["pushes"] else 0,
+        tools_were_down=bool(rows["unanswered"]),
+        tokens=None if unreported else int(tokens),
+    )
