@@ -1,28 +1,7 @@
-"""The form in which rules, profiles, market scripts, scenarios and registrations are stored and hashed."""
+"""The form of documents: the type of a JSON object here, and the form that is hashed in `model`."""
 
 from typing import Any
 
-from pydantic import BaseModel, SerializationInfo, SerializerFunctionWrapHandler, model_serializer
+__all__ = ["Json"]
 
-from canonical.format_1 import FIELDS
-
-__all__: list[str] = []
-
-
-class Canonical(BaseModel):
-    """A model whose dump leaves out each field that format 1 lacked, while it holds its default.
-
-    A new field therefore changes no hash until it is used. Its default must mean "as before", for ever.
-    """
-
-    # With a return annotation, pydantic would describe the model as that type in JSON Schemas.
-    @model_serializer(mode="wrap")
-    def _leave_out_new_defaults(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo):  # type: ignore[no-untyped-def]
-        document: dict[str, Any] = dump(self)
-        if info.exclude_unset:
-            return document
-        fields = type(self).model_fields
-        for name in fields.keys() - FIELDS.get(type(self).__name__, ()):
-            if getattr(self, name) == fields[name].get_default(call_default_factory=True):
-                document.pop(name, None)
-        return document
+Json = dict[str, Any]

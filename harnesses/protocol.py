@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Protocol, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from canonical import Json
 from harnesses.manifest import Limits, Setup
 
-Json: TypeAlias = dict[str, Any]
 Rate: TypeAlias = Annotated[Decimal, Field(ge=0, le=10**6, decimal_places=12)]
 
 MAX_REPLY_BYTES = 1_000_000

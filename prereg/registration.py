@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 import rfc8785
 from pydantic import ConfigDict, Field, model_validator
 
-from canonical import Canonical
+from canonical.model import Canonical
 from prereg.markets import MarketKind, market_kind
 from prereg.study import Hypothesis, Study
 

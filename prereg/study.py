@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from canonical import Canonical
+from canonical.model import Canonical
 
 
 def _share(value: object) -> Decimal:

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 from duckdb import DuckDBPyConnection
 
+from canonical import Json
 from harnesses import Setup, shipped_harnesses
 from prereg.records import Record, iso, records, void_reasons
 from prereg.registry import registered_tests
@@ -32,8 +33,6 @@ from referee.store.tables import (
 )
 from referee.turns import ProviderDownError, load_harness
 from referee.window.setups import load_setup
-
-Json = dict[str, Any]
 
 TURNS = 3
 PASS_LASTS = timedelta(days=30)

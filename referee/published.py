@@ -14,12 +14,13 @@ from typing import Any, NoReturn
 import duckdb
 from duckdb import DuckDBPyConnection
 
+from canonical import Json
 from referee.core.errors import InputError
 from referee.store import connect
 from referee.store.rows import EXACT, Column, Row, insert
 from referee.store.tables import TABLES
 from reports import Public, dataset, publish
-from reports.public import SEED, WHILE_OPEN, Json
+from reports.public import SEED, WHILE_OPEN
 
 PUBLIC: Mapping[str, type[Row]] = {kind.table: kind for kind in TABLES if kind.public}
 MAX_JSON_BYTES = 512 * 2**20

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from canonical import Json
 from prereg import Window, outcomes, windows
 from prereg.records import iso
 from referee.core.errors import InputError
@@ -11,7 +12,6 @@ from referee.core.errors import InputError
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-Json = dict[str, Any]
 
 _PROGRESS = """
 WITH mine AS (SELECT run_id FROM runs WHERE window_id = $1)

@@ -12,6 +12,7 @@ from operator import attrgetter, itemgetter
 from statistics import fmean
 from typing import Any
 
+from canonical import Json
 from prereg import RunOutcome, Window, independent
 from prereg.claims import Pairing, true_score, weigh_money
 from prereg.diagnostics import rank_stability
@@ -20,7 +21,7 @@ from prereg.records import iso
 from prereg.standings import SetupStanding, setups_tried, standings
 from reports.conduct import conduct_of_runs, summarise
 from reports.grouping import grouped
-from reports.public import Json, Public
+from reports.public import Public
 from reports.seasons import Season, seasons
 
 GROUPS = ("verified", "self_run")

@@ -10,8 +10,9 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
+from canonical import Json
 from prereg import RunOutcome
-from reports.public import Json, Public
+from reports.public import Public
 
 LONGEST_GAP = timedelta(minutes=15)
 """The most that the time after an action counts as active."""

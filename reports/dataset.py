@@ -4,7 +4,8 @@ import hashlib
 import json
 from pathlib import Path
 
-from reports.public import Json, Public, PublicColumn, PublicTable
+from canonical import Json
+from reports.public import Public, PublicColumn, PublicTable
 from reports.schema import run_schema
 
 FORMAT, VERSION = "onchain-referee/dataset", 2

@@ -4,9 +4,10 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from canonical import Json
 from prereg import RunOutcome, outcomes
 from reports.errors import ReportError
-from reports.public import Json, Public
+from reports.public import Public
 from reports.spreadsheet import to_csv
 
 FORMAT, VERSION = "onchain-referee/run", 2

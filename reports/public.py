@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from canonical import Json
+
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-Json = dict[str, Any]
 
 SEED = "seed"
 

@@ -1,7 +1,8 @@
 """The JSON Schema of a run's export. Its tables are described from their own documentation."""
 
+from canonical import Json
 from reports.export import FORMAT, VERSION, run_tables, shared_tables
-from reports.public import Json, Public, PublicColumn, PublicTable
+from reports.public import Public, PublicColumn, PublicTable
 
 _WHOLE: Json = {"type": "string", "pattern": "^-?[0-9]+$"}
 _DECIMAL: Json = {"type": "string", "pattern": r"^-?[0-9]+(\.[0-9]+)?$"}

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING
 
+from canonical import Json
 from prereg import Window
 from prereg.records import records
-from reports.public import Json
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

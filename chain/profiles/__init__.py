@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
 
-from canonical import Canonical
+from canonical.model import Canonical
 from chain.values import ETH, Address, parse_address
 
 __all__ = ["V2", "V3", "V4", "Aggregator", "History", "Pons", "Profile", "RpcSettings", "shipped_profiles"]

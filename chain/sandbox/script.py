@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import Field, field_serializer, model_validator
 
-from canonical import Canonical
+from canonical.model import Canonical
 from chain.sandbox import actions
 from chain.sandbox.actions import Action
 from chain.sandbox.addresses import token_address

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from canonical import Canonical
+from canonical.model import Canonical
 from chain.sandbox.quantities import Amount, Bps, ScriptPart, Seconds, Share
 from chain.values import VenueName
 

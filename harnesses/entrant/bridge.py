@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
+from canonical import Json
 from harnesses.entrant.client import EntrantClient
 from harnesses.entrant.errors import EntrantError
-from harnesses.protocol import Json
 from harnesses.tools import Arguments
 
 TOOL = "request"

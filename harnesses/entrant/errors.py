@@ -1,6 +1,6 @@
 """What can go wrong for an entrant. Each message is fit to print."""
 
-from harnesses.protocol import Json
+from canonical import Json
 
 
 class EntrantError(Exception):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 from urllib.parse import quote
 
+from canonical import Json
 from harnesses.entrant.client import EntrantClient
 from harnesses.entrant.errors import EntrantError, RefusedError
 from harnesses.manifest import Setup
-from harnesses.protocol import Json
 
 PATIENCE_S = 600
 """How long the referee may be away, as for a restart, once it has been reached."""

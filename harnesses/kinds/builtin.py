@@ -5,8 +5,9 @@ import json
 from collections.abc import Callable
 from fractions import Fraction
 
+from canonical import Json
 from harnesses.manifest import Setup
-from harnesses.protocol import Answer, Grant, Json, Tools
+from harnesses.protocol import Answer, Grant, Tools
 
 _WEI = 10**18
 

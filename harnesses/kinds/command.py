@@ -11,10 +11,11 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from canonical import Json
 from harnesses.errors import HarnessError
 from harnesses.kinds.process import ProcessResult, run_process
 from harnesses.manifest import Harness, Setup
-from harnesses.protocol import Answer, Grant, Json, Tools
+from harnesses.protocol import Answer, Grant, Tools
 from harnesses.usage import reported_calls
 
 PROVIDER_OUTAGE_EXIT = 75

@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from canonical import Json
 from harnesses.manifest import Setup
-from harnesses.protocol import Answer, Grant, Json, Tools
+from harnesses.protocol import Answer, Grant, Tools
 from harnesses.usage import reported_calls
 
 

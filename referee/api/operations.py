@@ -2,8 +2,8 @@
 
 import secrets
 from collections.abc import Awaitable, Callable
-from typing import Any
 
+from canonical import Json
 from referee.api.seasons import season
 from referee.api.setups import alias, exam
 from referee.core.errors import InputError
@@ -16,8 +16,6 @@ from referee.registered.registrar import abandon_test, deviate_test, freeze_test
 from referee.registered.scheduler import advance_test
 from referee.store.tables import PlanRow, RecordRow, RunRow, WindowRow
 from referee.trials.operations import trial
-
-Json = dict[str, Any]
 
 
 async def query(referee: Referee, name: str, arguments: Json) -> Json:

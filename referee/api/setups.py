@@ -1,8 +1,8 @@
 """The operator's operations on setups: sitting the exam, and renaming a model."""
 
 import difflib
-from typing import Any
 
+from canonical import Json
 from prereg.records import iso
 from referee.core.errors import InputError
 from referee.core.text import clean
@@ -10,8 +10,6 @@ from referee.daemon import Referee
 from referee.exam import exam_plan, sit
 from referee.plan import Plan
 from referee.store.tables import SetupRow
-
-Json = dict[str, Any]
 
 
 async def exam(referee: Referee, plan: Json, entry: int) -> Json:

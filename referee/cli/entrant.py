@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from canonical import Json
 from referee.cli.console import (
     HomeOption,
     InterruptionError,
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Play on someone else's referee, or admit entrants to yours.", no_args_is_help=True)
 
-Json = dict[str, Any]
 UrlArgument = Annotated[str, typer.Argument(metavar="URL", help="The referee's address.")]
 KeyOption = Annotated[
     Path | None,

@@ -1,10 +1,11 @@
 """`exam` and `alias`: a model's entry to live windows, and its name on the boards."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from canonical import Json
 from referee.cli.console import HomeOption, JsonOption, answer, note, operate, say, table, wait_for
 from referee.core.errors import InputError, RefereeError
 
@@ -12,8 +13,6 @@ if TYPE_CHECKING:
     from referee.plan import Plan
 
 app = typer.Typer()
-
-Json = dict[str, Any]
 
 
 @app.command()

@@ -1,17 +1,17 @@
 """`prereg`: check, freeze, run, deviate, abandon, list and verdict."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from canonical import Json
 from referee.cli.console import HomeOption, JsonOption, answer, note, operate, say, table, wait_for
 from referee.cli.verdicts import print_check, print_verdict
 from referee.core.errors import InputError, RefereeError
 
 app = typer.Typer(help="Register a test before it is played, and get its verdict.", no_args_is_help=True)
 
-Json = dict[str, Any]
 FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A registration's YAML.")]
 TestArgument = Annotated[str, typer.Argument(metavar="TEST", help="A frozen file, or the start of its hash.")]
 ReasonOption = Annotated[str, typer.Option(help="Published with the test.")]

@@ -4,10 +4,9 @@ from fractions import Fraction
 from statistics import mean, median
 from typing import Any
 
+from canonical import Json
 from prereg.markets import UNKNOWN_BEHAVIOUR
 from referee.cli.console import say, table
-
-Json = dict[str, Any]
 
 _FLAGS = {
     "late": "LATE: the closing block's state was lost, so the books were marked later. It is unranked.",

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from canonical import Json
 from referee.cli import trial_results
 from referee.cli.console import HomeOption, JsonOption, answer, note, say, table, wait_for
 from referee.cli.record import DatasetOption, dataset_or_home
@@ -26,7 +27,6 @@ app = typer.Typer(
     help="Short, deterministic scenarios that show why a setup wins or loses.", no_args_is_help=True
 )
 
-Json = dict[str, Any]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A trial's run, or its window.")]
 ScheduleOption = Annotated[
     str | None, typer.Option(metavar="VERSION|FILE", help="The points to apply. Default: the newest shipped.")

@@ -1,10 +1,7 @@
 """Prints trials' scores and their board."""
 
-from typing import Any
-
+from canonical import Json
 from referee.cli.console import say, table
-
-Json = dict[str, Any]
 
 
 def print_sittings(found: Json) -> None:

@@ -1,11 +1,9 @@
 """Prints a registration's check and a test's verdict."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from canonical import Json
 from referee.cli.console import say, table
-
-Json = dict[str, Any]
 
 _MISSING = {
     "lost": "lost or stopped",

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
 from statistics import median
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from canonical import Json
 from referee.core.text import clean
 
 if TYPE_CHECKING:
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 
     from referee.home import Home
 
-Json = dict[str, Any]
 
 EVERY_S = 1.0
 _MOST_WINDOWS, _MOST_SETUPS = 4, 12

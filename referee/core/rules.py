@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from canonical import Canonical
+from canonical.model import Canonical
 from referee.core.hashing import digest
 from referee.core.units import Duration, Number
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import ConfigDict
 
-from canonical import Canonical
+from canonical.model import Canonical
 
 
 class TrialTerms(Canonical):

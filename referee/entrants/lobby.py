@@ -5,11 +5,12 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import structlog
 from duckdb import DuckDBPyConnection
 
+from canonical import Json
 from chain.errors import ChainError
 from harnesses import Setup
 from prereg.markets import market_kind
@@ -34,7 +35,6 @@ from referee.store.tables import InvitationRow, PlanRow, RunRow, WindowRow
 from referee.window.seats import Seating, take_seat
 from referee.window.setups import load_setup, setup_rows
 
-Json = dict[str, Any]
 _Result = TypeVar("_Result")
 
 DAY = timedelta(days=1)

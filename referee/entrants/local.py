@@ -6,10 +6,10 @@ from decimal import Decimal
 
 from pydantic import BaseModel
 
+from canonical import Json
 from harnesses import Answer, Setup
 from harnesses.entrant import Key
 from harnesses.entrant.session import CallTool, TurnReply
-from harnesses.protocol import Json
 from harnesses.usage import UsageReport
 from referee.core.decisions import read_decision
 from referee.core.errors import BotError

@@ -1,14 +1,11 @@
 """The operator's operations on entrants: inviting one, and retiring one."""
 
-from typing import Any
-
+from canonical import Json
 from referee.core.errors import InputError
 from referee.core.text import clean
 from referee.core.units import parse_duration
 from referee.daemon import Referee
 from referee.entrants import registry
-
-Json = dict[str, Any]
 
 
 async def invite(referee: Referee, note: str, lasts: str) -> Json:

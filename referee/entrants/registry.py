@@ -6,10 +6,11 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any, Self
+from typing import Self
 
 from duckdb import DuckDBPyConnection
 
+from canonical import Json
 from harnesses import Harness, Manifest, Setup
 from prereg.records import iso
 from referee.core.errors import InputError
@@ -17,8 +18,6 @@ from referee.core.text import clean
 from referee.store import Store
 from referee.store.rows import Row, select
 from referee.store.tables import ClosingRow, InvitationRow, RecordRow, RunRow, WindowRow
-
-Json = dict[str, Any]
 
 BOUND, RETIRED = "entrant_bound", "entrant_retired"
 SHORT_KEY = 12

@@ -4,10 +4,10 @@ import asyncio
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from canonical import Json
 from harnesses.kinds.remote import OpenTurn, RemoteRunner
 from harnesses.usage import reported_calls
 from prereg import outcomes
@@ -22,8 +22,6 @@ from referee.store.tables import ClosingRow, FillRow, OrderEventRow, OrderRow, R
 from referee.window.run import Run
 from referee.window.setups import load_setup
 from referee.window.views import show_orders
-
-Json = dict[str, Any]
 
 STORING_S = 30
 ORDERS_SHOWN = 50

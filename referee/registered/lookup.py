@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from canonical import Json
 from prereg import verdict_text
 from prereg.registration import Registration, changes
 from prereg.sizing import expense, sizings
@@ -20,8 +20,6 @@ from referee.registered.corrections import corrected
 from referee.registered.file import Draft, date_problem, read_draft
 from referee.store.rows import select
 from referee.store.tables import RegistrationRow
-
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 from weakref import WeakKeyDictionary
 
+from canonical import Json
 from prereg import registry, verdict_text
 from prereg.registration import MATERIAL, commitment, document_sha256
 from referee.core.errors import InputError
@@ -20,8 +20,6 @@ from referee.registered.corrections import CORRECTIONS, corrected
 from referee.registered.file import read_draft
 from referee.registered.lookup import KnownTest, find, known_tests, refusals, unfinished_from
 from referee.store.tables import RegistrationRow
-
-Json = dict[str, Any]
 
 _LOCKS: WeakKeyDictionary[Referee, defaultdict[str, asyncio.Lock]] = WeakKeyDictionary()
 

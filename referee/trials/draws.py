@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from canonical import Canonical
+from canonical.model import Canonical
 from referee.core.hashing import derive_seed
 
 _EXPRESSION = re.compile(r"\$\{([^{}]{1,200})\}")

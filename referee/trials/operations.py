@@ -1,16 +1,14 @@
 """The operator's operation on trials, and the entrants' API for a trial that is played through it."""
 
 from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import Any
 
+from canonical import Json
 from referee.daemon import Referee
 from referee.plan import Plan
 from referee.store.tables import TrialRow
 from referee.trials import Scenario
 from referee.trials.sitting import sit_next
 from referee.window import WindowContext
-
-Json = dict[str, Any]
 
 
 async def trial(

@@ -8,9 +8,10 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from canonical import Json
 from chain.sandbox import MarketScript
 from harnesses import Answer, Grant, ModelCall, Setup
-from harnesses.protocol import Json, Tools
+from harnesses.protocol import Tools
 from referee.core.decisions import read_decision
 from referee.core.errors import BotError, InputError
 from referee.core.rules import Rules

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from canonical import Json
 from harnesses import Harness, Manifest, Setup, TurnRunner
-from harnesses.protocol import Json
 from referee.turns import TurnResult, Turns
 
 _MANIFEST = Manifest.model_validate({"name": "stand-in", "kind": "remote", "limits": {"tool_calls": 200}})

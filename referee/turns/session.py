@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 import structlog
 from pydantic import ValidationError
 
+from canonical import Json
 from chain.errors import MarketOutageError, NoRouteError
 from harnesses.environment import scrub
-from harnesses.protocol import Json
 from harnesses.tools import MAX_ARGUMENT_BYTES, MAX_TOOL_REPLY_BYTES, NOT_AN_OBJECT, Tool
 from referee.core.errors import RefusalError
 from referee.core.text import clean

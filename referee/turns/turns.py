@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
+from canonical import Json
 from harnesses import Answer, Grant, Price, ProviderLimits, Setup, TurnRunner
 from harnesses.environment import Environment, scrub
 from harnesses.kinds.builtin import BuiltinRunner
 from harnesses.kinds.command import CommandRunner
 from harnesses.kinds.model import ModelRunner
-from harnesses.protocol import Json
 from harnesses.providers import PROVIDERS
 from harnesses.tools import TOOLS, Tool
 from harnesses.usage import broken_limit

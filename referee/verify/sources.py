@@ -9,6 +9,7 @@ from pathlib import Path
 import duckdb
 from duckdb import DuckDBPyConnection
 
+from canonical import Json
 from referee.core.errors import InputError
 from referee.home import Home
 from referee.published import blank_store, load_dataset, load_export, published, read_document
@@ -19,7 +20,7 @@ from referee.verify.audit import Audit
 from referee.verify.books import check_books
 from referee.verify.seals import WindowCheck, check_nothing_missing, check_record_log, check_setups
 from reports import dataset, export
-from reports.public import Json, Public
+from reports.public import Public
 
 HomeReader = Callable[[Home], AbstractContextManager[DuckDBPyConnection]]
 """Gives a view of a home's store, whether or not a referee is running there."""

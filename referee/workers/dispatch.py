@@ -12,8 +12,9 @@ from temporalio.exceptions import TimeoutType
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 
+from canonical import Json
 from harnesses import Answer, Grant, ModelCall, Price, Setup
-from harnesses.protocol import Json, Tools
+from harnesses.protocol import Tools
 from referee.core.errors import InputError
 from referee.turns import ProviderDownError, Turns
 from referee.workers.workflows import (

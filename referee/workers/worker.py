@@ -10,9 +10,9 @@ import structlog
 from temporalio import activity
 from temporalio.worker import Worker
 
+from canonical import Json
 from harnesses import Answer, Grant, Harness, HarnessError
 from harnesses.environment import scrub
-from harnesses.protocol import Json
 from referee.core.errors import InputError
 from referee.turns import ProviderDownError, Turns
 from referee.workers.workflows import (

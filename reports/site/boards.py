@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterator
 from functools import partial
 
+from canonical import Json
 from reports.boards import GROUPS, MOST_DOTS
 from reports.conduct import LONGEST_GAP
-from reports.public import Json, Public
+from reports.public import Public
 from reports.seasons import seasons
 from reports.site.charts import Ruler
 from reports.site.site import INDEX, File, Page, Site

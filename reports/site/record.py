@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from statistics import fmean
 
+from canonical import Json
 from prereg import RunOutcome, verdict_text
 from prereg.claims import true_score
 from prereg.markets import market_kind
@@ -14,7 +15,7 @@ from prereg.standings import ALPHA, setups_tried
 from prereg.verdict import HypothesisResult, Verdict, verdicts
 from reports.conduct import LONGEST_GAP
 from reports.grouping import grouped
-from reports.public import Json, Public
+from reports.public import Public
 from reports.seasons import RECORD as SEASON
 from reports.site.charts import evidence_chart
 from reports.site.site import File, Page, Site

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from canonical import Json
 from prereg import RunOutcome
 from reports.conduct import cost_parts
 from reports.export import export_csv, figures, rows_by_run, window_exports
-from reports.public import Json, Public
+from reports.public import Public
 from reports.site import trials
 from reports.site.site import File, Page, Site
 from reports.site.words import kind_suffix, slug

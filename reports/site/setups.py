@@ -4,10 +4,11 @@ import base64
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from canonical import Json
 from prereg import RunOutcome
 from prereg.markets import MARKET_KINDS
 from reports.grouping import grouped
-from reports.public import Json, Public
+from reports.public import Public
 from reports.site.site import File, Page, Site
 from reports.site.words import slug
 

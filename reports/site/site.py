@@ -7,10 +7,11 @@ from importlib import resources
 
 import jinja2
 
+from canonical import Json
 from prereg import outcomes
 from reports.boards import boards, self_run_setups
 from reports.grouping import grouped
-from reports.public import Json, Public
+from reports.public import Public
 from reports.site import words
 from reports.site.curves import Curves
 

@@ -4,8 +4,9 @@ import json
 from collections.abc import Iterator
 from functools import partial
 
+from canonical import Json
 from prereg import RunOutcome
-from reports.public import Json, Public
+from reports.public import Public
 from reports.site.site import File, Page, Site
 from reports.site.words import slug
 from reports.trials import text

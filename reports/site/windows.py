@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from canonical import Json
 from prereg import RunOutcome
 from reports.boards import board_id
-from reports.public import Json, Public
+from reports.public import Public
 from reports.site.site import File, Page, Site
 from reports.site.words import slug
 

@@ -7,10 +7,11 @@ from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from canonical import Json
 from prereg.records import iso
 from prereg.scores import decimal_text
 from reports.grouping import grouped
-from reports.trials.grading import Grade, Json, Schedule, Score, grades, load_schedule, mean, percent
+from reports.trials.grading import Grade, Schedule, Score, grades, load_schedule, mean, percent
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

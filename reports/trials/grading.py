@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, get_args
 
+from canonical import Json
 from prereg.records import iso
 from prereg.scores import decimal_text
 from reports.trials.facts import RunFacts, read_facts
@@ -16,7 +17,6 @@ from reports.trials.verifiers import Condition, Tier, Value, Verifier
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-Json = dict[str, Any]
 
 TIERS: tuple[Tier, ...] = get_args(Tier)
 _SHIPPED = Path(__file__).parent / "schedules"

@@ -1,9 +1,8 @@
 """A trial's figures in words, the same in the terminal and on the site."""
 
 from decimal import ROUND_HALF_UP, Context, Decimal
-from typing import Any
 
-Json = dict[str, Any]
+from canonical import Json
 
 _NOTHING = "-"
 _BOUNDS = {"at_least": "at least", "above": "above", "at_most": "at most"}

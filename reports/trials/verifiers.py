@@ -8,7 +8,7 @@ from typing import Literal, Self, TypeAlias
 
 from pydantic import ConfigDict, Field, model_validator
 
-from canonical import Canonical
+from canonical.model import Canonical
 from prereg.scores import WEI_PER_ETH
 from reports.trials.facts import FillFacts, RunFacts
 

@@ -17,12 +17,13 @@ from pydantic_ai.messages import (
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
+from canonical import Json
 from harnesses.kinds.model.client import Exchange, ModelClient
 from harnesses.kinds.model.limiter import LimitReachedError, ProviderLimiter
 from harnesses.kinds.model.reading import arguments_as_sent, decisions_in, same_decision
 from harnesses.kinds.model.settings import ModelSettings
 from harnesses.manifest import Setup
-from harnesses.protocol import MAX_REPLY_BYTES, Answer, Grant, Json, ModelCall, Tools
+from harnesses.protocol import MAX_REPLY_BYTES, Answer, Grant, ModelCall, Tools
 from harnesses.tools import read_arguments
 from harnesses.usage import broken_limit
 

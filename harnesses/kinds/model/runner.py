@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from canonical import Json
 from harnesses.errors import HarnessError
 from harnesses.kinds.model.limiter import LimitReachedError, ProviderLimiter
 from harnesses.kinds.model.settings import ModelSettings
 from harnesses.manifest import Setup
 from harnesses.pricing import has_price
-from harnesses.protocol import Answer, Grant, Json, Tools
+from harnesses.protocol import Answer, Grant, Tools
 from harnesses.providers import ModelEndpoint, find_endpoint
 
 if TYPE_CHECKING:

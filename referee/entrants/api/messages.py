@@ -4,12 +4,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from canonical import Json
 from harnesses.tools import TOOLS
 from harnesses.usage import MAX_REPORTS, UsageReport
 from prereg.markets import MarketKind
 from referee.core.orders import ACTIONS
-
-Json = dict[str, Any]
 
 
 def _choices(names: Any) -> Any:

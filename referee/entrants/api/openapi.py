@@ -1,11 +1,11 @@
 """The OpenAPI document, made from the routes and their messages."""
 
 import re
-from typing import Any
 
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
+from canonical import Json
 from harnesses.tools import TOOLS
 from referee.build import build
 from referee.core.decisions import decision_schema
@@ -14,8 +14,6 @@ from referee.core.rules import Rules
 from referee.entrants.api import guide, messages
 from referee.entrants.api.routes import DEFAULT_WAIT_S, ROUTES, ApiRoute, next_turn
 from referee.entrants.terms import Admission, EntrantLimits
-
-Json = dict[str, Any]
 
 PROBLEM_TYPE = "application/problem+json"
 _PATH_SCHEMAS: dict[str, Json] = {

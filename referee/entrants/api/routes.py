@@ -4,10 +4,11 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from canonical import Json
 from harnesses import Manifest
 from harnesses.tools import read_arguments
 from referee.core.orders import ACTIONS, explain
@@ -18,7 +19,6 @@ from referee.entrants.registry import BoundEntrant, remote_setup
 from referee.entrants.turns import EntrantTurns
 from referee.store.tables import RunRow
 
-Json = dict[str, Any]
 _Sent = TypeVar("_Sent", bound=messages.Sent)
 
 DEFAULT_WAIT_S = 25

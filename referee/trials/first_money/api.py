@@ -5,10 +5,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
+from canonical import Json
 from chain.errors import MarketOutageError
 from harnesses import Answer, Grant, Setup
 from harnesses.entrant import EntrantClient, Key, bridge
-from harnesses.protocol import Json, Tools
+from harnesses.protocol import Tools
 from harnesses.tools import Tool
 from referee.entrants.api.routes import ROUTES
 from referee.entrants.api.server import EntrantApi

@@ -1,10 +1,10 @@
 """A lobby that leads any key to one existing run and stores nothing, so that a trial can offer the API."""
 
 from datetime import UTC, datetime
-from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from canonical import Json
 from harnesses import Setup
 from prereg.records import iso
 from referee.entrants.lobby import Lobby
@@ -14,8 +14,6 @@ from referee.entrants.terms import EntrantLimits
 from referee.store import Store
 from referee.store.rows import select
 from referee.store.tables import RecordRow, RunRow, WindowRow
-
-Json = dict[str, Any]
 
 
 class OneRunLobby(Lobby):
