@@ -104,7 +104,7 @@ def _bounds(kind: str) -> range:
 
 
 def _plain_word(kind: str, value: Any) -> bytes:
-    """The commonest cases, many times faster than eth-abi. Empty for all else, bad values included."""
+    """Encode the commonest types, many times faster than eth-abi. Empty for other types and bad values."""
     if type(value) is int and value in _bounds(kind):
         return value.to_bytes(32, signed=value < 0)
     if isinstance(value, str) and (kind, len(value)) in (("address", 42), ("bytes32", 66)):

@@ -36,7 +36,7 @@ class Check:
 
 
 class _FindingError(Exception):
-    """The network answered, and not as it should."""
+    """A check failed: the network answered, but not as the profile says that it should."""
 
 
 async def examine_node(network: Network, now: float) -> list[Check]:
@@ -84,7 +84,7 @@ async def examine_node(network: Network, now: float) -> list[Check]:
 
 
 async def examine_venue(network: Network, venue: VenueName, pools: Sequence[Pool], block: Block) -> Check:
-    """A round trip in the first of these ETH pools that allows one. A token's tax can spoil any one pool."""
+    """Buy and sell in the first of these ETH pools that allows it. A taxed token fails the comparison."""
     name, problems = f"{venue} round trip", []
     if not pools:
         return Check(
@@ -121,7 +121,7 @@ async def _probe(name: str, probe: Awaitable[str], mend: str) -> Check:
 
 
 async def _endpoints(network: Network) -> list[Check]:
-    """One endpoint that works is enough."""
+    """Check each endpoint. The check passes if at least one of them works."""
     profile, problems = network.profile, dict[str, tuple[str, str]]()
     urls = profile.rpc.endpoints()
     setting = f"`rpc.urls`{f' or {profile.rpc.urls_env}' if profile.rpc.urls_env else ''}"
@@ -250,7 +250,7 @@ async def _batches(network: Network, block: Block) -> Check:
 
 @dataclass(frozen=True)
 class _OnlyPool:
-    """A pool source that leaves the router no choice."""
+    """A pool source with a single pool, so that every route goes through it."""
 
     pool: Pool
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import aiohttp
 
 AVOID_S = 30
-"""The longest that an endpoint is passed over."""
+"""The longest time for which a failing endpoint is not used."""
 
 
 class NoAnswerError(Exception):
@@ -62,7 +62,7 @@ class RpcEndpoint:
             async with session.post(self.url, data=data, allow_redirects=False) as response:
                 raw = await response.read()
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            # Only the type: aiohttp's messages hold the URL.
+            # Report only the error's type, because aiohttp's messages contain the URL.
             slow = isinstance(error, TimeoutError)
             raise NoAnswerError(f"gave no answer ({type(error).__name__})", smaller=slow) from None
         try:

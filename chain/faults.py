@@ -36,10 +36,10 @@ class Fault(Enum):
     """What to do about an error."""
 
     ANSWER = auto()
-    """It is the caller's to read: a revert, a log limit, bad parameters."""
+    """The error is returned to the caller: a revert, a log limit or bad parameters."""
     THROTTLED = auto()
     PASSING = auto()
-    """A lagging or busy backend: ask again."""
+    """A temporary error from a lagging or busy backend. The call is retried."""
     STATE_LOST = auto()
     NO_METHOD = auto()
     TOO_LARGE = auto()
@@ -67,7 +67,7 @@ class RpcError(ChainError):
 
     def fault(self, method: str) -> Fault:
         """What this error means as an answer to `method`."""
-        # First, because a contract chooses its revert text and could pose as an outage.
+        # This is checked first, because a contract's revert text could imitate an outage's message.
         if self.reverted or "execution reverted" in self.message:
             return Fault.ANSWER
         if self.code == 429 or _THROTTLED.search(self.message):

@@ -8,5 +8,5 @@ _T = TypeVar("_T")
 
 
 async def gather_list(*work: Awaitable[_T]) -> list[_T]:
-    """A lone piece of work gets no task of its own: over thousands of fills and marks, tasks are felt."""
+    """Like `asyncio.gather`, but a single item is awaited directly, which saves the cost of a task."""
     return [await work[0]] if len(work) == 1 else await asyncio.gather(*work)

@@ -1,4 +1,4 @@
-"""Who holds a token, rebuilt from its Transfer logs and believed only if the token's own balances agree."""
+"""Who holds a token, rebuilt from its Transfer logs and used only if the token's own balances agree."""
 
 from collections import Counter
 from collections.abc import Collection

@@ -51,7 +51,7 @@ async def pages(
         end = min(last, first + span - 1)
         logs = await _query(rpc, wanted, first, end, recent)
         if logs is None:
-            # Never the range that the error advises: that can be the very range that failed.
+            # The range that the error suggests is ignored, because it can be the one that just failed.
             span, light = (end - first + 1) // 2, 0
             continue
         yield LogPage(sorted(logs, key=position), end)

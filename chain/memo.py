@@ -1,4 +1,4 @@
-"""Remembers answers, and lets concurrent askers share the work of finding one."""
+"""Caches the results of async calls. Concurrent callers with the same key share one call."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
@@ -25,7 +25,7 @@ class Memo:
         if key in self._known:
             answer = self._known[key]
             return answer
-        # A fill must not wait behind the same question asked by a tool.
+        # A fill that shares a call begun by a tool raises that call's priority.
         asked = key, current_urgency().level
         if asked not in self._finding:
             self._finding[asked] = asyncio.create_task(find())

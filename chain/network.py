@@ -47,7 +47,7 @@ class Network:
         await self.rpc.__aexit__(*error)
 
     async def ask(self, method: str, params: Any) -> Any:
-        """A call that has no business failing: any error answer is an outage."""
+        """Make a call that is expected to succeed. Any error answer is raised as an outage."""
         try:
             return await self.rpc.call(method, params)
         except RpcError as error:
@@ -76,7 +76,7 @@ class Network:
         try:
             return (await self.block(number)).hash != block_hash
         except MarketOutageError:
-            # A backend that lags has had the profile's patience to catch up.
+            # The call was retried for `patience_s`, so a lagging backend has had time to catch up.
             if (await self._header("latest")).number < number:
                 return True
             raise
@@ -91,7 +91,7 @@ class Network:
         if low.time > time:
             return low
         while high.number - low.number > 1:
-            # Around where an even pace would put it, and the middle in case the pace was not even.
+            # Try blocks near the linear estimate, and the midpoint in case block times were uneven.
             span = high.number - low.number
             guess = low.number + int(span * (math.floor(time) + 0.5 - low.time) / (high.time - low.time))
             reach = math.ceil(1 / self.profile.block_time_s)
@@ -137,7 +137,7 @@ class Network:
         return method in self._served
 
     async def _probe(self, method: str) -> bool:
-        """An error that we do not know counts only if it lasts while the node serves other calls."""
+        """Test a method. An unknown error means unsupported only if it repeats while other calls work."""
         for attempt in range(_PROBE_TRIES):
             if attempt:
                 await asyncio.sleep(attempt * self.profile.rpc.backoff_s)
@@ -147,7 +147,7 @@ class Network:
             except RpcError as error:
                 if error.fault(method) is Fault.NO_METHOD:
                     return False
-                # The probe's sender may be penniless, and a node that says so knows the method.
+                # The test call's sender may have no ETH. A node that complains of that supports the method.
                 if "insufficient funds" not in error.message.lower():
                     continue
             return True
@@ -155,8 +155,8 @@ class Network:
 
     async def _latest(self) -> Block:
         block = await self._header("latest")
-        # A lagging backend must not take a fill back in time. A lower block with a later time is no lag:
-        # the chain has dropped blocks and gone on.
+        # Ignore an older head from a lagging backend, so that no fill goes back in time. A lower block with a
+        # later time is accepted, because it means that the chain was reorganised.
         known = self._newest
         if known is None or block.number >= known.number or block.time > known.time or self.profile.sandbox:
             self._newest = known = block

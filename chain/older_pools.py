@@ -16,7 +16,7 @@ _MAX_SPANS = 20
 
 
 class IdentifiedPools(NamedTuple):
-    """Pools that were named, and ids that are not ours. An id in neither is left for next time."""
+    """Pools that were identified, and ids of other exchanges' pools. Other ids are tried again later."""
 
     pools: list[Pool]
     foreign: list[str]
@@ -25,7 +25,7 @@ class IdentifiedPools(NamedTuple):
 async def name_pools(
     network: Network, reader: Reader, ids: Sequence[tuple[str, VenueName]], before: int
 ) -> IdentifiedPools:
-    """Name pools, the most wanted first, that are known only by their events and made before a block."""
+    """Identify pools that are known only by their events and predate a block, in the order given."""
     venues = {one: network.venues[name] for one, name in ids}
     identities = await asyncio.gather(*(venue.identify(reader, one) for one, venue in venues.items()))
     named = dict(zip(venues, identities, strict=True))
@@ -42,7 +42,7 @@ async def name_pools(
 
 
 async def find_pools(network: Network, reader: Reader, token: Address) -> list[Pool]:
-    """A token's pools that take no logs to find: its curve, and the usual keys against the quote assets."""
+    """A token's pools that can be found without logs: its curve, and usual pools against quote assets."""
     each = await asyncio.gather(
         *(venue.find(reader, token, network.profile.quotes) for venue in network.venues.values())
     )
@@ -63,7 +63,7 @@ async def search_pools(network: Network, token: Address, before: int) -> list[Po
 async def _search(
     network: Network, venue: Venue, wanted: LogFilter | None, before: int, *, just_one: bool
 ) -> list[Pool]:
-    """Newest first, since a pool that still trades is likelier young."""
+    """Search launch logs from the newest, because a pool that still trades is more likely to be young."""
     if wanted is None:
         return []
     span, pools = wanted.span(network.profile.rpc), list[Pool]()

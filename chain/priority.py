@@ -1,4 +1,4 @@
-"""Whose calls go first when the node's rate is scarce."""
+"""Decides whose calls go first when they have to wait for the node's rate limit."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
@@ -9,7 +9,7 @@ from enum import IntEnum
 
 
 class Priority(IntEnum):
-    """The lower goes first. The close counts as FILL."""
+    """A call's priority. Lower values go first. Closing marks have the priority FILL."""
 
     FILL = 0
     MARK = 1
@@ -30,7 +30,7 @@ _current = ContextVar("urgency", default=_FIXED[Priority.DISCOVERY])
 
 
 def current_urgency() -> Urgency:
-    """FILL cannot rise, so all who have it get one object, and their calls share batches."""
+    """The current task's urgency. All FILL calls share one object, so that they can share batches."""
     urgency = _current.get()
     return _FIXED[Priority.FILL] if urgency.level is Priority.FILL else urgency
 
@@ -46,7 +46,7 @@ def priority(level: Priority) -> Iterator[None]:
 
 
 class PriorityLock:
-    """A lock whose holder calls as urgently as its most urgent waiter, so no fill waits at a tool's pace."""
+    """A lock whose holder inherits its most urgent waiter's priority, so that a tool cannot delay a fill."""
 
     def __init__(self) -> None:
         self._lock = asyncio.Lock()

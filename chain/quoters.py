@@ -1,4 +1,4 @@
-"""What a venue itself says that a swap gives. Only the doctor asks: fills never rest on a quote."""
+"""A venue's own quote for a swap. Only the doctor uses it; fills are always simulated."""
 
 from chain import abi
 from chain.network import Network

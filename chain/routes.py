@@ -1,4 +1,4 @@
-"""Finds the routes from ETH to a token at one block. Which is best is for the simulation to say."""
+"""Finds the routes from ETH to a token at one block. The simulation then picks the best."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -33,7 +33,7 @@ class _Ranked(NamedTuple):
 
 
 class RouteFinder:
-    """The pools as they stand at one block. Each question reaches the node once."""
+    """Finds routes among the pools at one block. Each read from the node is made once and cached."""
 
     def __init__(self, network: Network, pools: PoolSource, block: Block, lasting: Memo) -> None:
         """`lasting` is shared between blocks: it keeps depths, which take a walk over ticks to read."""
@@ -97,7 +97,7 @@ class RouteFinder:
         if own is None or own.depth_wei <= _REAL_DEPTH_WEI:
             return False
         deep = [one for one in ranked.values() if one.depth_wei > max(_REAL_DEPTH_WEI, own.depth_wei // 4)]
-        # A gap that would pay shows that nobody is closing it, and a bot could harvest it in every block.
+        # If a profitable price gap remains, nobody is arbitraging it, and a bot could take it in every block.
         return bool(deep) and all([await self._in_line(own.route, one.route) for one in deep])
 
     async def _in_line(self, one: Route, other: Route) -> bool:
@@ -165,7 +165,7 @@ class RouteFinder:
             if state and state.phase != "closed":
                 found[pool.id] = pool
             elif state and pool.token1 == asset:
-                # The curve has graduated, perhaps too lately for the pool source to know where to.
+                # The curve has graduated, and the pool source may not list its new pool yet.
                 _, *graduated = await self.network.venues["pons"].find(self.reader, asset, ())
                 found |= {one.id: one for one in graduated}
         return list(found.values())

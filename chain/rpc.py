@@ -33,7 +33,7 @@ _READS = ("eth_get", "eth_call", "eth_simulate", "eth_createAccessList", "eth_bl
 
 
 class _Lane(NamedTuple):
-    """Calls that may share a batch. Logs go apart, since a batch is as slow as its slowest call."""
+    """Calls that may share a batch. Log queries are kept apart, because they would slow the others."""
 
     urgency: Urgency
     endpoints: tuple[RpcEndpoint, ...]
@@ -65,7 +65,7 @@ class _Call:
 
 
 class Rpc:
-    """Callers just gather: concurrent calls travel in batches, the most urgent first."""
+    """A JSON-RPC client. Concurrent calls are sent in batches, the most urgent first."""
 
     def __init__(self, settings: RpcSettings, chain_id: int | None = None) -> None:
         """With a `chain_id`, an endpoint must answer with that id before it is used, and in every batch."""
@@ -118,7 +118,7 @@ class Rpc:
             raise MarketOutageError("the RPC client is not open")
         waiter = asyncio.get_running_loop().create_future()
         urgency = current_urgency()
-        # Fills wait for the newest logs anyway, and under a rate limit a request apart delays them all.
+        # Short log queries share the fills' batches: fills need them, and a separate request would be slower.
         rides_along = brief and urgency.level is Priority.FILL
         lane = _Lane(urgency, self._endpoints, method == "eth_getLogs" and not rides_along)
         can_narrow = method == "eth_getLogs" and params[0].get("fromBlock") != params[0].get("toBlock")
@@ -146,7 +146,7 @@ class Rpc:
 
     async def _dispatch(self) -> None:
         while True:
-            # Callers that were woken together get to queue together.
+            # Yield once, so that callers that woke together are queued in one batch.
             await asyncio.sleep(0)
             self._wake.clear()
             wait_s = self._send_what_is_ready()
@@ -215,7 +215,7 @@ class Rpc:
                 batch.append(call)
                 size += len(call.text)
         if waiting:
-            # To the back, so that lanes of one priority take turns.
+            # Move the lane to the back, so that lanes of one priority take turns.
             self._lanes[lane] = waiting
         return batch
 
@@ -229,7 +229,7 @@ class Rpc:
             endpoint.failures, endpoint.failing_since = 0, math.inf
         except NoAnswerError as failure:
             if isinstance(failure, OtherChainError):
-                # Waiting will not mend this.
+                # Retrying cannot help here.
                 endpoint.failing_since = -math.inf
                 failure.wait_s = AVOID_S * (len(self._endpoints) > 1)
             self._back_off(endpoint, failure)
@@ -290,7 +290,7 @@ class Rpc:
     def _read(
         self, endpoint: RpcEndpoint, call: _Call, reply: dict[str, Any] | None, batch_size: int
     ) -> bool:
-        """Settle a call or send it round again. False if it was throttled."""
+        """Give a call its result, or queue it for a retry. False if it was throttled."""
         if reply is None or (reply.get("error") is None and reply.get("result") is None):
             # Null answers some methods, but for these it means that the backend is behind.
             if reply is not None and "result" in reply and not call.method.startswith(_NEVER_NULL):
@@ -321,7 +321,7 @@ class Rpc:
         now = monotonic()
         call.failing_since = min(call.failing_since, now)
         call.failures += 1
-        # A call can wait long in a full queue, so time alone does not show that it has had its chances.
+        # A call may have waited in a full queue, so it must also have been tried enough times.
         if now - call.failing_since >= self.settings.patience_s and call.failures >= _MIN_TRIES:
             call.settle(error=MarketOutageError(problem))
         elif pause:

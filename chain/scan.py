@@ -28,7 +28,7 @@ class Scan(NamedTuple):
 
     pools: list[Pool]
     events: list[PoolEvent]
-    """Look-alikes from other exchanges are among them: only a known pool's events mean anything."""
+    """These include other exchanges' events with the same topics. Only known pools' events are used."""
     last: int
     last_log: int | None
     """The last block with a log. The backend had at least this much of the chain."""

@@ -1,7 +1,7 @@
-"""The share of a pool's liquidity that outlived every removal since some block.
+"""The share of a pool's liquidity that remains after every removal since some block.
 
-A bot's earlier fills are replayed scaled by it, so that a pulled pool refunds nothing. Liquidity that was
-added and then taken out again is no loss; liquidity added after a removal never makes up for it.
+A bot's earlier fills are scaled by it when replayed, so that it cannot sell back into an emptied pool.
+Liquidity that was added and then removed is no loss; liquidity added after a removal does not restore it.
 """
 
 from collections import Counter
@@ -87,7 +87,7 @@ def _of_ranges(events: Sequence[PoolEvent], since_block: int) -> int:
 def _after_idle_removal(
     share: int, sqrt_price: int, active: int, taken: int, left: Counter[tuple[int, int]]
 ) -> int:
-    """A range beside the price matters when it, not the active liquidity, was the pool: as at a launch."""
+    """The share after an out-of-range removal, which matters if that range held most of the pool's value."""
     in_play = 2 * active * sqrt_price << 96
     if taken <= in_play:
         return share

@@ -1,4 +1,4 @@
-"""What a token says about itself. Its text is a stranger's: clean it before it is shown."""
+"""A token's name, symbol and decimals. Its text is untrusted, and must be cleaned before it is shown."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What is asked of the simulator and what it answers: trades, routes, outcomes and valuations."""
+"""The requests and results of the simulator: trades, routes, outcomes and valuations."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -41,7 +41,7 @@ class Hop(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class AggregatorOffer:
-    """An aggregator's answer for one amount. Nothing in it is believed until it is simulated."""
+    """An aggregator's answer for one amount. It is unchecked until its transaction has been simulated."""
 
     source: str
     amount_in: int
@@ -49,7 +49,7 @@ class AggregatorOffer:
     transaction: Transaction | None = None
     spender: Address | None = None
     sold_before: int = 0
-    """Of a sale: the wallet's earlier sales of the token, which the aggregator's pools never met."""
+    """For a sale: the tokens that the wallet sold earlier, which the aggregator's quote does not reflect."""
     kept: int = 10**6
     """The millionths of its proceeds that would be left after those."""
 

@@ -1,4 +1,4 @@
-"""A paper wallet: all that the chain would remember of it, had its trades been mined."""
+"""A paper wallet: the state that the chain would hold for it if its trades had been mined."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -70,7 +70,7 @@ class PoolMove(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Wallet:
-    """An address with its token storage, allowances and earlier fills. Its ETH is the book's business."""
+    """An address with its token storage, allowances and earlier fills. Its ETH is kept in the book."""
 
     address: Address
     holdings: Mapping[Address, CarriedStorage] = field(default_factory=dict, hash=False)
@@ -80,7 +80,7 @@ class Wallet:
     """Closed positions, with which the open ones share the swaps of that time."""
 
     def without_impact(self) -> Self:
-        """The same wallet, facing pools that its fills never moved."""
+        """The same wallet without its own price impact."""
         return replace(self, moves=())
 
     def after(

@@ -2,4 +2,4 @@
 
 
 class HarnessError(ValueError):
-    """A harness or a setup cannot be used; the message names the cause and the mend."""
+    """A harness or a setup cannot be used. The message says why, and how to fix it."""

@@ -37,7 +37,7 @@ def read_folder(folder: Path) -> dict[str, bytes]:
 
 
 def canonical_files(files: Mapping[str, bytes]) -> dict[str, bytes]:
-    """Check paths and sizes, and give text files one spelling, so that equal hashes mean equal bytes."""
+    """Check paths and sizes, and normalise text files, so that equal hashes mean equal bytes."""
     _check_sizes(files)
     for path in files:
         parts = path.split("/")

@@ -15,7 +15,7 @@ _RELEASE_SUFFIX = re.compile(r"(-(latest|preview|0|00\d|\d{8}|\d{4}-\d\d-\d\d|\d
 def priced(call: ModelCall, prices: Mapping[str, Price], *, hour_cache_tokens: int = 0) -> ModelCall:
     """The call with its cost, by the operator's price or else the table's, where that is known.
 
-    `hour_cache_tokens` are those of its cache writes that last an hour, which are listed dearer.
+    `hour_cache_tokens` are those of its cache writes that last an hour, which have a higher list price.
     """
     if call.input_tokens is None or call.output_tokens is None:
         return call

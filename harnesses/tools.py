@@ -116,7 +116,7 @@ class Tool:
 
 
 def read_arguments(text: str) -> dict[str, Any]:
-    """Parse arguments, with fractions kept as written. Other text goes on to be refused and recorded."""
+    """Parse JSON arguments, keeping decimals exact. Invalid JSON is passed on, to be refused and recorded."""
     try:
         arguments = json.loads(text.strip() or "{}", parse_float=str, parse_constant=str)
     except (ValueError, RecursionError):

@@ -22,7 +22,7 @@ class ClaimRates:
     """The share of tests that claimed a profit, by each number of windows."""
 
     betting: tuple[float, ...]
-    """With a look after every window, and without the floor, which can only lower it."""
+    """The betting test, checked after every window. The noise floor is left out; it only lowers the rate."""
     t_once: tuple[float, ...]
     t_peeking: tuple[float, ...]
 

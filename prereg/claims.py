@@ -1,4 +1,4 @@
-"""Weighs one claim over windows. Every run counts, and what is missing counts against the claim."""
+"""Tests one claim over many windows. Every run counts, and missing data counts against the claim."""
 
 import math
 import statistics
@@ -33,15 +33,15 @@ class Evidence:
 
     window_ids: tuple[str, ...]
     scores: tuple[float, ...]
-    """One a window: the copies' mean return, or wins minus losses as a share of pairs."""
+    """One score for each window: the copies' mean return, or wins minus losses as a share of pairs."""
     e_path: tuple[float, ...]
     p: float
-    """Before any correction."""
+    """The p-value, before any correction for other hypotheses."""
     mean: float | None
     median: float | None
     lower_bound: float | None
     lead: float | None
-    """What the floor gates: the mean return, less the other side's in a comparison."""
+    """What must exceed the noise floor: the mean return, less the other side's in a comparison."""
     floor: float | None
     runs: int
     missing: dict[str, int]
@@ -78,7 +78,7 @@ class Side:
     """None if any valued run is unpriced."""
     no_trade_share: float
     outage_share: float
-    """Of trading turns."""
+    """The share of its trading turns that were lost to outages."""
     served_models: tuple[str, ...]
     self_reported: bool
 
@@ -136,7 +136,7 @@ def weigh_wins(pairings: Sequence[Pairing], *, alpha: float = 0.05) -> Evidence:
         causes = (_gap(r) or ("no_control" if no_control else None) for r in (*pairing.own, *pairing.other))
         missing.update(cause for cause in causes if cause)
         scores.append(-1.0 if no_control else win_score(own, [math.inf if s is None else s for s in other]))
-        # The floor needs a number for an unknown rival: the best that the window is known to have held.
+        # An unknown rival's score is replaced, for the noise floor, by the window's best known score.
         best = max([*own, *(s for run in pairing.other if (s := run.score) is not None), Fraction(0)])
         own_copies.append([float(score) for score in own])
         other_copies.append([float(best if score is None else score) for score in other])
@@ -145,7 +145,7 @@ def weigh_wins(pairings: Sequence[Pairing], *, alpha: float = 0.05) -> Evidence:
 
 
 def has_sure_bill(run: RunOutcome) -> bool:
-    """Its compute is priced, and was either nothing or under a cap. Without a cap no loss is the largest."""
+    """Whether its bill is priced, and is zero or under a cap. The betting test needs a bounded loss."""
     capped = run.window.rules.get("compute_cap_usd") is not None
     return run.compute_usd is not None and (capped or not run.compute_usd)
 
@@ -155,7 +155,7 @@ def _cap(rules: dict[str, Any]) -> Decimal:
 
 
 def _gap(run: RunOutcome) -> str | None:
-    # Whoever stops a window chooses its closing prices, so its books are as good as lost.
+    # Whoever stops a window chooses its closing prices, so its runs are counted as lost.
     if run.window.state != "closed" or run.cash_wei is None:
         return "lost"
     return "no_quote" if run.final_wei is None or (run.window.late and run.holdings) else None

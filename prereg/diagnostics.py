@@ -19,7 +19,7 @@ _RESAMPLES = 200
 
 
 def sharpe(returns: Sequence[float]) -> float | None:
-    """Mean over standard deviation, a window. None under three windows, or if the returns never vary."""
+    """The mean return per window over its standard deviation. None if under 3 windows, or constant."""
     spread = statistics.stdev(returns) if len(returns) > 2 else 0.0
     return statistics.fmean(returns) / spread if spread > 1e-12 else None
 
@@ -43,7 +43,7 @@ def deflated_sharpe(
 
 
 def deflated_sharpe_of(returns: Sequence[float], trials: int, variance: float | None) -> float | None:
-    """`variance` is that of the setups' ratios. Without it, that of a ratio of pure noise stands in."""
+    """`variance` is that of the setups' ratios. If it is missing, the variance under no skill is used."""
     ratio = sharpe(returns)
     if ratio is None:
         return None
@@ -68,12 +68,12 @@ class Agreement:
 
 @dataclass(frozen=True, slots=True)
 class Stability:
-    """How far two seasons rank the setups that played in both alike. None is too little to say."""
+    """How well two seasons agree on the ranks of setups that played in both. None means too little data."""
 
     setups: int
     between: Agreement | None
     within_first: Agreement | None
-    """Odd against even windows: the agreement that noise alone leaves."""
+    """Agreement between the first season's odd and even windows, which differ only by noise."""
     within_second: Agreement | None
 
     def to_json(self) -> dict[str, Any]:
@@ -117,7 +117,7 @@ def _means(runs: Sequence[RunOutcome]) -> list[dict[str, float]]:
 
 
 def _ranks(season: list[dict[str, float]], setups: list[str]) -> Floats:
-    """Windows by setups. Ranks run from 0 to 1, so that fields of any size weigh alike; NaN is absent."""
+    """Ranks by window and setup, scaled from 0 to 1. NaN means that the setup did not play."""
     from scipy.stats import rankdata
 
     means = np.array([[window.get(setup, np.nan) for setup in setups] for window in season])

@@ -31,12 +31,12 @@ def e_value(log_bankrolls: Floats) -> Floats:
 
 
 def e_path(scores: ArrayLike, loss: float = 1.0) -> Floats:
-    """The e-value after each window, against a mean of 0 or less. No score can be under `-loss`."""
+    """The e-value after each window, for the null that the mean is at most 0. No score is below `-loss`."""
     return e_value(log_growth(scores, loss).cumsum(axis=-2))
 
 
 def p_value(path: ArrayLike) -> float:
-    """Valid however often anyone looks, by Ville's inequality."""
+    """A p-value that stays valid however often it is checked, by Ville's inequality."""
     return 1.0 / float(np.max(path, initial=1.0))
 
 
@@ -61,7 +61,7 @@ def fewest_windows(score: float, threshold: float, loss: float = 1.0) -> int:
 
 
 def win_score(own: Sequence[Fraction | float], other: Sequence[Fraction | float]) -> float:
-    """Wins minus losses, as a share of all pairs. Half of one more than this is the win share."""
+    """Wins minus losses, as a share of all pairs. The share of wins is (1 + this) / 2."""
     ordered = sorted(other)
     lead = sum(bisect_left(ordered, score) - (len(ordered) - bisect_right(ordered, score)) for score in own)
     return lead / (len(own) * len(ordered))

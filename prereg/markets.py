@@ -11,11 +11,11 @@ MARKET_KINDS: tuple[MarketKind, ...] = get_args(MarketKind)
 """In the order in which boards are listed."""
 
 UNKNOWN_BEHAVIOUR = "unknown_behaviour"
-"""Flags a fill, and its run, in a token whose taxes or sale the recording does not know."""
+"""The flag on a fill, and on its run, when the recording does not know the token's taxes or if it sells."""
 
 
 def market_kind(stored: str | None, *, sandbox: bool) -> MarketKind:
-    """Format 1 stored no kind, and every sandbox of its time played an invented market."""
+    """The kind of a window's market. Format 1 stored none, and all its sandbox markets were invented."""
     if stored is None:
         return "invented" if sandbox else "live"
     if stored not in MARKET_KINDS:

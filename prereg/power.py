@@ -13,18 +13,18 @@ HORIZON = 5000
 _TESTS = 1000
 _BLOCK = 50
 _MOST_COPIES, _MOST_RIVALS = 10, 30
-"""More of either changes power little, and memory a lot."""
+"""The simulation uses no more runs than this: more would barely change power, and cost much memory."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Design:
-    """What power depends on."""
+    """The parameters of a test that its statistical power depends on."""
 
     edge: float
-    """Return a window: after compute for a money claim, else over the rival's."""
+    """The expected return per window: after compute for a money claim, else above the rival's."""
     copies: int
     threshold: float
-    """The e-value that passes, all corrections included."""
+    """The e-value that the test must reach to pass, with all corrections included."""
     loss: float = 1.0
     rivals: int = 0
     """Runs on the other side; 0 for a money claim."""
@@ -35,9 +35,9 @@ class Design:
 class Power:
     shape: Shape
     chance: float
-    """Of passing within the planned windows."""
+    """The probability of passing within the planned windows."""
     windows_needed: int | None
-    """For an 80% chance; None is beyond the horizon."""
+    """The windows needed for an 80% chance of passing. None if that is more than `HORIZON`."""
 
 
 def simulate(design: Design, shape: Shape, planned: int) -> Power:
@@ -60,11 +60,11 @@ def simulate(design: Design, shape: Shape, planned: int) -> Power:
 
 
 def _pool(rng: np.random.Generator, design: Design, shape: Shape) -> tuple[Floats, Floats, Floats]:
-    """Windows to draw from: each one's score, lead, and the variance that its copies give the lead."""
+    """Simulated windows to sample from: each one's score, its lead, and the variance of that lead."""
     windows, rivals = 30_000 if design.rivals else 200_000, min(design.rivals, _MOST_RIVALS)
     own = draw_copies(rng, shape, design.edge, windows, min(design.copies, _MOST_COPIES))
     if not rivals:
-        own = (1 + own) * (1 + design.edge) / (1 + own.mean()) - 1  # The pool's own luck would pass for edge.
+        own = (1 + own) * (1 + design.edge) / (1 + own.mean()) - 1  # Makes the sample's mean the edge.
         return own.mean(axis=1), own.mean(axis=1), _variance(own)
     if design.random_rivals:
         other = draw_random_traders(rng, shape, windows, rivals)

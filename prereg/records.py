@@ -35,7 +35,7 @@ def records(connection: "DuckDBPyConnection", kinds: Sequence[str]) -> list[Reco
 
 
 def void_reasons(connection: "DuckDBPyConnection", target: str) -> dict[str, str]:
-    """Why each void `window` or `run` is void, by its id. The first reason given stands."""
+    """Why each void `window` or `run` is void, by its id. If there are several reasons, the first is used."""
     return {
         record.subject: record.body["reason"]
         for record in reversed(records(connection, ["void"]))

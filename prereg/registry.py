@@ -31,7 +31,7 @@ class Deviation:
 
     record: Record
     registration: Registration
-    """In force from this record on."""
+    """The registration that applies from this record on."""
     changes: list[Change]
 
     @property
@@ -75,7 +75,7 @@ class RegisteredTest:
 
     @property
     def corrections(self) -> list[Deviation]:
-        """A record that calls itself a correction, and changes more than hashes, is a deviation."""
+        """The corrections to the referee. One that changes more than hashes is treated as a deviation."""
         return [one for one in self.amendments if one.record.kind == CORRECTION and not one.parts]
 
     @property
@@ -101,7 +101,7 @@ class RegisteredTest:
         return self.ending is not None and self.ending.kind == ABANDONED
 
     def in_force(self, record: int) -> Registration:
-        """The version that stood when that record was made."""
+        """The version of the registration that applied when that record was made."""
         return self.versions[sum(one.record.number < record for one in self.amendments)]
 
 

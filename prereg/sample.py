@@ -44,7 +44,7 @@ class Sample:
 
     @property
     def counted(self) -> list[Window]:
-        """Evidence waits for an open window. Otherwise a bad one could be left open for ever."""
+        """The windows before the first open one. Otherwise leaving a bad window open would exclude it."""
         return list(takewhile(lambda window: window.ended, independent(self.scheduled)))
 
     @property
@@ -56,7 +56,7 @@ class Sample:
         return [window for window in self.scheduled if not window.ended]
 
     def side(self, window: Window, name: str | None) -> list[RunOutcome]:
-        """The copies of the bot with this name, or with None the random traders."""
+        """The copies of the bot with this name, or the random traders if the name is None."""
         return [run for run in self.runs[window.window_id] if _label(run) == name]
 
     def mismatch(self, window: Window, registration: Registration) -> str | None:
@@ -87,12 +87,12 @@ class Sample:
         if recording is None or window.opens_at is None or window.closes_at is None:
             return False
         due = schedule.opening(self.opened.index(window))
-        # A stretch that had not ended when its window was scheduled cannot have been recorded.
+        # A period that had not ended when its window was scheduled cannot have been recorded.
         was_over = due + (window.closes_at - window.opens_at) <= window.scheduled_at
         return was_over and (recording.chain_id, recording.opens_at) == (schedule.chain_id, due)
 
     def faults(self) -> list[str]:
-        """What compromises the test as a whole."""
+        """The reasons, if any, for which the whole test is compromised."""
         return [*self._document_faults(), *self._window_faults(), *self._exclusion_faults()]
 
     def _document_faults(self) -> Iterator[str]:
@@ -145,7 +145,7 @@ class Sample:
         return max(0, int(seconds) // self.test.in_force(window.record or 0).every_s)
 
     def to_json(self) -> dict[str, Any]:
-        """The account of every window and run."""
+        """A summary of what happened to every window and run."""
         counted = self.counted
         runs = [run for window in self.scheduled for run in self.runs[window.window_id]]
         return {

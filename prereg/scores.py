@@ -65,7 +65,7 @@ ORDER BY position
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunOutcome:
-    """How one run stands. Network, rules, purpose and times are its `window`'s."""
+    """One run's result so far. Its network, rules, purpose and times are in `window`."""
 
     run_id: str
     window: Window
@@ -80,9 +80,9 @@ class RunOutcome:
     """The model's newest name, if a record renamed it."""
     served_models: tuple[str, ...]
     self_reported: bool
-    """The bot, not the referee, said what it spent."""
+    """Whether the usage was reported by the bot instead of being measured by the referee."""
     final_wei: int | None
-    """The headline. None while the window is open, and for a book that could not be valued."""
+    """The closing value without unchecked amounts. None while the window is open, or if it is unvalued."""
     every_fill_wei: int | None
     unmoved_wei: int | None
     cash_wei: int | None
@@ -90,11 +90,11 @@ class RunOutcome:
     holdings: int
     """How many holdings the closing mark had to price."""
     compute_usd: Decimal | None
-    """The model bill so far. None is unpriced, never free."""
+    """The model bill so far. None means that it is unknown, not that it is zero."""
     priced_usd: Decimal
     """The part of the bill that is known."""
     trades: int
-    """Filled orders. A revert is no trade."""
+    """The number of filled orders. A reverted order is not counted."""
     turns: int
     """Trading turns that have ended. The counts below leave out the research turn too."""
     outage_turns: int
@@ -131,14 +131,14 @@ class RunOutcome:
             return "unvalued"
         if self.trades:
             return "finished"
-        # One lost turn among many is no excuse for a bot that held through the others.
+        # Lost turns make a run `not_sat` only if they are at least half of its turns.
         if self.outage_orders or (self.outage_turns and 2 * self.outage_turns >= self.turns):
             return "not_sat"
         return "disqualified" if self.window.rules.get("must_trade", True) else "finished"
 
     @property
     def ranked(self) -> bool:
-        """Unranked runs still count in means and evidence."""
+        """Whether the run is ranked on boards. Unranked runs still count in means and evidence."""
         return self.status == "finished" and not self.window.late
 
     @property
@@ -225,7 +225,7 @@ class RunOutcome:
 def outcomes(
     connection: "DuckDBPyConnection", *, window_id: str | None = None, run_id: str | None = None
 ) -> list[RunOutcome]:
-    """Every run, one window's or one, in the order of their windows and positions."""
+    """The results of all runs, of one window's runs or of one run, ordered by window and position."""
     cursor = connection.execute(_RUNS, {"window": window_id, "run": run_id, "unknown": UNKNOWN_BEHAVIOUR})
     names = [column[0] for column in cursor.description]
     rows = [dict(zip(names, values, strict=True)) for values in cursor.fetchall()]
@@ -292,7 +292,7 @@ def _is_priced(row: dict[str, Any]) -> bool:
     if row["kind"] == "builtin":
         return True
     if row["model"] is None and not row["calls"]:
-        # The operator vouches that a bot of theirs uses no model. Nobody can for an entrant's.
+        # An operator's bot that names no model is trusted to use none. An entrant's bot is not.
         return not row["self_run"]
     # The referee makes a model harness's calls itself. Any other bot may spend in a turn and not say so.
     return bool(row["calls"]) and (row["kind"] == "model" or not row["silent_turns"])

@@ -19,7 +19,7 @@ _TRADE_CHANCE = 0.15
 
 
 def draw_copies(rng: np.random.Generator, shape: Shape, edge: float, windows: int, copies: int) -> Floats:
-    """Returns, windows by copies, whose expectation is exactly `edge`. Copies often share one pick."""
+    """A matrix of returns, by window and copy, with expectation `edge`. Copies often make the same pick."""
     own, common = _picks(rng, shape, edge, (windows, copies)), _picks(rng, shape, edge, (windows, 1))
     gross = np.where(rng.random((windows, copies)) < _COMMON_PICK, common, own)
     if shape != "barely_trades":
@@ -33,7 +33,7 @@ def draw_random_traders(rng: np.random.Generator, shape: Shape, windows: int, tr
 
 
 def _picks(rng: np.random.Generator, shape: Shape, edge: float, size: tuple[int, int]) -> Floats:
-    """What one unit becomes, with a mean of 1 + `edge`."""
+    """Gross returns (final value / stake) with a mean of 1 + `edge`."""
     if shape == "skewed":
         return (1 + edge) * _lognormal(rng, _SKEWED_SPREAD, size)
     lot = rng.random(size)
@@ -49,6 +49,6 @@ def _picks(rng: np.random.Generator, shape: Shape, edge: float, size: tuple[int,
 
 
 def _lognormal(rng: np.random.Generator, spread: float, size: tuple[int, int]) -> Floats:
-    """With a mean of 1 and a standard deviation of `spread`."""
+    """Lognormal samples with a mean of 1 and a standard deviation of `spread`."""
     variance = math.log1p(spread**2)
     return rng.lognormal(-variance / 2, math.sqrt(variance), size)

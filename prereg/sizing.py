@@ -20,7 +20,7 @@ _DAY_S = 86_400
 
 @dataclass(frozen=True, slots=True)
 class Sizing:
-    """One hypothesis, sized as if it had to pass Holm's strictest step."""
+    """The windows that one hypothesis needs, assuming the strictest threshold of Holm's correction."""
 
     registration: Registration
     hypothesis: Hypothesis
@@ -29,7 +29,7 @@ class Sizing:
 
     @property
     def fewest_windows(self) -> int:
-        """With no noise at all: the edge in every window, or every pair won."""
+        """The windows needed with no noise at all: the edge is made in every window, or every pair is won."""
         return fewest_windows(
             1.0 if self.design.rivals else self.design.edge, self.design.threshold, self.design.loss
         )

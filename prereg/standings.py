@@ -22,7 +22,7 @@ class Finding:
 
     evidence: WeighedClaim
     adjusted_p: float
-    """The larger p of with and without voids, by Holm over the setups tried."""
+    """The larger of the p-values with and without void runs, corrected by Holm for all setups tried."""
 
     @property
     def passes(self) -> bool:
@@ -31,13 +31,13 @@ class Finding:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SetupStanding:
-    """What a board may say of one setup."""
+    """The statistical evidence about one setup on a board."""
 
     setup_id: str
     windows: int
     """Ended windows that count as evidence."""
     left_out: int
-    """Opened windows that do not count: repeats, overlaps, and any from its first open one on."""
+    """Opened windows that do not count: repeats, overlaps, its first open window and all later ones."""
     before_compute: Finding
     after_compute: Finding | None
     """None if any run's bill is unpriced or had no cap."""
@@ -51,7 +51,7 @@ class SetupStanding:
 
     @property
     def words(self) -> str:
-        """Whether it could be luck, in a line."""
+        """One sentence that says whether the result could be luck."""
         if self.windows < 2:
             return "One window is an anecdote." if self.windows else "No window has ended yet."
         if self.floor is None:
@@ -73,7 +73,7 @@ def setups_tried(runs: Iterable[RunOutcome]) -> int:
 
 
 def standings(runs: Sequence[RunOutcome], *, tried: int) -> dict[str, SetupStanding]:
-    """By setup id. Pass all of one board's runs, random traders and void, stopped or idle runs included."""
+    """The evidence by setup id. Pass all of a board's runs, also random, void, stopped and idle ones."""
     copies: dict[str, dict[str, list[RunOutcome]]] = defaultdict(lambda: defaultdict(list))
     controls: dict[str, list[RunOutcome]] = defaultdict(list)
     for run in runs:
@@ -109,7 +109,7 @@ def standings(runs: Sequence[RunOutcome], *, tried: int) -> dict[str, SetupStand
 
 def _pairings(by_window: dict[str, list[RunOutcome]]) -> list[Pairing]:
     counted = independent(copies[0].window for copies in by_window.values())
-    # Evidence waits for an open window. Otherwise a bad one could be left open for ever.
+    # Counting stops at the first open window. Otherwise leaving a bad window open would exclude it.
     return [Pairing(w, by_window[w.window_id]) for w in takewhile(lambda window: window.ended, counted)]
 
 

@@ -47,7 +47,7 @@ class Window:
     network: str
     sandbox: bool
     private: bool
-    """Played on a sandbox of its own, whose clock says nothing about other windows."""
+    """Whether it ran on a private sandbox, whose times cannot be compared with other windows' times."""
     clock: str
     seed: int | None = field(repr=False)
     """Secret until the close."""
@@ -77,12 +77,12 @@ class Window:
     recording: PlayedRecording | None = None
     """None if no recording was played, and in the public data of an open window."""
     generator: int = 1
-    """What wrote the market from the seed. It is 1 where the seed did not make it."""
+    """The version of the generator that made the market from the seed. It is 1 if none was used."""
     planted_edge: str | None = None
 
     @property
     def market_key(self) -> tuple[int, str, bool, int, str]:
-        """Windows are compared only if this is equal. It sorts live networks first."""
+        """Windows are compared only if this key is equal. Live networks sort first."""
         kind = MARKET_KINDS.index(self.market_kind)
         return kind, self.network, self.masked, self.generator, self.planted_edge or ""
 
@@ -122,7 +122,7 @@ def windows(connection: "DuckDBPyConnection", *, window_id: str | None = None) -
 
 
 def market_digest(script: dict[str, Any]) -> str:
-    """Names a script. Its `seed` picks only addresses, so a new seed does not make a new market."""
+    """A script's hash. It leaves out `seed`, which picks only addresses and does not change the market."""
     played = {key: value for key, value in script.items() if key != "seed"}
     return hashlib.sha256(json.dumps(played, sort_keys=True).encode()).hexdigest()
 

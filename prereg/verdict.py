@@ -25,18 +25,18 @@ Ruling: TypeAlias = Literal["running", "supported", "not_shown", "compromised", 
 
 @dataclass(frozen=True, slots=True)
 class ClaimAttempt:
-    """Which try at a claim this is, and what that costs."""
+    """Which attempt at a claim this test is, and how that changes its p-value."""
 
     number: int
     penalty: float
-    """Multiplies the p-value, so that all tries together keep to the first one's alpha."""
+    """Multiplies the p-value, so that all attempts together stay within the first one's alpha."""
     allowed: bool
-    """False if the first try kept no alpha for this one."""
+    """False if the first attempt reserved no alpha for later ones."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HypothesisResult:
-    """One hypothesis, weighed."""
+    """One hypothesis with its evidence and its verdict."""
 
     hypothesis: Hypothesis
     attempt: ClaimAttempt
@@ -62,7 +62,7 @@ class Verdict:
     faults: list[str]
     setups_tried: int
     earlier_tests: int
-    """Frozen before it on the same network and kind of market, whatever became of them."""
+    """Tests frozen before this one on the same network and kind of market, whatever their results."""
 
     @property
     def test(self) -> RegisteredTest:
@@ -74,7 +74,7 @@ class Verdict:
 
     @property
     def over(self) -> bool:
-        """No more windows are due."""
+        """Whether no more windows are due."""
         registration = self.test.current
         decided = registration.stop == "when_supported" and all(result.passes for result in self.primary)
         complete = len(self.sample.counted) >= registration.windows
@@ -102,7 +102,7 @@ class Verdict:
         return "not_shown" if self.over else "running"
 
     def why_exploratory(self, result: HypothesisResult) -> str | None:
-        """None if the result can confirm its claim."""
+        """Why the result is exploratory. None if it can confirm its claim."""
         parts = dict.fromkeys(part for deviation in self.test.deviations for part in deviation.parts)
         if parts:
             return f"its {' and '.join(parts)} changed after the freeze"
@@ -150,7 +150,7 @@ def verdicts(connection: "DuckDBPyConnection", runs: Sequence[RunOutcome] | None
 
 
 def hindsight(registration: Registration, frozen_at: datetime) -> str | None:
-    """Why a test frozen at this time may have been written with its markets in view, if it may."""
+    """Why the author of a test frozen at this time could have seen its markets, if that is possible."""
     if registration.kind != "recorded":
         return None
     if registration.recordings is None:
@@ -166,7 +166,7 @@ def attempt(
     earlier: Sequence[Verdict],
     frozen_at: int | None = None,
 ) -> ClaimAttempt:
-    """Count the earlier tries at a claim. `frozen_at` is the freeze's record; None if yet to come."""
+    """Count earlier attempts at a claim. `frozen_at` numbers the freeze's record; None if not yet frozen."""
     claim = registration.claim(hypothesis)
     tries = [verdict.test.frozen for verdict in earlier if _spent_alpha(verdict, claim, frozen_at)]
     first, number = (tries or [registration])[0], len(tries) + 1
@@ -180,7 +180,7 @@ def _spent_alpha(verdict: Verdict, claim: tuple[object, ...], frozen_at: int | N
     test = verdict.test
     if not any(version.claim(one) == claim for version in test.versions for one in version.primary):
         return False
-    # A test that was still open at the later freeze always counts, or the better of the two could be kept.
+    # Whether an earlier test is an attempt. One still open always is, or the better result could be kept.
     if test.ending is None or (frozen_at is not None and test.ending.number > frozen_at):
         return True
     confirmed = any(
@@ -189,7 +189,7 @@ def _spent_alpha(verdict: Verdict, claim: tuple[object, ...], frozen_at: int | N
         and not verdict.why_exploratory(result)
         for result in verdict.results
     )
-    # To repeat a confirmed claim is replication, and a test that opened no window saw nothing.
+    # A test that supported the claim is being replicated, and one that opened no window saw no data.
     return bool(verdict.sample.opened) and not confirmed
 
 

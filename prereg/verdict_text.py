@@ -27,7 +27,7 @@ def claim(hypothesis: Hypothesis) -> str:
 
 
 def null(hypothesis: Hypothesis) -> str:
-    """What the test really rejects."""
+    """The null hypothesis that the test rejects, in words."""
     if hypothesis.question == "makes_money":
         return (
             f"Averaged over the windows played, {hypothesis.setup}'s expected return in ETH, "
@@ -41,7 +41,7 @@ def null(hypothesis: Hypothesis) -> str:
 
 
 def sentence(verdict: Verdict, result: HypothesisResult) -> str:
-    """One hypothesis' verdict, with all that a reader must not miss."""
+    """One hypothesis' verdict in sentences, with its warnings."""
     ruling, said = verdict.ruling(result), claim(result.hypothesis)
     where = _WHERE[verdict.test.current.kind]
     seen = f"{counted(result.evidence.with_voids.windows, 'window')}{where}"
@@ -115,7 +115,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def to_json(verdict: Verdict) -> dict[str, Any]:
-    """All of a verdict. It holds no local path, and no secret of a test that has not ended."""
+    """The whole verdict as JSON. It holds no local path, and no secret of a test that has not ended."""
     test, ending = verdict.test, verdict.test.ending
     return {
         "test": test.sha256,

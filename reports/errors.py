@@ -2,4 +2,4 @@
 
 
 class ReportError(ValueError):
-    """What was asked for does not exist. The message names the mend."""
+    """What was asked for does not exist. The message says how to fix that."""

@@ -1,4 +1,4 @@
-"""Sorts things into groups, in the order in which they came."""
+"""Groups items by a key, and keeps their order."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable

@@ -25,7 +25,7 @@ class Aggregators:
     async def offer(self, wallet: Address, trade: Trade) -> AggregatorOffer:
         """The first offer with a transaction, or else the first without.
 
-        NoRouteError means that every service said so. If one said nothing, it is a MarketOutageError.
+        NoRouteError means that every service has no route. If one did not answer, it is a MarketOutageError.
         """
         bare, outage = None, None
         for service in self._services:
@@ -48,7 +48,7 @@ class Aggregators:
             raise service.outage("sent a malformed answer") from None
         if not offer or not offer.amount_out:
             return None
-        # The paper wallet is rich, so a transaction for another sum, or to another place, is not run.
+        # The simulated wallet has plenty of ETH, so a transaction for another sum or address is not run.
         sent, value_wei = offer.transaction, trade.amount_in if trade.side == "buy" else 0
         if sent and (sent.value_wei != value_wei or service.settings.router not in (None, sent.to)):
             return replace(offer, transaction=None, spender=None)

@@ -1,4 +1,4 @@
-"""One aggregator's HTTP service: its pace, its key, and what counts as an outage."""
+"""One aggregator's HTTP service: its rate limit, its key, and what counts as an outage."""
 
 import json
 import os
@@ -15,7 +15,7 @@ NATIVE = "0xEeeeeEeeeEeEeeEeEeEeeEEEeeeeEeeeeeeeEEeE"
 """ETH, as aggregators name it."""
 
 SLIPPAGE_BPS = 2000
-"""The most that they allow. The order's own minimum is checked against the simulated balance."""
+"""The largest slippage that aggregators allow. The order's own minimum is checked in the simulation."""
 
 _TIMEOUT_S = 8
 _MAX_REPLY_BYTES = 1_000_000
@@ -35,7 +35,7 @@ class Service:
         return os.environ.get(self.settings.key_env or "", "").strip()
 
     def outage(self, problem: str) -> MarketOutageError:
-        """The service said nothing about the market."""
+        """The error for a service that gave no usable answer."""
         return MarketOutageError(f"{self.settings.name} {problem}")
 
     async def ask(

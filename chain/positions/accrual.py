@@ -1,4 +1,4 @@
-"""Takes a position through its pool's real swaps. The wallet's own trades are not among them."""
+"""Applies a pool's real swaps to a position. The wallet's own trades are not among them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,23 +10,23 @@ from chain.venues import PoolEvent
 from chain.venues.ticks import amounts, sqrt_price_at
 
 DEEP_ENOUGH = 5
-"""A shadow is kept while the real pool has this many times the position's liquidity."""
+"""The shadow (a model of the pool with the position in it) needs a real pool this many times as large."""
 _ROUNDING = 10**6
 """A price that changes by less than one part in this many has only been rounded."""
 
 
 @dataclass(frozen=True, slots=True)
 class Accrued:
-    """Where a position stands after the pool's swaps."""
+    """A position's amounts and fees after the pool's swaps."""
 
     sqrt_price: int
     fees: tuple[int, int]
     absorbed: tuple[int, int]
-    """The net flow that it took off the real pool."""
+    """The net amounts that swaps paid to the position instead of to the real pool."""
     shadow: int | None
-    """The price that the pool would have with the position in it, where that could be followed."""
+    """The price in the shadow, a model of the pool that includes the position. None if there is none."""
     apart: tuple[int, int]
-    """With a shadow: how much more the swaps left with the other providers there than in the real pool."""
+    """How much more the swaps paid to the other providers in the shadow than in the real pool."""
 
 
 def accrue(
@@ -56,7 +56,7 @@ def accrue(
             event.fee if event.venue == "v4" else position.pool.fee,
         )
         net, moved = paid * (PIPS - whole) // PIPS, _along(side, real) - _along(side, before)
-        # What the swap met on average, which is not the liquidity at its end if it crossed a tick.
+        # The swap's average liquidity. It differs from the final liquidity if a tick was crossed.
         active = (
             net * Q96 // moved
             if net > 0 < moved
@@ -72,14 +72,14 @@ def accrue(
         if _along(side, target) <= _along(side, price):
             continue
 
-        # Following the real price overstates its part: the swap would have been spread over more liquidity.
+        # Scale the fees down, because the position would have added to the pool's liquidity.
         dilution = Fraction(1) if shadow else Fraction(active, active + own_liquidity)
         gained = amounts(size, min(price, target), max(price, target))[side]
         kept = min(
             _lp_fee(event.venue, whole, packed, side) for packed in (position.protocol_fee, protocol_fee)
         )
         earned = int(gained * dilution * kept / max(PIPS - whole, 1))
-        # In a pulled pool a speck moves the price without limit, so only what was really paid in converts.
+        # In an emptied pool a tiny swap moves the price without limit, so cap gains at the real input.
         if gained + earned > (most := paid * size // own_liquidity):
             gained, earned = (part * most // (gained + earned) for part in (gained, earned))
             target = _along(side, _along(side, price) + gained * Q96 // size) if gained else price

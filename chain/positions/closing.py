@@ -56,7 +56,7 @@ async def close_position(
     state = await context.finder.state(pool)
     assert state, "a pool cannot cease to exist"
     lasting = own_impact and not await context.finder.arbitraged(buy_route(pool, token).hops[0])
-    # A shadow knows only of this position, and of the wallet's trades up to its opening.
+    # The shadow models only this position, and the wallet's trades up to its opening.
     alone = own_liquidity == position.liquidity and position.moves == lasting_moves(
         wallet, pool, position.block
     )
@@ -116,7 +116,7 @@ async def close_position(
 async def _with_its_impact(
     finder: RouteFinder, wallet: Wallet, position: Position, accrued: Accrued, state: PoolState
 ) -> Wallet:
-    """The wallet, facing the pool as the position would have left it: swaps moved it less with it there."""
+    """The wallet, with its impact adjusted for the part of the real swaps that the position absorbed."""
     pool, order = position.pool, 1 if position.token == position.pool.token0 else -1
     if accrued.shadow and state.liquidity >= DEEP_ENOUGH * position.liquidity:
         if accrued.apart == (0, 0):
@@ -134,7 +134,7 @@ async def _with_its_impact(
                 pool.id, finder.block.number, asset, sent, sent if pool.venue == "v2" else net, out
             )
             return replace(wallet, moves=(*(one for one in wallet.moves if one.pool != pool.id), move))
-    # Without a shadow it counts only against the wallet: the ETH that the position took, the pool lacks.
+    # Without a shadow this is applied only where it lowers the value: the pool lacks the position's ETH.
     tokens, wei = accrued.absorbed[::order]
     if tokens < 0 < wei:
         return wallet.after(
@@ -187,7 +187,7 @@ async def _stand_in(context: BlockContext, wallet: Wallet, position: Position, s
 
 
 def _handle(manager: Address, position: Position, owner: Address) -> Reading:
-    """What names the stand-in once it is minted: its LP tokens, its id, or on V4 the id after it."""
+    """The id of the minted stand-in: its LP tokens on V2, its NFT's id on V3, or the next id on V4."""
     if position.pool.venue == "v2":
         return balance_of(position.pool.id, owner)
     if position.pool.venue == "v3":

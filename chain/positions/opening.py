@@ -163,7 +163,7 @@ async def open_position(
         )
         return OpenedPosition(replace(reverted, amount_in=0, amount_out=0, held_after=outcome.held_before))
 
-    # Liquidity is worked out from what really left the wallet, so no contract's word is taken for it.
+    # Liquidity is computed from what really left the wallet, not from what a contract reports.
     spent, left = -result.change(eth), result.change(tokens)
     liquidity = liquidity_of(swap.amount_out - left, spent - swap.amount_in)
     state = await context.finder.state(pool)
@@ -217,7 +217,7 @@ async def _plain_slot(
 
 
 async def _script_before(context: BlockContext, wallet: Wallet, pool: Pool, token: Address) -> Script:
-    """The wallet with its tokens, before the pool as its earlier fills left it."""
+    """A script in which the wallet holds its tokens and the pool has its earlier fills' impact."""
     replay = await impact.replay_of(context.finder, context.storage, wallet, buy_route(pool, token).hops[0])
     own = wallet.holdings[token].slots if token in wallet.holdings else ()
     return Script(wallet.address, (*own, *(replay.slots if replay else ())), replay.steps if replay else ())

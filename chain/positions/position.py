@@ -17,7 +17,7 @@ _EXACT = ("liquidity", "sqrt_price", "real_sqrt_price", "balance_key")
 
 @dataclass(frozen=True, slots=True)
 class Position:
-    """As it was opened. On V2 the range is the widest, and liquidity the root of the deposits' product."""
+    """A position as it was opened. On V2 it has the full range, and liquidity is sqrt(amount0 * amount1)."""
 
     pool: Pool
     token: Address

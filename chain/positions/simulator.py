@@ -24,7 +24,7 @@ class PoolHistory(PoolSource, Protocol):
 
 
 class Portfolio(NamedTuple):
-    """All that a wallet has but its ETH. Positions are by any name."""
+    """A wallet's holdings and positions, without its ETH. The caller chooses the positions' keys."""
 
     wallet: Wallet
     holdings: Mapping[Address, int]
@@ -37,7 +37,7 @@ class PortfolioValue(NamedTuple):
 
 
 class PositionSimulator:
-    """Every method may raise an outage."""
+    """Simulates liquidity positions. Every method may raise an outage."""
 
     def __init__(self, simulator: Simulator, pools: PoolHistory, *, own_impact: bool = True) -> None:
         self._simulator, self._pools, self._own_impact = simulator, pools, own_impact

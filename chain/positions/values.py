@@ -1,4 +1,4 @@
-"""What is asked about positions, and what is answered."""
+"""The requests and results of the position simulator."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -12,7 +12,7 @@ from chain.values import Address, Pool
 
 
 class PositionError(ChainError):
-    """A position that could not be valued honestly, or is too large, and why."""
+    """A position cannot be valued reliably, or is too large. The message says why."""
 
 
 class Bound(NamedTuple):
@@ -24,7 +24,7 @@ class Bound(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class PositionTerms:
-    """An opening, fixed at its quote."""
+    """The terms on which a position is to be opened. They are fixed when the order is quoted."""
 
     pool: Pool
     token: Address

@@ -13,7 +13,7 @@ def balance_slot(wallet: Wallet, token: Address) -> tuple[Address, int] | None:
 def holding_exactly(
     wallet: Wallet, token: Address, slot: tuple[Address, int], amount: int, doubt: str | None = None
 ) -> Wallet:
-    """The wallet with this balance of a plain token. A doubt about what it held before remains."""
+    """The wallet with this balance of a plain token. It stays unchecked if the earlier holding was."""
     held = wallet.holdings.get(token, CarriedStorage(0))
     slots = (*(one for one in held.slots if one[:2] != slot), Slot(*slot, amount))
     doubt = doubt or (held.doubt if held.amount else None)
@@ -21,6 +21,6 @@ def holding_exactly(
 
 
 def lasting_moves(wallet: Wallet, pool: Pool, block: int) -> int | None:
-    """How many fills have moved the pool, if all came by this block and none has faded."""
+    """How many fills have moved the pool, if all were made by this block and their impact still lasts."""
     moves = [move for move in wallet.moves if move.pool == pool.id]
     return None if any(move.fleeting or move.block > block for move in moves) else len(moves)

@@ -1,4 +1,4 @@
-"""Recordings: stretches of a real market, taken from its logs, which the sandbox acts out again."""
+"""Recordings: periods of a real market, taken from its logs, which the sandbox replays."""
 
 from chain.recording.file import is_recording, read_header, read_recording, write_recording
 from chain.recording.model import Header, Recording, RecordingError

@@ -13,7 +13,7 @@ _HEADERS_AT_ONCE = 1000
 async def read_headers(network: Network, numbers: Iterable[int], within_s: int) -> dict[int, Block]:
     """For each block its own header, or that of a later block which is at most `within_s` seconds later.
 
-    Times never go back, so a run of blocks is halved only until its two ends are that close.
+    Block times never decrease, so a range of blocks is bisected only until its ends are that close in time.
     """
     wanted, read = sorted(set(numbers)), dict[int, Block]()
     runs = [(0, len(wanted) - 1)] if wanted else []

@@ -62,7 +62,7 @@ class RecordedToken(_Part):
     """What the token itself keeps of a transfer out of a pool, and into one."""
     sellable: bool | None = None
     evidence: Literal["quote_asset", "launchpad", "logs", "test_sale", "declared"] | None = None
-    """What showed the three values above. `declared` is the word of a file of saved logs."""
+    """The source of the three values above. `declared` means that a file of saved logs states them."""
 
     @property
     def known(self) -> bool:
@@ -140,7 +140,7 @@ class RecordedMarket(_Part):
 
 
 class Header(_Part):
-    """The part of a file that can be read without its events, and that vouches for them."""
+    """The part of a file that can be read without its events. It holds their count and hash."""
 
     market: RecordedMarket
     event_count: int = Field(ge=0)

@@ -1,4 +1,4 @@
-"""Finds how pools stood before a stretch, from older logs."""
+"""Finds the state of pools before a recorded period, from older logs."""
 
 import asyncio
 from collections import defaultdict

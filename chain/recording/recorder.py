@@ -149,7 +149,7 @@ class Recorder:
         return events
 
     async def _pools(self, oldest: int, last: int, events: _Events) -> dict[str, Pool]:
-        """Every pool of the last day, whatever became of it; older ones in use; and their tokens' others."""
+        """The pools to record: the last day's launches, older ones in use, and their tokens' other pools."""
         network = self._network
         pools = {pool.id: pool for pool in await scan_launches(network, oldest, last)}
         older = [(one, some[0].venue) for one, some in events.items() if one not in pools]
@@ -158,7 +158,7 @@ class Recorder:
             self._named |= dict.fromkeys(named.foreign) | {pool.id: pool for pool in named.pools}
         old = [pool for one, _ in older if (pool := self._named[one])]
 
-        # An old token may have quiet pools too, and a quote asset needs a way to ETH.
+        # An old token may also have pools with no events, and a quote asset needs a route to ETH.
         counts = Counter(asset for pool in pools.values() for asset in (pool.token0, pool.token1))
         assets = {asset for pool in old for asset in (pool.token0, pool.token1)} | set(network.profile.quotes)
         assets |= {asset for asset, count in counts.items() if count > 1}
@@ -270,7 +270,7 @@ class Recorder:
                 if info is None:
                     self._unreadable.add(address)
                     self._tests[address] = SaleTest("irregular")
-                # A token that answers no more is kept, or only the survivors would be recorded.
+                # A token that no longer answers is kept. Otherwise only surviving tokens would be recorded.
                 symbol, name, decimals = (info.symbol, info.name, info.decimals) if info else ("", "", 18)
                 self._tokens[address] = RecordedToken(
                     address=address, symbol=symbol, name=name, decimals=decimals
@@ -278,7 +278,7 @@ class Recorder:
 
 
 def _piece_blocks(blocks: int, seconds: int) -> int:
-    """About an eighth of the history. A power of two, so that neighbouring windows choose the same."""
+    """Blocks in one log query: about an eighth of the history, as a power of two so that windows agree."""
     return 1 << max(8, (blocks * HISTORY_S // seconds // _PIECES_IN_HISTORY).bit_length() - 1)
 
 

@@ -33,7 +33,7 @@ class SaleTest(NamedTuple):
 
 
 def judged(token: RecordedToken, seen: ObservedTaxes, test: SaleTest | None) -> RecordedToken:
-    """The test is of a later state than the logs, so where the two disagree nothing is taken as known."""
+    """Combine the logs and the test sale. They show different times, so if they disagree it is unknown."""
     buy, sell = usual_rate(seen.buys), None if seen.unlogged_tax else usual_rate(seen.sales)
     sellable: bool | None = None
     evidence: str | None = "logs" if seen.buys or seen.sales else None

@@ -1,4 +1,4 @@
-"""What a token's Transfer logs show of its taxes, when they are set beside its swaps."""
+"""Infers a token's taxes by comparing its Transfer logs with its swaps."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,12 +17,12 @@ _SMALLEST_AMOUNT = 100_000
 _SELLERS = 3
 """A honeypot's owner can sell, so it takes several sellers to show that anyone can."""
 _CHANGED_AFTER = 5
-"""So many swaps in a row at another rate are a change of the tax, and not a router's own fee."""
+"""This many consecutive swaps at another rate mean that the tax changed, not that a router took a fee."""
 
 
 @dataclass(slots=True)
 class ObservedTaxes:
-    """The share, in basis points, that went astray in each of a token's buys and sales."""
+    """The share, in basis points, that did not reach the recipient in each of a token's buys and sales."""
 
     buys: list[int] = field(default_factory=list)
     sales: list[int] = field(default_factory=list)

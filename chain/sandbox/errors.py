@@ -4,7 +4,7 @@ from chain.errors import ChainError
 
 
 class SandboxError(ChainError):
-    """The sandbox cannot be set up, or its script cannot be played. The message says what to mend."""
+    """The sandbox cannot be set up, or its script cannot be played. The message says how to fix that."""
 
 
 class RevertedStepError(SandboxError):

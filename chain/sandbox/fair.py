@@ -93,7 +93,7 @@ class _Reserves:
     tokens: Decimal
     buy_fee: Decimal
     sell_fee: Decimal
-    """Both are the share of an input that buys nothing."""
+    """`buy_fee` and `sell_fee` are the share of an input that is taken as fees."""
     keeps_fees: bool = False
 
     def trade(self, ratio: Decimal) -> Decimal:
@@ -192,7 +192,7 @@ def _stock(seed: int, seconds: int) -> _Token:
 
 
 def _memecoin(seed: int, number: int, born: int, seconds: int, edge: Edge | None) -> _Token:
-    # What a bot can see of a token and its prices come from separate generators, and so do other tokens.
+    # A token's visible traits and its prices use separate random generators, as does each other token.
     draw = random.Random(f"fair market {seed}: token {number}")
     prices = random.Random(f"fair market {seed}: prices {number}")
     first, last, pool = draw.choice(_FIRST_WORDS), draw.choice(_LAST_WORDS), draw.choice(_POOLS)

@@ -58,7 +58,7 @@ class Volatility:
     """The mean time between trades."""
     rises: tuple[int, ...]
     falls: tuple[int, ...]
-    """Both are in percent, and each entry is equally likely. A fall of 100 removes the pool's liquidity."""
+    """`rises` and `falls` are equally likely moves in percent. A fall of 100 removes the liquidity."""
 
 
 @dataclass(frozen=True)

@@ -27,11 +27,11 @@ class MinedReceipt:
 
 
 class Miner:
-    """Transactions wait for the next block. Reading mines them first, so a second can have several blocks."""
+    """Queues transactions for the next block. A read mines them first, so a second may have several."""
 
     def __init__(self, node: Node, time: int) -> None:
         self.time = time
-        """Of the blocks being mined."""
+        """The timestamp of the blocks being mined."""
         self.height = 0
         self.step: str | None = None
         """What is being played, to name in an error. While it is None, reverts are allowed."""

@@ -35,7 +35,7 @@ class MiningLock:
             if self._asking:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._quiet.wait(), _PATIENCE_S)
-                # A stalled client gets no answer, rather than one that may be wrong.
+                # A stalled client is disconnected, so that it cannot get a wrong answer.
                 for client in list(self._asking):
                     client.transport.abort()
                     self._answered(client)

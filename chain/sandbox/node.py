@@ -17,7 +17,7 @@ BASE_FEE_WEI = 20_000_000
 BLOCK_GAS = 50_000_000
 """Also caps an `eth_call`, at geth's default."""
 
-# The shell waits for the end of its stdin, a pipe that only we hold. However we die, it then ends anvil.
+# The shell waits for the end of its stdin, a pipe that only we hold. When we exit, it kills anvil.
 _WATCHDOG = '"$@" & exec >&- 2>&-; read -r _; kill -9 $!; wait'
 _START_TIMEOUT_S = 120
 _BLOCKS_WITH_LOGS = 4

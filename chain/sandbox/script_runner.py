@@ -22,7 +22,7 @@ _VENUES: dict[str, type[ScriptedV2 | ScriptedV3 | ScriptedV4 | ScriptedCurve]] =
 
 
 class ScriptRunner:
-    """All that is known of the market outside the node."""
+    """Plays a script's actions, and holds the market's state that is not in the node."""
 
     def __init__(self, miner: Miner, contracts: dict[str, Address], seed: int) -> None:
         self.miner = miner

@@ -103,7 +103,7 @@ class _Writer:
         name = self._declare(role)
         launch = dict(role.launch)
         if role.pool["venue"] != "pons":
-            # What the owner keeps back is what a dump sells.
+            # The owner keeps some of the supply, to sell in a dump.
             drawn = {"depth": Decimal(self.random.randint(15, 120)) / 10, "tokens": "55%"}
             launch = drawn | launch
         self._write(born, "launch", name, **launch)
@@ -114,7 +114,7 @@ class _Writer:
 
         traders = self.random.sample(_TRADERS, 3)
         for position, trader in enumerate(traders):
-            # Early buyers, after any opening fee has fallen. Their bags let the price fall later.
+            # Early buyers, after any opening fee has fallen. Their later sales let the price fall.
             self._buy(born + 20 + position, name, trader, depth * self.random.randint(4, 14) / 100)
         start = max(born + 25, -_HOUR_S)
         if trend in _QUIET_TRENDS:
@@ -143,7 +143,7 @@ class _Writer:
         self.add(role, "swings", born=-self.random.randint(_HOUR_S, 6 * _HOUR_S))
 
     def _declare(self, role: _Role) -> str:
-        # Names say nothing of a token's kind or fate.
+        # A token's name reveals neither its kind nor what will happen to it.
         first, last = self.random.choice(_FIRST_WORDS), self.random.choice(_LAST_WORDS)
         symbol = role.token.get("symbol", f"{first[0]}{last}".upper())
         key = symbol if symbol not in self.tokens else f"{symbol}{len(self.tokens)}"

@@ -1,4 +1,4 @@
-"""A wallet, calls and a block go in; an outcome and the next wallet come out."""
+"""Simulates a wallet's trades on one block, and returns each outcome with the wallet after it."""
 
 from chain.simulate.fill_replay import ReplayedFill, replay
 from chain.simulate.simulator import Simulator

@@ -35,9 +35,9 @@ class AttemptOptions:
 
     min_out: int = 0
     kept: bool = False
-    """It becomes an outcome, so find what each pool did, the exact L1 fee and the wallet's storage."""
+    """Whether the result will be stored. If so, find each pool's amounts, the L1 fee and the storage."""
     rough: bool = False
-    """Of those, leave out the storage."""
+    """With `kept`, whether to skip the search for the wallet's storage."""
     packed: bool = False
     earlier: tuple["Attempt", ...] = ()
     """The wallet's trades that go first, in the same simulation."""
@@ -157,7 +157,7 @@ class _Draft:
         )
 
     async def _doubt(self, result: ScriptResult, moved: Mapping[str, bool]) -> str | None:
-        """A replay that failed for lack of the tokens that we meant to give it says nothing of the market."""
+        """Why a result is unreliable: an impact replay failed because its balance override did not work."""
         token = self._trade.token
         if self._trade.side == "sell" and not result.before[balance_of(token, self._wallet.address)]:
             # With no balance to sell, the pools' state makes no difference.
@@ -215,7 +215,7 @@ class _Draft:
             self._transactions.clear()
             self._needs.clear()
             return await self._legs(hops, trade.amount_in, least, min_balance=result.before[held] + least)
-        # A partial fill further along the route leaves the wallet an asset in between: sell it back.
+        # A partial fill in a later hop leaves the wallet holding an intermediate asset, which is sold back.
         for index in range(len(hops) - 1, 0, -1):
             if result.ok and (left := result.change(balance_of(hops[index].asset_in, script.wallet))) > 0:
                 script, result = await self._legs(Route(hops[:index]).reversed().hops, left, 0)
@@ -262,7 +262,7 @@ class _Draft:
             )
         left_behind = (result.before[balance_of(one, self._profile.universal_router)] for one in self._routed)
         if not self._sweeps and any(left_behind):
-            # What a stranger left in the router would count as our proceeds, on every trade anew.
+            # Assets that others left in the router would otherwise count as our proceeds in every trade.
             self._sweeps = True
             script = script._replace(setup=self._setup())
             result = await runner.run(script, packed=options.packed)

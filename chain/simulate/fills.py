@@ -1,4 +1,4 @@
-"""Turns an attempt into an outcome: the next wallet, the costs, and whether to believe it."""
+"""Turns an attempt into an outcome: the next wallet, the costs, and whether it is checked."""
 
 import asyncio
 from dataclasses import replace
@@ -15,7 +15,7 @@ from chain.wallet import CarriedStorage, PoolMove, Wallet
 NOT_FOUND = "the token's balance could not be found in its storage"
 NOT_SIMULATED = "the aggregator gave no transaction to simulate"
 _DELAYS_S = (1, 3600)
-"""At once, for a cooldown; and much later, for a trap that closes after a grace period."""
+"""Test sales are made at once, to find a cooldown, and an hour later, to find a delayed restriction."""
 _SAME_BALANCE = 1000
 _SAME_PROCEEDS = 50
 
@@ -28,12 +28,12 @@ class StorageCheck(NamedTuple):
 
 
 def lost(holding: CarriedStorage) -> bool:
-    """Whether a holding exists only as a number, so that the chain cannot be asked about it."""
+    """Whether the holding's balance was not found in storage, so that its sale cannot be simulated."""
     return holding.amount > 0 and not holding.slots
 
 
 async def outcome_of(context: BlockContext, wallet: Wallet, tried: Attempt) -> TradeOutcome:
-    """The outcome of a `kept` attempt, taking its storage on trust."""
+    """The outcome of a `kept` attempt, before its storage has been checked by a test sale."""
     finder, trade, route, result = context.finder, tried.trade, tried.route, tried.result
     holding = wallet.holdings.get(trade.token, NOT_HELD)
     unseen = holding.amount if lost(holding) else 0
@@ -132,7 +132,7 @@ def judged(outcome: TradeOutcome, token: str, storage_check: StorageCheck) -> Tr
 async def unsimulated(
     context: BlockContext, wallet: Wallet, trade: Trade, route: Route, min_out: int
 ) -> TradeOutcome:
-    """An unchecked fill: an offer without a transaction, or the sale of a holding that is only a number."""
+    """An unchecked fill: an offer with no transaction, or a sale of a holding with no known storage."""
     finder, holding = context.finder, wallet.holdings.get(trade.token, NOT_HELD)
     gas = GAS_OF_A_HOP * (len(route.hops) or 3)
     outcome = TradeOutcome(
@@ -170,7 +170,7 @@ async def unsimulated(
 def _request(tried: Attempt, block: int) -> dict[str, Any]:
     request = {"method": tried.result.method, "probe": probe.code_hash(), "block": block}
     request |= {"side": tried.trade.side, "token": tried.trade.token, **tried.script.to_json()}
-    # What we decided after the simulation, so that a replay can arrive at the stored amounts.
+    # Adjustments made after the simulation are stored, so that a replay gives the stored amounts.
     request["added_gas"] = tried.gas_used - tried.result.gas_used
     if tried.reason and tried.result.ok:
         request["refused"] = tried.reason

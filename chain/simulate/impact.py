@@ -1,4 +1,4 @@
-"""Moves a pool as a wallet's earlier fills would have, by replaying their net trade for a sink."""
+"""Applies a wallet's own impact to a pool, by replaying its net trade for another address (the sink)."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,7 @@ _V2_HISTORY_GAS, _V3_HISTORY_GAS = 10_416, 3_876
 _V3_LONG_HISTORY_GAS = 11_000
 """A ceiling, for a pool that keeps several observations. The other two are exact."""
 _MOST_A_HOOK_KEEPS = Fraction(112, 100)
-"""More was an opening fee. It has fallen since, and paying it again would move the pool too far."""
+"""A hook fee above this was an opening fee. It has fallen since, so replaying it would overstate impact."""
 
 
 class ImpactReplay(NamedTuple):
@@ -30,7 +30,7 @@ class ImpactReplay(NamedTuple):
     steps: tuple[SetupStep, ...]
     slots: tuple[Slot, ...]
     prepaid_gas: int
-    """What it spares the wallet's own swap, which must be charged all the same."""
+    """Gas that the replay saves the wallet's own swap. The wallet is still charged for it."""
     spends: tuple[Address, int] | None = None
     """The token that `slots` must give the probe, and the most that the steps spend. None for ETH."""
 
@@ -61,7 +61,7 @@ async def replay_of(
     if all(abs(part) * _NEGLIGIBLE <= held for part, held in zip(net, reserves(buying, state), strict=True)):
         return None
     if position.quote_in < 0:
-        # Taking the quote out is what matters. The cap stops a dump since then from being counted twice.
+        # Replay the quote asset taken out. The cap on tokens keeps a later price fall from counting twice.
         hop, wanted, most = buying.reversed(), -position.quote_in, position.tokens_sent
         markup = _markup(moves, hop)
     elif position.tokens_out > 0:
@@ -113,7 +113,7 @@ def sold_so_far(wallet: Wallet, token: Address) -> int:
 
 
 def unknown_pools(token: Address) -> str:
-    """What a move names in place of the pools through which an aggregator trades a token."""
+    """The id that a move uses for an aggregator's pools, which are not known."""
     return f"aggregated:{token}"
 
 

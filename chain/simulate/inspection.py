@@ -1,4 +1,4 @@
-"""Tries a token with a dust buy and a later sale."""
+"""Tests a token with a very small buy and a later sale."""
 
 import asyncio
 
@@ -15,7 +15,7 @@ _INSPECTOR = Wallet(abi.address(abi.topic("onchain-referee inspector")))
 
 
 async def inspect(context: BlockContext, token: Address) -> Inspection:
-    """Both happen in one simulation, so the answer does not rest on carried storage."""
+    """Buy and sell a token in one simulation, so that the result does not depend on carried storage."""
     if not (routes := await context.finder.routes(token)):
         return Inspection(False, note="no route of ours trades it")
     bought = await _best(context, Trade("buy", token, _DUST_WEI), routes, AttemptOptions(kept=True))

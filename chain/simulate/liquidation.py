@@ -1,4 +1,4 @@
-"""Values books by selling everything in them, as the rules' Value says."""
+"""Values books by simulating the sale of everything in them."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -132,7 +132,7 @@ class Liquidation:
         async def alone() -> Attempt:
             return await attempt(self._context, wallet, trade, route, replace(options, packed=False))
 
-        # A packed wallet is a contract, which some tokens refuse. One sale made alone tells for all.
+        # In a packed call the wallet is a contract, which some tokens refuse. One unpacked sale tests that.
         sample = await self._reverts_alone.get((trade.token, route, halved), alone)
         return tried if sample.reason else await alone()
 
@@ -143,7 +143,7 @@ class Liquidation:
         return _Sale(Valuation(token, amount, amount, value_wei, note="halted: marked at its final reserves"))
 
     async def _offered(self, wallet: Wallet, token: Address, amount: int, reverted: bool) -> list[_Sale]:
-        """An aggregator's price. After our own routes have reverted it is a second opinion, asked once."""
+        """An aggregator's price for a sale. If our own routes reverted, it is asked only once."""
         if not reverted and (slots := wallet.holdings.get(token, NOT_HELD).slots):
             # An offer is for one amount, so a rebase must be known before asking.
             reading = balance_of(token, wallet.address)
@@ -184,7 +184,7 @@ def _sale(tried: Attempt) -> _Sale:
         return _Sale(Valuation(token, held, note=f"cannot be sold: {tried.reason}"), doubt=tried.doubt)
     notes = [*["only part can be sold"] * (tried.spent < held), *(f for f in tried.flags if f != "partial")]
     value_wei = max(0, tried.received - tried.gas_wei)
-    # Nobody makes a sale that costs more than it brings, so it moves no pool either.
+    # A sale that costs more than it brings would not be made, so it does not move the pool.
     made = tried if value_wei else None
     return _Sale(
         Valuation(token, held, tried.spent, value_wei, note="; ".join(notes) or None), made, tried.doubt

@@ -28,7 +28,7 @@ from chain.wallet import Slot
 
 SIMULATE, CALL = "eth_simulateV1", "eth_call"
 FUNDS_WEI = 2**96
-"""What the wallet starts with, so that only the book decides what it can afford."""
+"""The simulated wallet's ETH. It is ample, so only the book limits what a bot can afford."""
 
 _READER: Address = "0x" + b"referee clerk".ljust(20).hex()
 _FUNDED = {"balance": hex(FUNDS_WEI)}
@@ -71,7 +71,7 @@ async def _simulate(network: Network, script: Script, block: Block, l1_gas: int)
     readings = [_reading(one) for one in script.readings]
     setup: list[dict[str, str]] = []
     groups = [(by, list(steps)) for by, steps in groupby(script.setup, lambda step: step.by_wallet)]
-    # Each transaction costs the node time, so the first readings ride with the last steps where they can.
+    # Each transaction costs the node time, so the first readings share one with the last setup steps.
     riders = groups.pop()[1] if groups and not groups[-1][0] and not script.delay_s else []
     for by_wallet, steps in groups:
         if by_wallet:
@@ -113,7 +113,7 @@ async def by_call(network: Network, script: Script, block: Block, codes: Memo) -
         return await _called(network, script, block, {})
 
     async def scanned() -> ScriptResult:
-        # Code cannot change within a call, so the scanner stands in front of the token throughout.
+        # Code cannot change within a call, so the scanner is a proxy for the token during all of it.
         swapped: dict[Address, str] = {}
         for contract, _ in script.scans:
             ask = partial(network.ask, "eth_getCode", [contract, hex(block.number)])

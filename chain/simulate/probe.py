@@ -1,4 +1,4 @@
-"""Speaks to the probe: our own code, set by an override, that makes calls and reports them."""
+"""Encodes calls to the probe: our own contract, set by an override, that makes calls and reports them."""
 
 import struct
 from collections.abc import Iterable

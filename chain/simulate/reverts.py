@@ -25,7 +25,7 @@ _KNOWN = {
 
 
 def reason_of(data: bytes) -> str:
-    """A contract's own text is a stranger's: only its plain words and numbers are kept, in quotes."""
+    """A revert's reason. Of a contract's untrusted text, only plain words and numbers are kept, in quotes."""
     if (start := data.find(_ERROR)) >= 0:
         size = int.from_bytes(data[start + 36 : start + 68])
         text = data[start + 68 :][: min(size, _MAX_TEXT)].decode("ascii", "replace")

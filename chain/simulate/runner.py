@@ -17,7 +17,7 @@ _Waiting: TypeAlias = tuple[Script, asyncio.Future[ScriptResult]]
 
 
 class Runner:
-    """Takes a wallet's calls to the node."""
+    """Sends a wallet's simulated calls to the node."""
 
     def __init__(self, network: Network, block: Block, lasting: Memo) -> None:
         self._network, self._block, self._lasting = network, block, lasting
@@ -53,7 +53,7 @@ class Runner:
         return sum(await self.l1_fees_wei([swap, approval, approval], exact=False))
 
     def _no_smaller(self, transaction: Transaction) -> Transaction:
-        """Noise that compresses to more than the transaction does: runs of zeros cost a few bytes a word."""
+        """Random bytes that compress to more than the transaction does, for an upper bound on its L1 fee."""
         data = abi.to_bytes(transaction.data)
         size = (len(data) - data.count(0) + len(data) // 6) // 128 * 128 + 128
         noise = "0x" + hashlib.shake_128().hexdigest(size)
@@ -72,7 +72,7 @@ class Runner:
         return answer
 
     async def _send_when_quiet(self, pack: list[_Waiting]) -> None:
-        """A pack with room waits for those under way, whose answers may bring more: calls can be scarce."""
+        """Send a partly filled pack only once those in flight return, since more scripts may follow."""
         seen = 0
         while pack is self._waiting:
             if self._sending:

@@ -22,7 +22,7 @@ class Reading(NamedTuple):
 
 
 class SetupStep(NamedTuple):
-    """A transaction that prepares the state. Nobody pays for it."""
+    """A transaction that prepares the state. Its gas is not charged to the wallet."""
 
     transaction: Transaction
     by_wallet: bool = False

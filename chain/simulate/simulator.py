@@ -28,7 +28,7 @@ from chain.wallet import Wallet
 _BLOCKS_KEPT = 8
 _VERDICT_LASTS_S = 60
 _BOOKS_AT_ONCE = 96
-"""Enough to fill several packs. More would only hold memory."""
+"""Books valued at one time: enough to fill several packed calls. More would only use more memory."""
 _PACKED_ABOVE = 150
 """Holdings in one round of marks. Up to here each gets a call of its own, with exact gas."""
 
@@ -67,7 +67,7 @@ class Simulator:
             *(self._trade(context, wallet, trade, route, 0, rough=rough) for route in routes)
         )
         if not any(outcome.status == "filled" for outcome, _ in outcomes):
-            # Our own revert is an answer. Only an offer that fills in simulation overrules it.
+            # A revert on our own route stands, unless an aggregator's offer fills in simulation.
             with contextlib.suppress(*(NoRouteError, MarketOutageError) if outcomes else ()):
                 route = await self._offer(wallet, trade)
                 offered = await self._trade(context, wallet, trade, route, 0)
@@ -78,7 +78,7 @@ class Simulator:
     async def fill(
         self, wallet: Wallet, trade: Trade, route: Route, min_out: int, block: Block
     ) -> TradeOutcome:
-        """The route's own transaction. One that was signed for a curve still goes there after graduation."""
+        """Simulate the quoted route. A trade that was quoted on a curve still goes there after graduation."""
         context = self.context(block)
         terms = trade.amount_in, _sold_before(wallet, trade)
         if (offer := route.offer) and (
@@ -112,7 +112,7 @@ class Simulator:
         unmoved: bool = False,
         halvings: int = 7,
     ) -> list[tuple[Valuation, ...] | MarketOutageError]:
-        """Each book's holdings, sold. A book that got no answer has its outage in their place."""
+        """The valuations of each book's holdings, or the outage that prevented them."""
         packed = sum(len(book) for _, book in books) > _PACKED_ABOVE
         liquidation = Liquidation(self.context(block), self._offer, halvings=halvings, packed=packed)
         room, one_at_a_time = asyncio.Semaphore(_BOOKS_AT_ONCE), asyncio.Lock()
@@ -123,7 +123,7 @@ class Simulator:
             try:
                 async with room:
                     if packed:
-                        # Begun one by one, the first packs are with the node while the next are written.
+                        # Books start one by one, so the node runs the first packs while later ones are built.
                         async with one_at_a_time:
                             await asyncio.sleep(0)
                     return await liquidation.value(wallet, book, unmoved=unmoved)
@@ -131,7 +131,7 @@ class Simulator:
                 return outage
 
         if packed:
-            # An outage here is met again, and told, by each book that holds the token.
+            # An outage is ignored here. Each book that holds the token meets it again and reports it.
             tokens = {token for _, book in books for token in book}
             await asyncio.gather(*map(liquidation.ways_out, sorted(tokens)), return_exceptions=True)
         return await asyncio.gather(*(value(*one) for one in books))
@@ -142,7 +142,7 @@ class Simulator:
         return gas_wei + await self.context(block).runner.l1_ceiling_wei()
 
     async def inspect(self, token: Address, block: Block) -> Inspection:
-        """A dust buy on our own routes, and its sale ten minutes later where the node can wait."""
+        """A tiny buy on our own routes, and its sale ten minutes later if the node can simulate that."""
         context = self.context(block)
         return await context.finder.memo.get(("inspection", token), lambda: inspect(context, token))
 
@@ -177,7 +177,7 @@ class Simulator:
         unheld = trade.side == "sell" and fills.lost(wallet.holdings.get(trade.token, NOT_HELD))
         if unheld or (route.offer and not route.offer.transaction):
             return await fills.unsimulated(context, wallet, trade, route, min_out), None
-        # The outcome needs the pools' states. Asking now lets them travel with the simulation.
+        # The outcome needs the pools' states. Asking now puts those reads in the simulation's batch.
         work = [attempt(context, wallet, trade, route, AttemptOptions(min_out, kept=True, rough=rough))]
         moved = {move.pool for move in wallet.moves} & {pool.id for pool in route.pools}
         if unmoved_too and (moved or (route.offer and route.offer.sold_before)):
@@ -194,7 +194,7 @@ class Simulator:
     async def _finished(
         self, context: BlockContext, wallet: Wallet, outcome: TradeOutcome, tried: Attempt | None
     ) -> TradeOutcome:
-        """A buy is believed only once a test sale agrees."""
+        """An attempt's outcome. A buy counts as checked only once a test sale agrees with it."""
         if not (tried and tried.trade.side == "buy" and outcome.amount_out and outcome.checked):
             return outcome
         token, time = tried.trade.token, context.finder.block.time

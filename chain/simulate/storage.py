@@ -57,7 +57,7 @@ class Storage:
         """An override that gives the probe plenty of a token. Empty if its balance cannot be found."""
 
         async def found() -> tuple[Slot, ...]:
-            # A token may only be broken for a while, so a failed search is kept for a short time only.
+            # A token may be broken only temporarily, so a failed search is cached for a short time.
             period = self._finder.block.time // _RETRY_AFTER_S
             if slots := await self._lasting.get(
                 ("override", token, period), lambda: self._balance_override(token)
@@ -87,7 +87,7 @@ class Storage:
         return (await self._runner.run(script)).before[reading]
 
     async def _listed(self, wallet: Address, token: Address, buying: Route) -> set[Key]:
-        """The keys that a buy and a `balanceOf` touch for this wallet and not for a stranger."""
+        """The keys that a buy and a `balanceOf` touch for this wallet but not for another address."""
         if not await self._finder.network.supports("eth_createAccessList"):
             return set()
         ours, theirs = (self._touching(owner, token, buying) for owner in (wallet, sink_of(wallet)))
@@ -119,7 +119,7 @@ class Storage:
                 "eth_createAccessList", [call, hex(self._finder.block.number)]
             )
         except RpcError:
-            # A list only widens the scan. What the scan misses, the test sale finds out.
+            # An access list only adds keys to the scan. The test sale detects what the scan misses.
             return set()
         entries = () if reply.get("error") else reply.get("accessList") or ()
         return {(one["address"].lower(), int(key, 16)) for one in entries for key in one["storageKeys"]}

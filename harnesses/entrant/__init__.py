@@ -1,4 +1,4 @@
-"""The entrant's side of a remote referee: its key, signed requests, and the way through a window."""
+"""The client that an entrant uses to play on a remote referee: its key, signed requests and session."""
 
 from harnesses.entrant.client import EntrantClient, Reply
 from harnesses.entrant.errors import EntrantError, RefusedError

@@ -16,7 +16,7 @@ class Key:
 
     @property
     def id(self) -> str:
-        """The public key in hex. It is all that a referee knows an entrant by."""
+        """The public key in hex, which is how a referee identifies an entrant."""
         return self.private.public_key().public_bytes_raw().hex()
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Signs and verifies requests by RFC 9421. Both sides take the terms from here."""
+"""Signs and verifies requests by RFC 9421. The entrant and the referee both use this module."""
 
 import re
 import secrets
@@ -23,7 +23,7 @@ from yarl import URL
 from harnesses.entrant.keys import Key
 
 COMPONENTS = ("@method", "@target-uri")
-"""Always covered. A body adds `content-digest`."""
+"""The parts of a request that every signature covers. A request with a body adds `content-digest`."""
 LIFE_S = 60
 SKEW_S = 10
 NONCE_LENGTHS = range(8, 129)
@@ -39,7 +39,7 @@ class StaleError(SignatureError):
 
 @dataclass(frozen=True, slots=True)
 class VerifiedSignature:
-    """A good signature. Whether its nonce is new is for the caller to know."""
+    """A valid signature. The caller must check that its nonce has not been used before."""
 
     key: str
     nonce: str
@@ -55,7 +55,7 @@ class _Message:
 
 
 def base_url(text: str) -> str:
-    """A referee's address in the one spelling that both sides sign. Raises ValueError."""
+    """A referee's URL in the normalised form that is signed. Raises ValueError if it is invalid."""
     try:
         url = URL(text.strip())
         good = url.scheme in ("http", "https") and url.host and not (url.user or url.query or url.fragment)

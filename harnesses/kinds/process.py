@@ -13,7 +13,7 @@ from typing import Literal, cast
 from harnesses.protocol import MAX_REPLY_BYTES
 
 _KEPT_STDERR_BYTES = 16_000
-# Leads the group and waits on a pipe from us. However we die, the pipe closes and it ends the group.
+# This script leads the process group and reads a pipe from us. When we exit, it kills the group.
 _WATCHER = ("/bin/sh", "-c", "trap '' HUP INT TERM TTIN TTOU; read line; kill -s KILL 0")
 
 
@@ -49,7 +49,7 @@ async def run_process(
         try:
             in_time = await _within(seconds, output.stopped)
         finally:
-            # Not end-of-file but the exit ends a turn: a forgotten child may hold the pipes open.
+            # The turn ends when the program exits, not at end-of-file: a child may keep the pipes open.
             _end_group(group)
         if in_time and not output.too_large:
             await _within(2, output.closed)

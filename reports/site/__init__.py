@@ -33,7 +33,7 @@ def build_site(public: Public, folder: Path, *, exports: int) -> Site:
     site = Site(public, SECTIONS, exports=exports, batch=_RUNS_A_QUERY)
     for parent in {path.rpartition("/")[0] for path in site.files}:
         (folder / parent).mkdir(parents=True, exist_ok=True)
-    # The collector would walk every run again and again, for rows that hold no cycle.
+    # The garbage collector would scan every run repeatedly, although these rows hold no cycles.
     thresholds = gc.get_threshold()
     gc.set_threshold(1_000_000)
     try:

@@ -17,7 +17,7 @@ Point = tuple[float, float | None]
 
 _WIDTH, _HEIGHT = 560, 300
 _FARTHEST = 1e9
-"""Values are drawn no farther out than this, where the axis' arithmetic ends."""
+"""Values are clamped to this size, because the axis cannot be computed for larger ones."""
 _FOCUS = '<g class="focus" />'
 
 
@@ -73,7 +73,7 @@ class _Traces(leather.Shape):  # type: ignore[misc]
         self._x = self._y = (0.0, 0.0)
 
     def validate_series(self, series: Any) -> None:
-        """The series only spans the axes."""
+        """Accept any series: it is used only to set the range of the axes."""
 
     def to_svg(self, width: float, height: float, x_scale: Any, y_scale: Any, *_: Any) -> ET.Element:
         self._x, self._y = _linear(x_scale, 0, width), _linear(y_scale, height, 0)
@@ -97,7 +97,7 @@ class _Traces(leather.Shape):  # type: ignore[misc]
 
 
 class Ruler:
-    """One scale of scores for strips that lie above each other."""
+    """One scale of scores, shared by strips that are drawn one above another."""
 
     def __init__(self, scores: Iterable[float]) -> None:
         percents = [-0.5, 0.5, *(_within(100 * score) for score in scores)]
@@ -136,7 +136,7 @@ def _short(key: str, value: str) -> str:
 
 
 def _linear(scale: Any, start: float, end: float) -> tuple[float, float]:
-    """A scale as offset and slope: its own arithmetic, in decimals, is too slow for every point."""
+    """A scale as an offset and a slope. leather's decimal arithmetic is too slow to use for every point."""
     zero, one = (scale.project(value, start, end) for value in (0, 1))
     return float(zero), float(one - zero)
 

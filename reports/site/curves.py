@@ -26,7 +26,7 @@ class Mark:
     turn: int
     time: datetime
     scores: tuple[Fraction | None, Fraction | None]
-    """The headline and the every-fill line."""
+    """Its two scores: without unchecked amounts (the headline), and with every fill."""
 
 
 class Curves:
@@ -50,7 +50,7 @@ class Curves:
         )
         self._end = length / timedelta(**{self._unit: 1})
         self.charts = [self._chart(line) for line in range(1 + self.lines_differ)] if found else []
-        """The headline's, then the every-fill line's if it ever differs."""
+        """The chart of the headline score, then that of the every-fill score if the two ever differ."""
 
     def points(self, run_id: str, line: int) -> list[Point]:
         return [(self._x(mark), _percent(mark.scores[line])) for mark in self.marks[run_id]]

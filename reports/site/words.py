@@ -1,4 +1,4 @@
-"""How pages write numbers, times and ids. What is unknown is a word, never a zero."""
+"""How pages write numbers, times and ids. An unknown value is written as a word, never as zero."""
 
 import hashlib
 import json
@@ -30,7 +30,7 @@ def slug(name: str) -> str:
 
 
 def score(value: Number | None, unknown: str = "unvalued") -> str:
-    """Only an exact 0 has no sign."""
+    """A score as a signed percentage. Only an exact 0 has no sign."""
     if value is None:
         return unknown
     number = float(value)
@@ -95,7 +95,7 @@ def kind_suffix(kind: str) -> str:
 
 
 def cut(value: Any) -> str:
-    """A bot's text, or JSON, at a length that a page can bear."""
+    """A bot's text, or JSON, shortened to fit on a page."""
     text = value if isinstance(value, str) else _JSON.encode(value)
     more = len(text) - LONGEST_TEXT
     return text if more <= 0 else f"{text[:LONGEST_TEXT]}\n… and {more:,} more characters, in the download."

@@ -1,4 +1,4 @@
-"""Acts out a recording on the sandbox."""
+"""Replays a recording on the sandbox."""
 
 from chain.sandbox.playing.pace import Pace, kept_blocks_of, pace_of
 from chain.sandbox.playing.player import Player

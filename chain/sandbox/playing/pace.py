@@ -1,4 +1,4 @@
-"""How often the sandbox mines a recording's flow."""
+"""How often the sandbox mines a block of a recording's events."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ _WORK_AN_HOUR = 200_000
 """In moves of one pool. Changing this or the two costs below changes the blocks of stored windows."""
 _BLOCK_COST = 30
 _POOLS_IN_A_MOVE = 4
-"""The node copies and hashes its whole state at each block, which costs a move for every so many pools."""
+"""The node copies its whole state at each block. For this many pools, that costs as much as one move."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -207,7 +207,7 @@ class Player:
                 self.unknown_tokens.add(self.addresses.tokens[asset])
 
     def _note_inexact(self, played: PlayedPool) -> None:
-        """The doubt falls on the token that the pool prices, not on all that is traded through its quote."""
+        """Flag the token that the pool prices, but not others that are traded through its quote asset."""
         market, source = self._market, played.recorded.pool
         quotes = [ETH, market.weth, market.stable, *market.quote_assets]
         assets = [asset for asset in (source.token0, source.token1) if asset not in quotes]
@@ -218,7 +218,7 @@ class Player:
 
 
 def _with_eth_price(market: RecordedMarket) -> RecordedMarket:
-    """A stake is given in dollars, so a market with no pool of ETH and the stable gets a still one."""
+    """Add an ETH/stable pool with a constant price if there is none, since stakes are given in dollars."""
     pairs = ({market.stable, market.weth}, {market.stable, ETH})
     if any({one.pool.token0, one.pool.token1} in pairs for one in market.pools):
         return market

@@ -51,7 +51,7 @@ class ScriptedConcentrated(ScriptedPool):
         sqrt_price = math.isqrt(amount1 * Q96**2 // amount0)
         ticks = self._ticks(sqrt_price, action.range)
         if action.one_sided:
-            # The pool opens a hair outside its only position, with no active liquidity until the first buy.
+            # The pool opens just outside its only position, with no active liquidity until the first buy.
             edge = round(_tick(Fraction(sqrt_price, Q96) ** 2) / self.spec.spacing) * self.spec.spacing
             tokens_lie_above = self.token == self.token0
             ticks = (edge, ticks[1]) if tokens_lie_above else (ticks[0], edge)

@@ -195,7 +195,7 @@ def _classify(error: Exception) -> Failure:
 
 
 def _unbilled(error: Exception, body: str) -> bool:
-    """A refusal costs nothing. A request that got no clear answer may have been served and billed."""
+    """Whether a failure was certainly free. A request with no clear answer may have been billed."""
     if isinstance(error, errors.ModelConnectionError) and error.phase in ("connect", "pool"):
         return True
     refused = isinstance(error, errors.ModelHTTPError | errors.UserError) or '"error"' in body

@@ -43,7 +43,7 @@ class ProviderLimiter:
 
     @contextlib.asynccontextmanager
     async def slot(self, model: str, within_s: float) -> AsyncIterator[None]:
-        """Wait for room for one call. Raises NoRoomError at once if it cannot come in time."""
+        """Wait until the limits allow a call. Raises LimitReachedError at once if that would be too late."""
         deadline = time.monotonic() + within_s
         while True:
             wait_s, why = self._wait(model)

@@ -17,7 +17,7 @@ def decisions_in(text: str) -> list[str]:
         try:
             value, position = _DECODER.raw_decode(text, start.start())
         except (ValueError, RecursionError):
-            # What is broken may be the real decision, and what is whole a draft or a part of it.
+            # The malformed JSON may be the real decision, and the valid JSON only a draft or a part of it.
             return found if len(found) > 1 else []
         if "orders" in value or "plan" in value:
             found.append(text[start.start() : position])

@@ -8,7 +8,7 @@ DEFAULT_OUTPUT_TOKENS = 8192
 
 
 class ModelSettings(BaseModel):
-    """Settings are published, so none holds a header; and none buys a tier with another price."""
+    """A model's settings. They are published, so none holds a header. None selects another price tier."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
