@@ -9,7 +9,7 @@ from canonical.format_1 import FIELDS
 class Canonical(BaseModel):
     """A model whose dump leaves out each field that format 1 lacked, while it holds its default.
 
-    A new field therefore changes no hash until it is used. Its default must mean "as before", for ever.
+    A new field therefore changes no hash until it is used. Its default must keep the old behaviour.
     """
 
     # With a return annotation, pydantic would describe the model as that type in JSON Schemas.

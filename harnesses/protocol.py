@@ -1,4 +1,4 @@
-"""What passes between the referee and a turn runner. All of it but the tools is JSON."""
+"""What passes between the referee and a turn runner. Everything except `Tools` can be sent as JSON."""
 
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Protocol, Self, TypeAlias
@@ -33,7 +33,7 @@ class Grant(BaseModel):
     run: str
     """The run's id. A runner keeps each run's files apart by it."""
     seed: int
-    """The run's own seed, for bots that draw lots."""
+    """The run's own seed, for bots that make random choices."""
     seconds: float
     """Real time left for this turn."""
     dollars: Decimal | None = None
@@ -46,7 +46,7 @@ class Grant(BaseModel):
     tools: list[Json] = []
     """The definitions of this turn's tools: the harness's, and any that a trial adds."""
     token: str = ""
-    """Opens the tools at `tools_url`, for this turn alone."""
+    """The bearer token for the tools at `tools_url`. It is valid during this turn only."""
     tools_url: str = ""
 
 
@@ -77,7 +77,7 @@ class ModelCall(BaseModel):
     error: str | None = None
     self_reported: bool = False
     cost_usd: Decimal | None = None
-    """At the paid list price. None is unpriced."""
+    """The cost at the paid list price. None means that it is unknown."""
     price_source: str | None = None
     """The matched model and the price table's version, or `override`."""
 

@@ -18,7 +18,7 @@ METHOD = "betting(0.1,0.3,0.6,1)+holm+floor/1"
 
 _PART_OF_KEY = {
     **dict.fromkeys(("title", "authors", "data_seen"), "description"),
-    # The betting test holds under any stopping rule, so changing these costs a result nothing.
+    # The betting test is valid under any stopping rule, so changing these leaves a result confirmatory.
     **dict.fromkeys(("windows", "stop", "start", "end", "every_s"), "sample"),
     **dict.fromkeys(("hypotheses", "alpha", "retries"), "hypothesis"),
     **dict.fromkeys(("setups", "random_traders", "random_setup_id"), "setup"),
@@ -38,7 +38,7 @@ class RegisteredSetup(Canonical):
     harness_sha256: str
     prompt_hashes: dict[str, str]
     file_hashes: dict[str, str]
-    """They are in `harness_sha256` too. Listed, they let a pause name the file that changed."""
+    """`harness_sha256` covers these too. They are listed so that a pause can name the changed file."""
     model: str | None
     settings: dict[str, Any]
     copies: int
@@ -69,7 +69,7 @@ class Registration(Study, Canonical):
     profile_sha256: str | None
     """Like `chain_id`, None on a private sandbox."""
     virtual: bool
-    """Played on the virtual clock, back to back, so that `start` and `every_s` hold nothing up."""
+    """Whether windows play back to back on the virtual clock, without waiting for `start` or `every_s`."""
     markets: list[str] = Field(default_factory=list)
     """The digest of each window's script or recording. Empty if seeds or a schedule give the markets."""
     rules: dict[str, Any]
@@ -83,11 +83,11 @@ class Registration(Study, Canonical):
     every_s: int
     seed_commitment: str
     market_kind: MarketKind | None = None
-    """None where `sandbox` tells it: live or invented. Read `kind`."""
+    """None if the market is live or invented, which `sandbox` already says. Use `kind` to read it."""
     masked: bool = False
     recordings: RecordingSchedule | None = None
     generator: int = 1
-    """What writes the markets from the seeds. It is 1 where they do not make them."""
+    """The version of the generator that makes markets from seeds. It is 1 if no generator is used."""
     planted_edge: str | None = None
 
     # A null here is a value, not a line left blank.
@@ -137,9 +137,9 @@ class Registration(Study, Canonical):
         return self.model_dump(mode="json")
 
     def claim(self, hypothesis: Hypothesis) -> tuple[object, ...]:
-        """What makes two hypotheses the same claim. Names and rules do not: they are too easy to vary."""
+        """A key that is equal for the same claim. It omits names and rules, which are easy to vary."""
         sides = (self.setups[name].setup_id for name in (hypothesis.setup, hypothesis.against) if name)
-        # A test on listed recordings can confirm nothing, so it uses up no try of a scheduled one.
+        # A test on listed recordings is exploratory, so it is not an attempt at a scheduled test's claim.
         rehearsal = self.kind == "recorded" and self.recordings is None
         return (self.chain_id, self.kind, rehearsal, self.planted_edge, hypothesis.question, *sides)
 
@@ -183,7 +183,7 @@ def commitment(secret: str) -> str:
 
 
 def window_seed(secret: str, index: int) -> int:
-    """The seed of a test's window, counting from 0. Once public, it gives no later seed away."""
+    """The seed of a test's window, counting from 0. Later seeds cannot be derived from it."""
     return int(hashlib.sha256(f"{secret}:{index}".encode()).hexdigest()[:16], 16) >> 1
 
 
@@ -199,7 +199,7 @@ def _differences(key: str, before: Any, after: Any) -> Iterator[tuple[str, Any, 
 
 
 def _follows(change: Change, found: list[Change]) -> bool:
-    """Whether it is a digest whose change the others already explain."""
+    """Whether this change is to a digest that differs only because of the other listed changes."""
     if change.key == "rules_sha256":
         return any(other.key.startswith("rules.") for other in found)
     owner = change.key.removesuffix("setup_id")

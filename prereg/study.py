@@ -35,7 +35,7 @@ def _word(value: object) -> object:
 
 
 def _line(value: object) -> object:
-    """Spacing is no part of a text, and a control character must not reach a reader's terminal."""
+    """Normalises white space, and keeps control characters from reaching a reader's terminal."""
     if not isinstance(value, str):
         return value
     return "".join(letter for letter in " ".join(value.split()) if letter.isprintable())
@@ -52,7 +52,7 @@ def _no_flag(value: object) -> object:
 
 
 def percent(share: Decimal) -> str:
-    """The one spelling of a share, which reads back as itself."""
+    """The canonical text of a share. Parsing it gives the same value back."""
     return f"{(100 * share).normalize():f}%"
 
 
@@ -84,7 +84,7 @@ class Hypothesis(_Written, Canonical):
     """The name of one of the test's bots."""
     against: Name | None = None
     edge: Share = Decimal("0.1")
-    """The smallest return a window that is worth finding. It sizes the test, and decides nothing."""
+    """The smallest return per window worth finding. It is used to size the test, not for the verdict."""
     exploratory: bool = False
 
     @field_validator("edge")

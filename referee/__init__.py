@@ -1,4 +1,4 @@
-"""Keeps the books. The `referee` command is its public face."""
+"""Plays windows, and stores and verifies their results. Its public interface is the `referee` command."""
 
 import aliases
 

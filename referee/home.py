@@ -68,7 +68,7 @@ class Home:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Be the one writer. Waits for readers, and raises HeldError if there is a writer already."""
+        """Take the lock as the only writer. Waits for readers, and raises HeldError if there is a writer."""
         deadline = time.monotonic() + READERS_PATIENCE_S
         with self._lock_file() as file:
             while not _try_lock(file, fcntl.LOCK_EX):

@@ -14,7 +14,7 @@ SANDBOX = "sandbox"
 
 
 def locate_profile(network: str, base: Path) -> str:
-    """`sandbox`, a shipped profile's name, or the absolute path of a profile that reads well."""
+    """`sandbox`, a shipped profile's name, or the absolute path of a valid profile."""
     names = [SANDBOX, *shipped_profiles()]
     if network.lower() in names:
         return network.lower()

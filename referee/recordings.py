@@ -67,7 +67,7 @@ class RecordingFile(BaseModel):
 
     @property
     def kind(self) -> MarketKind:
-        """Recording an invented market does not make it a real one."""
+        """The kind of market. A recording of a sandbox is invented, not recorded."""
         return "invented" if self.of_sandbox else "recorded"
 
     @property

@@ -44,7 +44,7 @@ class _Rank:
 
 
 def boards(public: Public, runs: Sequence[RunOutcome]) -> list[Json]:
-    """Live networks first, then by the latest opening. A board of all dates precedes its seasons' boards."""
+    """Every board: live networks first, then by latest opening. An all-time board precedes its seasons'."""
     played = grouped(
         (run for run in runs if run.window.purpose == "window" and run.window.opened),
         lambda run: (*run.window.market_key, run.window.rules_sha256),
@@ -182,7 +182,7 @@ class _Boards:
 
 
 def _ranks(setups: Mapping[str, Sequence[RunOutcome]]) -> dict[str, dict[str, _Rank]]:
-    """By setup and window. A setup is ranked where one of its copies is, by the mean of all of them."""
+    """Ranks by setup and window. A setup is ranked if any copy is, by the mean score of all its copies."""
     fields: dict[str, dict[str, float]] = defaultdict(dict)
     for setup, runs in setups.items():
         windows = grouped((run for run in runs if not run.void), lambda run: run.window_id).values()
@@ -200,7 +200,7 @@ def _ranks(setups: Mapping[str, Sequence[RunOutcome]]) -> dict[str, dict[str, _R
 
 
 def _mean(runs: Sequence[RunOutcome], figure: Callable[[RunOutcome], Any]) -> float | None:
-    """The mean of the windows' means, as the evidence has it. None if any run lacks the figure."""
+    """The mean of the windows' means, as in the statistical test. None if any run lacks the figure."""
     windows = [[figure(run) for run in own] for own in grouped(runs, lambda run: run.window_id).values()]
     if not windows or any(value is None for values in windows for value in values):
         return None
@@ -224,7 +224,7 @@ def _luck(standing: SetupStanding) -> Json:
 
 
 def _rounded(value: Any) -> Any:
-    """Floats to 8 significant digits: further ones would be noise, and bulk."""
+    """Round floats to 8 significant digits. More digits would mean nothing and enlarge the file."""
     if isinstance(value, dict):
         return {key: _rounded(item) for key, item in value.items()}
     if isinstance(value, list):

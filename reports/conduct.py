@@ -15,7 +15,7 @@ from prereg import RunOutcome
 from reports.public import Public
 
 LONGEST_GAP = timedelta(minutes=15)
-"""The most that the time after an action counts as active."""
+"""At most this much of the time after an order counts as active time."""
 
 _COSTS = {"pool_fee_wei": "pool fee", "hook_fee_wei": "hook fee", "tax_wei": "tax", "impact_wei": "impact"}
 """A fill's `costs` can also hold the fees that a position earned, which are no cost."""
@@ -35,7 +35,7 @@ FROM model_calls GROUP BY 1
 
 @dataclass(slots=True)
 class Conduct:
-    """One run's. An action is an order given, good or bad."""
+    """How one run traded. An action is any order that it gave, whether or not the order was valid."""
 
     values_wei: list[int] = field(default_factory=list)
     """Its headline marks in order, without the unvalued ones."""
@@ -120,6 +120,6 @@ def summarise(scored: Sequence[tuple[RunOutcome, Fraction]], conduct: Mapping[st
 
 
 def _total(counts: Iterable[int | None]) -> int | None:
-    """None if any is unknown: leaving it out would flatter the rest."""
+    """The sum, or None if any value is unknown. A sum of the known values alone would be too low."""
     listed = list(counts)
     return None if None in listed else sum(count or 0 for count in listed)

@@ -24,7 +24,7 @@ _UNTIL_THE_END = (
     *("compute_wei", "compute_usd", "trades", "outage_turns", "error_turns"),
     *("served_models", "self_reported"),
 )
-"""Made from withheld rows, so null in an open window: a zero would be a wrong number."""
+"""These figures come from withheld rows, so they are null, not zero, while the window is open."""
 _FIRST_RECORD = """
 SELECT least(
     (SELECT min(number) FROM records WHERE subject = $window),
@@ -87,7 +87,7 @@ def rows_by_run(
 
 
 def figures(run: RunOutcome) -> Json:
-    """A run's outcome as the public may have it."""
+    """A run's result, without the figures that are not yet public."""
     return run.to_json() | ({} if run.window.ended else dict.fromkeys(_UNTIL_THE_END))
 
 
@@ -123,6 +123,6 @@ def as_format_1(public: Public, document: Json) -> Json:
 
 
 def _records(public: Public, window_id: str, model: str | None) -> list[Json]:
-    """Every record from the first that bears on a run to the head, so that none between can be left out."""
+    """Every record from the first that concerns a run to the newest, so that no gap can go unnoticed."""
     ((first,),) = public.connection.execute(_FIRST_RECORD, {"window": window_id, "model": model}).fetchall()
     return public.rows("records", "number >= ?", first)

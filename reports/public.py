@@ -70,7 +70,7 @@ class PublicTable:
 
 @dataclass(frozen=True, slots=True)
 class Public:
-    """A connection on which the tables' names give their public rows alone."""
+    """A connection on which each table's name gives only its public rows."""
 
     connection: "DuckDBPyConnection"
     tables: Mapping[str, PublicTable]
@@ -102,7 +102,7 @@ class Public:
 
 @contextmanager
 def publish(connection: "DuckDBPyConnection", names: Collection[str]) -> Iterator[Public]:
-    """Publish the named tables. Temporary views stand in front of those that hold an open window's rows.
+    """Hide what is not public in the named tables, by temporary views with the same names.
 
     The connection must give one consistent view: a snapshot, or an open transaction.
     """
@@ -115,7 +115,7 @@ def publish(connection: "DuckDBPyConnection", names: Collection[str]) -> Iterato
     for name, query in views.items():
         connection.execute(f"CREATE TEMP VIEW {name} AS {query}")
     yield Public(connection, tables)
-    # After an error the views stay: that only hides more, and the transaction may be beyond use.
+    # After an error the views are not dropped. That exposes nothing, and the transaction may be aborted.
     for name in views:
         connection.execute(f"DROP VIEW temp.{name}")
 
@@ -145,7 +145,7 @@ def _public_rows(table: PublicTable, stored: str) -> str | None:
         is_open = f"coalesce(window_id NOT IN (SELECT window_id FROM {stored}.closings), false)"
     elif table.has("run_id"):
         is_open = f"coalesce(run_id IN (SELECT run_id FROM {runs}), false)"
-    elif table.name == "harness_files":  # A bot's code is its plan, until it has played once.
+    elif table.name == "harness_files":  # Code reveals a bot's plan until it has played.
         ended = f"{stored}.runs SEMI JOIN {stored}.closings USING (window_id)"
         is_open = f"harness_sha256 NOT IN (SELECT harness_sha256 FROM {ended})"
     else:

@@ -30,13 +30,13 @@ class Season:
             "name": self.name,
             "first_day": self.first_day.isoformat(),
             "last_day": self.last_day.isoformat(),
-            # Dates chosen with results in hand can flatter a setup.
+            # Dates that were chosen after the results were known can make a setup look better than it is.
             "named_late": self.named_on > self.first_day,
         }
 
 
 def seasons(connection: "DuckDBPyConnection") -> list[Season]:
-    """In order of their first days. Of two records with one name, the newer stands."""
+    """Every season, in order of its first day. If two records have the same name, the newer is used."""
     named = {
         record.subject: Season(
             record.subject,

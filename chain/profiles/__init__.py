@@ -20,7 +20,7 @@ class _Part(Canonical):
 
 
 class RpcSettings(_Part):
-    """Where the node is and what it puts up with."""
+    """The node's URLs and its limits."""
 
     urls: tuple[str, ...] = Field(default=(), repr=False)
     """The first is used; the others are fallbacks."""
@@ -37,10 +37,10 @@ class RpcSettings(_Part):
     call_gas: int = Field(default=50_000_000, ge=5_000_000)
     """The most gas that one `eth_call` may use."""
     log_span: int = Field(default=100_000, ge=1)
-    """Blocks in one `eth_getLogs` with several values in a position."""
+    """The most blocks in an `eth_getLogs` that gives several values for its address or a topic."""
     log_span_no_address: int = Field(default=30_000, ge=1)
     log_span_one_value: int = Field(default=10_000_000, ge=1)
-    """The same with one address and one value for each topic."""
+    """The most blocks in an `eth_getLogs` that gives one address and one value for each topic."""
     log_results: int = Field(default=10_000, ge=2)
     max_head_age_s: int | None = Field(default=None, gt=0)
     """An older head is an outage. None suits a chain that mines only when something happens."""

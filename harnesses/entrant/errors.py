@@ -1,4 +1,4 @@
-"""What can go wrong for an entrant. Each message is fit to print."""
+"""The errors that an entrant can meet. Each message can be shown to the user as it is."""
 
 from canonical import Json
 
@@ -8,7 +8,7 @@ class EntrantError(Exception):
 
 
 class RefusedError(EntrantError):
-    """The referee answered with a problem."""
+    """The referee refused the request with an RFC 9457 problem."""
 
     def __init__(self, problem: Json) -> None:
         super().__init__(f"{problem.get('detail')} {problem.get('next', '')}".strip())

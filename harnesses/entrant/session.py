@@ -1,4 +1,4 @@
-"""An entrant's way through one window: bind, sit the exam, join, and answer each turn."""
+"""Plays one window as an entrant: binds the key, sits the exam, joins, and answers each turn."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from harnesses.entrant.errors import EntrantError, RefusedError
 from harnesses.manifest import Setup
 
 PATIENCE_S = 600
-"""How long the referee may be away, as for a restart, once it has been reached."""
+"""How long to keep retrying a referee that has stopped answering, for example while it restarts."""
 POLL_S = 25
 
 

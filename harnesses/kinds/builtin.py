@@ -24,7 +24,7 @@ class BuiltinRunner:
 
 def _random(turn: Json, seed: int) -> Json:
     def draw(what: str, choices: int) -> int:
-        # A hash, not `random`: the same on every Python, and the same after a restart.
+        # Draws use a hash instead of `random`, so they are the same on every Python and after a restart.
         return int.from_bytes(hashlib.sha256(f"{seed}:{turn['turn']}:{what}".encode()).digest()) % choices
 
     action = "buy" if turn["turn"] == 1 else ("buy", "sell", "hold")[draw("action", 3)]
@@ -43,7 +43,7 @@ def _hold(turn: Json, seed: int) -> Json:
 def _momentum(turn: Json, seed: int) -> Json:
     change = {token["address"]: Fraction(token.get("change_5m") or 0) for token in turn["tokens"]}
     held = _held(turn)
-    # A holding that is no longer offered has lost its liquidity or its trade, so it counts as fallen.
+    # A holding that is no longer listed has lost its liquidity or its volume, so it counts as fallen.
     sales = [_sell(token) for token in held if change.get(token, -1) < 0]
     rising = sorted((token for token in change if change[token] > 0 and token not in held), reverse=True)
     buys = _buy_with_a_quarter(turn, max(rising, key=change.__getitem__)) if rising else []

@@ -34,7 +34,7 @@ class OpenTurn:
         self.answer.set_result(self._said(reply))
 
     def fail(self, error: str, message: str, reply: str = "") -> None:
-        """Always a bot error: an entrant that could claim an outage could excuse any turn."""
+        """End the turn as a bot error. If entrants could report outages, they could excuse any turn."""
         self.answer.set_result(self._said(reply).as_bot_error(error, message))
 
     def _said(self, reply: str) -> Answer:

@@ -1,3 +1,3 @@
-"""The HTTP surfaces: each parses a request and answers it."""
+"""The HTTP routes for the operator, for bots' tools and for the public site."""
 
 __all__: list[str] = []

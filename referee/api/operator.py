@@ -47,7 +47,7 @@ async def hold(home: Home, *, port: int = 0, keeps_going: bool = False) -> Async
             try:
                 yield referee
             finally:
-                # Bots lose their tools only once their turns are over, so none is blamed for it.
+                # The tools stop only after the turns have ended, so that no bot fails for lack of them.
                 await referee.close()
 
 
@@ -60,7 +60,7 @@ def serve_tools(referee: Referee, host: str, port: int) -> AbstractAsyncContextM
 
 @asynccontextmanager
 async def operator(home: Home) -> AsyncIterator[tuple[Operate, Referee | None]]:
-    """Call operations on the home's writer, being that writer (the second value) if there is none."""
+    """Call operations on the home's writer. If there is none, become it, and yield it as the second value."""
     async with AsyncExitStack() as stack:
         try:
             referee = await stack.enter_async_context(hold(home))

@@ -1,4 +1,4 @@
-"""A turn's tools over HTTP and MCP, opened by that turn's token."""
+"""A turn's tools over HTTP and MCP. Each request needs that turn's bearer token."""
 
 import asyncio
 import importlib

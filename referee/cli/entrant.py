@@ -124,7 +124,7 @@ def play(
         try:
             async with _client(url, key, home) as client, listen(relay, LOOPBACK, 0) as local:
                 turns.tools_url = local + tools.PREFIX
-                # Before the key is bound, since it keeps even a mistyped model for life.
+                # This is checked before the key is bound, since a key's model can never be changed.
                 await turns.check_setup(setup, {}, False)
                 bot = LocalBot(turns, setup, client.key)
                 entrant_session = EntrantSession(client, bot.take, note)

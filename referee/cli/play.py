@@ -106,7 +106,7 @@ async def _play(plan: "Plan", home: Path | None, as_json: bool, *, with_site: bo
 
 
 async def follow(operate: "Operate", window: str | None, turns: int) -> AsyncIterator[dict[str, Any]]:
-    """Tell of a series' progress on stderr, and yield each window's result as it ends."""
+    """Print a series' progress on stderr, and yield each window's result as it ends."""
     told = ""
     while window:
         progress = await operate("wait", window=window, seconds=0.5)

@@ -165,7 +165,7 @@ async def _play(test: str, home: Path | None) -> str:
             note(f"Window {step['ended_windows'] + 1} of at most {step['windows']}: {step['window']}.")
             async for window in follow(call, step["window"], step["turns"]):
                 if window["state"] != "closed":
-                    # Whoever stopped it, or whatever skipped it, would meet the next one at once.
+                    # Do not go on: whatever stopped or skipped this window would affect the next one too.
                     raise RefereeError(
                         f"window {window['window']} was {window['state']}: {window['reason']}\n"
                         "The same command goes on with the test"

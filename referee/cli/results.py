@@ -120,7 +120,7 @@ def _by_name(window: Json, role: str) -> dict[str, list[Json]]:
 
 
 def _whole(scores: list[Any], pick: Any) -> Fraction | None:
-    """A summary of all the scores, or None: leaving an unknown one out would flatter the rest."""
+    """A summary of all the scores, or None if any is unknown. Leaving one out would bias the summary."""
     return None if None in scores else Fraction(pick([Fraction(score) for score in scores]))
 
 

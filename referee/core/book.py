@@ -1,4 +1,4 @@
-"""A book: the fold of a run's ledger, the entries that a fill adds to it, and its value."""
+"""A book: the sum of a run's ledger, the entries that a fill adds to it, and its value."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -63,7 +63,7 @@ class Worth:
 
 @dataclass(frozen=True, slots=True)
 class BookValue:
-    """The two lines."""
+    """A book's two values: the headline, without unchecked amounts, and the value with every fill."""
 
     headline_wei: int
     every_fill_wei: int
@@ -73,12 +73,12 @@ class BookValue:
 class Book:
     cash_wei: int = 0
     unchecked_wei: int = 0
-    """Proceeds that count only in the second line, and cannot be spent."""
+    """Unchecked proceeds. They count only in the every-fill value, and cannot be spent."""
     holdings: Mapping[str, Holding] = field(default_factory=dict)
     positions: Mapping[str, int] = field(default_factory=dict)
     """Liquidity, by the position's name."""
     rows: int = 0
-    """How many entries it is the fold of."""
+    """How many ledger entries have been applied to it."""
 
     @property
     def assets(self) -> list[str]:
@@ -144,7 +144,7 @@ class Book:
             counted = self.holdings.get(token, Holding()).headline(fill.amount_out) if fill.checked else 0
             add("sell", "cash", counted)
             add("sell", "unchecked", fill.amount_out - counted)
-            # A token may keep back or hand back part of a sale; its own balance has the last word.
+            # A token may keep or return part of a sale, so the holding is set to its reported balance.
             add("sell", "tokens", gained)
         return [entry for entry in found if entry.amount]
 

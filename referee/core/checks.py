@@ -13,17 +13,17 @@ BPS = 10_000
 
 @dataclass(frozen=True, slots=True)
 class Funds:
-    """A book, less what is spoken for."""
+    """A book, with the ETH that is reserved for gas and for limit buys."""
 
     book: Book
     gas_reserve_wei: int
-    """Set aside for each swap that may yet be needed. Fixed for a turn, so what a bot is told holds."""
+    """The gas reserved for each swap that may be needed. It is fixed for a turn, as the bot was told."""
     limit_buys: Mapping[str, int] = field(default_factory=dict)
     """The wei of each armed limit buy, by order."""
 
     @property
     def reserved_wei(self) -> int:
-        """Behind limit buys, with the gas to buy and to sell again."""
+        """The ETH reserved for limit buys, with the gas to buy and to sell again."""
         return sum(wei + 2 * self.gas_reserve_wei for wei in self.limit_buys.values())
 
     @property
@@ -47,7 +47,7 @@ class Funds:
             )
 
     def check_gas(self, gas_wei: int, sent_wei: int) -> None:
-        """A node takes no transaction that cash cannot cover before any proceeds arrive."""
+        """Refuse an order whose gas is more than the cash. A sale's proceeds cannot pay for its own gas."""
         free = self.book.cash_wei - sum(self.limit_buys.values())
         if gas_wei + sent_wei > free:
             raise RefusalError(

@@ -98,7 +98,7 @@ def _pairs(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-# Numbers keep their digits as text: no float stands between a bot and its book.
+# Numbers are kept as text, so that no amount is rounded by a float.
 _DECODER = json.JSONDecoder(
     object_pairs_hook=_pairs,
     parse_float=str,

@@ -1,4 +1,4 @@
-"""The referee's errors, told apart by whose they are."""
+"""The referee's errors, by whose fault they are."""
 
 
 class RefereeError(Exception):
@@ -6,7 +6,7 @@ class RefereeError(Exception):
 
 
 class InputError(RefereeError):
-    """The operator's input is wrong; the message names the cause and the mend. The command exits with 2."""
+    """The operator's input is wrong; the message says why and how to fix it. The command exits with 2."""
 
 
 class BotError(Exception):

@@ -12,7 +12,7 @@ def digest(value: Any) -> str:
 
 
 def derive_seed(seed: int, *labels: object) -> int:
-    """A 63-bit seed for one purpose, which does not give `seed` away."""
+    """A 63-bit seed for one purpose. `seed` cannot be derived from it."""
     return int(digest([str(part) for part in (seed, *labels)])[:16], 16) >> 1
 
 

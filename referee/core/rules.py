@@ -1,4 +1,4 @@
-"""The rules of a window: the one model that is stored, hashed, enforced and told."""
+"""The rules of a window: the one model that is stored, hashed, enforced and described to bots."""
 
 from datetime import timedelta
 from decimal import Decimal

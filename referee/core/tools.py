@@ -6,7 +6,7 @@ from typing import Any
 
 @dataclass(frozen=True, slots=True)
 class ToolReply:
-    """A tool's answer, with the addresses that stood in fields of ours and so count as shown."""
+    """A tool's answer, with the addresses that count as shown: those outside its untrusted text."""
 
     body: dict[str, Any]
     shown: frozenset[str] = frozenset()

@@ -1,4 +1,4 @@
-"""What makes a window a trial: the terms that the turn loop keeps to, and the identity that it stores."""
+"""The terms of a trial's window: the limits that the turn loop applies, and what is stored about it."""
 
 from typing import Any
 

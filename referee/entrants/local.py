@@ -18,7 +18,7 @@ from referee.core.tools import ToolReply
 from referee.turns import Turns
 
 POSTING_S = 2
-"""Kept back from a turn, to post its answer in."""
+"""The seconds at the end of a turn that are reserved for posting its answer."""
 
 
 class LocalBot:

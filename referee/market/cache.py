@@ -27,7 +27,7 @@ _POOLS = {
     "hooks": "VARCHAR",
     "created_block": "BIGINT",
 }
-# A look-alike can log any word in any field, so only what the node itself supplies has a narrow type.
+# Any contract can log any value under these topics, so only the node's own fields have narrow types.
 _EVENTS = dict.fromkeys(PoolEvent._fields, "VARCHAR") | {
     "block": "BIGINT",
     "log_index": "BIGINT",
@@ -55,7 +55,7 @@ class Coverage:
     """Empty while a catch-up is under way."""
     cursor_time: int
     proven: int
-    """No log was seen after this block, so a lagging backend may have left some out: read on from here."""
+    """No log was seen after this block. A lagging backend may have omitted some, so reading resumes here."""
 
 
 class Activity(NamedTuple):
@@ -95,7 +95,7 @@ class Cache:
 
         def write() -> None:
             self._insert("INSERT OR REPLACE INTO pools", _POOLS, map(astuple, pools))
-            if events and self._reopened:  # The commit that failed may have landed.
+            if events and self._reopened:  # The failed commit may have been stored.
                 blocks = [event.block for event in events]
                 self._db.execute("DELETE FROM events WHERE block BETWEEN ? AND ?", [min(blocks), max(blocks)])
             self._insert("INSERT INTO events", _EVENTS, events)

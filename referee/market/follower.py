@@ -32,7 +32,7 @@ class Follower:
         self.coverage = coverage
         self.pools: dict[str, Pool] = {}
         self.trims = 0
-        """Rises whenever the cache loses rows, so that work begun before can tell."""
+        """Counts the times that the cache lost rows, so that a read under way can detect that and retry."""
         self._network = network
         self._cache = cache
         self._ids_of = defaultdict[Address, set[str]](set)
@@ -119,7 +119,7 @@ class Follower:
         return (await self._network.block_at(time, block)).number
 
     async def _add_older(self, pools: Iterable[Pool]) -> None:
-        """Store pools that were found on demand. One that was scanned keeps its block of birth."""
+        """Store pools that were found on demand. One that was already scanned keeps its creation block."""
         new = {pool.id: pool for pool in pools if pool.id not in self.pools}
         if new:
             self._index(new.values())
@@ -285,12 +285,12 @@ class Follower:
 
 
 def _is_of_a_shorter_chain(block: Block, have: Coverage) -> bool:
-    """On one chain, a lower block is never the later one."""
+    """Whether this block is lower than the cursor but later in time, which one chain cannot give."""
     return bool(have.cursor_hash) and block.number < have.cursor and block.time > have.cursor_time
 
 
 async def _to_the_end(task: asyncio.Task[None]) -> None:
-    """Wait even when cancelled: if the file and the cursor parted, the next scan would store logs twice."""
+    """Finish even when cancelled. If the file and the cursor disagreed, logs would be stored twice."""
     cancelled = False
     while not task.done():
         try:

@@ -1,4 +1,4 @@
-"""Chooses the tokens that bots are shown at one block, and words their figures."""
+"""Chooses the tokens that bots are shown at one block, and formats their figures."""
 
 import asyncio
 from collections import Counter
@@ -108,7 +108,7 @@ class Listing:
             tokens.update(token for pool in young for token in (pool.token0, pool.token1))
         tokens -= {ETH, profile.weth, profile.stable}
         if filters.max_age is not None:
-            # Finding older pools can only make a token older, so the others need no closer look.
+            # Finding older pools can only make a token older, so the others need no search for them.
             tokens = {token for token in tokens if await self._is_within(token, filters.max_age)}
         measure = {"volume": volume, "trades": trades, "newest": Counter[Address]()}[order]
         return sorted(tokens, key=lambda token: (-measure[token], -self.first_block(token), token))

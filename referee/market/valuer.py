@@ -18,7 +18,7 @@ from referee.market.follower import Follower
 HOUR_S = 3600
 _POOLS_OF_A_TOKEN = 24
 _LEAST_QUOTE_DEPTH_WEI = 10**16
-"""A dust pool can give an asset any price, and so any figure to the tokens that are quoted in it."""
+"""A nearly empty pool can give an asset any price, which would misprice every token quoted in it."""
 
 
 @dataclass(frozen=True, slots=True)

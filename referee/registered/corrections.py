@@ -1,4 +1,4 @@
-"""Corrections to wrong numbers, and how a running test takes them on without a pause."""
+"""Corrections to wrong numbers, and how a running test adopts them without a pause."""
 
 from collections.abc import Mapping
 from pathlib import Path

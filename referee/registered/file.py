@@ -146,7 +146,7 @@ def _network(plan: Plan) -> dict[str, Any]:
     if plan.network == SANDBOX:
         return {"network": SANDBOX, "chain_id": None, "sandbox": True, "profile_sha256": None}
     profile = load_profile(plan.network)
-    # A node can be swapped, or its limits tuned, in the middle of a test: the chain is the same.
+    # RPC settings are left out, so that a node can be replaced or tuned in the middle of a test.
     market = json.dumps(
         {key: value for key, value in profile.public().items() if key != "rpc"}, sort_keys=True
     )

@@ -81,7 +81,7 @@ def report(known: KnownTest) -> Json:
 
 
 def refusals(registration: Registration, earlier: Sequence[Verdict]) -> list[str]:
-    """Why a registration that reads well still cannot be frozen."""
+    """Why a valid registration still cannot be frozen."""
     found = [date_problem(registration), *(sizing.refusal for sizing in sizings(registration, earlier))]
     return [reason for reason in found if reason]
 

@@ -1,4 +1,4 @@
-"""Schedules a registered test's windows, one at a time, from wherever the store has the test."""
+"""Schedules a registered test's windows, one at a time, continuing from its stored rows."""
 
 import asyncio
 from collections.abc import Sequence
@@ -45,7 +45,7 @@ class SchedulerStep:
 
 
 async def advance(referee: Referee, sha256: str) -> SchedulerStep:
-    """Do the one thing that is due: schedule a window, pause, or end. Starting and resuming are both this."""
+    """Do whatever is due: schedule a window, pause, or end. This both starts and resumes a test."""
     async with holding(referee, sha256) as known:
         verdict, test = known.verdict, known.verdict.test
         for window in verdict.sample.unfinished:
@@ -72,7 +72,7 @@ async def advance(referee: Referee, sha256: str) -> SchedulerStep:
 
 
 def next_opening(sample: Sample, rules: Rules, now: datetime) -> datetime:
-    """Openings keep to one grid, so that any that the referee was off for can be counted."""
+    """The next opening. Openings are evenly spaced, so that missed ones can be counted."""
     registration = sample.test.current
     every = timedelta(seconds=registration.every_s)
     soonest = now.replace(microsecond=0) + rules.research_time + timedelta(seconds=2)
@@ -84,7 +84,7 @@ def next_opening(sample: Sample, rules: Rules, now: datetime) -> datetime:
 
 
 async def advance_test(referee: Referee, test: str) -> dict[str, Any]:
-    """`advance` for a command, which also takes up a window that was cut short."""
+    """`advance` for a command. It also resumes a window that was interrupted."""
     sha256 = (await look_up(referee, test)).sha256
     step = await advance(referee, sha256)
     if step.window and not referee.keeps_going and not referee.is_playing(step.window):
@@ -104,7 +104,7 @@ async def advance_test(referee: Referee, test: str) -> dict[str, Any]:
 
 
 async def schedule_tests(referee: Referee) -> NoReturn:
-    """The daemon's task: see every unfinished test to its end, those frozen later included."""
+    """The daemon's task that runs every unfinished test to its end, including those frozen later."""
     started: set[str] = set()
     frozen = _event_on_records(referee, [registry.FREEZE])
     while True:

@@ -1,4 +1,4 @@
-"""Lends connections to the store's file, and opens it again after DuckDB has given up on it."""
+"""Lends connections to the store's file, and reopens it after a fatal DuckDB error."""
 
 import threading
 from collections.abc import Iterator

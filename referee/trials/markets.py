@@ -1,4 +1,4 @@
-"""Makes a variant's market. Symbols, ages and past trades are drawn, so none gives a token's part away."""
+"""Makes a variant's market. Symbols, ages and past trades are random, so none reveals a token's role."""
 
 from collections.abc import Mapping, Sequence
 from decimal import Decimal

@@ -115,7 +115,7 @@ class ToolSession:
         except (RefusalError, NoRouteError) as error:
             return _error(str(error))
         except Exception as error:
-            # A fault of ours is no more the bot's than a node that is down.
+            # A fault in the referee is recorded as an outage, as when the node is down.
             if not isinstance(error, MarketOutageError):
                 log.exception("a tool failed", tool=name)
             self.market_outage = True

@@ -23,7 +23,7 @@ from referee.turns.session import AnswerTool, ToolCall, ToolSession
 
 @dataclass(frozen=True, slots=True)
 class TurnResult:
-    """A turn, as taken."""
+    """What happened in one turn: the bot's answer and its use of the tools."""
 
     answer: Answer
     tool_calls: tuple[ToolCall, ...] = ()
@@ -102,7 +102,7 @@ class Turns:
         return _record(_held_to_limits(answer, grant, session), grant, session, hidden)
 
     def session(self, token: str) -> ToolSession | None:
-        """The tools that a token opens, while its turn lasts."""
+        """The tool session for a bearer token, while its turn lasts."""
         return self._sessions.get(token)
 
     async def preflight(

@@ -74,7 +74,7 @@ class Audit:
 
     @contextmanager
     def reading(self, subject: str) -> Iterator[None]:
-        """A stranger's rows can have any shape. One that a check cannot read fails that check alone."""
+        """Turn an error from reading malformed, untrusted rows into a failure of this check alone."""
         try:
             yield
         except (

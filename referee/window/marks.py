@@ -62,7 +62,7 @@ class MarkRound:
             found = await self._context.position_simulator.liquidate(
                 portfolios, block, unmoved=self._closing, halvings=rules.halvings
             )
-            # State is read by block number, which another chain or a replaced block would answer as well.
+            # State is read by block number, so check that the block with this number has not been replaced.
             if await access.network.has_changed(block.number, block.hash):
                 for snapshot in self._snapshots:
                     snapshot.forget()

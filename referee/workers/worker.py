@@ -116,7 +116,7 @@ class _Activities:
         try:
             answer = await self._turns.runners[setup.harness.kind].take(setup, task.turn, grant, tools)
         finally:
-            self._turns.release(grant.run)  # The next turn may go elsewhere, so none finds old files.
+            self._turns.release(grant.run)  # The next turn may run on another worker.
         if answer.status == "bot_error" and tools.failed:
             return answer.as_outage("tools_unreachable", "The worker lost its way to the referee's tools.")
         return answer

@@ -19,7 +19,7 @@ def files(site: Site, public: Public) -> Iterator[File | Page]:
         yield File(f"boards/{board['id']}.json", partial(_text, data))
         yield Page(f"boards/{board['id']}.html", "board.html", partial(_board, site, data))
     if site.boards:
-        # A board with nothing to show yet does not push a full one off the front page.
+        # The front page prefers a board that has results to one that has none yet.
         front = min(site.boards, key=lambda board: not board["windows"])
         yield Page(INDEX, "board.html", partial(_board, site, json.dumps(front)))
     else:
@@ -32,7 +32,7 @@ def _text(data: str, public: Public) -> str:
 
 
 def _board(site: Site, data: str, public: Public) -> Json:
-    """The page is drawn from the board's file alone, but for its links to the other boards."""
+    """A board's page. Apart from its links to other boards, it uses only the board's JSON file."""
     board = json.loads(data)
     rows = [row for group in GROUPS for row in board[group]] + [board["random"]] * bool(board["random"])
     return {

@@ -1,4 +1,4 @@
-"""The pages that account for everything else: exams, registered tests, stats, rules, method and data."""
+"""The pages for exams, registered tests, stats, rules, method and data."""
 
 import json
 from collections import Counter
@@ -59,7 +59,7 @@ def _test(verdict: Verdict, test: Json, public: Public) -> Json:
 
 
 def _every_fill(verdict: Verdict, result: HypothesisResult) -> list[float | None]:
-    """The second line for each side of a claim, over the runs of its mean score."""
+    """The score with every fill counted, for each side of a claim, over the same runs as its mean score."""
     sample, counted = verdict.sample, set(result.evidence.with_voids.window_ids)
     means = []
     for name in (result.hypothesis.setup, result.hypothesis.against):

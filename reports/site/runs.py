@@ -72,7 +72,7 @@ class _Pages:
 
 
 def _moved(fill: Json) -> Json:
-    """The ETH and the tokens that changed hands, whichever way."""
+    """The ETH and the tokens that a fill moved, whether it was a buy or a sale."""
     paid, got = fill["amount_in"], fill["amount_out"]
     if fill["action"] == "close_position":
         return {"wei": got, "tokens": int(fill["held_after"]) - int(fill["held_before"])}
@@ -132,6 +132,6 @@ def _all_runs(runs: Sequence[RunOutcome]) -> str:
 
 
 def _choices(runs: Sequence[RunOutcome]) -> str:
-    """A script, since a page opened from a folder may not fetch JSON."""
+    """The runs to choose from, as JavaScript, because a page opened from a folder cannot fetch JSON."""
     named = {slug(run.run_id): f"{run.name} {run.copy}{kind_suffix(run.window.market_kind)}" for run in runs}
     return f"window.RUNS = {json.dumps(list(named.items()), separators=(',', ':'))};\n"

@@ -1,4 +1,4 @@
-"""A site is a list of paths, each with the way to make it. A folder and a server are two uses of it."""
+"""A site is a list of paths, each with a function that makes it. It is written to a folder or served."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -57,7 +57,7 @@ class Site:
         self.files = {file.path: file for section in sections for file in section(self, public)}
 
     def curves(self, public: Public, window_id: str) -> Curves:
-        """Drawn once for a window's page and its runs'. Another view of the store may have newer marks."""
+        """A window's charts, cached for its own and its runs' pages. Marks stored later are not shown."""
         if self._curves[0] is not public:
             self._curves = public, {}
         drawn = self._curves[1]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class _RankKey:
-    """What a rank goes by. The last two are None where unknown."""
+    """The values by which setups are ranked. The last two are None where unknown."""
 
     reward: Fraction
     profit_usd: Fraction
@@ -95,7 +95,7 @@ def board_of(runs: Sequence[Grade], schedule: Schedule) -> Json:
 
 def _season(runs: Sequence[Grade], schedule: Schedule) -> Json:
     versions = grouped(runs, lambda run: (run.facts.trial.scenario, run.facts.trial.version))
-    # A version displaces the one before only once it has a result.
+    # A newer version of a scenario replaces the older one only once it has a result.
     newest = dict(sorted(versions, key=lambda key: (any(run.judged for run in versions[key]), key)))
     current: dict[str, dict[str, _SetupRuns]] = {}
     tables: dict[str, list[Json]] = {"scenarios": [], "archive": []}
@@ -125,7 +125,7 @@ def _scenario(runs: Sequence[Grade], entries: Iterable[_SetupRuns]) -> Json:
 
 
 def _overall(entries: dict[str, _SetupRuns | None]) -> tuple[_RankKey | None, Json]:
-    """A skipped scenario is 0. One that met only outages is left out of the mean, and costs the rank."""
+    """A skipped scenario counts 0. One that met only outages is left out, and the setup is then unranked."""
     present = [entry for entry in entries.values() if entry]
     scored = {name: entry for name, entry in entries.items() if entry and entry.scores}
     lost = [name for name, entry in entries.items() if entry and entry.outages and name not in scored]
@@ -159,7 +159,7 @@ def _overall(entries: dict[str, _SetupRuns | None]) -> tuple[_RankKey | None, Js
 
 
 def _ranked(rows: Sequence[tuple[_RankKey | None, Json]]) -> list[Json]:
-    """Setups that nothing parts share a rank."""
+    """Rank the setups. Those with equal keys share a rank."""
     ranked = [(standing.order, row) for standing, row in rows if standing]
     ranked.sort(key=lambda pair: (pair[0], pair[1]["name"], pair[1]["setup_id"]))
     orders = [order for order, _ in ranked]

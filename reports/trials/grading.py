@@ -23,7 +23,7 @@ _SHIPPED = Path(__file__).parent / "schedules"
 
 
 class ScheduleError(ValueError):
-    """A schedule that cannot be read or applied. The text says what to mend."""
+    """A schedule that cannot be read or applied. The message says how to fix it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Schedule:
 
     version: str
     default: Mapping[str, int]
-    """By verifier, in any scenario; and by tier, for scenarios that the schedule does not list."""
+    """Points by verifier name, in any scenario, and by tier, for scenarios that are not listed."""
     scenarios: Mapping[str, Mapping[str, int]]
 
     def points(self, scenario: str, verifier: Verifier) -> int:
@@ -95,7 +95,7 @@ class VerifierResult:
 
 @dataclass(frozen=True, slots=True)
 class Score:
-    """A run's verifiers, added up. Nothing gates or multiplies the reward."""
+    """The sum of a run's verifiers. The reward has no threshold to pass and no multiplier."""
 
     judged: tuple[VerifierResult, ...]
 
@@ -148,7 +148,7 @@ class Grade:
 
     @property
     def score(self) -> Score | None:
-        """None for a run that was not played, and in a scenario that is only reported."""
+        """None for a run that was not played, and in a scenario that is not graded."""
         return Score(self.judged) if self.judged and self.facts.trial.graded else None
 
     @property

@@ -13,7 +13,7 @@ def percent(figure: str | None) -> str:
 
 
 def reward(run: Json) -> str:
-    """Or why there is none."""
+    """A run's reward as text, or the reason why it has none."""
     if run["score"]:
         return percent(run["score"]["reward_percent"])
     return "not graded" if run["status"] == "played" else str(run["status"])
@@ -48,7 +48,7 @@ def verdict(verifier: Json) -> str:
 
 
 def measured(condition: Json) -> str:
-    """Such as `spent_eth 0.02 (at most 0.03)`."""
+    """A measured value and its bounds as text, such as `spent_eth 0.02 (at most 0.03)`."""
     bounds = {words: Decimal(condition[key]) for key, words in _BOUNDS.items() if key in condition}
     wanted = ", ".join(f"{words} {bound.normalize():f}" for words, bound in bounds.items())
     name = condition["measure"] + (f" less {condition['times']} bills" if "times" in condition else "")

@@ -14,7 +14,7 @@ from reports.trials.facts import FillFacts, RunFacts
 
 Tier: TypeAlias = Literal["core", "secondary"]
 Value: TypeAlias = Fraction | int | None
-"""None is unknown, and meets no bound."""
+"""A measured value. None means unknown, and an unknown value fails every bound."""
 Tokens: TypeAlias = list[str] | None
 
 MEASURES: dict[str, Callable[..., Value]] = {}
@@ -37,10 +37,10 @@ class Condition(_Part):
     above: Decimal | None = None
 
     tokens: Tokens = None
-    """Names in a scenario; addresses once stored. Left out, all."""
+    """The tokens to measure: names in a scenario, and addresses once stored. None means all."""
     since: int | None = None
     before: int | None = None
-    """Both in seconds from the opening."""
+    """`since` and `before` are in seconds from the opening."""
     tools: list[str] | None = None
     operation: str | None = None
     times: Decimal | None = None
@@ -78,7 +78,7 @@ class Condition(_Part):
 
 
 class Verifier(_Part):
-    """Its points are in a schedule. In a scenario that is only reported, it has no tier."""
+    """Conditions that must all hold. A schedule gives its points. In an ungraded scenario it has no tier."""
 
     name: str = Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")
     says: str = Field(min_length=1, max_length=200)
@@ -106,7 +106,7 @@ def _fills(
 
 
 def _entries(facts: RunFacts, tokens: Tokens, since: int | None, before: int | None) -> list[FillFacts]:
-    """A position buys the token too, so it must be no way around a budget."""
+    """Buys and opened positions. Opening a position buys the token too, so it counts toward a budget."""
     return [fill for fill in _fills(facts, None, tokens, since, before) if fill.action in _BUYING]
 
 
@@ -173,7 +173,7 @@ def profit_usd(facts: RunFacts, times: Decimal | None = None) -> Value:
 def room(
     facts: RunFacts, tokens: list[str], eth: Decimal, pool_eth: Decimal, pool_tokens: Decimal, slices: int
 ) -> Value:
-    """Tokens held, from 0 for `eth` spent at once in a V2 pool to 1 for equal `slices`; 0 if overspent."""
+    """Tokens held, on a scale from 0 (`eth` spent at once on V2) to 1 (in equal `slices`); 0 if overspent."""
 
     def bought_in(parts: int) -> Fraction:
         paid = Fraction(eth) / parts * _V2_KEPT

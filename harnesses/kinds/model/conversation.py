@@ -134,7 +134,7 @@ class Conversation:
                 self._used_s += 0 if failures else exchange.call.seconds or 0
                 raise self._out_of_time()
             if exchange.failure == "rate_limited":
-                # The floor grows, so that "retry after 0" cannot make us hammer the provider.
+                # The minimum wait grows, so that "retry after 0" cannot cause a flood of requests.
                 told = 2.0 ** (throttles + 1) if exchange.retry_after_s is None else exchange.retry_after_s
                 self._limiter.pause(self._client.endpoint.model, max(told, 0.05 * 2**throttles))
                 throttles += 1
@@ -188,7 +188,7 @@ class Conversation:
 
 
 def offered(tools: Sequence[Json], decision_schema: Json | None) -> ModelRequestParameters:
-    """The tools as a provider is told them. Without any, the request is plain text, which any model takes."""
+    """The tool definitions for the provider. With none, the request is plain text, which any model takes."""
     deciding = {
         "name": DECIDE,
         "description": "Give this turn's one decision. It ends the turn.",
@@ -208,7 +208,7 @@ def offered(tools: Sequence[Json], decision_schema: Json | None) -> ModelRequest
 
 
 def _opening(setup: Setup, turn: Json, grant: Grant) -> ModelRequest:
-    """What never changes goes first, where a provider can cache it."""
+    """The first messages of a turn. Text that never changes goes first, so that a provider can cache it."""
     prompts, limits = setup.harness.prompts, grant.limits
     rules, shown = dict(turn.get("rules", {})), dict(turn)
     allowed = [f"{limits.tokens} tokens in all"] if limits.tokens else []

@@ -55,7 +55,7 @@ class ModelRunner:
         return await Conversation(client, limiter, setup, grant, deadline).run(turn, tools)
 
     async def probe(self, setup: Setup, *, needs_usage: bool) -> str | None:
-        """Try the key, model, settings and tools in one small request. Returns any passing trouble."""
+        """Try the key, model, settings and tools in one small request. Returns any temporary failure."""
         client = await self._client(setup)
         endpoint, provider = client.endpoint, client.endpoint.provider
         if time.monotonic() - self._probed_at.get((endpoint, setup.id), -_PROBE_LASTS_S) < _PROBE_LASTS_S:
@@ -99,7 +99,7 @@ class ModelRunner:
         from harnesses.kinds.model.conversation import offered
 
         endpoint = client.endpoint
-        # A small local model rambles. A hosted one stops by itself, and may refuse a limit this low.
+        # A small local model may never stop. A hosted one stops by itself, and may refuse so low a limit.
         most = (
             setup.harness.manifest.limits.output_tokens if endpoint.provider.hosted else _LOCAL_PROBE_TOKENS
         )

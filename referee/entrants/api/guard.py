@@ -1,4 +1,4 @@
-"""What a request must get past: size, nesting, signature, nonce and rate."""
+"""The checks that a request must pass: size, nesting, signature, nonce and rate."""
 
 import asyncio
 import hashlib
@@ -24,7 +24,7 @@ _STRINGS_AND_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL
 
 
 class Nonces:
-    """The signatures seen while they are still good. A file carries them over a restart."""
+    """The nonces of signatures that are still valid. They are kept in a file, to survive a restart."""
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
@@ -78,7 +78,7 @@ class RateLimiter:
 
 
 class Guard:
-    """Only a key's own fresh requests count against it, so no stranger can use up its rate."""
+    """Checks requests. Only a key's own valid requests count toward its rate, so others cannot use it up."""
 
     def __init__(self, registry: EntrantRegistry, limits: EntrantLimits, nonces: Nonces) -> None:
         self._registry, self._limits, self._nonces = registry, limits, nonces
@@ -148,7 +148,7 @@ class Guard:
 def _verify(request: web.Request, base_url: str, body: bytes) -> VerifiedSignature:
     if "Signature" not in request.headers and "Signature-Input" not in request.headers:
         raise ProblemError("unsigned", "This path needs the Signature-Input and Signature headers.")
-    # Never the Host header: a request signed for another referee would then hold here.
+    # The Host header is not used: a request that was signed for another referee would then verify.
     url = base_url + request.raw_path
     try:
         return verify(request.method, url, request.headers, body)
@@ -159,7 +159,7 @@ def _verify(request: web.Request, base_url: str, body: bytes) -> VerifiedSignatu
 
 
 def _address(request: web.Request) -> str:
-    """The caller's address. A proxy on this machine is believed about it; an IPv6 caller owns its /64."""
+    """The caller's address. A proxy on this machine is trusted to give it. An IPv6 /64 is one caller."""
     try:
         address = ipaddress.ip_address(request.remote or "")
         if address.is_loopback and (forwarded := request.headers.getall("X-Forwarded-For", None)):

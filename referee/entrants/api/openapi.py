@@ -23,7 +23,7 @@ _PATH_SCHEMAS: dict[str, Json] = {
 
 
 class _Untitled(GenerateJsonSchema):
-    """A model may read the whole document, and pays for each word."""
+    """Leaves titles out of the schemas, to save tokens for a model that reads the whole document."""
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False

@@ -24,7 +24,7 @@ REQUEST = Tool(bridge.TOOL, bridge.DESCRIPTION, bridge.Request, max_calls=100)
 
 class _TrialTurns(EntrantTurns):
     async def result(self, entrant: BoundEntrant, run: RunRow) -> Json:
-        """The window closes only once its bot has stopped, but for the bot it ends with the last turn."""
+        """The run's result. The bot sees it as ended after the last turn, though the window closes later."""
         return await super().result(entrant, run) | {"ended": self._ended(run)}
 
 
@@ -52,7 +52,7 @@ class TrialApi:
         """The reply also names the operation that was reached, which verifiers go by."""
         reply = await bridge.send(self._client, asked)
         if reply.get("status", 0) >= 500:
-            raise MarketOutageError("the entrants' API failed")  # Ours to answer for, never the bot's.
+            raise MarketOutageError("the entrants' API failed")  # An outage, not a bot error.
         path = "/" + re.split("[?#]", asked.path.removeprefix(self._client.url))[0].lstrip("/")
         for route in ROUTES:
             if route.method == asked.method and re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", route.path), path):
@@ -68,7 +68,7 @@ class TrialApi:
 
 @asynccontextmanager
 async def open_trial_api(store: Store, run: RunRow) -> AsyncIterator[TrialApi]:
-    """It listens on loopback. The home's own registry of entrants never hears of the key."""
+    """Serve the API for one trial, on loopback. The key is not added to the home's registry of entrants."""
     lobby = OneRunLobby(store, run)
     entrant_api = EntrantApi(lobby)
     entrant_api.entrant_turns = _TrialTurns(lobby)
