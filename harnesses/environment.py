@@ -1,6 +1,7 @@
 """The operator's variables, from the process and from `.env` files, and the secrets among them."""
 
 import io
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from harnesses.errors import HarnessError
 from harnesses.providers import KEY_VARIABLES, PROVIDERS
 
 REDACTED = "[redacted]"
@@ -37,11 +39,15 @@ class Environment(Mapping[str, str]):
 
     def secrets(self, passed: Iterable[str] | None = None) -> list[str]:
         """The providers' keys, and the values of those `passed` variables that are named like secrets."""
-        values = self._keys | {self.get(name, "") for name in passed or () if _SECRET_NAME.search(name)}
+        values = self._keys | {
+            self._values.get(name, "") for name in passed or () if _SECRET_NAME.search(name)
+        }
         return sorted((value for value in values if len(value) >= _SHORTEST_SECRET), key=len, reverse=True)
 
     def __getitem__(self, name: str) -> str:
-        return self._values[name]
+        if "\N{REPLACEMENT CHARACTER}" in (value := self._values[name]):
+            raise HarnessError(f"the value of {name} is not UTF-8; save the .env file that sets it as UTF-8")
+        return value
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
@@ -74,7 +80,8 @@ def _read_dotenv(path: Path) -> dict[str, str]:
         raw = path.read_bytes()
     except OSError:
         return {}  # Another user's file. A key that is then missing is reported by its name.
-    text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
+    # A bad byte may be in a comment or in another program's variable, so a value is refused only when used.
+    text = raw.decode(json.detect_encoding(raw), errors="replace")
     return {name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value}
 
 

@@ -7,18 +7,21 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any, TypeVar
 
+from apscheduler.jobstores.base import JobLookupError
+from apscheduler.jobstores.memory import MemoryJobStore
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
+from apscheduler.triggers.date import DateTrigger
 from apscheduler.triggers.interval import IntervalTrigger
 
 _Result = TypeVar("_Result")
-_POLL_S = 1.0
-"""Timers stop while a host sleeps, so the wall clock is looked at this often."""
+_LONGEST_TIMER = timedelta(seconds=1)
 
 
 class Clock(ABC):
-    """A task that shares a virtual clock is started by `spawn`, and waits for its fellows by `wait`."""
+    """A task that shares a virtual clock is started by `spawn`, and waits for other tasks by `wait`."""
 
     virtual: bool
 
@@ -28,9 +31,17 @@ class Clock(ABC):
     @abstractmethod
     async def sleep_until(self, time: datetime) -> None: ...
 
-    @abstractmethod
-    def ticks(self, first: datetime, every: timedelta, last: datetime) -> AsyncGenerator[None]:
-        """Yield at each due time. Times that passed meanwhile give one tick, never a burst."""
+    async def ticks(self, first: datetime, every: timedelta, last: datetime) -> AsyncGenerator[None]:
+        """Yield at each due time. Several times that have already passed give one tick."""
+        # APScheduler adds floats, so an end exactly on the last time can round that time away.
+        end = last + timedelta(milliseconds=1)
+        trigger = IntervalTrigger(seconds=every.total_seconds(), start_date=first, end_date=end, timezone=UTC)
+        due = first
+        while due is not None:
+            await self.sleep_until(due)
+            while due is not None and due <= self.now():
+                due = trigger.get_next_fire_time(due, due)
+            yield
 
     async def pause_until(self, time: datetime, longest: timedelta) -> None:
         """Sleep for an interval, which a host's clock that is set back must not stretch."""
@@ -94,58 +105,48 @@ class FifoLock:
             place.set_result(None)
 
 
-def _trigger(first: datetime, every: timedelta, last: datetime) -> IntervalTrigger:
-    # APScheduler adds floats, so an end exactly on the last time can round that time away.
-    end = last + timedelta(milliseconds=1)
-    return IntervalTrigger(seconds=every.total_seconds(), start_date=first, end_date=end, timezone=UTC)
+class _JobStore(MemoryJobStore):  # type: ignore[misc]
+    """Keeps the scheduler's timer short, because a timer misses a host's sleep and any jump of its clock."""
+
+    def get_next_run_time(self) -> datetime | None:
+        due: datetime | None = super().get_next_run_time()
+        return due and min(due, datetime.now(UTC) + _LONGEST_TIMER)
 
 
 class WallClock(Clock):
+    """Every wait for a time is a job of one APScheduler, which runs the job however late it is."""
+
     virtual = False
+
+    @cached_property
+    def _scheduler(self) -> AsyncIOScheduler:
+        """It holds no timer or task while it has no job, so it is never shut down."""
+        scheduler = AsyncIOScheduler(timezone=UTC, jobstores={"default": _JobStore()})
+        scheduler.start()
+        return scheduler
 
     def now(self) -> datetime:
         return datetime.now(UTC)
 
     async def sleep_until(self, time: datetime) -> None:
-        while (left := (time - self.now()).total_seconds()) > 0:
-            await asyncio.sleep(min(left, _POLL_S))
+        if time <= self.now():
+            return
+        due = asyncio.Event()
+
+        async def wake() -> None:
+            due.set()
+
+        job = self._scheduler.add_job(wake, DateTrigger(time, UTC), misfire_grace_time=None)
+        try:
+            await due.wait()
+        finally:
+            with suppress(JobLookupError):
+                job.remove()
 
     async def pause_until(self, time: datetime, longest: timedelta) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(longest.total_seconds()):
                 await self.sleep_until(time)
-
-    async def ticks(self, first: datetime, every: timedelta, last: datetime) -> AsyncGenerator[None]:
-        due = asyncio.Event()
-
-        async def ring() -> None:
-            due.set()
-
-        scheduler = AsyncIOScheduler(timezone=UTC)
-        scheduler.add_job(
-            ring,
-            _trigger(first, every, last),
-            next_run_time=first,
-            misfire_grace_time=None,
-            coalesce=True,
-            max_instances=1,
-        )
-        scheduler.start()
-        try:
-            while True:
-                try:
-                    await asyncio.wait_for(due.wait(), _POLL_S)
-                except TimeoutError:
-                    if not scheduler.get_jobs() and not due.is_set():
-                        return
-                    scheduler.wakeup()
-                    continue
-                due.clear()
-                yield
-                if not scheduler.get_jobs() and not due.is_set():
-                    return
-        finally:
-            scheduler.shutdown(wait=False)
 
 
 class VirtualClock(Clock):
@@ -174,15 +175,6 @@ class VirtualClock(Clock):
             timer.result()
         finally:
             timer.cancel()
-
-    async def ticks(self, first: datetime, every: timedelta, last: datetime) -> AsyncGenerator[None]:
-        trigger = _trigger(first, every, last)
-        due = first
-        while due is not None:
-            await self.sleep_until(due)
-            while due is not None and due <= self._now:
-                due = trigger.get_next_fire_time(due, due)
-            yield
 
     async def wait(self, future: asyncio.Future[Any]) -> None:
         task, woken = asyncio.current_task(), asyncio.get_running_loop().create_future()

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, Literal
 
 import structlog
+import tenacity
 
 from referee import doctor, exam, recordings
 from referee.clock import WallClock
@@ -192,31 +193,33 @@ class Referee:
         self, row: WindowRow, plan: Plan, *, admitted: bool = False, stop_reason: str | None = None
     ) -> None:
         if row.window_id not in self._playing:
-            self._playing[row.window_id] = task = self.spawn(self._keep(row, plan, admitted, stop_reason))
+            retrying = tenacity.AsyncRetrying(
+                retry=tenacity.retry_if_result(lambda played: self.keeps_going and not played),
+                wait=tenacity.wait_exponential(RETRY_S[0], max=RETRY_S[1]),
+            )
+            task = self.spawn(retrying(self._play_or_report, row, plan, admitted, stop_reason))
+            self._playing[row.window_id] = task
             task.add_done_callback(lambda _: self._playing.pop(row.window_id))
 
-    async def _keep(self, row: WindowRow, plan: Plan, admitted: bool, stop_reason: str | None) -> None:
-        pause, longest = RETRY_S
-        while True:
-            try:
-                if not await self._closing_of(row.window_id):
-                    await self._attempt(row, plan, admitted, stop_reason)
-                if plan.purpose == "exam":
-                    await exam.record_results(self.store)
-                if not stop_reason:
-                    await self._repeat(row, plan)
-            except Exception as error:
-                cause = _root(error)
-                self.troubles[row.window_id] = f"window {row.window_id} failed: {cause}"
-                known = isinstance(cause, RefereeError | OSError)
-                log.error("a window failed", window=row.window_id, cause=str(cause), exc_info=not known)
-            else:
-                self.troubles.pop(row.window_id, None)
-                return
-            if not self.keeps_going:
-                return
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, longest)
+    async def _play_or_report(
+        self, row: WindowRow, plan: Plan, admitted: bool, stop_reason: str | None
+    ) -> bool:
+        """Play a window to its end. On a failure, put its cause in `troubles` and return False."""
+        try:
+            if not await self._closing_of(row.window_id):
+                await self._attempt(row, plan, admitted, stop_reason)
+            if plan.purpose == "exam":
+                await exam.record_results(self.store)
+            if not stop_reason:
+                await self._repeat(row, plan)
+        except Exception as error:
+            cause = _root(error)
+            self.troubles[row.window_id] = f"window {row.window_id} failed: {cause}"
+            known = isinstance(cause, RefereeError | OSError)
+            log.error("a window failed", window=row.window_id, cause=str(cause), exc_info=not known)
+            return False
+        self.troubles.pop(row.window_id, None)
+        return True
 
     async def _attempt(self, row: WindowRow, plan: Plan, admitted: bool, stop_reason: str | None) -> None:
         await self.store.settle()

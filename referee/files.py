@@ -1,7 +1,7 @@
 """Reads the YAML files that people write, and says what to mend in a bad one."""
 
-import codecs
 import difflib
+import json
 import re
 from collections.abc import Iterator
 from decimal import Decimal
@@ -27,12 +27,6 @@ _SLIPS = {
     "\xa0": "there is a no-break space here; type a plain one",
     "```": "remove the Markdown fence",
 }
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
 
 
 def load(path: Path, model: type[_Model]) -> _Model:
@@ -59,7 +53,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if len(raw) > MAX_BYTES:
         raise InputError(f"{path}: is larger than 1 MB; is it the right file?")
     try:
-        text = raw.decode(next((name for mark, name in _MARKS if raw.startswith(mark)), "utf-8-sig"))
+        text = raw.decode(json.detect_encoding(raw))
         documents = _Builder(text).documents()
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1

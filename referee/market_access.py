@@ -9,6 +9,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
+import tenacity
+
 from chain.errors import MarketOutageError, StateLostError
 from chain.network import Network
 from chain.profiles import Profile
@@ -59,15 +61,19 @@ class MarketAccess:
     async def retry_outages(self, ask: Callable[[], Awaitable[_Result]], rounds: float = 1) -> _Result:
         """Retry through an outage, in real time, for `rounds` times the profile's patience."""
         settings = self.network.profile.rpc
-        deadline, pause = time.monotonic() + rounds * settings.patience_s, settings.backoff_s
-        while True:
-            try:
-                return await ask()
-            except MarketOutageError as error:
-                if isinstance(error, StateLostError) or time.monotonic() + pause > deadline:
-                    raise
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, settings.backoff_s * 32)
+        async for attempt in tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(_may_pass),
+            wait=tenacity.wait_exponential(settings.backoff_s, max=32 * settings.backoff_s),
+            stop=tenacity.stop_before_delay(rounds * settings.patience_s),
+            reraise=True,
+        ):
+            with attempt:
+                result = await ask()
+        return result
+
+
+def _may_pass(error: BaseException) -> bool:
+    return isinstance(error, MarketOutageError) and not isinstance(error, StateLostError)
 
 
 @asynccontextmanager

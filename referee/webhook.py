@@ -12,6 +12,7 @@ from typing import Any
 
 import aiohttp
 import structlog
+import tenacity
 from yarl import URL
 
 from harnesses.environment import Environment
@@ -146,20 +147,23 @@ class Webhook:
         if self._secret:
             signature = hmac.new(self._secret.encode(), body, hashlib.sha256).hexdigest()
             headers["X-Referee-Signature"] = f"sha256={signature}"
-        for pause in (0, *PAUSES_S):
-            await asyncio.sleep(pause)
-            try:
-                async with session.post(
-                    self._url, data=body, headers=headers, allow_redirects=False
-                ) as answer:
-                    if answer.status < 300:
-                        return None
-                    failure = f"HTTP {answer.status}"
-                    if answer.status < 500 and answer.status not in (408, 429):
-                        break
-            except (aiohttp.ClientError, TimeoutError) as error:
-                failure = type(error).__name__
-        return failure
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type((aiohttp.ClientError, TimeoutError))
+            | tenacity.retry_if_result(lambda status: status >= 500 or status in (408, 429)),
+            wait=tenacity.wait_chain(*map(tenacity.wait_fixed, PAUSES_S)),
+            stop=tenacity.stop_after_attempt(len(PAUSES_S) + 1),
+            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+        )
+
+        async def post() -> int:
+            async with session.post(self._url, data=body, headers=headers, allow_redirects=False) as answer:
+                return answer.status
+
+        try:
+            status: int = await retrying(post)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            return type(error).__name__
+        return None if status < 300 else f"HTTP {status}"
 
 
 @asynccontextmanager

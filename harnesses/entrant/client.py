@@ -1,13 +1,12 @@
 """Sends signed requests to one referee, and to nowhere else."""
 
-import asyncio
 import json
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
 import aiohttp
+import tenacity
 from yarl import URL
 
 from harnesses.entrant.errors import EntrantError, RefusedError
@@ -18,7 +17,7 @@ from harnesses.protocol import Json
 MAX_REPLY_BYTES = 4_000_000
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=15, sock_read=180)
 _PASSING = (408, 429, 500, 502, 503, 504)
-_LONGEST_PAUSE_S = 5
+_BACKOFF = tenacity.wait_exponential(0.25, max=5)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,20 +56,15 @@ class EntrantClient:
             raise EntrantError(f"{self.url} does not answer: {str(error) or 'timed out'}") from None
 
     async def call(self, method: str, path: str, body: Json | None = None, *, patience_s: float = 0) -> Json:
-        """The answer to a request that is safe to repeat. Passing trouble is waited out for `patience_s`."""
-        deadline, pause = time.monotonic() + patience_s, 0.25
-        while True:
-            try:
-                reply = await self.request(method, path, body)
-            except EntrantError:
-                if time.monotonic() + pause > deadline:
-                    raise
-            else:
-                pause = max(pause, reply.retry_after_s)
-                if reply.status not in _PASSING or time.monotonic() + pause > deadline:
-                    return self._answer(reply)
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, _LONGEST_PAUSE_S)
+        """The answer to a request that is safe to repeat. A passing failure is retried for `patience_s`."""
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(EntrantError)
+            | tenacity.retry_if_result(lambda reply: reply.status in _PASSING),
+            wait=_pause_s,
+            stop=tenacity.stop_before_delay(patience_s),
+            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+        )
+        return self._answer(await retrying(self.request, method, path, body))
 
     def _locate(self, path: str) -> URL:
         # The path may come from a model that has read strangers' text.
@@ -89,6 +83,11 @@ class EntrantClient:
         if reply.status != 200:
             raise RefusedError(reply.body)
         return reply.body
+
+
+def _pause_s(state: tenacity.RetryCallState) -> float:
+    asked_s = state.outcome.result().retry_after_s if state.outcome and not state.outcome.failed else 0
+    return max(_BACKOFF(state), asked_s)
 
 
 async def _read(response: aiohttp.ClientResponse) -> Reply:

@@ -56,8 +56,9 @@ class CommandRunner:
         return _answer(finished, setup, grant)
 
     def check(self, harness: Harness) -> None:
-        """Raise HarnessError if one of the harness's programs is not to be found. None is run."""
+        """Raise HarnessError if one of the harness's programs is missing, or a variable is unreadable."""
         manifest = harness.manifest
+        self._passed_on(harness)
         for program in [*(manifest.command or ())[:1], *(manifest.needs_programs or ())]:
             own = os.path.normpath(program) in harness.files
             in_folder = "/" in program and not os.path.isabs(program)
@@ -96,8 +97,11 @@ class CommandRunner:
             variables["REFEREE_TOOLS_URL"] = grant.tools_url
             variables["REFEREE_MCP_URL"] = f"{grant.tools_url}/mcp"
             variables["REFEREE_TOKEN"] = grant.token
-        asked = setup.harness.manifest.env or ()
-        return variables | {name: self._environment[name] for name in asked if name in self._environment}
+        return variables | self._passed_on(setup.harness)
+
+    def _passed_on(self, harness: Harness) -> dict[str, str]:
+        asked = harness.manifest.env or ()
+        return {name: self._environment[name] for name in asked if name in self._environment}
 
 
 def _copy(harness: Harness, folder: Path) -> None:

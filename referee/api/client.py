@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -86,15 +85,19 @@ def _file(home: Home) -> Iterator["DuckDBPyConnection"]:
 
 
 def _connect(home: Home) -> http.client.HTTPConnection:
-    deadline = time.monotonic() + STARTING_S
-    while time.monotonic() < deadline:
-        with suppress(HeldError), home.reading():
-            raise GoneError("the running referee has stopped; see `referee status`")
-        try:
-            connection = http.client.HTTPConnection(home.address.read_text().removeprefix("http://"))
-            connection.connect()
-        except OSError:
-            time.sleep(0.05)
-        else:
-            return connection
-    raise RefereeError(f"{home.path}: a referee holds this home and does not answer")
+    import tenacity
+
+    wait, stop = tenacity.wait_fixed(0.05), tenacity.stop_after_delay(STARTING_S)
+    retrying = tenacity.Retrying(retry=tenacity.retry_if_exception_type(OSError), wait=wait, stop=stop)
+    try:
+        return retrying(_connect_once, home)
+    except tenacity.RetryError:
+        raise RefereeError(f"{home.path}: a referee holds this home and does not answer") from None
+
+
+def _connect_once(home: Home) -> http.client.HTTPConnection:
+    with suppress(HeldError), home.reading():
+        raise GoneError("the running referee has stopped; see `referee status`")
+    connection = http.client.HTTPConnection(home.address.read_text().removeprefix("http://"))
+    connection.connect()
+    return connection

@@ -87,6 +87,17 @@ async def test_wall_ticks_come_no_earlier_than_due():
     assert ticks[-1] >= first + SECOND / 5
 
 
+async def test_a_cancelled_wait_leaves_no_job_and_does_not_disturb_another():
+    clock = WallClock()
+    soon = clock.now() + SECOND / 10
+    cancelled = clock.spawn(clock.sleep_until(soon + 3600 * SECOND))
+    await clock.sleep_until(soon)
+    assert clock.now() >= soon and len(clock._scheduler.get_jobs()) == 1
+    cancelled.cancel()
+    await asyncio.wait([cancelled])
+    assert clock._scheduler.get_jobs() == []
+
+
 async def test_no_rounding_loses_the_last_tick():
     for microsecond in range(0, 10**6, 9973):
         first = datetime(2026, 12, 25, microsecond=microsecond, tzinfo=UTC)

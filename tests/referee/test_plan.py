@@ -25,6 +25,8 @@ def plan(tmp_path):
         "\ufeff" + PLAIN,
         PLAIN.replace("\n", "\r\n"),
         PLAIN.encode("utf-16"),
+        ("\ufeff" + PLAIN).encode("utf-16-be"),
+        PLAIN.encode("utf-32"),
         PLAIN.replace("90m", "90 min"),
         PLAIN.replace("90m", "1h30m"),
         PLAIN.replace("90m", "1.5 Hours"),
