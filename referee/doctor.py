@@ -47,7 +47,8 @@ async def examine(network: str) -> list[Check]:
 
 def keys_set(environment: Mapping[str, str], network: str | None) -> dict[str, bool]:
     """Which of the variables for providers' keys, and for this network, have a value."""
-    found = {name: name in environment for provider in PROVIDERS.values() for name in provider.key_variables}
+    given = set(environment)
+    found = {name: name in given for provider in PROVIDERS.values() for name in provider.key_variables}
     if network and network != SANDBOX:
         profile = load_profile(network)
         names = (profile.rpc.urls_env, *(aggregator.key_env for aggregator in profile.aggregators))

@@ -8,13 +8,14 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any
 
 import aiohttp
 import structlog
 import tenacity
 from yarl import URL
 
+from canonical import Json
+from harnesses import HarnessError
 from harnesses.environment import Environment
 from prereg.markets import market_kind, market_label
 from prereg.records import iso
@@ -23,8 +24,6 @@ from referee.daemon import Referee
 from referee.store.rows import Row
 from referee.store.tables import ClosingRow, IncidentRow, OrderEventRow, RecordRow, TurnRow, WindowRow
 from referee.window.orders.executor import CLOSED
-
-Json = dict[str, Any]
 
 URL_VARIABLE, SECRET_VARIABLE = "REFEREE_WEBHOOK_URL", "REFEREE_WEBHOOK_SECRET"
 PAUSES_S = (1, 5, 25)
@@ -171,10 +170,13 @@ async def announcing(referee: Referee) -> AsyncIterator[Mapping[str, int]]:
     """Post to the webhook, if one is set, while the referee runs. Gives a live count of messages by fate."""
     outcomes = Counter(sent=0, failed=0, dropped=0)
     variables = Environment(referee.home.dotenvs)
-    if URL_VARIABLE not in variables:
+    if URL_VARIABLE not in set(variables):
         yield outcomes
         return
-    hook = Webhook(referee, _url(variables[URL_VARIABLE]), variables.get(SECRET_VARIABLE), outcomes)
+    try:
+        hook = Webhook(referee, _url(variables[URL_VARIABLE]), variables.get(SECRET_VARIABLE), outcomes)
+    except HarnessError as error:
+        raise InputError(str(error)) from None
     referee.store.listeners.append(hook.on_rows)
     sender = asyncio.create_task(hook.deliver())
     try:

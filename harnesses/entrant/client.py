@@ -9,10 +9,10 @@ import aiohttp
 import tenacity
 from yarl import URL
 
+from canonical import Json
 from harnesses.entrant.errors import EntrantError, RefusedError
 from harnesses.entrant.keys import Key
 from harnesses.entrant.signatures import base_url, sign
-from harnesses.protocol import Json
 
 MAX_REPLY_BYTES = 4_000_000
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=15, sock_read=180)

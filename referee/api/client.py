@@ -7,13 +7,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from canonical import Json
 from referee.core.errors import InputError, RefereeError
 from referee.home import HeldError, Home
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
-
-Json = dict[str, Any]
 
 STARTING_S = 60
 """How long a writer may hold the lock before it answers."""
