@@ -18,7 +18,7 @@ from referee.core.errors import InputError, RefereeError
 from referee.core.rules import Rules
 from referee.networks import SANDBOX, load_profile
 from referee.plan import Plan, PlanEntry
-from referee.store import Store
+from referee.store import Store, queries
 from referee.store.records import append_records
 from referee.store.rows import Row, select
 from referee.store.tables import (
@@ -97,9 +97,7 @@ async def record_results(store: Store) -> None:
 
     def write(connection: DuckDBPyConnection) -> Sequence[Row]:
         recorded = {record.body["window"] for record in records(connection, ["exam"])}
-        ended = select(
-            connection, WindowRow, "purpose = 'exam' AND window_id IN (SELECT window_id FROM closings)"
-        )
+        ended = queries.ended_exams(connection)
         return append_records(
             connection, [_entry(connection, row) for row in ended if row.window_id not in recorded]
         )
@@ -128,7 +126,7 @@ async def admit(host: ExamHost, plan: Plan) -> None:
         return
     await record_results(host.store)
     known, now = await host.store.read(sittings), iso(datetime.now(UTC))
-    corrected = await host.store.read(lambda connection: _corrected_harnesses(connection, plan.registration))
+    corrected = await host.store.read(_corrected_harnesses, plan.registration)
     lapsed, problems = [], []
     for (harness_sha256, model), entry in examined.items():
         wanted = network | {"harness_sha256": harness_sha256, "model": model}
@@ -163,14 +161,11 @@ def _corrected_harnesses(connection: DuckDBPyConnection, test_sha256: str | None
 
 def judge(connection: DuckDBPyConnection, run: RunRow, needs_tools: bool) -> ExamResult:
     """Read a sitting from its stored rows. An error of the bot's own fails it, whatever else was down."""
-    mine = "run_id = ?", [run.run_id]
-    turns = {row.turn: row for row in select(connection, TurnRow, *mine)}
+    turns = {row.turn: row for row in select(connection, TurnRow, run_id=run.run_id)}
     # An order's first event is the referee's judgement of it. What comes later is the market's doing.
-    first = {
-        event.order_id: event
-        for event in sorted(select(connection, OrderEventRow, *mine), key=lambda event: -event.number)
-    }
-    orders = sorted(select(connection, OrderRow, *mine), key=lambda order: order.position)
+    events = select(connection, OrderEventRow, run_id=run.run_id)
+    first = {event.order_id: event for event in reversed(events)}
+    orders = select(connection, OrderRow, run_id=run.run_id)
     troubles = [
         _trouble(number, turns.get(number), [first.get(one.order_id) for one in orders if one.turn == number])
         for number in range(1, TURNS + 1)
@@ -180,7 +175,7 @@ def judge(connection: DuckDBPyConnection, run: RunRow, needs_tools: bool) -> Exa
             if trouble and trouble.result == result:
                 return trouble
 
-    replies = [call.reply for call in select(connection, ToolCallRow, *mine)]
+    replies = [call.reply for call in select(connection, ToolCallRow, run_id=run.run_id)]
     tools_down = any(reply.get("outage") for reply in replies)
     untooled = needs_tools and all("error" in reply for reply in replies)
     if untooled and not tools_down:
@@ -192,7 +187,7 @@ def judge(connection: DuckDBPyConnection, run: RunRow, needs_tools: bool) -> Exa
         return ExamResult("not_sat", None, "market_outage", "The tools could not reach the market.")
     if traded:
         return ExamResult("passed")
-    if not any(view.body["tokens"] for view in select(connection, ViewRow, "window_id = ?", [run.window_id])):
+    if not any(view.body["tokens"] for view in select(connection, ViewRow, window_id=run.window_id)):
         return ExamResult("not_sat", None, "no_tokens", "The market offered no token to trade.")
     return ExamResult("failed", TURNS, "no_order", f"No order was accepted in {TURNS} turns.")
 
@@ -216,8 +211,8 @@ def _trouble(number: int, turn: TurnRow | None, judged: Sequence[OrderEventRow |
 
 
 def _entry(connection: DuckDBPyConnection, window: WindowRow) -> tuple[str, str, Json]:
-    its = "window_id = ?", [window.window_id]
-    (run,), (closing,) = select(connection, RunRow, *its), select(connection, ClosingRow, *its)
+    (run,) = select(connection, RunRow, window_id=window.window_id)
+    (closing,) = select(connection, ClosingRow, window_id=window.window_id)
     setup = load_setup(connection, run.setup_id)
     result = judge(connection, run, needs_tools=bool(setup.harness.manifest.tools))
     if result.cause == "unfinished" and closing.reason:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from canonical import Json
 from prereg import Window, outcomes, windows
@@ -86,6 +86,13 @@ def status(connection: "DuckDBPyConnection") -> Json:
     ]
     ended = [window for window in known if window.ended]
     return {"windows": unfinished, "ended": len(ended), "last": _head(ended[-1]) if ended else None}
+
+
+def read_only_query(connection: "DuckDBPyConnection", query: str) -> tuple[list[Any], list[Any]]:
+    """The columns and rows of the operator's own SQL, which can neither write nor reach another file."""
+    connection.execute("SET enable_external_access = false; BEGIN TRANSACTION READ ONLY")
+    cursor = connection.execute(query)
+    return (cursor.description or [], cursor.fetchall()) if cursor else ([], [])
 
 
 def explain(found: Json, running: bool, troubles: dict[str, str]) -> Json:

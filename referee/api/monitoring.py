@@ -19,6 +19,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from referee.daemon import Referee
+from referee.store import queries
 from referee.store.rows import Row
 from referee.store.tables import ClosingRow, IncidentRow, ModelCallRow, OrderEventRow, TurnRow
 
@@ -36,9 +37,7 @@ async def health(referee: Referee, request: web.Request) -> web.Response:
     """503 if the store does not answer or a window cannot be played. A market's outage is not ours."""
     try:
         async with asyncio.timeout(STORE_PATIENCE_S):
-            await referee.store.read(
-                lambda store: store.execute("SELECT max(number) FROM records").fetchall()
-            )
+            await referee.store.read(queries.record_head)
         store_ok = True
     except (TimeoutError, duckdb.Error):
         store_ok = False

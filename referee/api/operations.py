@@ -14,12 +14,13 @@ from referee.plan import Plan
 from referee.queries import QUERIES, progress
 from referee.registered.registrar import abandon_test, deviate_test, freeze_test
 from referee.registered.scheduler import advance_test
-from referee.store.tables import PlanRow, RecordRow, RunRow, WindowRow
+from referee.store import queries
+from referee.store.tables import PlanRow, RunRow, WindowRow
 from referee.trials.operations import trial
 
 
 async def query(referee: Referee, name: str, arguments: Json) -> Json:
-    found = await referee.store.read(lambda connection: QUERIES[name](connection, **arguments))
+    found = await referee.store.read(QUERIES[name], **arguments)
     return {"answer": found, "troubles": referee.troubles}
 
 
@@ -33,14 +34,14 @@ async def snapshot(referee: Referee) -> Json:
 
 async def start(referee: Referee, plan: Json, play: bool = True) -> Json:
     row = await referee.start(Plan.from_json(plan), play=play)
-    return await referee.store.read(lambda connection: progress(connection, row.window_id))
+    return await referee.store.read(progress, row.window_id)
 
 
 async def run(referee: Referee, plan: Json) -> Json:
     """Start a plan, unless an equal one was cut short: that is taken up instead."""
-    wanted, unfinished = Plan.from_json(plan), "window_id NOT IN (SELECT window_id FROM closings)"
-    for row in sorted(await referee.store.select(WindowRow, unfinished), key=lambda row: row.scheduled_at):
-        (stored,) = await referee.store.select(PlanRow, "series_id = ?", row.series_id)
+    wanted, unfinished = Plan.from_json(plan), await referee.store.read(queries.unfinished_windows)
+    for row in sorted(unfinished, key=lambda row: row.scheduled_at):
+        (stored,) = await referee.store.select(PlanRow, series_id=row.series_id)
         # A plan of format 1 names no generator, and the file that it came from resolves to the latest.
         earlier = Plan.from_json({"generator": wanted.generator} | stored.plan)
         if earlier == wanted and not referee.is_playing(row.window_id):
@@ -52,7 +53,7 @@ async def run(referee: Referee, plan: Json) -> Json:
 async def wait(referee: Referee, window: str, seconds: float) -> Json:
     """The window's progress, as soon as it ends or after `seconds`."""
     ended = await referee.wait(window, seconds) is not None
-    found = await referee.store.read(lambda connection: progress(connection, window))
+    found = await referee.store.read(progress, window)
     return found | {"ended": ended, "trouble": referee.troubles.get(window)}
 
 
@@ -62,13 +63,13 @@ async def stop(referee: Referee, window: str, reason: str) -> Json:
 
 async def void(referee: Referee, subject: str, reason: str) -> Json:
     """Record that a window or a run does not count. Its rows stay."""
-    if await referee.store.select(WindowRow, "window_id = ?", subject):
+    if await referee.store.select(WindowRow, window_id=subject):
         target = "window"
-    elif await referee.store.select(RunRow, "run_id = ?", subject):
+    elif await referee.store.select(RunRow, run_id=subject):
         target = "run"
     else:
         raise InputError(f"there is no window or run {subject!r}; see `referee window list`")
-    if await referee.store.select(RecordRow, "kind = 'void' AND subject = ?", subject):
+    if await referee.store.read(queries.records_of_kind, "void", subject=subject):
         raise InputError(f"{target} {subject} is void already")
     record = await referee.store.record("void", subject, {"target": target, "reason": given_reason(reason)})
     return {"void": subject, **record.body, "record": record.number, "digest": record.digest}

@@ -24,12 +24,11 @@ def sql(
 
     from referee.api.client import reading
     from referee.home import Home
+    from referee.queries import read_only_query
 
     with reading(Home.find(home)) as connection:
         try:
-            connection.execute("SET enable_external_access = false; BEGIN TRANSACTION READ ONLY")
-            cursor = connection.execute(query)
-            columns, rows = (cursor.description or [], cursor.fetchall()) if cursor else ([], [])
+            columns, rows = read_only_query(connection, query)
         except duckdb.Error as error:
             raise InputError(str(error)) from None
     names = [column[0] for column in columns]
@@ -62,7 +61,7 @@ def backup(
     import shutil
 
     from referee.home import Home
-    from referee.store import connect
+    from referee.store import connect, queries
 
     source, target = Home.find(home), Home.find(destination)
     if not source.store.exists():
@@ -74,9 +73,7 @@ def backup(
         target.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         shutil.move(snapshot, draft)
         with connect(draft, read_only=True) as copy:
-            records, head = copy.execute("SELECT count(*), arg_max(digest, number) FROM records").fetchall()[
-                0
-            ]
+            records, head = queries.record_head(copy)
         # Each recording is kept before its window is scheduled, so all that the snapshot names are there.
         for recording in source.recordings.glob("*.gz"):
             target.recordings.mkdir(exist_ok=True)

@@ -28,7 +28,7 @@ from referee.entrants.registry import (
 )
 from referee.entrants.terms import Admission, EntrantLimits
 from referee.plan import Plan, PlanEntry
-from referee.store import Store
+from referee.store import Store, queries
 from referee.store.records import append_records
 from referee.store.rows import Row, insert, select
 from referee.store.tables import InvitationRow, PlanRow, RunRow, WindowRow
@@ -42,9 +42,6 @@ RENEWABLE = timedelta(days=3)
 """A pass can be renewed this long before it lapses."""
 EXAM_PAUSE_S = 300
 """After an exam could not be started. The attempt asks the node, and no quota counts it."""
-
-_UNFINISHED = """window_id NOT IN (SELECT window_id FROM closings) AND series_id IN
-    (SELECT series_id FROM plans WHERE (plan ->> '$.entrants.seats') IS NOT NULL)"""
 
 log = structlog.get_logger()
 
@@ -99,8 +96,7 @@ class Lobby:
         """The unfinished windows that were opened to entrants, the next to stop taking them first."""
 
         def describe(connection: DuckDBPyConnection) -> list[Json]:
-            rows = select(connection, WindowRow, _UNFINISHED)
-            return [self._describe(connection, row) for row in rows]
+            return [self._describe(connection, row) for row in queries.windows_for_entrants(connection)]
 
         return sorted(await self.read(describe), key=lambda window: window["join_by"])
 
@@ -178,9 +174,7 @@ class Lobby:
         if invitation is None:
             raise ProblemError("invitation-needed", "This referee binds only invited keys.")
         code = invitation_digest(invitation)
-        found = await self.read(
-            lambda connection: select(connection, InvitationRow, "code_sha256 = ?", [code])
-        )
+        found = await self.read(lambda connection: select(connection, InvitationRow, code_sha256=code))
         if not found or code in self.registry.invited or found[0].expires_at < datetime.now(UTC):
             raise ProblemError("invitation-needed", "That invitation is unknown, used or expired.")
         return code
@@ -221,7 +215,7 @@ class Lobby:
 
     async def _find(self, window_id: str) -> tuple[WindowRow, Plan]:
         def find(connection: DuckDBPyConnection) -> tuple[WindowRow, Plan]:
-            for row in select(connection, WindowRow, f"window_id = ? AND {_UNFINISHED}", [window_id]):
+            for row in queries.windows_for_entrants(connection, window_id=window_id):
                 return row, self._plan(connection, row)
             raise ProblemError("unknown-window", "That window has ended, or was never open to entrants.")
 
@@ -229,7 +223,7 @@ class Lobby:
 
     def _plan(self, connection: DuckDBPyConnection, row: WindowRow) -> Plan:
         if row.series_id not in self._plans:
-            (stored,) = select(connection, PlanRow, "series_id = ?", [row.series_id])
+            (stored,) = select(connection, PlanRow, series_id=row.series_id)
             self._plans[row.series_id] = Plan.from_json(stored.plan)
         return self._plans[row.series_id]
 

@@ -15,7 +15,7 @@ from harnesses import Harness, Manifest, Setup
 from prereg.records import iso
 from referee.core.errors import InputError
 from referee.core.text import clean
-from referee.store import Store
+from referee.store import Store, queries
 from referee.store.rows import Row, select
 from referee.store.tables import ClosingRow, InvitationRow, RecordRow, RunRow, WindowRow
 
@@ -52,12 +52,8 @@ class EntrantRegistry:
         self.ended: set[str] = set()
 
     def load(self, connection: DuckDBPyConnection) -> Self:
-        theirs = "setup_id IN (SELECT setup_id FROM setups WHERE self_run)"
-        played = f"window_id IN (SELECT window_id FROM runs WHERE {theirs})"
-        self.apply(select(connection, RecordRow, "kind IN (?, ?)", [BOUND, RETIRED]))
-        self.apply(select(connection, WindowRow, played))
-        self.apply(select(connection, RunRow, theirs))
-        self.apply(select(connection, ClosingRow, played))
+        self.apply(queries.records_of_kind(connection, BOUND, RETIRED))
+        self.apply(queries.entrants_rows(connection))
         return self
 
     def apply(self, rows: Iterable[Row]) -> None:

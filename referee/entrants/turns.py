@@ -17,8 +17,17 @@ from referee.core.rules import Rules
 from referee.entrants.lobby import Lobby
 from referee.entrants.problems import ProblemError
 from referee.entrants.registry import RETIRED, BoundEntrant
-from referee.store.rows import Row, select
-from referee.store.tables import ClosingRow, FillRow, OrderEventRow, OrderRow, RecordRow, RunRow, TurnRow
+from referee.store.rows import Row, first, select
+from referee.store.tables import (
+    ClosingRow,
+    FillRow,
+    OrderEventRow,
+    OrderRow,
+    RecordRow,
+    RunRow,
+    TurnRow,
+    WakeRow,
+)
 from referee.window.run import Run
 from referee.window.setups import load_setup
 from referee.window.views import show_orders
@@ -138,11 +147,9 @@ class EntrantTurns:
             raise ProblemError("unavailable", "The answer is not stored yet.", retry_after_s=1)
 
         def read(connection: DuckDBPyConnection) -> TurnRow:
-            turn = "run_id = ? AND turn = ?", [run.run_id, number]
-            for row in select(connection, TurnRow, *turn):
+            if row := first(connection, TurnRow, run_id=run.run_id, turn=number):
                 return row
-            begun = connection.execute(f"SELECT 1 FROM wakes WHERE {turn[0]}", turn[1]).fetchall()
-            if begun or self._ended(run):
+            if first(connection, WakeRow, run_id=run.run_id, turn=number) or self._ended(run):
                 raise ProblemError("late", f"Turn {number} is over.", run=run.run_id)
             raise ProblemError("not-open", f"Turn {number} is not open.", run=run.run_id)
 
@@ -181,5 +188,5 @@ def _orders(connection: DuckDBPyConnection, row: RunRow, rules: Rules) -> list[J
     """The latest orders, as a turn's `results` show them."""
     run = Run(row, load_setup(connection, row.setup_id), 0, rules)
     for kind in (TurnRow, OrderRow, OrderEventRow, FillRow):
-        run.apply(select(connection, kind, "run_id = ?", [row.run_id]))
+        run.apply(select(connection, kind, run_id=row.run_id))
     return show_orders(list(run.order_states.values())[-ORDERS_SHOWN:])

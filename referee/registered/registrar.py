@@ -40,7 +40,7 @@ async def holding(referee: Referee, sha256: str) -> AsyncIterator[KnownTest]:
 
 
 async def look_up(referee: Referee, name: str) -> KnownTest:
-    return await referee.store.read(lambda connection: find(connection, name))
+    return await referee.store.read(find, name)
 
 
 async def freeze_test(referee: Referee, file: str) -> Json:

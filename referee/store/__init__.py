@@ -1,20 +1,20 @@
-"""The DuckDB store: tables, the one writer, and the record log."""
+"""The DuckDB store: its tables, its one writer, the record log, and all of the referee's SQL."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from referee.store.database import StoreError
-from referee.store.schema import connect
-
 if TYPE_CHECKING:
+    from referee.store.database import StoreError
+    from referee.store.schema import connect
     from referee.store.writer import Store
 
 __all__ = ["Store", "StoreError", "connect"]
 
+_MODULES = {"Store": "writer", "StoreError": "database", "connect": "schema"}
+
 
 def __getattr__(name: str) -> Any:
-    """The writer is imported when first named: it would slow the start of every command that only reads."""
-    if name != "Store":
+    """Each name is imported when first used, so that a command which needs no DuckDB starts quickly."""
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from referee.store.writer import Store
-
-    return Store
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

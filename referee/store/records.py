@@ -11,8 +11,9 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from canonical import Json
 from referee.core.hashing import digest
-from referee.store.rows import Row, insert, scan, select
+from referee.store.rows import OF_WINDOW, Row, insert, scan, select
 from referee.store.tables import TABLES, HarnessFileRow, HarnessRow, RecordRow, RunRow, SetupRow
 
 DIGEST_VERSION = 1
@@ -20,8 +21,6 @@ DIGEST_VERSION = 1
 DIGEST_VERSIONS = (1,)
 _RECORD_VERSION = 1
 GENESIS = "0" * 64
-OF_WINDOW = "run_id IN (SELECT run_id FROM runs WHERE window_id = ?)"
-"""Selects the rows of one window's runs."""
 _CANONICAL = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True)
 """RFC 8785 for ASCII keys with text or small whole numbers, which is all that a row has, and far quicker."""
 
@@ -41,7 +40,7 @@ def record_digest(record: RecordRow) -> str:
 
 
 def append_records(
-    connection: DuckDBPyConnection, entries: Iterable[tuple[str, str, dict[str, Any]]]
+    connection: DuckDBPyConnection, entries: Iterable[tuple[str, str, Json]]
 ) -> list[RecordRow]:
     """Append a record for each kind, subject and body, in the writer's transaction."""
     last = select(connection, RecordRow, "number = (SELECT max(number) FROM records)")

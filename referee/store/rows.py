@@ -14,6 +14,8 @@ from pydantic_core import to_json
 
 EXACT = "BIGNUM"
 """Marks an integer column that must hold any uint256: `Annotated[int, EXACT, "..."]`."""
+OF_WINDOW = "run_id IN (SELECT run_id FROM runs WHERE window_id = ?)"
+"""Selects the rows of one window's runs."""
 
 _SQL: dict[Any, str] = {
     str: "VARCHAR",
@@ -37,7 +39,7 @@ def _json(value: Any) -> str:
     try:
         return to_json(value, fallback=str).decode()
     except ValueError:
-        # A lone surrogate from a stranger must not fail the whole commit. The slower encoder bears it.
+        # A lone surrogate in a stranger's text must not fail the commit. The slower encoder accepts it.
         return _ENCODER.encode(value).encode(errors="replace").decode()
 
 
@@ -106,7 +108,7 @@ def create(connection: DuckDBPyConnection, kind: type[Row], stored: Collection[s
 
 
 def insert(connection: DuckDBPyConnection, rows: Iterable[Row], *, if_absent: bool = False) -> None:
-    """Many rows a statement. They travel as one JSON text, which binds far faster than Python lists."""
+    """Insert many rows in each statement, as one JSON text, which binds far faster than Python lists."""
     tables: dict[type[Row], list[Row]] = defaultdict(list)
     for row in rows:
         tables[type(row)].append(row)
@@ -152,9 +154,23 @@ def scan(
 
 
 def select(
-    connection: DuckDBPyConnection, kind: type[_Row], where: str = "true", parameters: Sequence[object] = ()
+    connection: DuckDBPyConnection,
+    kind: type[_Row],
+    where: str = "true",
+    parameters: Sequence[object] = (),
+    **filters: object,
 ) -> list[_Row]:
-    """Typed rows in key order."""
+    """Typed rows in key order. Each filter gives a column's value; `where` is for the store's own queries.
+
+    The filter `window_id` also works on a table that has only a `run_id`. None matches no row.
+    """
+    names = {c.name for c in kind.columns}
+    for name in filters:
+        if name not in names and not (name == "window_id" and "run_id" in names):
+            raise TypeError(f"the table {kind.table} has no column {name!r}")
+    where = " AND ".join(
+        [f"({where})", *(f'"{name}" = ?' if name in names else OF_WINDOW for name in filters)]
+    )
     readers = [(c.name, _READ.get(c.sql_type)) for c in kind.columns]
     return [
         kind(
@@ -163,5 +179,10 @@ def select(
                 for (name, read), value in zip(readers, values, strict=True)
             }
         )
-        for values in scan(connection, kind, where, parameters)
+        for values in scan(connection, kind, where, [*parameters, *filters.values()])
     ]
+
+
+def first(connection: DuckDBPyConnection, kind: type[_Row], **filters: object) -> _Row | None:
+    """The first row that `select` gives, if there is one."""
+    return next(iter(select(connection, kind, "true", (), **filters)), None)

@@ -42,6 +42,10 @@ def connect(path: Path | None = None, *, read_only: bool = False) -> DuckDBPyCon
     return connection
 
 
+def forbid_other_files(connection: DuckDBPyConnection) -> None:
+    connection.execute("SET enable_external_access = false")
+
+
 def _version(connection: DuckDBPyConnection) -> int:
     if not connection.execute("SELECT 1 FROM duckdb_tables() WHERE table_name = 'format'").fetchall():
         return 0

@@ -5,21 +5,23 @@ import secrets
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 import duckdb
 import structlog
 from duckdb import DuckDBPyConnection
 
+from canonical import Json
 from referee.store.database import Database, StoreError
 from referee.store.records import append_records
-from referee.store.rows import Row, insert, select
+from referee.store.rows import Row, first, insert, select
 from referee.store.tables import RecordRow
 
+_Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 _Row = TypeVar("_Row", bound=Row)
 _GROUP = 2000
-"""Appends in one commit. A wake that needs two keeps its later runs waiting behind the earlier's orders."""
+"""The most appends in one commit. If a wake needs two, its later runs wait for earlier runs' orders."""
 
 log = structlog.get_logger()
 
@@ -44,7 +46,7 @@ class Store:
             self._flusher = asyncio.create_task(self._flush())
         await done
 
-    async def record(self, kind: str, subject: str, body: dict[str, Any], *rows: Row) -> RecordRow:
+    async def record(self, kind: str, subject: str, body: Json, *rows: Row) -> RecordRow:
         """Add a record to the record log, and commit `rows` with it."""
 
         def write(connection: DuckDBPyConnection) -> list[Row]:
@@ -70,18 +72,28 @@ class Store:
         if self._flusher and not self._flusher.done():
             await self.append()
 
-    async def read(self, reader: Callable[[DuckDBPyConnection], _Result]) -> _Result:
-        """Run `reader` on one consistent view, off the event loop."""
+    async def read(
+        self,
+        reader: Callable[Concatenate[DuckDBPyConnection, _Arguments], _Result],
+        *args: _Arguments.args,
+        **kwargs: _Arguments.kwargs,
+    ) -> _Result:
+        """Call `reader` with one consistent view of the store and these arguments, off the event loop."""
 
         def run() -> _Result:
             with self._database.connection() as cursor:
                 cursor.begin()
-                return reader(cursor)
+                return reader(cursor, *args, **kwargs)
 
         return await asyncio.to_thread(run)
 
-    async def select(self, kind: type[_Row], where: str = "true", *parameters: object) -> list[_Row]:
-        return await self.read(lambda connection: select(connection, kind, where, parameters))
+    async def select(
+        self, kind: type[_Row], where: str = "true", *parameters: object, **filters: object
+    ) -> list[_Row]:
+        return await self.read(lambda connection: select(connection, kind, where, parameters, **filters))
+
+    async def first(self, kind: type[_Row], **filters: object) -> _Row | None:
+        return await self.read(lambda connection: first(connection, kind, **filters))
 
     async def snapshot(self, path: Path) -> None:
         """Copy the store through DuckDB. Opening its file any other way would drop DuckDB's lock."""
@@ -125,7 +137,7 @@ class Store:
         try:
             await self._commit(write)
         except Exception as error:
-            if len(group) > 1:  # One caller's bad rows must not sink the others'.
+            if len(group) > 1:  # One caller's bad rows must not fail the other callers' rows.
                 for one in group:
                     await self._commit_group([one])
                 return

@@ -25,7 +25,7 @@ async def trial(
         prices=whole.prices,
         providers=whole.providers,
     )
-    sitting = await referee.store.select(TrialRow, "sitting = ?", row.sitting)
+    sitting = await referee.store.select(TrialRow, sitting=row.sitting)
     return {"window": row.window_id, "windows": [one.window_id for one in sitting]} | {
         key: getattr(row, key) for key in ("variant", "sitting", "replicate", "replicates")
     }

@@ -21,8 +21,7 @@ from referee.market_access import private_market_access
 from referee.networks import SANDBOX
 from referee.plan import Plan, PlanEntry
 from referee.store import Store, tables
-from referee.store.records import OF_WINDOW
-from referee.store.rows import Row, select
+from referee.store.rows import Row, first, select
 from referee.trials.stand_in import StandIn
 from referee.window import WindowContext, play
 from referee.window.setups import load_setup, setup_rows
@@ -66,8 +65,8 @@ class ReplayedTrial:
 
 
 def find_trial(connection: DuckDBPyConnection, run_or_window: str) -> tables.TrialRow:
-    its = "window_id IN (SELECT window_id FROM runs WHERE $1 IN (run_id, window_id))"
-    found = select(connection, tables.TrialRow, its, [run_or_window])
+    run = first(connection, tables.RunRow, run_id=run_or_window)
+    found = select(connection, tables.TrialRow, window_id=run.window_id if run else run_or_window)
     if not found:
         raise InputError(f"there is no trial `{clean(run_or_window)}`; see `referee trial board --runs`")
     return found[0]
@@ -79,14 +78,14 @@ def read_stored_trial(connection: DuckDBPyConnection, run_or_window: str) -> Sto
     for facts in read_facts(connection, window_id):
         if (status := replace(facts, outcome=replace(facts.outcome, void_reason=None)).status) != "played":
             raise InputError(f"{facts.outcome.run_id} cannot be replayed: its status is `{status}`")
-    (window,) = select(connection, tables.WindowRow, "window_id = ?", [window_id])
-    runs = select(connection, tables.RunRow, "window_id = ?", [window_id])
+    (window,) = select(connection, tables.WindowRow, window_id=window_id)
+    runs = select(connection, tables.RunRow, window_id=window_id)
     return StoredTrial(
         window,
         trial,
         runs,
         [load_setup(connection, setup_id) for setup_id in sorted({run.setup_id for run in runs})],
-        select(connection, tables.ModelCallRow, OF_WINDOW, [window_id]),
+        select(connection, tables.ModelCallRow, window_id=window_id),
         _facts(connection, window_id),
     )
 
@@ -157,10 +156,7 @@ def _plan(recording: StoredTrial) -> Plan:
 
 
 def _facts(connection: DuckDBPyConnection, window_id: str) -> Rows:
-    found: Rows = {
-        kind: select(connection, kind, OF_WINDOW if _of_runs(kind) else "window_id = ?", [window_id])
-        for kind in _COMPARED
-    }
+    found: Rows = {kind: select(connection, kind, window_id=window_id) for kind in _COMPARED}
     # Turn 0 is a bot's own talk with the entrants' API. What came of that is in the turns that follow.
     for kind in (tables.WakeRow, tables.TurnRow, tables.ToolCallRow):
         found[kind] = [row for row in found[kind] if row.turn]
@@ -169,10 +165,6 @@ def _facts(connection: DuckDBPyConnection, window_id: str) -> Rows:
     answered = [call for call in found[tables.ToolCallRow] if "error" not in call.reply]
     found[tables.ToolCallRow] = [replace(call, number=number) for number, call in enumerate(answered, 1)]
     return found
-
-
-def _of_runs(kind: type[Row]) -> bool:
-    return any(column.name == "run_id" for column in kind.columns)
 
 
 def _differences(stored: Rows, again: Rows) -> Iterator[str]:

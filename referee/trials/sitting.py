@@ -59,7 +59,7 @@ async def sit_next(
                 **terms,
             )
             window_id = (await referee.start(plan)).window_id
-    return (await referee.store.select(TrialRow, "window_id = ?", window_id))[0]
+    return (await referee.store.select(TrialRow, window_id=window_id))[0]
 
 
 def least_played(own: Sequence[RunFacts]) -> int:

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from duckdb import DuckDBPyConnection
 
 from referee.core.book import Book, LedgerEntry, worths_of
-from referee.store.records import OF_WINDOW
 from referee.store.rows import Row, select
 from referee.store.tables import ClosingRow, FillRow, LedgerRow, MarkRow, OpeningRow, OrderEventRow
 from referee.verify.audit import Audit
@@ -37,7 +36,7 @@ def check_books(connection: DuckDBPyConnection, audit: Audit, window: WindowChec
 
 def by_run(connection: DuckDBPyConnection, kind: type[_Row], window_id: str) -> dict[str, list[_Row]]:
     found = defaultdict(list)
-    for row in select(connection, kind, OF_WINDOW, [window_id]):
+    for row in select(connection, kind, window_id=window_id):
         found[vars(row)["run_id"]].append(row)
     return found
 

@@ -23,7 +23,6 @@ from referee.core.text import clean
 from referee.home import Home
 from referee.networks import SANDBOX, load_profile, locate_profile
 from referee.recordings import RecordingFile, kept_path, recordings_among
-from referee.store.records import OF_WINDOW
 from referee.store.rows import select
 from referee.store.tables import FillRow, RunRow, WindowRow
 from referee.verify.audit import Audit, FillCheck, Rechecked
@@ -120,11 +119,9 @@ async def check_fills(connection: DuckDBPyConnection, audit: Audit, nodes: Nodes
 async def _check_window(
     connection: DuckDBPyConnection, audit: Audit, nodes: Nodes, window: WindowRow, done: list[Rechecked]
 ) -> None:
-    fills = select(connection, FillRow, OF_WINDOW, [window.window_id])
+    fills = select(connection, FillRow, window_id=window.window_id)
     fills.sort(key=lambda fill: (fill.block, fill.run_id, fill.number))
-    wallets = {
-        run.run_id: run.wallet for run in select(connection, RunRow, "window_id = ?", [window.window_id])
-    }
+    wallets = {run.run_id: run.wallet for run in select(connection, RunRow, window_id=window.window_id)}
     checked, refusal = 0, nodes.refusal(window)
     if fills and not refusal:
         try:

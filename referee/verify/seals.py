@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from referee.core.hashing import derive_address, digest
 from referee.core.units import parse_number
-from referee.published import PUBLIC
+from referee.store import queries
 from referee.store.records import (
     DIGEST_VERSION,
     DIGEST_VERSIONS,
@@ -17,7 +17,7 @@ from referee.store.records import (
     run_digests,
     window_digest,
 )
-from referee.store.rows import select
+from referee.store.rows import first, select
 from referee.store.tables import (
     ClosingRow,
     HarnessRow,
@@ -71,26 +71,21 @@ def _anchor(audit: Audit, records: Sequence[RecordRow], saved_head: str) -> None
 
 def check_nothing_missing(connection: DuckDBPyConnection, audit: Audit, records: Records) -> None:
     """Each window that the record log names is here, and no row is of a run or a window that is not."""
-    windows = {row for (row,) in connection.execute("SELECT window_id FROM windows").fetchall()}
+    windows = queries.window_ids(connection)
     for (kind, window_id), record in records.items():
         if kind == "window_scheduled" and window_id not in windows and not audit.only_run:
             with audit.reading(f"window {window_id}"):
                 runs = ", ".join(record.body["runs"])
                 audit.fail(f"window {window_id}", f"is missing; record {record.number} scheduled it: {runs}")
-    for name, table in PUBLIC.items():
-        for key in (column.name for column in table.columns if column.name in ("run_id", "window_id")):
-            owner = key.removesuffix("_id")
-            strays = f"SELECT DISTINCT {key} FROM {name} ANTI JOIN {owner}s AS known USING ({key})"
-            for (stray,) in connection.execute(f"{strays} WHERE {key} IS NOT NULL ORDER BY 1").fetchall():
-                audit.fail(f"{owner} {stray}", f"has rows in `{name}` and none in `{owner}s`")
+    for table, owner, missing in queries.orphans(connection):
+        audit.fail(f"{owner} {missing}", f"has rows in `{table}` and none in `{owner}s`")
 
 
 def check_setups(connection: DuckDBPyConnection, audit: Audit) -> None:
     """Each harness and setup has the hash that names it."""
-    played = "harness_sha256 IN (SELECT harness_sha256 FROM runs SEMI JOIN closings USING (window_id))"
     harnesses = {row.harness_sha256: row for row in select(connection, HarnessRow)}
     # A harness's files are public only once it has played a window to its end.
-    for row in select(connection, SetupRow, "true" if audit.source == "home" else played):
+    for row in select(connection, SetupRow) if audit.source == "home" else queries.played_setups(connection):
         subject = f"setup {row.setup_id}"
         with audit.reading(subject):
             stored, setup = harnesses[row.harness_sha256], load_setup(connection, row.setup_id)
@@ -107,10 +102,10 @@ class WindowCheck:
         self, connection: DuckDBPyConnection, audit: Audit, records: Records, row: WindowRow
     ) -> None:
         self._connection, self._audit, self._records, self.row = connection, audit, records, row
-        self._subject, its = f"window {row.window_id}", ("window_id = ?", [row.window_id])
-        self.opening = next(iter(select(connection, OpeningRow, *its)), None)
-        self.closing = next(iter(select(connection, ClosingRow, *its)), None)
-        self.runs = select(connection, RunRow, *its)
+        self._subject = f"window {row.window_id}"
+        self.opening = first(connection, OpeningRow, window_id=row.window_id)
+        self.closing = first(connection, ClosingRow, window_id=row.window_id)
+        self.runs = select(connection, RunRow, window_id=row.window_id)
         self.withheld = self.closing is None and audit.source != "home"
 
     def check(self) -> None:
@@ -153,8 +148,7 @@ class WindowCheck:
     def _joined(self) -> dict[str, str]:
         """The setups of the runs that entrants added, which they can do only before the opening."""
         opened, runs = self._records.get(("window_opened", self.row.window_id)), dict[str, str]()
-        its = "kind = 'run_joined' AND subject = ?", [self.row.window_id]
-        for record in select(self._connection, RecordRow, *its):
+        for record in queries.records_of_kind(self._connection, "run_joined", subject=self.row.window_id):
             if opened and record.number > opened.number:
                 self._audit.fail(self._subject, f"record {record.number} adds a run after the opening")
             runs |= record.body["runs"]
@@ -182,7 +176,7 @@ class WindowCheck:
             self._agree(record, block | {"stake_wei": str(opening.stake_wei)})
 
     def _views(self) -> None:
-        for view in select(self._connection, ViewRow, "window_id = ?", [self.row.window_id]):
+        for view in select(self._connection, ViewRow, window_id=self.row.window_id):
             self._audit.expect(
                 self._subject, "a view's digest", view.view_sha256, digest(view.body), "its body gives"
             )

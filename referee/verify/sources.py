@@ -13,8 +13,9 @@ from canonical import Json
 from referee.core.errors import InputError
 from referee.home import Home
 from referee.published import blank_store, load_dataset, load_export, published, read_document
-from referee.store import connect
+from referee.store import connect, queries
 from referee.store.rows import select
+from referee.store.schema import forbid_other_files
 from referee.store.tables import WindowRow
 from referee.verify.audit import Audit
 from referee.verify.books import check_books
@@ -27,10 +28,6 @@ HomeReader = Callable[[Home], AbstractContextManager[DuckDBPyConnection]]
 
 _MOST_DIFFERENCES = 20
 _ABSENT = "absent"
-_PROGRAMS = """
-SELECT view_name FROM duckdb_views() WHERE NOT internal
-UNION ALL SELECT function_name FROM duckdb_functions() WHERE database_name = current_database()
-"""
 
 
 @contextmanager
@@ -46,7 +43,7 @@ def verify(
     ):
         raise InputError("`--head` takes a record's whole digest, 64 hex digits")
     with _opened(path, reading) as (audit, connection):
-        connection.execute("SET enable_external_access = false")
+        forbid_other_files(connection)
         with audit.reading("the store"):
             _check_rows(connection, audit, head)
         if audit.only_run and audit.unsealed:
@@ -72,7 +69,7 @@ def _opened(path: Path, reading: HomeReader) -> Iterator[tuple[Audit, DuckDBPyCo
     if home.store.is_file() or (path.is_file() and path.suffix == ".duckdb"):
         with reading(home) if path.is_dir() else _store_file(path) as connection:
             # A view or a macro in a stranger's file could stand in for a table or a function of ours.
-            for (name,) in connection.execute(_PROGRAMS).fetchall():
+            for name in queries.views_and_macros(connection):
                 raise InputError(f"{path}: defines the view or macro {name!r}, which no referee makes")
             yield Audit("home", str(path)), connection
     elif (path / dataset.MANIFEST).is_file():

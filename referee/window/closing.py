@@ -9,8 +9,8 @@ from chain.errors import MarketOutageError, StateLostError
 from chain.priority import Priority, priority
 from chain.values import Block
 from prereg.markets import UNKNOWN_BEHAVIOUR
-from referee.store import Store
-from referee.store.records import DIGEST_VERSION, OF_WINDOW, append_records, run_digests, window_digest
+from referee.store import Store, queries
+from referee.store.records import DIGEST_VERSION, append_records, run_digests, window_digest
 from referee.store.rows import Row, insert
 from referee.store.tables import ClosingRow, FillRow, MarkRow
 from referee.window.context import WindowContext
@@ -78,7 +78,7 @@ async def _flag_tokens_found_unknown(context: WindowContext) -> None:
     """A recording can fail to act out a token after a run has bought it, which affects the run's marks."""
     if not context.access.unknown_tokens:
         return
-    fills = await context.store.select(FillRow, OF_WINDOW, context.id)
+    fills = await context.store.select(FillRow, window_id=context.id)
     flagged = {fill.run_id for fill in fills if UNKNOWN_BEHAVIOUR in fill.flags}
     for fill in fills:
         if fill.token in context.access.unknown_tokens and fill.run_id not in flagged:
@@ -89,13 +89,7 @@ async def _flag_tokens_found_unknown(context: WindowContext) -> None:
 
 async def _flag_changed_blocks(context: WindowContext) -> None:
     """A fill whose block was replaced or dropped is flagged, and never rewritten."""
-    fills = await context.store.read(
-        lambda connection: connection.execute(
-            f"SELECT order_id, block, block_hash FROM fills ANTI JOIN incidents USING (order_id) "
-            f"WHERE {OF_WINDOW} ORDER BY order_id",
-            [context.id],
-        ).fetchall()
-    )
+    fills = await context.store.read(queries.unflagged_fills, context.id)
     blocks = sorted({(number, block_hash) for _, number, block_hash in fills})
     outages: list[MarketOutageError] = []
 

@@ -15,9 +15,8 @@ from harnesses import Setup
 from referee.core.hashing import derive_seed
 from referee.market_access import MarketAccess
 from referee.plan import Plan
-from referee.store import Store
-from referee.store.records import OF_WINDOW
-from referee.store.rows import Row, select
+from referee.store import Store, queries
+from referee.store.rows import Row, first, select
 from referee.store.tables import IncidentRow, OpeningRow, RunRow, WindowRow
 from referee.turns import Turns
 from referee.window.run import RUN_TABLES, Run
@@ -82,21 +81,20 @@ class WindowContext:
         return (self.opening.block, self.opening.block_hash) if self.opening else None
 
     def _load(self, connection: DuckDBPyConnection) -> None:
-        mine = "window_id = ?", [self.id]
-        self.opening = next(iter(select(connection, OpeningRow, *mine)), None)
-        self._incidents = max((row.number for row in select(connection, IncidentRow, *mine)), default=0)
-        stored = connection.execute("SELECT view_sha256 FROM views WHERE window_id = ?", [self.id])
-        self.views = {found for (found,) in stored.fetchall()}
+        self.opening = first(connection, OpeningRow, window_id=self.id)
+        incidents = select(connection, IncidentRow, window_id=self.id)
+        self._incidents = max((row.number for row in incidents), default=0)
+        self.views = queries.view_digests(connection, self.id)
         setups: dict[str, Setup] = {}
         runs = {}
-        for row in sorted(select(connection, RunRow, *mine), key=lambda row: row.position):
+        for row in sorted(select(connection, RunRow, window_id=self.id), key=lambda row: row.position):
             if row.setup_id not in setups:
                 setups[row.setup_id] = load_setup(connection, row.setup_id)
             seed = derive_seed(self.row.seed, "run", row.position)
             runs[row.run_id] = Run(row, setups[row.setup_id], seed, self.rules)
         for kind in RUN_TABLES:
             by_run: dict[str, list[Any]] = defaultdict(list)
-            found: Sequence[Any] = select(connection, kind, OF_WINDOW, [self.id])
+            found: Sequence[Any] = select(connection, kind, window_id=self.id)
             for one in found:
                 by_run[one.run_id].append(one)
             for run_id, rows in by_run.items():

@@ -97,8 +97,7 @@ async def _sandbox_version(store: Store, plan: Plan, after: WindowRow | None) ->
         # A trial's version does not cover the contracts, so its scores are comparable only on one set.
         return 1
     if plan.registration and not after:
-        any_one = "window_id = (SELECT min(window_id) FROM windows WHERE registration = ?)"
-        after = next(iter(await store.select(WindowRow, any_one, plan.registration)), None)
+        after = await store.first(WindowRow, registration=plan.registration)
     return (after.sandbox_version or 1) if after else contracts.VERSION
 
 

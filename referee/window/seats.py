@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from referee.core.hashing import derive_address
 from referee.plan import Plan, PlanEntry
-from referee.store import Store
+from referee.store import Store, queries
 from referee.store.records import append_records
 from referee.store.rows import Row, insert
 from referee.store.tables import RunRow, WindowRow
@@ -16,12 +16,6 @@ from referee.store.tables import RunRow, WindowRow
 JOINED = "run_joined"
 
 _POLL_S = 0.25
-_SEATED = """
-SELECT count(*), count(*) FILTER (self_run), coalesce(max(position), 0),
-       $1 IN (SELECT window_id FROM closings UNION ALL SELECT window_id FROM openings
-              UNION ALL SELECT window_id FROM views)
-FROM runs JOIN setups USING (setup_id) WHERE window_id = $1
-"""
 
 
 class Seating:
@@ -29,9 +23,7 @@ class Seating:
 
     def __init__(self, connection: DuckDBPyConnection, row: WindowRow, plan: Plan) -> None:
         assert plan.entrants is not None
-        self.runs, taken, self.last_position, begun = connection.execute(_SEATED, [row.window_id]).fetchall()[
-            0
-        ]
+        self.runs, taken, self.last_position, begun = queries.seat_counts(connection, row.window_id)
         self.seats: int = plan.entrants.seats
         self.left: int = self.seats - taken
         self.until = (
@@ -53,15 +45,11 @@ async def gather(store: Store, row: WindowRow, plan: Plan) -> str | None:
     """Wait until nobody else can join. Returns why the window must be skipped, if it must."""
     if plan.entrants is None:
         return None
-
-    def look(connection: DuckDBPyConnection) -> Seating:
-        return Seating(connection, row, plan)
-
-    while (seating := await store.read(look)).offered and seating.left:
+    while (seating := await store.read(Seating, row, plan)).offered and seating.left:
         await asyncio.sleep(_POLL_S)
     # A join that met the deadline may still be committing, and its run must not be left unplayed.
     await store.transact(lambda _: [])
-    return None if (await store.read(look)).runs else "no entrant joined"
+    return None if (await store.read(Seating, row, plan)).runs else "no entrant joined"
 
 
 async def take_seat(store: Store, row: WindowRow, plan: Plan, entry: PlanEntry) -> RunRow | None:

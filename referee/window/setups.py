@@ -38,14 +38,13 @@ def setup_rows(setup: Setup) -> list[Row]:
 
 
 def load_setup(connection: DuckDBPyConnection, setup_id: str) -> Setup:
-    (setup,) = select(connection, SetupRow, "setup_id = ?", [setup_id])
-    its = "harness_sha256 = ?", [setup.harness_sha256]
-    (row,) = select(connection, HarnessRow, *its)
+    (setup,) = select(connection, SetupRow, setup_id=setup_id)
+    (row,) = select(connection, HarnessRow, harness_sha256=setup.harness_sha256)
     harness = Harness(
         manifest=Manifest.model_validate(row.manifest),
         files={
             file.path: base64.b64decode(file.content_base64)
-            for file in select(connection, HarnessFileRow, *its)
+            for file in select(connection, HarnessFileRow, harness_sha256=setup.harness_sha256)
         },
         tools=row.tools,
         revision=row.revision,

@@ -42,7 +42,7 @@ class OneRunLobby(Lobby):
             raise ProblemError("unknown-window", "There is no such window.")
 
         def read(connection: DuckDBPyConnection) -> WindowRow:
-            return select(connection, WindowRow, "window_id = ?", [window_id])[0]
+            return select(connection, WindowRow, window_id=window_id)[0]
 
         row, free = await self.read(read), not any(one.runs for one in self.registry.entrants.values())
         return {

@@ -1,0 +1,115 @@
+"""The named queries: the reads of the store that `select` with keyword filters cannot express."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from duckdb import DuckDBPyConnection
+
+from referee.store.rows import OF_WINDOW, Row, select
+from referee.store.tables import TABLES, ClosingRow, RecordRow, RunRow, SetupRow, WindowRow
+
+_UNFINISHED = "window_id NOT IN (SELECT window_id FROM closings)"
+
+
+def unfinished_windows(connection: DuckDBPyConnection, **filters: object) -> list[WindowRow]:
+    return select(connection, WindowRow, _UNFINISHED, (), **filters)
+
+
+def windows_to_resume(connection: DuckDBPyConnection, series_id: str | None) -> list[WindowRow]:
+    """The unfinished windows, and the latest window of each series that repeats. None means every series."""
+    where = f"""($1 IS NULL OR series_id = $1) AND ({_UNFINISHED} OR (series_id, repeat) IN (
+        SELECT (series_id, max(repeat)) FROM windows JOIN plans USING (series_id)
+        WHERE (plan ->> '$.repeat.times') IS DISTINCT FROM '1' GROUP BY series_id))"""
+    return select(connection, WindowRow, where, [series_id])
+
+
+def latest_window(connection: DuckDBPyConnection, series_id: str) -> WindowRow:
+    where = "series_id = $1 AND repeat = (SELECT max(repeat) FROM windows WHERE series_id = $1)"
+    return select(connection, WindowRow, where, [series_id])[0]
+
+
+def windows_for_entrants(connection: DuckDBPyConnection, **filters: object) -> list[WindowRow]:
+    """The unfinished windows whose plans have seats for entrants."""
+    with_seats = "series_id IN (SELECT series_id FROM plans WHERE (plan ->> '$.entrants.seats') IS NOT NULL)"
+    return select(connection, WindowRow, f"{_UNFINISHED} AND {with_seats}", (), **filters)
+
+
+def ended_exams(connection: DuckDBPyConnection) -> list[WindowRow]:
+    return select(connection, WindowRow, f"NOT {_UNFINISHED}", purpose="exam")
+
+
+def entrants_rows(connection: DuckDBPyConnection) -> list[Row]:
+    """The windows that entrants are or were in, then the entrants' runs, then those windows' closings."""
+    theirs = "setup_id IN (SELECT setup_id FROM setups WHERE self_run)"
+    played = f"window_id IN (SELECT window_id FROM runs WHERE {theirs})"
+    parts = (WindowRow, played), (RunRow, theirs), (ClosingRow, played)
+    return [row for kind, where in parts for row in select(connection, kind, where)]
+
+
+def played_setups(connection: DuckDBPyConnection) -> list[SetupRow]:
+    """The setups whose harness has played a window to its end."""
+    where = "harness_sha256 IN (SELECT harness_sha256 FROM runs SEMI JOIN closings USING (window_id))"
+    return select(connection, SetupRow, where)
+
+
+def records_of_kind(connection: DuckDBPyConnection, *kinds: str, **filters: object) -> list[RecordRow]:
+    return select(connection, RecordRow, "kind IN ?", [kinds], **filters)
+
+
+def record_head(connection: DuckDBPyConnection) -> tuple[int, str | None]:
+    """The number of records, and the digest of the last one."""
+    return connection.execute("SELECT count(*), arg_max(digest, number) FROM records").fetchall()[0]
+
+
+def view_digests(connection: DuckDBPyConnection, window_id: str) -> set[str]:
+    found = connection.execute("SELECT view_sha256 FROM views WHERE window_id = ?", [window_id])
+    return {digest for (digest,) in found.fetchall()}
+
+
+def unflagged_fills(connection: DuckDBPyConnection, window_id: str) -> list[tuple[str, int, str]]:
+    """The order, block number and block hash of each of a window's fills that no incident names."""
+    query = f"""SELECT order_id, block, block_hash FROM fills ANTI JOIN incidents USING (order_id)
+        WHERE {OF_WINDOW} ORDER BY order_id"""
+    return connection.execute(query, [window_id]).fetchall()
+
+
+def seat_counts(connection: DuckDBPyConnection, window_id: str) -> tuple[int, int, int, bool]:
+    """A window's runs, how many of them are entrants', the last position, and whether it has begun."""
+    query = """SELECT count(*), count(*) FILTER (self_run), coalesce(max(position), 0),
+        $1 IN (SELECT window_id FROM closings UNION ALL SELECT window_id FROM openings
+               UNION ALL SELECT window_id FROM views)
+        FROM runs JOIN setups USING (setup_id) WHERE window_id = $1"""
+    return connection.execute(query, [window_id]).fetchall()[0]
+
+
+def last_seen(connection: DuckDBPyConnection, window_id: str) -> datetime | None:
+    """The latest time that a window stored, on its own clock. None if it never began."""
+    query = """WITH mine AS (SELECT run_id FROM runs WHERE window_id = $1)
+        SELECT max(time) FROM (
+            SELECT opens_at AS time FROM openings WHERE window_id = $1
+            UNION ALL SELECT time FROM wakes SEMI JOIN mine USING (run_id)
+            UNION ALL SELECT time FROM turns SEMI JOIN mine USING (run_id)
+            UNION ALL SELECT time FROM order_events SEMI JOIN mine USING (run_id)
+            UNION ALL SELECT time FROM marks SEMI JOIN mine USING (run_id))"""
+    time: datetime | None = connection.execute(query, [window_id]).fetchall()[0][0]
+    return time and time.replace(tzinfo=UTC)
+
+
+def window_ids(connection: DuckDBPyConnection) -> set[str]:
+    return {window_id for (window_id,) in connection.execute("SELECT window_id FROM windows").fetchall()}
+
+
+def orphans(connection: DuckDBPyConnection) -> Iterator[tuple[str, str, str]]:
+    """Each run or window that a public table names and the store lacks: the table, which it is, its id."""
+    for kind in (kind for kind in TABLES if kind.public):
+        for key in (column.name for column in kind.columns if column.name in ("run_id", "window_id")):
+            owner = key.removesuffix("_id")
+            query = f"""SELECT DISTINCT {key} FROM {kind.table} ANTI JOIN {owner}s AS known USING ({key})
+                WHERE {key} IS NOT NULL ORDER BY 1"""
+            yield from ((kind.table, owner, missing) for (missing,) in connection.execute(query).fetchall())
+
+
+def views_and_macros(connection: DuckDBPyConnection) -> list[str]:
+    query = """SELECT view_name FROM duckdb_views() WHERE NOT internal
+        UNION ALL SELECT function_name FROM duckdb_functions() WHERE database_name = current_database()"""
+    return [name for (name,) in connection.execute(query).fetchall()]
