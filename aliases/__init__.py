@@ -2,6 +2,7 @@
 
 A package lists them in its `_released.py`. Each line starts with a released module (`.` is the package).
 Then come `> new.module` if it has moved, and any of `Old=New`, `Class.old=new` and `function(old)=new`.
+A name that has moved to another module is `Old=full.module:New`.
 """
 
 import sys
@@ -9,6 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce, wraps
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
+from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
@@ -72,7 +74,7 @@ def _add_old_names(module: ModuleType) -> None:
         elif owners:
             setattr(owner, name, vars(owner).get(new) or _forwarding(new))
         else:
-            setattr(module, name, getattr(module, new))
+            setattr(module, name, resolve_name(new) if ":" in new else getattr(module, new))
             if new in getattr(module, "__all__", ()):
                 module.__all__.append(name)
     # Importing an old path such as `prereg.outcomes` must not replace the function of that name.

@@ -54,6 +54,7 @@ window.schedule > window.scheduling
 window.stage > window.context Stage=WindowContext WindowContext.arena=access
 window.stage WindowContext.desk=position_simulator WindowContext.__init__(arena)=access
 window.standing > window.orders.standing Look=TriggerQuote look_at=quote_trigger
+window.standing level_detail=referee.window.orders.state:level_detail
 window.swaps > window.orders.swaps
 window.views Scene=MarketView set_scene=view_market
 window.watcher > window.orders.watcher FULL_LOOK=FULL_QUOTE_EVERY

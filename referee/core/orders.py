@@ -176,7 +176,9 @@ class ClosePosition(_Order):
     position: str = Field(max_length=40, description="Its `position`, as in your book")
 
 
-StandingOrder: TypeAlias = SellAt | TrailingStop | LimitBuy
+StandingBuy: TypeAlias = LimitBuy
+StandingSale: TypeAlias = SellAt | TrailingStop
+StandingOrder: TypeAlias = StandingSale | StandingBuy
 Swap: TypeAlias = Buy | Sell | StandingOrder
 Order: TypeAlias = Swap | Cancel | OpenPosition | ClosePosition
 

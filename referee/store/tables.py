@@ -2,8 +2,9 @@
 
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
+from prereg.causes import Cause
 from referee.core.book import Account
 from referee.store.rows import EXACT, Row
 
@@ -162,6 +163,7 @@ class WakeRow(Row, table="wakes", key="run_id turn"):
     block: Annotated[int, "The block that the turn shows."]
     view_sha256: Annotated[str, "The shared part of the turn."]
     seen: Annotated[dict[str, Any], "The run's own part: book, plan, notes and results."]
+    gas_reserve_wei: Annotated[int | None, EXACT, "Set aside for each swap's gas. Null in format 1."] = None
 
 
 class TurnRow(Row, table="turns", key="run_id turn"):
@@ -246,6 +248,10 @@ class OrderEventRow(Row, table="order_events", key="run_id number"):
     detail: Annotated[dict[str, Any] | None, "The quote and minimum output, trigger, or landing block."] = (
         None
     )
+    cause: Annotated[
+        Cause | None,
+        f"Why the order ended without a fill: {', '.join(get_args(Cause))}. Null in format 1.",
+    ] = None
 
 
 class FillRow(Row, table="fills", key="order_id"):

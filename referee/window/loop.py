@@ -17,7 +17,7 @@ from referee.store.tables import ClosingRow, OpeningRow
 from referee.window.closing import close, seal
 from referee.window.context import WindowContext
 from referee.window.marks import MarkRound
-from referee.window.orders.executor import CLOSED, Executor
+from referee.window.orders.executor import Executor
 from referee.window.orders.simulated import ledger_rows
 from referee.window.orders.watcher import Watcher
 from referee.window.run import Run
@@ -84,7 +84,7 @@ class _Loop:
         await self._watcher.note_last_gap()
         for run in context.runs:
             if run.armed:
-                self._work.spawn(self._executors[run.id].expire(run.armed, CLOSED))
+                self._work.spawn(self._executors[run.id].expire(run.armed, "window_closed"))
         return None
 
     async def _end_cut_turns(self) -> None:

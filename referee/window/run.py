@@ -10,7 +10,7 @@ from chain.wallet import Wallet
 from harnesses import Setup
 from referee.core.book import Book, LedgerEntry
 from referee.core.checks import Funds
-from referee.core.orders import LimitBuy, allowed_actions
+from referee.core.orders import StandingBuy, allowed_actions
 from referee.core.rules import Rules
 from referee.core.units import format_units
 from referee.store.rows import Row
@@ -25,11 +25,10 @@ from referee.store.tables import (
     TurnRow,
     WakeRow,
 )
-from referee.window.orders.state import OrderState
+from referee.window.orders.state import FINAL, OrderState
 
 RUN_TABLES = (WakeRow, TurnRow, ModelCallRow, OrderRow, OrderEventRow, FillRow, LedgerRow, MarkRow)
 """What a run is folded from, in an order that works."""
-FINAL = frozenset({"filled", "reverted", "refused", "outage", "cancelled", "expired"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,8 +64,9 @@ class Run:
 
     @property
     def funds(self) -> Funds:
-        waiting = (order_state for order_state in self.open.values() if "level" in order_state.detail)
-        limits = {one.id: one.order.eth for one in waiting if isinstance(one.order, LimitBuy)}
+        # A standing buy's ETH is set aside from when it is armed until it ends.
+        waiting = (one for one in self.open.values() if one.status in ("armed", "triggered", "sent"))
+        limits = {one.id: one.order.eth for one in waiting if isinstance(one.order, StandingBuy)}
         return Funds(self.book, self.gas_reserve_wei, limits)
 
     @property
@@ -94,7 +94,7 @@ class Run:
             match row:
                 case WakeRow():
                     self.woken[row.turn], self.woken_on = row.time, row.block
-                    self.gas_reserve_wei = int(Decimal(row.seen["book"]["gas_reserve_eth"]).scaleb(18))
+                    self.gas_reserve_wei = _gas_reserve_wei(row)
                 case TurnRow():
                     self._end_turn(row)
                 case ModelCallRow():
@@ -120,13 +120,10 @@ class Run:
             self.told = row
 
     def _take_event(self, row: OrderEventRow) -> None:
-        order_state = self.order_states[row.order_id]
-        order_state.status, order_state.reason, order_state.time = row.event, row.reason, row.time
-        order_state.detail |= row.detail or {}
+        self.order_states[row.order_id].apply(row)
         self.events = max(self.events, row.number)
         if row.event in FINAL:
             del self.open[row.order_id]
-            order_state.detail = {}
 
     def _take_fill(self, row: FillRow) -> None:
         self.labels[row.token] = TokenLabel(row.symbol, row.decimals)
@@ -150,6 +147,12 @@ class Run:
         if earned := row.costs.get("fees_earned_wei"):
             told["fees_earned_eth"] = format_units(int(earned))
         self.order_states[row.order_id].fill = told
+
+
+def _gas_reserve_wei(row: WakeRow) -> int:
+    """Format 1 has no column for it, and kept it only in the book that the bot was shown."""
+    stored = row.gas_reserve_wei
+    return int(Decimal(row.seen["book"]["gas_reserve_eth"]).scaleb(18)) if stored is None else stored
 
 
 def entry_of(row: LedgerRow) -> LedgerEntry:

@@ -50,6 +50,7 @@ async def take_turn(
         block=market_view.block.number,
         view_sha256=view.view_sha256,
         seen=seen,
+        gas_reserve_wei=funds.gas_reserve_wei,
     )
     await context.commit(run, [wake])
     began = time.monotonic()

@@ -146,6 +146,7 @@ def _position(name: str, position: Position, decimals: int, marked: Json) -> Jso
 
 
 def _standing(order_state: OrderState) -> Json:
+    armed = order_state.armed
     level = "peak_eth" if order_state.row.action == "trailing_stop" else "price_eth"
     given = {key: value for key, value in order_state.row.request.items() if key in ("amount", "eth", "drop")}
     return {
@@ -153,8 +154,8 @@ def _standing(order_state: OrderState) -> Json:
         "action": order_state.row.action,
         "token": order_state.row.token,
         **given,
-        level: order_state.detail["level_eth"],
-        "expires_at": order_state.detail.get("expires_at"),
+        level: triggers.price_text(armed.level, armed.decimals),
+        "expires_at": armed.expires_at and armed.expires_at.isoformat(),
     }
 
 

@@ -8,13 +8,11 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from prereg import RunOutcome, outcomes
+from prereg.causes import Cause, order_cause
 from prereg.scores import WEI_PER_ETH
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
-
-TOO_LATE = "the window had closed"
-"""The one `outage` of an order that is no outage of the trial: a stop fired in its last seconds."""
 
 _MINE = """
 WITH mine AS (
@@ -28,7 +26,8 @@ _QUERIES = {
                amount_in, amount_out, held_after, costs ->> 'fees_earned_wei'
         FROM fills JOIN mine USING (run_id) ORDER BY number""",
     "orders": """
-        SELECT run_id, turn, action, token, arg_max(event, number), arg_max(reason, number)
+        SELECT run_id, turn, action, token, arg_max(event, number), arg_max(reason, number),
+               arg_max(cause, number)
         FROM orders SEMI JOIN mine USING (run_id) LEFT JOIN order_events USING (run_id, order_id)
         GROUP BY run_id, turn, position, action, token ORDER BY turn, position""",
     "calls": """
@@ -95,6 +94,7 @@ class OrderFacts:
     token: str | None
     status: str | None
     reason: str | None
+    cause: Cause | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +142,8 @@ class RunFacts:
             return "open"
         if outcome.window.state == "stopped":
             return "stopped"
-        lost = any(order.status == "outage" and order.reason != TOO_LATE for order in self.orders)
+        # A stop that fires in the last seconds lands after the close, which is no outage of the trial.
+        lost = any(order.status == "outage" and order.cause != "window_closed" for order in self.orders)
         lost |= self.tools_were_down or any(turn.status.endswith("_outage") for turn in self.turns)
         return "outage" if lost or outcome.final_wei is None or outcome.window.late else "played"
 
@@ -197,7 +198,10 @@ def _facts(trial: TrialFacts, outcome: RunOutcome, rows: dict[str, list[Any]]) -
             for second, action, token, decimals, status, checked, paid, got, held, fees in rows["fills"]
             if status == "filled"
         ],
-        orders=[OrderFacts(*values) for values in rows["orders"]],
+        orders=[
+            OrderFacts(turn, action, token, event, reason, order_cause(event, reason, cause))
+            for turn, action, token, event, reason, cause in rows["orders"]
+        ],
         calls=[CallFacts(*values) for values in rows["calls"]],
         turns=[TurnFacts(*values) for values in rows["turns"]],
         pushes=rows["pushes"][0][0] if rows["pushes"] else 0,

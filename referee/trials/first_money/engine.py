@@ -150,12 +150,11 @@ class _ApiBot:
             block=first["block"],
             view_sha256=view.view_sha256,
             seen=seen,
+            gas_reserve_wei=self._run.gas_reserve_wei,
         )
         new = [] if view.view_sha256 in context.views else [view]
         context.views.add(view.view_sha256)
-        reserve = self._run.gas_reserve_wei
         await context.commit(self._run, [*new, wake])
-        self._run.gas_reserve_wei = reserve  # The first turn's holds, not the empty book's.
         return body | seen
 
     async def _work(self, task: Json) -> list[TurnResult]:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from itertools import groupby
-from typing import Any
 
 import structlog
 
@@ -13,6 +12,7 @@ from chain.errors import MarketOutageError, NoRouteError
 from chain.positions import PositionError
 from chain.priority import Priority, priority
 from chain.values import Block
+from prereg.causes import Cause
 from prereg.markets import UNKNOWN_BEHAVIOUR
 from referee.clock import FifoLock
 from referee.core import checks, triggers
@@ -20,20 +20,30 @@ from referee.core.errors import RefusalError
 from referee.core.orders import (
     Cancel,
     ClosePosition,
-    LimitBuy,
     OpenPosition,
-    SellAt,
+    StandingBuy,
     StandingOrder,
-    TrailingStop,
+    StandingSale,
+    Swap,
 )
-from referee.core.text import clean
 from referee.store.rows import Row
 from referee.store.tables import OrderEventRow
 from referee.window.context import WindowContext
 from referee.window.orders import positions, standing, swaps
 from referee.window.orders.simulated import ProjectedAccount, SimulatedOrder, fill_rows, label_of
 from referee.window.orders.standing import TriggerQuote
-from referee.window.orders.state import OrderState
+from referee.window.orders.state import (
+    Accepted,
+    Armed,
+    Ended,
+    OpeningTerms,
+    OrderEvent,
+    OrderState,
+    Sent,
+    SwapTerms,
+    Terms,
+    Triggered,
+)
 from referee.window.run import Run
 
 log = structlog.get_logger()
@@ -41,56 +51,60 @@ log = structlog.get_logger()
 CLOSED = "the window had closed"
 
 
+class _WindowClosedError(MarketOutageError):
+    """The order would land after the close."""
+
+
+_FAILURES = [
+    (RefusalError, Ended("refused", "broke_rule")),
+    (PositionError, Ended("refused", "broke_rule")),
+    (NoRouteError, Ended("refused", "no_route")),
+    (_WindowClosedError, Ended("outage", "window_closed")),
+    (MarketOutageError, Ended("outage", "market_outage")),
+]
+"""How each expected error ends an order. The first match applies."""
+
+
 class Executor:
     def __init__(self, context: WindowContext, run: Run) -> None:
         self._context, self._run, self._access = context, run, context.access
         self._lock = FifoLock(context.clock)
 
-    async def execute(self, order_states: Sequence[OrderState], *, recovering: bool = False) -> None:
-        """Take a decision's orders from wherever they stand to their end, or to being armed."""
+    async def execute(self, states: Sequence[OrderState], *, recovering: bool = False) -> None:
+        """Take a decision's orders from their present status until each has ended or is armed."""
         async with self._lock.hold():
             with priority(Priority.FILL):
-                if fresh := [order_state for order_state in order_states if order_state.status is None]:
+                if fresh := [state for state in states if state.last is None]:
                     await self._accept(fresh, recovering)
-                await self._land(order_states, recovering)
+                await self._land(states, recovering)
 
     async def recover(self) -> None:
         """Finish the orders that a crash cut off, on the blocks that they would have met."""
-        waiting = [order_state for order_state in self._run.open.values() if order_state.status != "armed"]
-        waiting.sort(
-            key=lambda order_state: (order_state.status is None, order_state.detail.get("lands_at", ""))
-        )
-        for _, batch in groupby(
-            waiting, lambda order_state: order_state.detail.get("lands_at", order_state.row.turn)
-        ):
+        states = list(self._run.open.values())
+        lands_at = {state: state.quote.lands_at for state in states if state.quote}
+        waiting = sorted(lands_at, key=lands_at.__getitem__) + [one for one in states if one.last is None]
+        for _, batch in groupby(waiting, lambda state: lands_at.get(state, state.row.turn)):
             await self.execute(list(batch), recovering=True)
 
-    async def react(self, trigger_quotes: Sequence[TriggerQuote]) -> None:
+    async def react(self, quotes: Sequence[TriggerQuote]) -> None:
         """Fire the standing orders whose price was reached, and raise trailing stops to a new peak."""
         async with self._lock.hold():
             lands_at = self._context.clock.now() + self._context.rules.landing_delay
-            events = [
-                self._reaction(trigger_quote, lands_at)
-                for trigger_quote in trigger_quotes
-                if trigger_quote.order_state.status == "armed"
-            ]
-            await self._context.commit(self._run, events)
+            armed = [quote for quote in quotes if quote.state.status == "armed"]
+            await self._commit([self._reaction(quote, lands_at) for quote in armed])
             with priority(Priority.FILL):
-                await self._land(
-                    [trigger_quote.order_state for trigger_quote in trigger_quotes], recovering=False
-                )
+                await self._land([quote.state for quote in quotes], recovering=False)
 
-    async def expire(self, order_states: Sequence[OrderState], reason: str) -> None:
+    async def expire(self, states: Sequence[OrderState], cause: Cause) -> None:
+        """End those of these orders that are still armed."""
+        event, reason = Ended("expired", cause), CLOSED if cause == "window_closed" else "its time ran out"
         async with self._lock.hold():
-            armed = [order_state for order_state in order_states if order_state.status == "armed"]
-            await self._context.commit(
-                self._run, [self._event(order_state, "expired", reason) for order_state in armed]
-            )
+            await self._commit([self._row(one, event, reason) for one in states if one.status == "armed"])
 
-    async def _accept(self, order_states: Sequence[OrderState], recovering: bool) -> None:
-        taken_at = order_states[0].time if recovering else self._context.clock.now()
+    async def _accept(self, states: Sequence[OrderState], recovering: bool) -> None:
+        taken_at = states[0].time if recovering else self._context.clock.now()
         lands_at = taken_at + self._context.rules.landing_delay
-        block: Block | MarketOutageError = MarketOutageError(CLOSED)
+        block: Block | MarketOutageError = _WindowClosedError(CLOSED)
         if lands_at <= self._context.closes_at:
             try:
                 block = await self._access.retry_outages(lambda: self._quoting_block(taken_at, recovering))
@@ -98,31 +112,27 @@ class Executor:
                 block = error
         account, rows = ProjectedAccount.of(self._run), []
 
-        async def accept(order_state: OrderState) -> list[Row]:
+        async def accept(state: OrderState) -> list[Row]:
             nonlocal account
-            if not isinstance(order_state.order, Cancel | ClosePosition):
-                checks.check_address(order_state.order.token, self._run.shown, account.funds.book)
+            if not isinstance(state.order, Cancel | ClosePosition):
+                checks.check_address(state.order.token, self._run.shown, account.funds.book)
             if isinstance(block, MarketOutageError):
                 raise block
-            later = order_states[order_states.index(order_state) + 1 :]
-            last = all(one.row.token not in (None, order_state.row.token) for one in later)
-            account, terms = await self._judge(order_state, account, block, last)
-            return [
-                self._event(order_state, "accepted", block=block, detail=_landing(block, lands_at) | terms)
-            ]
+            later = states[states.index(state) + 1 :]
+            last = all(one.row.token not in (None, state.row.token) for one in later)
+            account, terms = await self._judge(state, account, block, last)
+            return [self._row(state, Accepted(block.time, lands_at, terms), block=block)]
 
-        for order_state in order_states:
-            rows += await self._attempt(
-                order_state, partial(accept, order_state), retry=isinstance(block, Block)
-            )
-        await self._context.commit(self._run, rows)
+        for state in states:
+            rows += await self._attempt(state, partial(accept, state), retry=isinstance(block, Block))
+        await self._commit(rows)
 
     async def _quoting_block(self, time: datetime, recovering: bool) -> Block:
         access, run = self._access, self._run
         if not recovering:
             block = await access.head()
         else:
-            # By a host's clock that runs behind the chain's, the bot would trade before what it had seen.
+            # If the host's clock is behind the chain's, `time` alone could give a block that the bot saw.
             thought_s = 0 if access.clock.virtual or not run.told else run.told.seconds or 0
             seen_until = (await access.network.block(run.woken_on)).time + thought_s
             block = await access.network.block_at(max(time.timestamp(), seen_until))
@@ -130,85 +140,56 @@ class Executor:
         return block
 
     async def _judge(
-        self, order_state: OrderState, account: ProjectedAccount, block: Block, last: bool
-    ) -> tuple[ProjectedAccount, dict[str, Any]]:
-        """The account that an order would leave, and the terms that its landing is held to."""
-        context, run, order, funds = self._context, self._run, order_state.order, account.funds
-        match order:
-            case Cancel():
-                return replace(account, funds=funds.releasing(standing.target_of(run, order).id)), {}
-            case LimitBuy():
-                funds.check_spend(order.eth)
-                return replace(account, funds=funds.reserving(order_state.id, order.eth)), {}
-            case SellAt() | TrailingStop():
-                checks.check_held(order.token, funds.book)
-                return account, {}
-            case OpenPosition():
-                simulated = await positions.quote(context, run, order_state.name, order, account, block)
-            case ClosePosition():
-                simulated = await positions.close(context, order, account, block)
-            case _:
-                simulated = await swaps.quote(context, run, order, account, block, last=last)
-        return account.after(simulated), dict(simulated.terms)
+        self, state: OrderState, account: ProjectedAccount, block: Block, last: bool
+    ) -> tuple[ProjectedAccount, Terms | None]:
+        """The account that an order would leave, and the terms on which it is to land."""
+        context, run, order, funds = self._context, self._run, state.order, account.funds
+        if isinstance(order, Cancel):
+            return replace(account, funds=funds.releasing(standing.target_of(run, order).id)), None
+        if isinstance(order, StandingBuy):
+            funds.check_spend(order.eth)
+            return replace(account, funds=funds.reserving(state.id, order.eth)), None
+        if isinstance(order, StandingSale):
+            checks.check_held(order.token, funds.book)
+            return account, None
+        if isinstance(order, OpenPosition):
+            simulated = await positions.quote(context, run, state.name, order, account, block)
+        elif isinstance(order, ClosePosition):
+            simulated = await positions.close(context, order, account, block)
+        else:
+            simulated = await swaps.quote(context, run, order, account, block, last=last)
+        return account.after(simulated), simulated.terms
 
-    def _reaction(self, trigger_quote: TriggerQuote, lands_at: datetime) -> OrderEventRow:
-        order_state, decimals = trigger_quote.order_state, trigger_quote.order_state.detail["decimals"]
-        if not trigger_quote.fires:
-            peak = standing.level_detail(max(trigger_quote.level, trigger_quote.price), decimals)
-            return self._event(order_state, "armed", block=trigger_quote.block, detail=peak)
-        terms = swaps.terms_of(
-            self._context, trigger_quote.order, trigger_quote.trade, trigger_quote.quote, trigger_quote.level
-        )
-        reason = f"the executable price was {triggers.price_text(trigger_quote.price, decimals)} ETH"
-        return self._event(
-            order_state,
-            "triggered",
-            reason,
-            block=trigger_quote.block,
-            detail=_landing(trigger_quote.block, lands_at) | terms,
-        )
+    def _reaction(self, quote: TriggerQuote, lands_at: datetime) -> OrderEventRow:
+        level, decimals, block = quote.state.armed.level, quote.state.armed.decimals, quote.block
+        if not quote.fires:
+            return self._row(quote.state, Armed(max(level, quote.price), decimals), block=block)
+        terms = swaps.terms_of(self._context, quote.order, quote.trade, quote.outcome, level)
+        reason = f"the executable price was {triggers.price_text(quote.price, decimals)} ETH"
+        return self._row(quote.state, Triggered(block.time, lands_at, terms), reason, block)
 
-    async def _land(self, order_states: Sequence[OrderState], recovering: bool) -> None:
-        order_states = [
-            order_state
-            for order_state in order_states
-            if order_state.status in ("accepted", "triggered", "sent")
-        ]
-        if not order_states:
+    async def _land(self, states: Sequence[OrderState], recovering: bool) -> None:
+        quotes = {state: state.quote for state in states if state.quote}
+        if not quotes:
             return
+        block = next((state.last.block for state in quotes if isinstance(state.last, Sent)), None)
         try:
-            block = await self._landing_block(order_states, recovering)
+            block = block or await self._landing_block(next(iter(quotes.values())), recovering)
         except MarketOutageError as error:
-            await self._context.commit(
-                self._run, [self._event(one, "outage", str(error)) for one in order_states]
-            )
+            await self._commit([self._failure(state, error) for state in quotes])
             return
-        # The block is stored before any simulation, so that no retry can shop for a better one.
-        sent = {"hash": block.hash, "number": block.number, "time": block.time}
-        detail = {"landing": sent | {"base_fee_wei": str(block.base_fee_wei)}}
-        unsent = [
-            order_state
-            for order_state in order_states
-            if "min_out" in order_state.detail and order_state.status != "sent"
-        ]
-        await self._context.commit(
-            self._run, [self._event(one, "sent", block=block, detail=detail) for one in unsent]
-        )
-        for order_state in order_states:
-            await self._context.commit(
-                self._run, await self._attempt(order_state, partial(self._arrive, order_state, block))
-            )
+        # The block is stored before any simulation, so that a retry cannot choose a better one.
+        unsent = [(state, quote) for state, quote in quotes.items() if quote.terms and state.status != "sent"]
+        await self._commit([self._row(state, Sent(quote, block), block=block) for state, quote in unsent])
+        for state, quote in quotes.items():
+            await self._commit(await self._attempt(state, partial(self._arrive, state, quote, block)))
 
-    async def _landing_block(self, order_states: Sequence[OrderState], recovering: bool) -> Block:
-        for order_state in order_states:
-            if stored := order_state.detail.get("landing"):
-                return Block(stored["number"], stored["hash"], stored["time"], int(stored["base_fee_wei"]))
-        detail, access, clock = order_states[0].detail, self._access, self._context.clock
-        lands_at = datetime.fromisoformat(detail["lands_at"])
+    async def _landing_block(self, quote: Accepted, recovering: bool) -> Block:
+        access, clock, lands_at = self._access, self._context.clock, quote.lands_at
         if lands_at > self._context.closes_at:
-            raise MarketOutageError(CLOSED)
+            raise _WindowClosedError(CLOSED)
         delay = self._context.rules.landing_delay
-        earliest = detail["quoted_at"] + int(delay.total_seconds())
+        earliest = quote.quoted_at + int(delay.total_seconds())
         overdue = recovering and lands_at < clock.now()
         if overdue:
             earliest = max(earliest, int(lands_at.timestamp()))
@@ -217,94 +198,81 @@ class Executor:
         if overdue:
             block = await access.retry_outages(lambda: access.network.block_at(earliest, head))
         if block.time > self._context.closes_at.timestamp():
-            raise MarketOutageError(CLOSED)
+            raise _WindowClosedError(CLOSED)
         return block
 
-    async def _arrive(self, order_state: OrderState, block: Block) -> list[Row]:
-        context, run, order = self._context, self._run, order_state.order
+    async def _arrive(self, state: OrderState, quote: Accepted, block: Block) -> list[Row]:
+        context, run, order = self._context, self._run, state.order
         if isinstance(order, Cancel):
             target = standing.target_of(run, order)
             return [
-                self._event(target, "cancelled", f"by {order_state.name}"),
-                self._event(order_state, "filled", f"{target.name} is cancelled"),
+                self._row(target, Ended("cancelled", "bot_cancelled"), f"by {state.name}"),
+                self._row(state, Ended("filled"), f"{target.name} is cancelled"),
             ]
         await self._access.market.sync(block)
-        if isinstance(order, StandingOrder) and order_state.status == "accepted":
-            detail = await standing.arm(context, run, order_state, order, block)
-            return [self._event(order_state, "armed", block=block, detail=detail)]
-        account = replace(ProjectedAccount.of(run), funds=run.funds.releasing(order_state.id))
-        if isinstance(order, OpenPosition):
-            simulated = await positions.land(
-                context, order_state.name, order, order_state.detail, account, block
-            )
-        elif isinstance(order, ClosePosition):
-            simulated = await positions.close(context, order, account, block)
-        else:
-            simulated = await swaps.land(context, run, order, order_state.detail, account, block)
-        return await self._settle(order_state, simulated, account, block)
+        if isinstance(order, StandingOrder) and state.status == "accepted":
+            armed = await standing.arm(context, run, state, order, block, quote.lands_at)
+            return [self._row(state, armed, block=block)]
+        account = replace(ProjectedAccount.of(run), funds=run.funds.releasing(state.id))
+        return await self._settle(state, await self._fill(state, quote.terms, account, block), account, block)
+
+    async def _fill(
+        self, state: OrderState, terms: Terms | None, account: ProjectedAccount, block: Block
+    ) -> SimulatedOrder:
+        """The one place where a sent order gets its fill: its transaction is simulated on its block."""
+        order = state.order
+        if isinstance(order, OpenPosition) and isinstance(terms, OpeningTerms):
+            return await positions.land(self._context, state.name, order, terms, account, block)
+        if isinstance(order, ClosePosition):
+            return await positions.close(self._context, order, account, block)
+        assert isinstance(order, Swap) and isinstance(terms, SwapTerms)
+        return await swaps.land(self._context, self._run, order, terms, account, block)
 
     async def _settle(
-        self, order_state: OrderState, simulated: SimulatedOrder, account: ProjectedAccount, block: Block
+        self, state: OrderState, simulated: SimulatedOrder, account: ProjectedAccount, block: Block
     ) -> list[Row]:
-        traded = {
-            simulated.token,
-            *(token for pool in simulated.outcome.route.pools for token in (pool.token0, pool.token1)),
-        }
-        if any(token in self._access.unknown_tokens for token in traded):
-            simulated = replace(
-                simulated,
-                outcome=replace(simulated.outcome, flags=(*simulated.outcome.flags, UNKNOWN_BEHAVIOUR)),
-            )
-        run, outcome, entries = self._run, simulated.outcome, account.entries(simulated)
+        """The rows that record a fill, and that cancel any standing sale which has nothing left to sell."""
+        run, outcome = self._run, simulated.outcome
+        pooled = (token for pool in outcome.route.pools for token in (pool.token0, pool.token1))
+        if any(token in self._access.unknown_tokens for token in (simulated.token, *pooled)):
+            outcome = replace(outcome, flags=(*outcome.flags, UNKNOWN_BEHAVIOUR))
+        entries = account.entries(simulated)
         book, label = run.book.after(entries), await label_of(self._access, run, simulated.token, block)
-        # A fill's time tells whose turn's impact it is, so a clock set back must not put it before the wake.
+        # A fill's time decides which turn its price impact belongs to, so it is never before the last wake.
         time = max(self._context.clock.now(), *run.woken.values())
         return [
-            *fill_rows(run, order_state, simulated, entries, label, block, time),
-            self._event(order_state, outcome.status, outcome.reason or outcome.unchecked_reason, block=block),
+            *fill_rows(run, state, replace(simulated, outcome=outcome), entries, label, block, time),
+            self._row(state, Ended(outcome.status), outcome.reason or outcome.unchecked_reason, block),
             *(
-                self._event(other, "cancelled", "the holding is gone")
+                self._row(other, Ended("cancelled", "holding_gone"), "the holding is gone")
                 for other in run.armed
-                if isinstance(other.order, SellAt | TrailingStop) and other.order.token not in book.holdings
+                if isinstance(other.order, StandingSale) and other.order.token not in book.holdings
             ),
         ]
 
     async def _attempt(
-        self, order_state: OrderState, step: Callable[[], Awaitable[list[Row]]], *, retry: bool = True
+        self, state: OrderState, step: Callable[[], Awaitable[list[Row]]], *, retry: bool = True
     ) -> list[Row]:
-        """A step's rows, or the event that says whose fault it was that there are none."""
+        """A step's rows, or the event that ends the order if the step fails."""
         try:
             return await self._access.retry_outages(step, rounds=retry)
-        except (RefusalError, NoRouteError, PositionError) as error:
-            return [self._event(order_state, "refused", str(error))]
-        except MarketOutageError as error:
-            return [self._event(order_state, "outage", str(error))]
         except Exception as error:
-            # A stranger's token must not be able to halt a window; nor may our fault cost the bot.
-            log.exception("an order could not be simulated", order=order_state.id)
-            return [self._event(order_state, "outage", f"the referee failed: {type(error).__name__}")]
+            return [self._failure(state, error)]
 
-    def _event(
-        self,
-        order_state: OrderState,
-        event: str,
-        reason: str | None = None,
-        *,
-        block: Block | None = None,
-        detail: dict[str, Any] | None = None,
+    def _failure(self, state: OrderState, error: Exception) -> OrderEventRow:
+        for kind, event in _FAILURES:
+            if isinstance(error, kind):
+                return self._row(state, event, str(error))
+        # A stranger's token must not halt a window, and a fault of the referee must not cost the bot.
+        log.exception("an order could not be simulated", order=state.id)
+        reason = f"the referee failed: {type(error).__name__}"
+        return self._row(state, Ended("outage", "referee_fault"), reason)
+
+    def _row(
+        self, state: OrderState, event: OrderEvent, reason: str | None = None, block: Block | None = None
     ) -> OrderEventRow:
         self._run.events += 1
-        return OrderEventRow(
-            run_id=self._run.id,
-            number=self._run.events,
-            order_id=order_state.id,
-            time=self._context.clock.now(),
-            event=event,
-            reason=reason and clean(reason, 400),
-            block=block.number if block else None,
-            detail=detail,
-        )
+        return state.row_of(event, self._run.events, self._context.clock.now(), reason, block)
 
-
-def _landing(quoted: Block, lands_at: datetime) -> dict[str, Any]:
-    return {"quoted_at": quoted.time, "lands_at": lands_at.isoformat()}
+    async def _commit(self, rows: Sequence[Row]) -> None:
+        await self._context.commit(self._run, rows)

@@ -1,9 +1,7 @@
 """Liquidity positions as orders: opened on the terms of a quote, and closed."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any
 
 from chain.positions import Bound, PositionTerms
 from chain.values import Block
@@ -14,10 +12,11 @@ from referee.core.text import clean
 from referee.core.triggers import level_of
 from referee.window.context import WindowContext
 from referee.window.orders.simulated import ProjectedAccount, SimulatedOrder, label_of
+from referee.window.orders.state import ClosingTerms, OpeningTerms
 from referee.window.run import Run
 
 _MORE_SWAPS = 2
-"""A deposit and a withdrawal, on top of the gas for a buy and its sale."""
+"""A position needs gas for its deposit and its withdrawal, on top of that for a buy and its sale."""
 
 
 async def quote(
@@ -41,23 +40,19 @@ async def quote(
     simulated, bought = await _open(context, name, terms, 0, account, block)
     slippage_bps = context.rules.slippage_bps if order.slippage_bps is None else order.slippage_bps
     least = minimum_output(bought, slippage_bps)
-    return replace(
-        simulated, terms={"opening": terms.to_json(), "quoted_out": str(bought), "min_out": str(least)}
-    )
+    return replace(simulated, terms=OpeningTerms(opening=terms, quoted_out=bought, min_out=least))
 
 
 async def land(
     context: WindowContext,
     name: str,
     order: OpenPosition,
-    terms: Mapping[str, Any],
+    terms: OpeningTerms,
     account: ProjectedAccount,
     block: Block,
 ) -> SimulatedOrder:
     _check_room(context, order, account)
-    simulated, _ = await _open(
-        context, name, PositionTerms.from_json(terms["opening"]), int(terms["min_out"]), account, block
-    )
+    simulated, _ = await _open(context, name, terms.opening, terms.min_out, account, block)
     return simulated
 
 
@@ -71,7 +66,7 @@ async def close(
         account.wallet, list(account.positions.values()), position, block
     )
     return SimulatedOrder(
-        order.action, position.token, closed.outcome, terms={"min_out": "0"}, position=(name, position)
+        order.action, position.token, closed.outcome, terms=ClosingTerms(), position=(name, position)
     )
 
 

@@ -1,7 +1,7 @@
 """A simulated order, the account that it is judged against, and the rows that record it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ from referee.core.text import clean
 from referee.market_access import MarketAccess
 from referee.store.rows import Row
 from referee.store.tables import FillRow, LedgerRow
-from referee.window.orders.state import OrderState
+from referee.window.orders.state import OrderState, Terms
 from referee.window.run import Run, TokenLabel
 
 
@@ -27,10 +27,10 @@ class SimulatedOrder:
     outcome: TradeOutcome
     sent_wei: int = 0
     """The ETH that its transactions carry, refunded or not."""
-    terms: Mapping[str, Any] = field(default_factory=dict)
-    """Of a quote: what its landing is held to."""
+    terms: Terms | None = None
+    """If this is a quote, the terms on which the order is to land."""
     position: tuple[str, Position] | None = None
-    """The one that it opens or closes, with its name."""
+    """The name of the position that it opens or closes, and that position."""
 
     @property
     def position_json(self) -> dict[str, Any] | None:
@@ -94,7 +94,7 @@ def ledger_rows(run: Run, order_id: str | None, entries: Sequence[LedgerEntry]) 
 
 def fill_rows(
     run: Run,
-    order_state: OrderState,
+    state: OrderState,
     simulated: SimulatedOrder,
     entries: Sequence[LedgerEntry],
     label: TokenLabel,
@@ -105,7 +105,7 @@ def fill_rows(
     outcome = simulated.outcome
     reason = outcome.reason or outcome.unchecked_reason
     fill = FillRow(
-        order_id=order_state.id,
+        order_id=state.id,
         run_id=run.id,
         number=run.fills + 1,
         time=time,
@@ -135,4 +135,4 @@ def fill_rows(
         wallet=outcome.wallet.to_json(),
         position=simulated.position_json,
     )
-    return [fill, *ledger_rows(run, order_state.id, entries)]
+    return [fill, *ledger_rows(run, state.id, entries)]

@@ -3,18 +3,17 @@
 from dataclasses import dataclass
 from datetime import datetime
 from fractions import Fraction
-from typing import Any
 
 from chain.trades import Trade, TradeOutcome
 from chain.values import Block
 from referee.core import triggers
 from referee.core.errors import RefusalError
-from referee.core.orders import Cancel, LimitBuy, SellAt, StandingOrder, TrailingStop
+from referee.core.orders import Cancel, StandingBuy, StandingOrder, TrailingStop
 from referee.core.text import clean
 from referee.window.context import WindowContext
 from referee.window.orders import swaps
 from referee.window.orders.simulated import ProjectedAccount, label_of
-from referee.window.orders.state import OrderState
+from referee.window.orders.state import Armed, OrderState
 from referee.window.run import Run
 
 
@@ -22,73 +21,56 @@ from referee.window.run import Run
 class TriggerQuote:
     """A standing order's full-size quote at one block."""
 
-    order_state: OrderState
+    state: OrderState
     order: StandingOrder
     block: Block
     trade: Trade
-    quote: TradeOutcome
+    outcome: TradeOutcome
     price: Fraction
 
     @property
-    def level(self) -> Fraction:
-        return Fraction(self.order_state.detail["level"])
-
-    @property
     def fires(self) -> bool:
-        return triggers.fires(self.order, self.level, self.price)
+        return triggers.fires(self.order, self.state.armed.level, self.price)
 
     @property
     def is_peak(self) -> bool:
-        return isinstance(self.order, TrailingStop) and self.price > self.level
+        return isinstance(self.order, TrailingStop) and self.price > self.state.armed.level
 
 
 async def quote_trigger(
-    context: WindowContext, run: Run, order_state: OrderState, order: StandingOrder, block: Block
+    context: WindowContext, run: Run, state: OrderState, order: StandingOrder, block: Block
 ) -> TriggerQuote | None:
     """None if the order has no executable price."""
     account = ProjectedAccount.of(run)
     trade = await swaps.trade_of(context, run, order, account, block)
-    quote = await context.access.simulator.quote(account.wallet, trade, block)
-    price = swaps.executable_price(trade, quote)
-    return None if price is None else TriggerQuote(order_state, order, block, trade, quote, price)
+    outcome = await context.access.simulator.quote(account.wallet, trade, block)
+    price = swaps.executable_price(trade, outcome)
+    return None if price is None else TriggerQuote(state, order, block, trade, outcome, price)
 
 
 async def arm(
-    context: WindowContext, run: Run, order_state: OrderState, order: StandingOrder, block: Block
-) -> dict[str, Any]:
-    """The detail of the order's `armed` event."""
-    if len(run.armed) >= context.rules.max_standing_orders:
-        raise RefusalError(
-            f"{context.rules.max_standing_orders} standing orders are armed already; cancel one"
-        )
-    if isinstance(order, LimitBuy):
+    context: WindowContext, run: Run, state: OrderState, order: StandingOrder, block: Block, time: datetime
+) -> Armed:
+    """The event that arms an order which lands at `time`."""
+    if len(run.armed) >= (most := context.rules.max_standing_orders):
+        raise RefusalError(f"{most} standing orders are armed already; cancel one")
+    if isinstance(order, StandingBuy):
         run.funds.check_spend(order.eth)
-    trigger_quote = await quote_trigger(context, run, order_state, order, block)
-    price, decimals = (
-        trigger_quote.price if trigger_quote else None,
-        (await label_of(context.access, run, order.token, block)).decimals,
-    )
+    quote = await quote_trigger(context, run, state, order, block)
+    price = quote.price if quote else None
+    decimals = (await label_of(context.access, run, order.token, block)).decimals
     if isinstance(order, TrailingStop):
         level = price or Fraction(0)
+    elif isinstance(order, StandingBuy):
+        level = triggers.level_of(order.price_eth, price, decimals)
     else:
-        reference = (
-            triggers.entry_price(run.book.holdings[order.token]) if isinstance(order, SellAt) else price
-        )
-        level = triggers.level_of(order.price_eth, reference, decimals)
-    detail = level_detail(level, decimals)
-    if order.expires_in is not None:
-        detail["expires_at"] = (
-            datetime.fromisoformat(order_state.detail["lands_at"]) + order.expires_in
-        ).isoformat()
-    return detail
-
-
-def level_detail(level: Fraction, decimals: int) -> dict[str, Any]:
-    return {"level": str(level), "level_eth": triggers.price_text(level, decimals), "decimals": decimals}
+        entry = triggers.entry_price(run.book.holdings[order.token])
+        level = triggers.level_of(order.price_eth, entry, decimals)
+    return Armed(level, decimals, None if order.expires_in is None else time + order.expires_in)
 
 
 def target_of(run: Run, order: Cancel) -> OrderState:
-    for order_state in run.armed:
-        if order_state.name == order.order.strip().lower():
-            return order_state
+    for state in run.armed:
+        if state.name == order.order.strip().lower():
+            return state
     raise RefusalError(f"you have no armed order `{clean(order.order)}`")

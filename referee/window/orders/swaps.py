@@ -1,19 +1,19 @@
 """Buys and sales: sized, quoted, and landed on the terms of the quote."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
-from typing import Any
 
 from chain.errors import NoRouteError
-from chain.trades import Route, Trade, TradeOutcome
+from chain.trades import Trade, TradeOutcome
 from chain.values import Block
 from referee.core import checks, triggers
 from referee.core.errors import RefusalError
-from referee.core.orders import Buy, LimitBuy, Sell, Swap
+from referee.core.orders import Buy, Sell, StandingBuy, Swap
 from referee.window.context import WindowContext
 from referee.window.orders.simulated import ProjectedAccount, SimulatedOrder, label_of
+from referee.window.orders.state import SwapTerms
 from referee.window.run import Run
 
 
@@ -27,7 +27,7 @@ async def trade_of(
 ) -> Trade:
     """The order at its exact size. A sale is sized from the token's own balance, which may have rebased."""
     label = await label_of(context.access, run, order.token, block)
-    if isinstance(order, Buy | LimitBuy):
+    if isinstance(order, Buy | StandingBuy):
         return Trade("buy", order.token, order.eth)
     checks.check_held(order.token, account.funds.book)
     if held is None:
@@ -44,9 +44,9 @@ async def _simulated(
     block: Block,
     simulate: Callable[[Trade], Awaitable[TradeOutcome]],
 ) -> tuple[Trade, TradeOutcome]:
-    """A simulation reads the balance anyway, so a sale first assumes the last one and saves a request."""
+    """Size and simulate. To save a request, a sale is first sized from the last known balance."""
     holding = account.wallet.holdings.get(order.token)
-    if holding and holding.plain and not isinstance(order, Buy | LimitBuy):
+    if holding and holding.plain and not isinstance(order, Buy | StandingBuy):
         with suppress(RefusalError, NoRouteError):
             trade = await trade_of(context, run, order, account, block, holding.amount)
             outcome = await simulate(trade)
@@ -65,7 +65,7 @@ async def quote(
     *,
     last: bool,
 ) -> SimulatedOrder:
-    """If it is the `last` of its decision to touch the token, the account that it leaves can be rough."""
+    """If no later order of the decision trades the token (`last`), a cheaper, rough quote is enough."""
     if isinstance(order, Buy):
         account.funds.check_spend(order.eth)
     simulate = partial(context.access.simulator.quote, account.wallet, block=block, rough=last)
@@ -74,34 +74,25 @@ async def quote(
 
 
 async def land(
-    context: WindowContext,
-    run: Run,
-    order: Swap,
-    terms: Mapping[str, Any],
-    account: ProjectedAccount,
-    block: Block,
+    context: WindowContext, run: Run, order: Swap, terms: SwapTerms, account: ProjectedAccount, block: Block
 ) -> SimulatedOrder:
     if isinstance(order, Buy):
         account.funds.check_spend(order.eth)
-    route = Route.from_json(terms["route"])
 
     def fill(trade: Trade) -> Awaitable[TradeOutcome]:
         # A share of a holding can differ from its quote, if an earlier order filled at another price.
-        least = int(terms["min_out"]) * trade.amount_in // int(terms["amount_in"])
-        return context.access.simulator.fill(account.wallet, trade, route, least, block)
+        least = terms.min_out * trade.amount_in // terms.amount_in
+        return context.access.simulator.fill(account.wallet, trade, terms.route, least, block)
 
-    return _simulated_order(*await _simulated(context, run, order, account, block, fill), {})
+    return _simulated_order(*await _simulated(context, run, order, account, block, fill))
 
 
 def terms_of(
     context: WindowContext, order: Swap, trade: Trade, quoted: TradeOutcome, level: Fraction | None = None
-) -> dict[str, Any]:
-    return {
-        "route": quoted.route.to_json(),
-        "amount_in": str(trade.amount_in),
-        "quoted_out": str(quoted.amount_out),
-        "min_out": str(triggers.least_output(order, quoted.amount_out, level, context.rules.slippage_bps)),
-    }
+) -> SwapTerms:
+    out = quoted.amount_out
+    least = triggers.least_output(order, out, level, context.rules.slippage_bps)
+    return SwapTerms(route=quoted.route, amount_in=trade.amount_in, quoted_out=out, min_out=least)
 
 
 def executable_price(trade: Trade, quoted: TradeOutcome) -> Fraction | None:
@@ -113,7 +104,6 @@ def executable_price(trade: Trade, quoted: TradeOutcome) -> Fraction | None:
     return Fraction(quoted.amount_in, quoted.amount_out) if quoted.amount_out else None
 
 
-def _simulated_order(trade: Trade, outcome: TradeOutcome, terms: Mapping[str, Any]) -> SimulatedOrder:
-    return SimulatedOrder(
-        trade.side, trade.token, outcome, trade.amount_in if trade.side == "buy" else 0, terms
-    )
+def _simulated_order(trade: Trade, outcome: TradeOutcome, terms: SwapTerms | None = None) -> SimulatedOrder:
+    sent_wei = trade.amount_in if trade.side == "buy" else 0
+    return SimulatedOrder(trade.side, trade.token, outcome, sent_wei, terms)

@@ -84,14 +84,14 @@ class Watcher:
         await access.market.sync(block)
         self._reacting = {run: task for run, task in self._reacting.items() if not task.done()}
         runs = [run for run in self._context.runs if run.armed]
-        tokens = {order_state.row.token or "" for run in runs for order_state in run.armed}
+        tokens = {state.row.token or "" for run in runs for state in run.armed}
         touched = await access.market.touched(tokens, self._block.number, block) if self._block else tokens
         self._block = block
         self._looked = {
-            order_state.id: self._looked[order_state.id]
+            state.id: self._looked[state.id]
             for run in runs
-            for order_state in run.armed
-            if order_state.id in self._looked and order_state.row.token not in touched
+            for state in run.armed
+            if state.id in self._looked and state.row.token not in touched
         }
         idle = [run for run in runs if run.id not in self._reacting]
         for found in await asyncio.gather(
@@ -102,51 +102,41 @@ class Watcher:
 
     async def _check_at(self, run: Run, block: Block) -> None:
         now, rows = self._context.clock.now(), run.book.rows
-        expired = [order_state for order_state in run.armed if _has_expired(order_state, now)]
+        expired = [state for state in run.armed if state.armed.expires_at and state.armed.expires_at <= now]
         stale = [
-            order_state
-            for order_state in run.armed
-            if order_state not in expired
+            state
+            for state in run.armed
+            if state not in expired
             and (
-                (last := self._looked.get(order_state.id)) is None
+                (last := self._looked.get(state.id)) is None
                 or last[0] != rows
                 or abs(now - last[1]) >= FULL_QUOTE_EVERY
             )
         ]
-        trigger_quotes = await asyncio.gather(
-            *(self._quote(run, order_state, block) for order_state in stale)
-        )
+        quotes = await asyncio.gather(*(self._quote(run, state, block) for state in stale))
         if run.book.rows != rows or self._stopped:
-            return  # A fill came between: these quotes are of a wallet that is no more.
-        self._looked |= {order_state.id: (rows, now) for order_state in stale}
+            return  # A fill changed the wallet while these quotes were made, so they are out of date.
+        self._looked |= {state.id: (rows, now) for state in stale}
         due = [
-            trigger_quote
-            for trigger_quote in trigger_quotes
-            if trigger_quote
-            and trigger_quote.order_state.status == "armed"
-            and (trigger_quote.fires or trigger_quote.is_peak)
+            quote
+            for quote in quotes
+            if quote and quote.state.status == "armed" and (quote.fires or quote.is_peak)
         ]
         if due or expired:
             self._reacting[run.id] = self._work.spawn(self._react(run, expired, due))
 
     async def _react(self, run: Run, expired: list[OrderState], due: list[TriggerQuote]) -> None:
-        await self._executors[run.id].expire(expired, "its time ran out")
+        await self._executors[run.id].expire(expired, "timed_out")
         await self._executors[run.id].react(due)
 
-    async def _quote(self, run: Run, order_state: OrderState, block: Block) -> TriggerQuote | None:
-        assert isinstance(order_state.order, StandingOrder)
+    async def _quote(self, run: Run, state: OrderState, block: Block) -> TriggerQuote | None:
+        assert isinstance(state.order, StandingOrder)
         try:
-            return await quote_trigger(self._context, run, order_state, order_state.order, block)
+            return await quote_trigger(self._context, run, state, state.order, block)
         except (RefusalError, NoRouteError):
             return None
         except MarketOutageError:
             raise
         except Exception as error:
-            log.exception("a standing order could not be quoted", order=order_state.id)
+            log.exception("a standing order could not be quoted", order=state.id)
             raise MarketOutageError(f"the referee failed: {type(error).__name__}") from error
-
-
-def _has_expired(order_state: OrderState, now: datetime) -> bool:
-    return (
-        "expires_at" in order_state.detail and datetime.fromisoformat(order_state.detail["expires_at"]) <= now
-    )

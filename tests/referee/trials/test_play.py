@@ -11,8 +11,6 @@ from referee.store.records import window_digest
 from referee.store.rows import select
 from referee.store.tables import FillRow, PushRow, RecordRow
 from referee.trials.replay import read_stored_trial, replay
-from referee.window.orders.executor import CLOSED
-from reports.trials.facts import TOO_LATE
 from tests.support import golden
 from tests.support.trials import missed, passed, play_trial
 
@@ -25,10 +23,6 @@ def all_in(turn, symbol):
 def rows(path, kind, where="true", *values):
     with connect(Home(path).store, read_only=True) as connection:
         return select(connection, kind, where, values)
-
-
-def test_grading_knows_the_executors_words_for_an_order_that_came_too_late():
-    assert TOO_LATE == CLOSED
 
 
 async def test_a_poor_chance_beats_the_pools_fees_and_loses_to_gas(tmp_path):
