@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
+from canonical import Json
 from chain.positions import Position
 from chain.values import Block
 from referee.core import triggers
@@ -18,8 +18,6 @@ from referee.store.tables import ViewRow
 from referee.window.context import WindowContext
 from referee.window.orders.state import OrderState
 from referee.window.run import Run
-
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +102,7 @@ def show_book(run: Run, funds: Funds) -> Json:
         "gas_reserve_eth": format_units(funds.gas_reserve_wei),
         "holdings": holdings,
         "positions": positions,
-        "standing_orders": [_standing(order_state) for order_state in run.armed],
+        "standing_orders": [_standing(state) for state in run.armed],
     }
     return shown | ({"unchecked_eth": format_units(book.unchecked_wei)} if book.unchecked_wei else {})
 
@@ -121,15 +119,15 @@ def show_results(run: Run) -> list[Json]:
     return error + show_orders(news)
 
 
-def show_orders(order_states: Iterable[OrderState]) -> list[Json]:
+def show_orders(states: Iterable[OrderState]) -> list[Json]:
     found = []
-    for order_state in order_states:
-        row = order_state.row
-        shown = {"order": order_state.name, "turn": row.turn, "action": row.action, "token": row.token}
-        shown |= {"status": order_state.status or "accepted", "reason": order_state.reason}
-        if order_state.status == "reverted":  # A token writes its own revert message.
-            shown |= {"reason": "the transaction reverted", "untrusted": {"revert": order_state.reason}}
-        found.append(shown | order_state.fill)
+    for state in states:
+        row = state.row
+        shown = {"order": state.name, "turn": row.turn, "action": row.action, "token": row.token}
+        shown |= {"status": state.status or "accepted", "reason": state.reason}
+        if state.status == "reverted":  # A token writes its own revert message.
+            shown |= {"reason": "the transaction reverted", "untrusted": {"revert": state.reason}}
+        found.append(shown | state.fill)
     return found
 
 
@@ -145,14 +143,14 @@ def _position(name: str, position: Position, decimals: int, marked: Json) -> Jso
     }
 
 
-def _standing(order_state: OrderState) -> Json:
-    armed = order_state.armed
-    level = "peak_eth" if order_state.row.action == "trailing_stop" else "price_eth"
-    given = {key: value for key, value in order_state.row.request.items() if key in ("amount", "eth", "drop")}
+def _standing(state: OrderState) -> Json:
+    armed = state.armed
+    level = "peak_eth" if state.row.action == "trailing_stop" else "price_eth"
+    given = {key: value for key, value in state.row.request.items() if key in ("amount", "eth", "drop")}
     return {
-        "order": order_state.name,
-        "action": order_state.row.action,
-        "token": order_state.row.token,
+        "order": state.name,
+        "action": state.row.action,
+        "token": state.row.token,
         **given,
         level: triggers.price_text(armed.level, armed.decimals),
         "expires_at": armed.expires_at and armed.expires_at.isoformat(),

@@ -13,10 +13,11 @@ from typing import Any
 
 import structlog
 
+from canonical import Json
 from harnesses import Answer, Grant, Harness, Setup
 from harnesses.entrant.bridge import Request
 from harnesses.environment import scrub
-from harnesses.protocol import Json, Tools
+from harnesses.protocol import Tools
 from referee.core.decisions import read_decision
 from referee.core.errors import BotError
 from referee.core.hashing import digest
