@@ -19,11 +19,10 @@ from referee.home import Home
 from referee.market_access import MarketAccess, open_market_access, private_market_access
 from referee.networks import SANDBOX, load_profile
 from referee.plan import Plan
-from referee.store import Store
+from referee.store import Store, queries
 from referee.store.tables import ClosingRow, OpeningRow, PlanRow, WindowRow
 from referee.turns import Turns
 from referee.window import WindowContext, next_opening, opens_when_ready, play, schedule, seal
-from referee.window.history import last_seen
 from referee.window.script import mask_of, private_market
 from referee.window.seats import gather, with_time_to_gather
 
@@ -75,13 +74,7 @@ class Referee:
 
     async def resume(self, series_id: str | None = None) -> None:
         """Take up every series, or one, from wherever the store has it."""
-        unfinished = (
-            "($1 IS NULL OR series_id = $1) AND (window_id NOT IN (SELECT window_id FROM closings) "
-            "OR (series_id, repeat) IN (SELECT (series_id, max(repeat)) "
-            "FROM windows JOIN plans USING (series_id) "
-            "WHERE (plan ->> '$.repeat.times') IS DISTINCT FROM '1' GROUP BY series_id))"
-        )
-        for row in await self.store.select(WindowRow, unfinished, series_id):
+        for row in await self.store.read(queries.windows_to_resume, series_id):
             plan = await self._plan_of(row)
             if await self._closing_of(row.window_id):
                 await self._repeat(row, plan)
@@ -109,23 +102,20 @@ class Referee:
 
     async def stop(self, window_id: str, reason: str) -> list[str]:
         """End a window early, and the rest of its series with it. Returns the windows that it ended."""
-        found = await self.store.select(WindowRow, "window_id = ?", window_id)
+        found = await self.store.first(WindowRow, window_id=window_id)
         if not found:
             raise InputError(f"there is no window {window_id!r}; see `referee window list`")
-        series_id, plan = found[0].series_id, await self._plan_of(found[0])
+        series_id, plan = found.series_id, await self._plan_of(found)
         async with self._one_at_a_time:
-            unfinished = "series_id = ? AND window_id NOT IN (SELECT window_id FROM closings)"
-            rows = await self.store.select(WindowRow, unfinished, series_id)
+            rows = await self.store.read(queries.unfinished_windows, series_id=series_id)
             if tasks := [task for row in rows if (task := self._playing.get(row.window_id))]:
                 for task in tasks:
                     task.cancel()
                 await asyncio.wait(tasks)
             await self.store.settle()
             # A window may have just opened or closed: its successor must be stopped too.
-            last = "series_id = $1 AND repeat = (SELECT max(repeat) FROM windows WHERE series_id = $1)"
-            (latest,) = await self.store.select(WindowRow, last, series_id)
-            await self._schedule_after(latest, plan)
-            rows = await self.store.select(WindowRow, unfinished, series_id)
+            await self._schedule_after(await self.store.read(queries.latest_window, series_id), plan)
+            rows = await self.store.read(queries.unfinished_windows, series_id=series_id)
             if not rows:
                 raise InputError(f"window {window_id} has ended already")
             for row in rows:
@@ -223,7 +213,7 @@ class Referee:
 
     async def _attempt(self, row: WindowRow, plan: Plan, admitted: bool, stop_reason: str | None) -> None:
         await self.store.settle()
-        seen = await self.store.read(lambda connection: last_seen(connection, row.window_id))
+        seen = await self.store.read(queries.last_seen, row.window_id)
         if await self._opening_of(row.window_id):
             if not stop_reason:
                 await self._repeat(row, plan)
@@ -294,20 +284,19 @@ class Referee:
         """Schedule the next window of a series, if it is due and not there yet."""
         opening, closing = await self._opening_of(row.window_id), await self._closing_of(row.window_id)
         opens_at = next_opening(plan, row, opening, closing, datetime.now(UTC))
-        later = "series_id = ? AND repeat > ?"
-        if not opens_at or await self.store.select(WindowRow, later, row.series_id, row.repeat):
+        if not opens_at or (await self.store.read(queries.latest_window, row.series_id)).repeat > row.repeat:
             return None
         return await schedule(self.store, plan, opens_at, after=row)
 
     async def _plan_of(self, row: WindowRow) -> Plan:
-        (stored,) = await self.store.select(PlanRow, "series_id = ?", row.series_id)
+        (stored,) = await self.store.select(PlanRow, series_id=row.series_id)
         return Plan.from_json(stored.plan)
 
     async def _opening_of(self, window_id: str) -> OpeningRow | None:
-        return next(iter(await self.store.select(OpeningRow, "window_id = ?", window_id)), None)
+        return await self.store.first(OpeningRow, window_id=window_id)
 
     async def _closing_of(self, window_id: str) -> ClosingRow | None:
-        return next(iter(await self.store.select(ClosingRow, "window_id = ?", window_id)), None)
+        return await self.store.first(ClosingRow, window_id=window_id)
 
 
 @asynccontextmanager

@@ -124,7 +124,7 @@ class Webhook:
 
     async def _labelled(self, message: Json) -> Json | None:
         """With its window's network. None for the missing control of an exam or a trial, which want none."""
-        for row in await self._referee.store.select(WindowRow, "window_id = ?", message.get("window")):
+        for row in await self._referee.store.select(WindowRow, window_id=message.get("window")):
             if message["event"] == "no_control" and row.purpose != "window":
                 return None
             kind = market_kind(row.market_kind, sandbox=row.sandbox)
