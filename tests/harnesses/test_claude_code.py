@@ -60,7 +60,7 @@ async def test_it_uses_our_tools_over_mcp_and_is_priced_at_the_list_price(turns)
 async def test_a_failed_turn_is_named_and_still_charged(turns, result, status, error):
     answer = (await take(turns, SETUP, make_turn(notes=json.dumps(result)))).answer
     assert (answer.status, answer.error) == (status, error)
-    assert all(call.cost_usd for call in answer.model_calls)
+    assert answer.model_calls and all(call.cost_usd for call in answer.model_calls)
 
 
 async def test_a_missing_cli_or_model_is_found_before_the_window(turns, tmp_path):

@@ -146,7 +146,9 @@ def test_a_runs_page_tells_its_turns_and_agrees_with_its_export(played, real):
 
 def test_every_page_with_a_sandbox_result_says_so(real):
     for folder in ("boards", "windows", "runs", "setups", "markets"):
-        for path in (real / folder).glob("*.html"):
+        pages = list((real / folder).glob("*.html"))
+        assert pages, folder
+        for path in pages:
             assert "This market is invented" in Markup(path).text, path
 
 

@@ -1,14 +1,14 @@
 import asyncio
 import hashlib
-from dataclasses import replace
 
 import duckdb
 import pytest
+import rfc8785
 
 from referee.core.errors import RefereeError
 from referee.core.hashing import digest
 from referee.store import Store, StoreError, connect, schema
-from referee.store.records import GENESIS, record_digest, run_digests
+from referee.store.records import GENESIS, run_digests
 from referee.store.rows import Column, insert, select
 from referee.store.tables import LedgerRow, RecordRow, RunRow
 
@@ -65,8 +65,10 @@ async def test_each_record_covers_the_one_before(store):
     await asyncio.gather(*(store.record("void", f"w{n}", {"reason": "é"}) for n in range(3)))
     records = await store.select(RecordRow)
     assert [record.previous for record in records] == [GENESIS, records[0].digest, records[1].digest]
-    assert all(record_digest(record) == record.digest for record in records)
-    assert record_digest(replace(records[0], body={"reason": "e"})) != records[0].digest
+    for record in records:
+        covered = {name: getattr(record, name) for name in ("number", "kind", "subject", "body", "previous")}
+        covered |= {"version": 1, "time": f"{record.time:%Y-%m-%dT%H:%M:%S.%f}Z"}
+        assert record.digest == hashlib.sha256(rfc8785.dumps(covered)).hexdigest()
 
 
 async def test_a_snapshot_taken_while_writing_holds_whole_commits(store, tmp_path):
