@@ -23,7 +23,6 @@ from referee.core.errors import InputError
 from referee.daemon import Referee
 from referee.store.rows import Row
 from referee.store.tables import ClosingRow, IncidentRow, OrderEventRow, RecordRow, TurnRow, WindowRow
-from referee.window.orders.executor import CLOSED
 
 URL_VARIABLE, SECRET_VARIABLE = "REFEREE_WEBHOOK_URL", "REFEREE_WEBHOOK_SECRET"
 PAUSES_S = (1, 5, 25)
@@ -106,7 +105,7 @@ class Webhook:
                     yield from self._outage(row.window_id, row.kind, row)
                 case TurnRow():
                     yield from self._outage(self._window_of(row.run_id), row.status, row)
-                case OrderEventRow(event="outage") if row.reason != CLOSED:
+                case OrderEventRow(event="outage") if row.cause != "window_closed":
                     yield from self._outage(self._window_of(row.run_id), "market_outage", row)
 
     def _window_of(self, run_id: str) -> str:

@@ -5,7 +5,7 @@ from fractions import Fraction
 from referee.core.book import Holding
 from referee.core.checks import BPS, minimum_output
 from referee.core.errors import RefusalError
-from referee.core.orders import Figure, LimitBuy, SellAt, StandingOrder, Swap, TrailingStop
+from referee.core.orders import Figure, LimitBuy, StandingOrder, StandingSale, Swap, TrailingStop
 from referee.core.units import ETH_DECIMALS, format_units
 
 
@@ -40,6 +40,6 @@ def least_output(order: Swap, quoted_out: int, level: Fraction | None, default_s
         assert level is not None
         return -(-order.eth // level)
     # A stop is there to get out, so it has no minimum unless the bot sets one.
-    is_stop = isinstance(order, SellAt | TrailingStop) and order.action != "take_profit"
+    is_stop = isinstance(order, StandingSale) and order.action != "take_profit"
     default = BPS if is_stop else default_slippage_bps
     return minimum_output(quoted_out, default if order.slippage_bps is None else order.slippage_bps)

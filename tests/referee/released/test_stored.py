@@ -1,6 +1,7 @@
 """A home, an export and a dataset of format 1 open whole, and play on."""
 
 import json
+from copy import copy
 
 import duckdb
 import pytest
@@ -14,6 +15,9 @@ from referee.plan import read_plan
 from referee.published import published
 from referee.registered.lookup import known_tests, report
 from referee.registered.scheduler import advance
+from referee.store.rows import select
+from referee.store.tables import OrderEventRow, OrderRow
+from referee.window.orders.state import OrderState
 from reports.site import build_site
 from reports.trials.grading import grades, load_schedule
 from tests.support.commands import referee as command
@@ -47,6 +51,18 @@ def test_the_home_gives_the_same_answers_and_a_reader_leaves_it_unchanged(releas
 @pytest.mark.parametrize("path", ["home", "home/referee.duckdb", "dataset", "export", "export/run.json"])
 def test_it_verifies(released, path):
     assert failures_of(released.path / path, head=released.head) == []
+
+
+def test_every_stored_order_event_is_allowed_and_would_be_written_the_same_today(released):
+    with reading(released.home) as connection:
+        states = {row.order_id: OrderState(row, [], None) for row in select(connection, OrderRow)}
+        rows = select(connection, OrderEventRow)
+    assert {"accepted", "sent", "filled"} <= {row.event for row in rows}
+    for row in rows:
+        before = copy(state := states[row.order_id])
+        state.apply(row)
+        written = before.row_of(state.last, row.number, row.time, row.reason, None)
+        assert (written.event, json.dumps(written.detail)) == (row.event, json.dumps(row.detail))
 
 
 def test_an_edited_export_of_format_1_still_fails(released):

@@ -72,6 +72,7 @@ async def test_an_outage_at_the_landing_is_free_and_no_revert(behind_proxy):
     played = await behind_proxy({"bot": script(t1=[buy()])}, down_between(2, 2))
     run = played.run("bot")
     assert (played.statuses("bot"), played.rows(FillRow)) == ({"t1-1": "outage"}, [])
+    assert played.events("bot")["t1-1"][-1].cause == "market_outage"
     assert (run["final_wei"], run["status"]) == (run["stake_wei"], "not_sat")
 
 

@@ -6,11 +6,11 @@ import pytest
 
 from referee.store.records import window_digest
 from referee.store.rows import insert
-from referee.store.tables import TABLES, ToolCallRow
+from referee.store.tables import TABLES, OrderEventRow, OrderRow, ToolCallRow
 from referee.trials.scenario import EFFICIENCY_TIMES, efficiency
 from reports.trials.grading import Schedule, ScheduleError, grades, load_schedule, percent
 from reports.trials.text import dollars, measured
-from tests.support.history import Played
+from tests.support.history import START, Played
 from tests.support.trial_history import OUTAGE, SCHEDULE, Trials, billed, needs
 
 
@@ -126,6 +126,25 @@ def test_outages_are_counted_and_never_averaged_in():
     trials.sit("bot", OUTAGE)
     row = trials.rows()["bot"]
     assert (row["reward_percent"], row["runs"], row["outages"]) == ("60.0", 2, 3)
+
+
+@pytest.mark.parametrize(
+    ("cause", "reason", "status"),
+    [
+        ("window_closed", "any other words", "played"),
+        ("market_outage", "the window had closed", "outage"),
+        (None, "the window had closed", "played"),
+        (None, "the node did not answer", "outage"),
+    ],
+)
+def test_an_order_that_came_too_late_is_no_outage_by_its_cause_or_else_its_reason(cause, reason, status):
+    trials = Trials()
+    (window,) = trials.sit("bot", "0.3")
+    ids = {"run_id": f"{window}-bot-1", "order_id": "late"}
+    order = OrderRow(**ids, turn=1, position=1, action="stop_loss", token=None, request={})
+    event = OrderEventRow(**ids, number=9, time=START, event="outage", reason=reason, cause=cause)
+    insert(trials.connection, [order, event])
+    assert grades(trials.connection, SCHEDULE)[0].facts.status == status
 
 
 def test_a_tool_that_was_down_is_an_outage_even_if_the_bot_decided():

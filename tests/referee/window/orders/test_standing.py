@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from referee.store.tables import FillRow, OpeningRow
+from referee.store.tables import FillRow, OpeningRow, OrderEventRow
 from tests.support.windows import buy, market, play, script, sell
 
 
@@ -113,6 +113,20 @@ def test_a_dip_between_two_looks_never_fires_an_order_afterwards(played):
 def test_selling_out_cancels_the_stop_and_a_stop_needs_a_holding(played):
     assert played.statuses("sold")["t1-2"] == "cancelled"
     assert played.statuses("naked") == {"t1-1": "refused"}
+
+
+def test_each_order_that_ends_without_a_fill_stores_its_cause(played):
+    causes = {
+        name: [event.cause for event in played.rows(OrderEventRow, name) if event.cause]
+        for name in ("gapped", "cancelling", "expiring", "spike", "sold")
+    }
+    assert causes == {
+        "gapped": [],
+        "cancelling": ["broke_rule", "bot_cancelled"],
+        "expiring": ["timed_out"],
+        "spike": ["window_closed"],
+        "sold": ["holding_gone"],
+    }
 
 
 def test_the_bot_is_told_what_fired_while_it_slept(played):
