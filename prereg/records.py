@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -48,6 +48,10 @@ def aliases(connection: "DuckDBPyConnection") -> dict[str, str]:
     return {record.subject: record.body["name"] for record in records(connection, ["alias"])}
 
 
+@overload
+def iso(time: datetime) -> str: ...
+@overload
+def iso(time: None) -> None: ...
 def iso(time: datetime | None) -> str | None:
     """A UTC time as JSON gives it."""
     return None if time is None else time.strftime("%Y-%m-%dT%H:%M:%SZ")

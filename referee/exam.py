@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, cast
 
 from duckdb import DuckDBPyConnection
 
@@ -15,6 +15,7 @@ from harnesses import Setup, shipped_harnesses
 from prereg.records import Record, iso, records, void_reasons
 from prereg.registry import registered_tests
 from referee.core.errors import InputError, RefereeError
+from referee.core.replies import ExamNetwork, ExamSitting
 from referee.core.rules import Rules
 from referee.networks import SANDBOX, load_profile
 from referee.plan import Plan, PlanEntry
@@ -78,7 +79,7 @@ def exam_plan(plan: Plan, entry: PlanEntry) -> Plan:
     )
 
 
-async def sit(host: ExamHost, plan: Plan) -> Json:
+async def sit(host: ExamHost, plan: Plan) -> ExamSitting:
     """Play an `exam_plan` and return the sitting. A wrong key or model raises InputError instead."""
     try:
         row = await host.start(plan)
@@ -105,16 +106,16 @@ async def record_results(store: Store) -> None:
     await store.transact(write)
 
 
-def sittings(connection: DuckDBPyConnection) -> list[Json]:
-    """Every sitting, oldest first. Only a pass that is not void has an `expires_at`."""
+def sittings(connection: DuckDBPyConnection) -> list[ExamSitting]:
+    """Every sitting, oldest first."""
     void = void_reasons(connection, "window") | void_reasons(connection, "run")
 
-    def describe(record: Record) -> Json:
+    def describe(record: Record) -> ExamSitting:
         body = record.body
         voided = body["window"] in void or body["run"] in void
         counts = body["result"] == "passed" and not voided
         expires_at = iso(datetime.fromisoformat(body["sat_at"]) + PASS_LASTS) if counts else None
-        return body | {"record": record.number, "void": voided, "expires_at": expires_at}
+        return cast(ExamSitting, body | {"record": record.number, "void": voided, "expires_at": expires_at})
 
     return [describe(record) for record in records(connection, ["exam"])]
 
@@ -129,7 +130,7 @@ async def admit(host: ExamHost, plan: Plan) -> None:
     corrected = await host.store.read(_corrected_harnesses, plan.registration)
     lapsed, problems = [], []
     for (harness_sha256, model), entry in examined.items():
-        wanted = network | {"harness_sha256": harness_sha256, "model": model}
+        wanted = {**network, "harness_sha256": harness_sha256, "model": model}
         own = [one for one in known if wanted.items() <= one.items()]
         expires_at = max((one["expires_at"] for one in own if one["expires_at"]), default=None)
         if expires_at and expires_at > now:
@@ -200,7 +201,7 @@ def _trouble(number: int, turn: TurnRow | None, judged: Sequence[OrderEventRow |
     if turn.status != "decided":
         return ExamResult("not_sat", number, turn.status, turn.message)
     for position, event in enumerate(judged, 1):
-        # Later orders may lean on one that an outage took, so they are not held against the bot.
+        # Later orders may depend on one that an outage lost, so they are not held against the bot.
         if event is None or event.event == "outage":
             return ExamResult(
                 "not_sat", number, "market_outage", event.reason if event else "An order was lost."
@@ -223,28 +224,27 @@ def _entry(connection: DuckDBPyConnection, window: WindowRow) -> tuple[str, str,
     return "exam", setup.id, _body(setup, network_of(window), dated, result)
 
 
-def network_of(window: WindowRow) -> Json:
-    """What a pass is tied to, as its record has it."""
+def network_of(window: WindowRow) -> ExamNetwork:
     if window.profile is None:
         # A recording's window has its source's name, but its exams are sat on a private sandbox.
         return {"network": SANDBOX, "chain_id": None, "sandbox": True}
     return {"network": window.network, "chain_id": window.profile["chain_id"], "sandbox": window.sandbox}
 
 
-def _body(setup: Setup, network: Json, played: Json | None, result: ExamResult) -> Json:
+def _body(setup: Setup, network: ExamNetwork, played: Json | None, result: ExamResult) -> Json:
     unplayed = {"window": None, "run": None, "sat_at": iso(datetime.now(UTC))}
     who = {"harness": setup.harness.name, "harness_sha256": setup.harness.sha256, "model": setup.model}
-    return who | network | (played or unplayed) | asdict(result)
+    return {**who, **network, **(played or unplayed), **asdict(result)}
 
 
-def _network(plan: Plan) -> Json:
+def _network(plan: Plan) -> ExamNetwork:
     if plan.network == SANDBOX:
         return {"network": SANDBOX, "chain_id": None, "sandbox": True}
     profile = load_profile(plan.network)
     return {"network": profile.name, "chain_id": profile.chain_id, "sandbox": profile.sandbox}
 
 
-def _how_to_sit(setup: Setup, plan: Plan, own: Sequence[Json], expired_at: str | None) -> str:
+def _how_to_sit(setup: Setup, plan: Plan, own: Sequence[ExamSitting], expired_at: str | None) -> str:
     harness = setup.harness
     if expired_at:
         why = f"its pass lapsed on {expired_at[:10]}"

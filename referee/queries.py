@@ -4,10 +4,10 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from canonical import Json
 from prereg import Window, outcomes, windows
 from prereg.records import iso
 from referee.core.errors import InputError
+from referee.core.replies import HomeStatus, WindowProgress, WindowResult, WindowSummary
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -42,11 +42,11 @@ ORDER BY ALL
 """
 
 
-def list_windows(connection: "DuckDBPyConnection") -> Json:
-    return {"windows": [_head(window) for window in windows(connection)]}
+def list_windows(connection: "DuckDBPyConnection") -> dict[str, list[WindowSummary]]:
+    return {"windows": [_summary(window) for window in windows(connection)]}
 
 
-def show_window(connection: "DuckDBPyConnection", window: str) -> Json:
+def show_window(connection: "DuckDBPyConnection", window: str) -> WindowResult:
     found = _find(connection, window)
     incidents = connection.execute(
         "SELECT time, kind, message FROM incidents WHERE window_id = ? ORDER BY number", [window]
@@ -56,7 +56,8 @@ def show_window(connection: "DuckDBPyConnection", window: str) -> Json:
         lines = ("marked_wei", "marked_every_fill_wei")
         marks = {run: values for run, *values in connection.execute(_LAST_MARKS, [window]).fetchall()}
         runs = [run | dict(zip(lines, marks.get(run["run"], (None, None)), strict=True)) for run in runs]
-    return _head(found) | {
+    return {
+        **_summary(found),
         "runs": runs,
         "notes": _notes(connection, window),
         "incidents": [
@@ -66,18 +67,24 @@ def show_window(connection: "DuckDBPyConnection", window: str) -> Json:
     }
 
 
-def progress(connection: "DuckDBPyConnection", window: str) -> Json:
+def progress(connection: "DuckDBPyConnection", window: str) -> WindowProgress:
     found = _find(connection, window)
     runs, turn, thinking, fills = connection.execute(_PROGRESS, [window]).fetchall()[0]
     following = connection.execute(
         "SELECT window_id FROM windows WHERE series_id = ? AND repeat = ?",
         [found.series_id, found.repeat + 1],
     ).fetchall()
-    counts = {"run_count": runs, "turn": turn, "thinking": thinking, "fills": fills}
-    return _head(found) | counts | {"next_window": following[0][0] if following else None}
+    return {
+        **_summary(found),
+        "run_count": runs,
+        "turn": turn,
+        "thinking": thinking,
+        "fills": fills,
+        "next_window": following[0][0] if following else None,
+    }
 
 
-def status(connection: "DuckDBPyConnection") -> Json:
+def status(connection: "DuckDBPyConnection") -> HomeStatus:
     known = windows(connection)
     unfinished = [
         progress(connection, window.window_id) | {"notes": _notes(connection, window.window_id)}
@@ -85,7 +92,7 @@ def status(connection: "DuckDBPyConnection") -> Json:
         if not window.ended
     ]
     ended = [window for window in known if window.ended]
-    return {"windows": unfinished, "ended": len(ended), "last": _head(ended[-1]) if ended else None}
+    return {"windows": unfinished, "ended": len(ended), "last": _summary(ended[-1]) if ended else None}
 
 
 def read_only_query(connection: "DuckDBPyConnection", query: str) -> tuple[list[Any], list[Any]]:
@@ -95,9 +102,9 @@ def read_only_query(connection: "DuckDBPyConnection", query: str) -> tuple[list[
     return (cursor.description or [], cursor.fetchall()) if cursor else ([], [])
 
 
-def explain(found: Json, running: bool, troubles: dict[str, str]) -> Json:
+def explain(found: HomeStatus, running: bool, troubles: dict[str, str]) -> HomeStatus:
     """Add to a status, in words, why nothing trades or what is trading."""
-    reasons, now = list(troubles.values()), iso(datetime.now(UTC)) or ""
+    reasons, now = list(troubles.values()), iso(datetime.now(UTC))
     if not running:
         reasons.append("No referee is running in this home. Start one with `referee serve`.")
     if not found["windows"]:
@@ -131,7 +138,7 @@ def _find(connection: "DuckDBPyConnection", window_id: str) -> Window:
     raise InputError(f"there is no window {window_id!r}; see `referee window list`")
 
 
-def _head(window: Window) -> Json:
+def _summary(window: Window) -> WindowSummary:
     flags = {"late": window.late, "no_control": window.no_control, "void": window.void_reason is not None}
     return {
         "window": window.window_id,
@@ -159,7 +166,7 @@ def _head(window: Window) -> Json:
     }
 
 
-QUERIES: dict[str, Callable[..., Json]] = {
+QUERIES: dict[str, Callable[..., object]] = {
     "windows": list_windows,
     "window": show_window,
     "progress": progress,

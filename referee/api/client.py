@@ -39,7 +39,7 @@ def call(home: Home, name: str, arguments: Json) -> Json:
     return answer
 
 
-def query(home: Home, name: str, **arguments: Any) -> tuple[Json, dict[str, str] | None]:
+def query(home: Home, name: str, **arguments: Any) -> tuple[Any, dict[str, str] | None]:
     """One of `referee.queries`, with the running writer's troubles, or None if no writer runs."""
     with ExitStack() as stack:
         found = _writer_or_file(home, stack, "query", {"name": name, "arguments": arguments})

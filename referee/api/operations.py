@@ -7,6 +7,7 @@ from canonical import Json
 from referee.api.seasons import season
 from referee.api.setups import alias, exam
 from referee.core.errors import InputError
+from referee.core.replies import Voided, WindowProgress
 from referee.core.text import given_reason
 from referee.daemon import Referee
 from referee.entrants.operations import invite, retire
@@ -32,12 +33,12 @@ async def snapshot(referee: Referee) -> Json:
     return {"path": str(path)}
 
 
-async def start(referee: Referee, plan: Json, play: bool = True) -> Json:
+async def start(referee: Referee, plan: Json, play: bool = True) -> WindowProgress:
     row = await referee.start(Plan.from_json(plan), play=play)
     return await referee.store.read(progress, row.window_id)
 
 
-async def run(referee: Referee, plan: Json) -> Json:
+async def run(referee: Referee, plan: Json) -> WindowProgress:
     """Start a plan, unless an equal one was cut short: that is taken up instead."""
     wanted, unfinished = Plan.from_json(plan), await referee.store.read(queries.unfinished_windows)
     for row in sorted(unfinished, key=lambda row: row.scheduled_at):
@@ -50,7 +51,7 @@ async def run(referee: Referee, plan: Json) -> Json:
     return await start(referee, plan)
 
 
-async def wait(referee: Referee, window: str, seconds: float) -> Json:
+async def wait(referee: Referee, window: str, seconds: float) -> WindowProgress:
     """The window's progress, as soon as it ends or after `seconds`."""
     ended = await referee.wait(window, seconds) is not None
     found = await referee.store.read(progress, window)
@@ -61,7 +62,7 @@ async def stop(referee: Referee, window: str, reason: str) -> Json:
     return {"stopped": await referee.stop(window, given_reason(reason))}
 
 
-async def void(referee: Referee, subject: str, reason: str) -> Json:
+async def void(referee: Referee, subject: str, reason: str) -> Voided:
     """Record that a window or a run does not count. Its rows stay."""
     if await referee.store.select(WindowRow, window_id=subject):
         target = "window"
@@ -71,11 +72,12 @@ async def void(referee: Referee, subject: str, reason: str) -> Json:
         raise InputError(f"there is no window or run {subject!r}; see `referee window list`")
     if await referee.store.read(queries.records_of_kind, "void", subject=subject):
         raise InputError(f"{target} {subject} is void already")
-    record = await referee.store.record("void", subject, {"target": target, "reason": given_reason(reason)})
-    return {"void": subject, **record.body, "record": record.number, "digest": record.digest}
+    reason = given_reason(reason)
+    record = await referee.store.record("void", subject, {"target": target, "reason": reason})
+    return Voided(void=subject, target=target, reason=reason, record=record.number, digest=record.digest)
 
 
-OPERATIONS: dict[str, Callable[..., Awaitable[Json]]] = {
+OPERATIONS: dict[str, Callable[..., Awaitable[object]]] = {
     operation.__name__: operation
     for operation in (
         *(query, snapshot, start, run, wait, stop, void, exam, alias, season, trial),

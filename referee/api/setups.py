@@ -5,6 +5,7 @@ import difflib
 from canonical import Json
 from prereg.records import iso
 from referee.core.errors import InputError
+from referee.core.replies import ExamSitting, ModelAlias
 from referee.core.text import clean
 from referee.daemon import Referee
 from referee.exam import exam_plan, sit
@@ -12,13 +13,13 @@ from referee.plan import Plan
 from referee.store.tables import SetupRow
 
 
-async def exam(referee: Referee, plan: Json, entry: int) -> Json:
+async def exam(referee: Referee, plan: Json, entry: int) -> ExamSitting:
     """Have one of a plan's entries sit the exam on the plan's network. Answers when it is over."""
     whole = Plan.from_json(plan)
     return await sit(referee, exam_plan(whole, whole.entries[entry]))
 
 
-async def alias(referee: Referee, model: str, name: str) -> Json:
+async def alias(referee: Referee, model: str, name: str) -> ModelAlias:
     """Record the name under which boards show a model. No row changes."""
     known = sorted({row.model for row in await referee.store.select(SetupRow) if row.model})
     if model not in known:

@@ -104,12 +104,12 @@ def wait_for(work: Coroutine[Any, Any, _Result], *, verbose: bool = False) -> _R
         raise RefereeError(str(error)) from None
 
 
-def operate(home: Path | None, name: str, /, **arguments: Any) -> dict[str, Any]:
+def operate(home: Path | None, name: str, /, **arguments: Any) -> Any:
     """Do one of `referee.api.operations`, through the running referee if there is one."""
     from referee.api.operator import operator
     from referee.home import Home
 
-    async def once() -> dict[str, Any]:
+    async def once() -> Any:
         async with operator(Home.find(home)) as (call, _):
             return await call(name, **arguments)
 

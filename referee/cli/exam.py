@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from canonical import Json
 from referee.cli.console import HomeOption, JsonOption, answer, note, operate, say, table, wait_for
 from referee.core.errors import InputError, RefereeError
+from referee.core.replies import ExamSitting, ModelAlias
 
 if TYPE_CHECKING:
     from referee.plan import Plan
@@ -58,13 +58,13 @@ def alias(
     as_json: JsonOption = False,
 ) -> None:
     """Rename a model on the boards, by a dated record. Its rows stay as they are."""
-    done = operate(home, "alias", model=model, name=name)
+    done: ModelAlias = operate(home, "alias", model=model, name=name)
     answer(
         done, as_json, lambda _: say(f"Boards now show {model} as {done['name']} (record {done['record']}).")
     )
 
 
-async def _sit(plan: "Plan", entries: list[int], home: Path | None) -> list[Json]:
+async def _sit(plan: "Plan", entries: list[int], home: Path | None) -> list[ExamSitting]:
     from referee.api.operator import operator
     from referee.home import Home
 
@@ -78,7 +78,7 @@ async def _sit(plan: "Plan", entries: list[int], home: Path | None) -> list[Json
     return sat
 
 
-def _sittings(home: Path | None) -> list[Json]:
+def _sittings(home: Path | None) -> list[ExamSitting]:
     from referee.api.client import reading
     from referee.exam import sittings
     from referee.home import Home
@@ -87,12 +87,12 @@ def _sittings(home: Path | None) -> list[Json]:
         return sittings(connection)
 
 
-def _print_results(sat: list[Json]) -> None:
+def _print_results(sat: list[ExamSitting]) -> None:
     for sitting in sat:
         say(_in_words(sitting))
 
 
-def _in_words(sitting: Json) -> str:
+def _in_words(sitting: ExamSitting) -> str:
     who = f"{sitting['harness']} ({sitting['harness_sha256'][:12]})"
     who += f" with {sitting['model']}" if sitting["model"] else ""
     if sitting["result"] != "passed":
@@ -103,13 +103,13 @@ def _in_words(sitting: Json) -> str:
     return f"{who}: passed on {sitting['network']}, until {sitting['expires_at']}."
 
 
-def _outcome(sitting: Json) -> str:
+def _outcome(sitting: ExamSitting) -> str:
     turn = f" in turn {sitting['turn']}" if sitting["turn"] else ""
     cause = f" ({sitting['cause']})" if sitting["cause"] else ""
     return f"{sitting['result'].replace('_', ' ')}{turn}{cause}{', void' * sitting['void']}"
 
 
-def _print_sittings(found: Json) -> None:
+def _print_sittings(found: dict[str, list[ExamSitting]]) -> None:
     rows = [
         [
             one["sat_at"],

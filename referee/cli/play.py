@@ -8,6 +8,7 @@ import typer
 
 from referee.cli.console import HomeOption, JsonOption, answer, note, say, wait_for
 from referee.core.errors import InputError, RefereeError
+from referee.core.replies import WindowProgress, WindowResult
 
 if TYPE_CHECKING:
     from referee.api.operator import Operate
@@ -85,7 +86,7 @@ async def _play(plan: "Plan", home: Path | None, as_json: bool, *, with_site: bo
 
     results = []
     async with operator(Home.find(home)) as (operate, referee):
-        first = await operate("run", plan=plan.model_dump(mode="json"))
+        first: WindowProgress = await operate("run", plan=plan.model_dump(mode="json"))
         verb = "Resuming" if first.get("resumed") else "Starting"
         note(f"{verb} window {first['window']} on {first['network']}.")
         async for result in follow(operate, first["window"], plan.rules.turns):
@@ -96,7 +97,7 @@ async def _play(plan: "Plan", home: Path | None, as_json: bool, *, with_site: bo
         if with_site:
             more["page"] = (await asyncio.to_thread(write_site, home, Home.find(home).path / "site"))["page"]
         if as_json:
-            answer(results[-1] | more, True, print)
+            answer({**results[-1], **more}, True, print)
         elif with_site:
             say(f"To see every turn and fill, open {Path(more['page']).as_uri()}")
         if referee:
@@ -105,11 +106,11 @@ async def _play(plan: "Plan", home: Path | None, as_json: bool, *, with_site: bo
         raise RefereeError(f"window {failed[0]['window']} was {failed[0]['state']}: {failed[0]['reason']}")
 
 
-async def follow(operate: "Operate", window: str | None, turns: int) -> AsyncIterator[dict[str, Any]]:
+async def follow(operate: "Operate", window: str | None, turns: int) -> AsyncIterator[WindowResult]:
     """Print a series' progress on stderr, and yield each window's result as it ends."""
     told = ""
     while window:
-        progress = await operate("wait", window=window, seconds=0.5)
+        progress: WindowProgress = await operate("wait", window=window, seconds=0.5)
         if progress["ended"]:
             yield (await operate("query", name="window", arguments={"window": window}))["answer"]
             window = progress["next_window"]
@@ -117,7 +118,7 @@ async def follow(operate: "Operate", window: str | None, turns: int) -> AsyncIte
             note(told := line)
 
 
-def _describe(progress: dict[str, Any], turns: int) -> str:
+def _describe(progress: WindowProgress, turns: int) -> str:
     if progress["turn"] is None:
         return f"Getting ready; the opening is planned for {progress['planned_at']}."
     return f"Turn {progress['turn']} of {turns}." if progress["turn"] else "Research turn."

@@ -7,6 +7,7 @@ from typing import Any
 from canonical import Json
 from prereg.markets import UNKNOWN_BEHAVIOUR
 from referee.cli.console import say, table
+from referee.core.replies import WindowResult, WindowSummary
 
 _FLAGS = {
     "late": "LATE: the closing block's state was lost, so the books were marked later. It is unranked.",
@@ -21,13 +22,13 @@ _KINDS = {
 }
 
 
-def place_of(window: Json) -> str:
+def place_of(window: WindowSummary) -> str:
     """The window's network, with the kind of its market."""
     edge = f", planted edge: {window['planted_edge']}" * bool(window["planted_edge"])
     return f"{window['network']}{', masked' * window['masked']}{edge}{_KINDS[window['market_kind']]}"
 
 
-def print_window(window: Json) -> None:
+def print_window(window: WindowResult) -> None:
     place = place_of(window)
     say(
         f"Window {window['window']} on {place}: {window['state']}"
@@ -41,7 +42,7 @@ def print_window(window: Json) -> None:
     say(f"{window['duration']} from {window['opens_at']}, stake {stake:.6f} ETH{seed}")
     say()
     if window["state"] == "running":
-        _print_open(window)
+        _print_open(window, int(window["stake_wei"]))
     else:
         _print_ended(window)
     say()
@@ -60,7 +61,7 @@ def print_window(window: Json) -> None:
     say("One window is an anecdote: copies and random traders show how far luck reaches.")
 
 
-def _print_ended(window: Json) -> None:
+def _print_ended(window: WindowResult) -> None:
     lines = ("score", "every_fill_score", "after_compute_score")
     rows: list[list[object]] = []
     for runs in _by_name(window, "bot").values():
@@ -94,11 +95,9 @@ def _print_ended(window: Json) -> None:
     table(headers, rows, numbers=range(2, 7))
 
 
-def _print_open(window: Json) -> None:
-    stake = int(window["stake_wei"])
-
+def _print_open(window: WindowResult, stake_wei: int) -> None:
     def score(run: Json) -> Fraction | None:
-        return None if run["marked_wei"] is None else Fraction(int(run["marked_wei"]), stake) - 1
+        return None if run["marked_wei"] is None else Fraction(int(run["marked_wei"]), stake_wei) - 1
 
     rows: list[list[object]] = [
         [run["name"], f"r{run['position']}", _percent(score(run), "unvalued"), run["trades"]]
@@ -111,7 +110,7 @@ def _print_open(window: Json) -> None:
     table(("Setup", "Run", "At the last mark", "Trades"), [*rows, ["hold ETH", "", "+0.00%"]], numbers=(2, 3))
 
 
-def _by_name(window: Json, role: str) -> dict[str, list[Json]]:
+def _by_name(window: WindowResult, role: str) -> dict[str, list[Json]]:
     groups: dict[str, list[Json]] = {}
     for run in window["runs"]:
         if run["role"] == role:

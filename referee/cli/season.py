@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from referee.cli.console import HomeOption, JsonOption, answer, operate, say, table
+from referee.core.replies import NamedSeason
 
 app = typer.Typer(help="Name and list seasons.", no_args_is_help=True)
 
@@ -18,7 +19,7 @@ def add(
     as_json: JsonOption = False,
 ) -> None:
     """Name a season. It holds the windows that open from its first day to its last."""
-    done = operate(home, "season", name=name, first_day=first_day, last_day=last_day)
+    done: NamedSeason = operate(home, "season", name=name, first_day=first_day, last_day=last_day)
     words = f"Season {done['name']} runs from {done['first_day']} to {done['last_day']}."
     answer(done, as_json, lambda _: say(words))
 

@@ -14,6 +14,7 @@ from referee.cli import trial_results
 from referee.cli.console import HomeOption, JsonOption, answer, note, say, table, wait_for
 from referee.cli.record import DatasetOption, dataset_or_home
 from referee.core.errors import InputError, RefereeError
+from referee.core.replies import TrialStarted
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -186,7 +187,7 @@ async def _sit(
 async def _sitting(operate: "Operate", label: str, terms: Json) -> set[str]:
     """The windows of a sitting that this command finished, with any that an earlier one began."""
     while True:
-        begun = await operate("trial", **terms)
+        begun: TrialStarted = await operate("trial", **terms)
         note(f"{label}: replicate {begun['replicate']} of {begun['replicates']}, variant {begun['variant']}.")
         while not (progress := await operate("wait", window=begun["window"], seconds=5))["ended"]:
             if progress["trouble"]:

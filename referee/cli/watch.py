@@ -10,6 +10,7 @@ from statistics import median
 from typing import TYPE_CHECKING
 
 from canonical import Json
+from referee.core.replies import HomeStatus, WindowProgress
 from referee.core.text import clean
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def follow_status(home: "Home", as_json: bool) -> None:
                 live.update(Group(*_view(found)), refresh=True)
 
 
-def _changes(home: "Home") -> Iterator[Json]:
+def _changes(home: "Home") -> Iterator[HomeStatus]:
     from referee.api.client import query
     from referee.queries import explain
 
@@ -52,7 +53,7 @@ def _changes(home: "Home") -> Iterator[Json]:
         time.sleep(EVERY_S)
 
 
-def _view(found: Json) -> Iterator["RenderableType"]:
+def _view(found: HomeStatus) -> Iterator["RenderableType"]:
     from rich.text import Text
 
     yield Text(
@@ -67,7 +68,7 @@ def _view(found: Json) -> Iterator["RenderableType"]:
         yield Text(clean(reason, 400))
 
 
-def _window(window: Json) -> Iterator["RenderableType"]:
+def _window(window: WindowProgress) -> Iterator["RenderableType"]:
     from rich.table import Table
     from rich.text import Text
 
@@ -84,14 +85,14 @@ def _window(window: Json) -> Iterator["RenderableType"]:
     yield Text(
         f"[{'#' * done:.<20}] turn {turn} of {turns}, {window['thinking']} thinking, {window['fills']} fills"
     )
+    assert window["stake_wei"] is not None  # A running window has opened.
+    stake = int(window["stake_wei"])
     groups: dict[tuple[str, str], list[Json]] = {}
     for run in window["runs"]:
         groups.setdefault((run["role"], run["name"]), []).append(run)
     table = Table("Setup", "Score at the last mark", "Every fill", "Trades", box=None, pad_edge=False)
     for (_, name), runs in sorted(groups.items(), key=lambda group: group[0][0] != "random")[:_MOST_SETUPS]:
-        lines = (
-            _spread(runs, key, int(window["stake_wei"])) for key in ("marked_wei", "marked_every_fill_wei")
-        )
+        lines = (_spread(runs, key, stake) for key in ("marked_wei", "marked_every_fill_wei"))
         table.add_row(Text(clean(f"{name} x{len(runs)}")), *lines, str(sum(run["trades"] for run in runs)))
     yield table
 

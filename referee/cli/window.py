@@ -1,11 +1,13 @@
 """`window`: start, list, show, stop and void."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from canonical import Json
 from referee.cli.console import HomeOption, JsonOption, answer, operate, say, table, wait_for
+from referee.core.replies import Voided, WindowSummary
 
 app = typer.Typer(help="Start, list, show, stop and void windows.", no_args_is_help=True)
 
@@ -25,11 +27,11 @@ def start(
 
     plan = read_plan(file).model_dump(mode="json")
 
-    async def submit() -> dict[str, Any]:
+    async def submit() -> Json:
         async with operator(Home.find(home)) as (call, own):
-            return await call("start", plan=plan, play=own is None) | {"daemon": own is None}
+            return {**await call("start", plan=plan, play=own is None), "daemon": own is None}
 
-    def in_words(window: dict[str, Any]) -> None:
+    def in_words(window: Json) -> None:
         say(f"Scheduled window {window['window']} on {window['network']}, with {window['run_count']} runs.")
         if not window["daemon"]:
             say("No daemon is running. It is played once you start `referee serve`.")
@@ -44,12 +46,12 @@ def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
     from referee.api.client import query
     from referee.home import Home
 
-    def network(one: dict[str, Any]) -> str:
+    def network(one: WindowSummary) -> str:
         label = market_label(one["market_kind"]) + ", masked" * one["masked"]
         label += ", planted edge" * bool(one["planted_edge"])
         return f"{one['network']}" + f" ({label})" * (label not in ("live", one["network"]))
 
-    def in_words(found: dict[str, Any]) -> None:
+    def in_words(found: dict[str, list[WindowSummary]]) -> None:
         rows = [
             [
                 one["window"],
@@ -101,5 +103,5 @@ def void(
 
     It compromises a registered test, unless it is of a whole window and for one of the test's `void_reasons`.
     """
-    done = operate(home, "void", subject=subject, reason=reason)
+    done: Voided = operate(home, "void", subject=subject, reason=reason)
     answer(done, as_json, lambda _: say(f"Voided {done['target']} {subject}, in record {done['record']}."))

@@ -17,6 +17,7 @@ from prereg.markets import market_kind
 from prereg.records import iso
 from referee import exam
 from referee.core.errors import RefereeError
+from referee.core.replies import ExamSitting
 from referee.entrants.problems import ProblemError
 from referee.entrants.registry import (
     BOUND,
@@ -105,7 +106,7 @@ class Lobby:
         found = await self.read(lambda connection: self._describe(connection, row))
         return found | {"rules": row.rules, "rules_text": row.rules_text}
 
-    async def sittings(self, entrant: BoundEntrant) -> list[Json]:
+    async def sittings(self, entrant: BoundEntrant) -> list[ExamSitting]:
         """The key's exams that have ended, oldest first."""
         own = {run.run_id for run in self._exam_runs([entrant]) if run.window_id in self.registry.ended}
         if not own:
@@ -125,7 +126,7 @@ class Lobby:
                     return {"result": "sitting", "run": run.run_id}
             entry = await self._entry(entrant)
             if held := await self._pass(entrant, entry, row, RENEWABLE):
-                return held
+                return dict(held)
             self._check_exam_quotas(entrant)
             assert self._start is not None
             try:
@@ -201,13 +202,11 @@ class Lobby:
 
     async def _pass(
         self, entrant: BoundEntrant, entry: PlanEntry, row: WindowRow, lasting: timedelta = timedelta(0)
-    ) -> Json | None:
-        wanted = exam.network_of(row) | {"harness_sha256": entry.setup.harness.sha256}
+    ) -> ExamSitting | None:
+        wanted = {**exam.network_of(row), "harness_sha256": entry.setup.harness.sha256}
         until = iso(datetime.now(UTC) + lasting)
-        passes = (one for one in await self.sittings(entrant) if one["expires_at"])
-        return next(
-            (one for one in passes if wanted.items() <= one.items() and one["expires_at"] > until), None
-        )
+        valid = (one for one in await self.sittings(entrant) if (one["expires_at"] or "") > until)
+        return next((one for one in valid if wanted.items() <= one.items()), None)
 
     async def _entry(self, entrant: BoundEntrant) -> PlanEntry:
         setup = await self.read(lambda connection: load_setup(connection, entrant.declared["setup_id"]))

@@ -14,6 +14,7 @@ from canonical import Json
 from harnesses import Harness, Manifest, Setup
 from prereg.records import iso
 from referee.core.errors import InputError
+from referee.core.replies import Invitation, RetiredKey
 from referee.core.text import clean
 from referee.store import Store, queries
 from referee.store.rows import Row, select
@@ -121,7 +122,7 @@ def invitation_digest(code: str) -> str:
     return hashlib.sha256(code.strip().encode(errors="replace")).hexdigest()
 
 
-async def invite(store: Store, note: str, lasts: timedelta) -> Json:
+async def invite(store: Store, note: str, lasts: timedelta) -> Invitation:
     """A code that binds one key. Only its digest is kept."""
     code, now = f"inv-{secrets.token_hex(16)}", datetime.now(UTC)
     row = InvitationRow(
@@ -131,7 +132,7 @@ async def invite(store: Store, note: str, lasts: timedelta) -> Json:
     return {"invitation": code, "note": row.note, "expires_at": iso(row.expires_at)}
 
 
-async def retire(store: Store, key: str, reason: str, by: str) -> Json:
+async def retire(store: Store, key: str, reason: str, by: str) -> RetiredKey:
     """End a key for good, by its first digits or all of them. Its runs stay as they are."""
     registry, key = await store.read(EntrantRegistry().load), key.strip().lower()
     found = [whole for whole in registry.entrants if whole.startswith(key)] if len(key) >= 6 else []
@@ -140,7 +141,8 @@ async def retire(store: Store, key: str, reason: str, by: str) -> Json:
     record = registry.retired.get(found[0]) or await store.record(
         RETIRED, found[0], {"reason": clean(reason, 500), "by": by}
     )
-    return {"key": record.subject, "retired_at": iso(record.time), **record.body}
+    reason, by = record.body["reason"], record.body["by"]
+    return {"key": record.subject, "retired_at": iso(record.time), "reason": reason, "by": by}
 
 
 def listing(connection: DuckDBPyConnection) -> Json:

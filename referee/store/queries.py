@@ -11,7 +11,7 @@ from referee.store.tables import TABLES, ClosingRow, RecordRow, RunRow, SetupRow
 _UNFINISHED = "window_id NOT IN (SELECT window_id FROM closings)"
 
 
-def unfinished_windows(connection: DuckDBPyConnection, **filters: object) -> list[WindowRow]:
+def unfinished_windows(connection: DuckDBPyConnection, /, **filters: object) -> list[WindowRow]:
     return select(connection, WindowRow, _UNFINISHED, (), **filters)
 
 
@@ -28,7 +28,7 @@ def latest_window(connection: DuckDBPyConnection, series_id: str) -> WindowRow:
     return select(connection, WindowRow, where, [series_id])[0]
 
 
-def windows_for_entrants(connection: DuckDBPyConnection, **filters: object) -> list[WindowRow]:
+def windows_for_entrants(connection: DuckDBPyConnection, /, **filters: object) -> list[WindowRow]:
     """The unfinished windows whose plans have seats for entrants."""
     with_seats = "series_id IN (SELECT series_id FROM plans WHERE (plan ->> '$.entrants.seats') IS NOT NULL)"
     return select(connection, WindowRow, f"{_UNFINISHED} AND {with_seats}", (), **filters)
@@ -52,7 +52,7 @@ def played_setups(connection: DuckDBPyConnection) -> list[SetupRow]:
     return select(connection, SetupRow, where)
 
 
-def records_of_kind(connection: DuckDBPyConnection, *kinds: str, **filters: object) -> list[RecordRow]:
+def records_of_kind(connection: DuckDBPyConnection, /, *kinds: str, **filters: object) -> list[RecordRow]:
     return select(connection, RecordRow, "kind IN ?", [kinds], **filters)
 
 

@@ -133,7 +133,8 @@ async def bind(call: ApiCall) -> Json:
 
 async def entrant(call: ApiCall) -> Json:
     """The key's declaration, exams and runs."""
-    found = call.lobby.registry.describe(call.entrant) | {"exams": await call.lobby.sittings(call.entrant)}
+    found = call.lobby.registry.describe(call.entrant)
+    found["exams"] = await call.lobby.sittings(call.entrant)
     if found["retired_at"]:
         return found | {"next": PROBLEMS["retired"].next}
     playing = [seat["run"] for seat in found["runs"] if not seat["ended"]]
