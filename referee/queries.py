@@ -75,7 +75,7 @@ def progress(connection: "DuckDBPyConnection", window: str) -> WindowProgress:
         [found.series_id, found.repeat + 1],
     ).fetchall()
     return {
-        **_summary(found),
+        **_summary(found),  # type: ignore[typeddict-item]  # mypy asks for the optional keys too.
         "run_count": runs,
         "turn": turn,
         "thinking": thinking,
