@@ -1,5 +1,9 @@
 """Released modules and names that have been renamed. `aliases` describes the notation."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
 RENAMED = """
 api.entrants > entrants.api
 api.entrants.guard > entrants.api.guard Rates=RateLimiter
@@ -9,19 +13,23 @@ api.entrants.openapi > entrants.api.openapi
 api.entrants.operations > entrants.operations
 api.entrants.routes > entrants.api.routes Call=ApiCall Route=ApiRoute
 api.entrants.server > entrants.api.server Entrance=EntrantApi
+api.entrants.server serve_entrants=referee._released:serve_entrants
+api.operator serve_tools=referee._released:serve_tools listen=referee.http:listen
+api.operator LOOPBACK=referee.http:LOOPBACK
+api.tools > turns.api
 api.trials > trials.operations
 api.trials.gate > trials.first_money.api Gate=TrialApi open_gate=open_trial_api
 api.trials.outsider > trials.first_money.engine outsiders=play_through_api
 arena > market_access Arena=MarketAccess open_arena=open_market_access
 arena private_arena=private_market_access MarketAccess.patiently=retry_outages
-cli.entrant entrance=entrant_server
+cli.entrant entrance=referee._released:entrance
 clock Line=FifoLock FifoLock.turn=hold
 core.book Entry=LedgerEntry Value=BookValue
 core.orders Standing=StandingOrder
 core.telling > core.rules_text tell=describe_rules
 core.trial Trial=TrialTerms
 daemon Gate=AdmissionCheck Referee.arena=access Referee.gates=admission_checks
-daemon Referee.stages=contexts
+daemon Referee.stages=contexts open_referee=referee._released:open_referee
 doctor Host=DoctorHost
 entrants.desk > entrants.turns Desk=EntrantTurns EntrantTurns.hear=on_rows
 entrants.one_run > trials.first_money.lobby
@@ -61,3 +69,52 @@ window.watcher > window.orders.watcher FULL_LOOK=FULL_QUOTE_EVERY
 workers.errands > workers.workflows TurnErrand=TurnTask CheckErrand=CheckTask
 workers.errands ErrandWorkflow=TaskWorkflow
 """
+
+
+# These released functions wired a referee after it was built. Each imports late, as every start reads this.
+
+
+def open_referee(home: Any, **options: Any) -> Any:
+    from referee import wiring
+
+    return wiring.open_referee(home, **options)
+
+
+def serve_tools(referee: Any, host: str, port: int) -> Any:
+    from referee.turns.api import serve
+
+    return serve(referee.turns, host, port)
+
+
+@asynccontextmanager
+async def serve_entrants(
+    referee: Any, admission: Any, *, limits: Any = None, **address: Any
+) -> AsyncIterator[str]:
+    from referee.entrants.api.server import EntrantApi
+    from referee.entrants.lobby import Lobby
+    from referee.entrants.terms import EntrantLimits
+
+    lobby, turns = Lobby(referee.store, admission, limits or EntrantLimits(), referee.start), referee.turns
+    api = EntrantApi(lobby, referee.home.path / "entrants.nonces")
+    async with api.serving(**address) as url:
+        turns.runners["remote"], turns.checks_elsewhere["remote"] = api.entrant_turns.runner, api.check_setup
+        try:
+            yield url
+        finally:
+            del turns.runners["remote"], turns.checks_elsewhere["remote"]
+
+
+def entrance(admission: Any, host: str | None, port: int | None, url: str | None) -> Any:
+    from referee.cli.entrant import entrant_options
+
+    options = entrant_options(admission, host, port, url)
+
+    @asynccontextmanager
+    async def opened(referee: Any) -> AsyncIterator[dict[str, str]]:
+        if options is None:
+            yield {}
+            return
+        async with serve_entrants(referee, **vars(options)) as bound:
+            yield {"entrants": options.public_url or bound, "entrants_listener": bound}
+
+    return opened

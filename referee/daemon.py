@@ -1,9 +1,7 @@
 """The home's writer: schedules windows, plays them, and takes them up again after a stop or a crash."""
 
 import asyncio
-import gc
-import shutil
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -35,18 +33,28 @@ ADMISSION_LEAD = timedelta(minutes=6)
 """A window is checked this long before its research turn: time for a cold cache, or an exam."""
 RETRY_S = (2, 300)
 """The first and the longest pause before a daemon takes up a window that failed."""
-_YOUNG_OBJECTS = 20_000
-"""Between garbage collections. At Python's 700, a wake of many runs spends a quarter of its time in them."""
 
 
 class Referee:
-    """`keeps_going` is the daemon's way: it retries a failed window, where a command reports it."""
+    """`referee.wiring.open_referee` builds one.
 
-    def __init__(self, home: Home, store: Store, turns: Turns, *, keeps_going: bool) -> None:
+    With `keeps_going`, a failed window is retried; without it, the failure is reported. `surround` is entered
+    while a window is played, and may give another context to play. `urls` has this process's listeners.
+    """
+
+    def __init__(
+        self,
+        home: Home,
+        store: Store,
+        turns: Turns,
+        *,
+        keeps_going: bool,
+        surround: Callable[[WindowContext], AbstractAsyncContextManager[object]] = nullcontext,
+        urls: Mapping[str, str] | None = None,
+    ) -> None:
         self.home, self.store, self.turns, self.keeps_going = home, store, turns, keeps_going
+        self.surround, self.urls = surround, urls or {}
         self.admission_checks: list[AdmissionCheck] = [exam.admit, doctor.admit]
-        self.surround: Callable[[WindowContext], AbstractAsyncContextManager[object]] = nullcontext
-        """Entered while a window is played."""
         self.contexts: dict[str, WindowContext] = {}
         """The windows in play, by id."""
         self.troubles: dict[str, str] = {}
@@ -227,17 +235,23 @@ class Referee:
                 return
         self.turns.set_limits(plan.providers)
         async with self._access_for(row, plan, seen) as access:
-            context = self.contexts[row.window_id] = await WindowContext(
-                row, plan, access, self.store, self.turns
+            context = await WindowContext(
+                row,
+                plan,
+                access,
+                self.store,
+                self.turns,
+                on_opening=lambda: stop_reason or self.spawn(self._repeat(row, plan)),
             ).load()
             self.troubles.pop(row.window_id, None)
-            if not stop_reason:
-                context.on_opening = lambda: self.spawn(self._repeat(row, plan))
-            try:
-                async with self.surround(context):
+            async with self.surround(context) as given:
+                context = self.contexts[row.window_id] = (
+                    given if isinstance(given, WindowContext) else context
+                )
+                try:
                     await access.clock.spawn(play(context, last_seen=seen, stop_reason=stop_reason))
-            finally:
-                del self.contexts[row.window_id]
+                finally:
+                    del self.contexts[row.window_id]
         for run in context.runs:
             self.turns.release(run.id)
 
@@ -297,22 +311,6 @@ class Referee:
 
     async def _closing_of(self, window_id: str) -> ClosingRow | None:
         return await self.store.first(ClosingRow, window_id=window_id)
-
-
-@asynccontextmanager
-async def open_referee(home: Home, *, keeps_going: bool = False) -> AsyncIterator[Referee]:
-    """Take the home's lock and open its store. No window is played until it is started or resumed."""
-    gc.set_threshold(_YOUNG_OBJECTS)
-    async with AsyncExitStack() as stack:
-        stack.enter_context(home.writing())
-        shutil.rmtree(home.scratch / "snapshots", ignore_errors=True)
-        store = Store(home.store)
-        stack.push_async_callback(store.close)
-        turns = Turns(home.scratch / "runs", dotenvs=home.dotenvs)
-        stack.push_async_callback(turns.close)
-        referee = Referee(home, store, turns, keeps_going=keeps_going)
-        stack.push_async_callback(referee.close)
-        yield referee
 
 
 def _root(error: BaseException) -> BaseException:

@@ -1,10 +1,10 @@
-"""Serves the operator's API and the bots' tools, on loopback, for whoever holds the home."""
+"""Serves the operator's API, on loopback, for whoever holds the home."""
 
 import asyncio
 import hmac
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -13,14 +13,13 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from chain.errors import ChainError
-from referee.api import client, monitoring, tools
+from referee.api import client, monitoring
 from referee.api.operations import OPERATIONS
 from referee.core.errors import InputError, RefereeError
-from referee.daemon import Referee, open_referee
+from referee.daemon import Referee
 from referee.home import HeldError, Home
-from referee.http import LOOPBACK, listen
-from referee.trials.operations import surround
 from referee.webhook import announcing
+from referee.wiring import open_referee
 
 log = structlog.get_logger()
 
@@ -31,31 +30,25 @@ Operate = Callable[..., Awaitable[dict[str, Any]]]
 
 
 @asynccontextmanager
-async def hold(home: Home, *, port: int = 0, keeps_going: bool = False) -> AsyncIterator[Referee]:
-    """Be the home's writer, and answer other commands meanwhile. Raises HeldError if there is one."""
-    async with open_referee(home, keeps_going=keeps_going) as referee, announcing(referee) as webhook:
-        referee.surround = surround
+async def hold(home: Home, **options: Any) -> AsyncIterator[Referee]:
+    """Be the home's writer, and answer other commands meanwhile. Raises HeldError if there is one.
+
+    The `options` are those of `open_referee`.
+    """
+    async with open_referee(home, application=_application, **options) as referee:
+        draft = home.address.with_suffix(".new")
+        draft.write_text(referee.urls["loopback"])
+        draft.replace(home.address)
+        yield referee
+
+
+@asynccontextmanager
+async def _application(referee: Referee) -> AsyncIterator[web.Application]:
+    async with announcing(referee) as webhook:
         app = web.Application(client_max_size=MAX_BODY_BYTES)
-        app.router.add_post("/operations/{name}", partial(_answer, referee, home.token()))
-        app.add_routes(tools.routes(referee.turns))
+        app.router.add_post("/operations/{name}", partial(_answer, referee, referee.home.token()))
         app.add_routes(monitoring.routes(referee, webhook))
-        async with listen(app, LOOPBACK, port) as url:
-            referee.turns.tools_url = f"{url}/tools"
-            draft = home.address.with_suffix(".new")
-            draft.write_text(url)
-            draft.replace(home.address)
-            try:
-                yield referee
-            finally:
-                # The tools stop only after the turns have ended, so that no bot fails for lack of them.
-                await referee.close()
-
-
-def serve_tools(referee: Referee, host: str, port: int) -> AbstractAsyncContextManager[str]:
-    """The tools with no operator route beside them, for bots on other machines."""
-    app = web.Application()
-    app.add_routes(tools.routes(referee.turns))
-    return listen(app, host, port)
+        yield app
 
 
 @asynccontextmanager

@@ -1,7 +1,7 @@
 """`entrant`: playing on someone else's referee, and keeping the registry of one's own."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -23,7 +23,7 @@ from referee.core.errors import InputError, RefereeError
 
 if TYPE_CHECKING:
     from harnesses.entrant import EntrantClient, Key
-    from referee.daemon import Referee
+    from referee.entrants.api.server import EntrantOptions
 
 app = typer.Typer(help="Play on someone else's referee, or admit entrants to yours.", no_args_is_help=True)
 
@@ -46,12 +46,12 @@ HostOption = Annotated[str | None, typer.Option(help="The address that it binds 
 PublicUrlOption = Annotated[str | None, typer.Option(help="Its URL as entrants reach it, if by a proxy.")]
 
 
-def entrant_server(
+def entrant_options(
     admission: Literal["closed", "invited", "open"], host: str | None, port: int | None, url: str | None
-) -> Callable[["Referee"], AbstractAsyncContextManager[dict[str, str]]]:
-    """Check `serve`'s options. The result opens a referee as they say, and gives its addresses."""
+) -> "EntrantOptions | None":
+    """Check `serve`'s options for entrants. Returns None if the referee is closed to them."""
     from harnesses.entrant.signatures import base_url
-    from referee.entrants.api.server import serve_entrants
+    from referee.entrants.api.server import EntrantOptions
     from referee.http import LOOPBACK
 
     if admission == "closed" and (host or url or port is not None):
@@ -62,23 +62,9 @@ def entrant_server(
         public_url = base_url(url) if url else None
     except ValueError as error:
         raise InputError(f"`--entrants-url`: {error}") from None
-
-    @asynccontextmanager
-    async def opened(referee: "Referee") -> AsyncIterator[dict[str, str]]:
-        if admission == "closed":
-            yield {}
-            return
-        async with serve_entrants(
-            referee,
-            admission,
-            host=host or LOOPBACK,
-            port=PORT if port is None else port,
-            public_url=public_url,
-        ) as bound:
-            note(f"Entrants ({admission}) come in at {public_url or bound}.")
-            yield {"entrants": public_url or bound, "entrants_listener": bound}
-
-    return opened
+    if admission == "closed":
+        return None
+    return EntrantOptions(admission, host or LOOPBACK, PORT if port is None else port, public_url)
 
 
 @app.command("key")
@@ -103,37 +89,31 @@ def play(
     as_json: JsonOption = False,
 ) -> None:
     """Play one window there with a harness that runs here, sitting the exam if need be."""
-    from aiohttp import web
 
     from harnesses import Setup
     from harnesses.entrant.session import EntrantSession
-    from referee.api import tools
     from referee.entrants.local import LocalBot
     from referee.home import Home
-    from referee.http import LOOPBACK, listen
-    from referee.turns import Turns, load_harness
+    from referee.turns import load_harness
+    from referee.turns.api import open_turns
 
     place, setup = Home.find(home), Setup(harness=load_harness(harness, Path()), model=model)
     if setup.harness.kind == "remote":
         raise InputError(f"{harness}: a remote harness has nothing to run; give a command or model harness")
 
     async def play_window() -> Json:
-        turns = Turns(place.scratch / "entrant", dotenvs=place.dotenvs)
-        relay = web.Application()
-        relay.add_routes(tools.routes(turns))
-        try:
-            async with _client(url, key, home) as client, listen(relay, LOOPBACK, 0) as local:
-                turns.tools_url = local + tools.PREFIX
-                # This is checked before the key is bound, since a key's model can never be changed.
-                await turns.check_setup(setup, {}, False)
-                bot = LocalBot(turns, setup, client.key)
-                entrant_session = EntrantSession(client, bot.take, note)
-                await entrant_session.bind(setup, name, invitation)
-                result = await entrant_session.play(window)
-                bot.release()
-                return result
-        finally:
-            await turns.close()
+        async with (
+            _client(url, key, home) as client,
+            open_turns(place.scratch / "entrant", place.dotenvs) as turns,
+        ):
+            # The setup is checked before the key is bound, since a key keeps even a mistyped model for life.
+            await turns.check_setup(setup, {}, False)
+            bot = LocalBot(turns, setup, client.key)
+            entrant_session = EntrantSession(client, bot.take, note)
+            await entrant_session.bind(setup, name, invitation)
+            result = await entrant_session.play(window)
+            bot.release()
+            return result
 
     try:
         result = wait_for(play_window())

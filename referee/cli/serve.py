@@ -44,31 +44,28 @@ def serve(
     """Run the daemon: play scheduled windows, and take up those that were cut short."""
     import asyncio
 
-    from referee.api.operator import hold, serve_tools
+    from referee.api.operator import hold
     from referee.api.public import serve_site
     from referee.home import Home
     from referee.registered.scheduler import schedule_tests
+    from referee.wiring import WorkerOptions
 
     if (tools_port and not temporal) or (tools_url and not tools_port):
         raise InputError("`--tools-url` needs `--tools-port`, which needs `--temporal`")
-    entrance = entrant.entrant_server(entrants, entrants_host, entrants_port, entrants_url)
+    admitting = entrant.entrant_options(entrants, entrants_host, entrants_port, entrants_url)
+    workers = WorkerOptions(temporal, queue, tools_host, tools_port, tools_url) if temporal else None
 
     async def forever() -> None:
-        async with hold(Home.find(home), port=port, keeps_going=True) as referee, AsyncExitStack() as stack:
-            if temporal:
-                from referee.workers import dispatch_to_workers
-
-                url = None
-                if tools_port:
-                    bound = await stack.enter_async_context(serve_tools(referee, tools_host, tools_port))
-                    url = f"{(tools_url or bound).rstrip('/')}/tools"
-                await stack.enter_async_context(dispatch_to_workers(referee.turns, temporal, queue, url))
-            opened = await stack.enter_async_context(entrance(referee))
+        holding = hold(Home.find(home), port=port, keeps_going=True, workers=workers, entrants=admitting)
+        async with holding as referee, AsyncExitStack() as stack:
+            urls = dict(referee.urls)
+            if admitting:
+                note(f"Entrants ({entrants}) come in at {urls['entrants']}.")
             site = await stack.enter_async_context(serve_site(referee, site_host, site_port))
             stack.push_async_callback(referee.close)  # Windows stop before what serves them does.
             await referee.resume()
             referee.spawn(schedule_tests(referee))
-            ready = {"home": str(referee.home.path), "operator": referee.home.address.read_text()} | opened
+            ready = {"home": str(referee.home.path), "operator": urls.pop("loopback")} | urls
             words = f"Serving {ready['home']}; site at {site}; operator API at {ready['operator']}"
             answer(ready | {"site": site}, as_json, lambda _: say(words))
             await asyncio.Event().wait()

@@ -31,10 +31,10 @@ async def trial(
     }
 
 
-def surround(context: WindowContext) -> AbstractAsyncContextManager[None]:
-    """For `Referee.surround`."""
+def surround(context: WindowContext) -> AbstractAsyncContextManager[WindowContext]:
+    """Gives the context to play: the same one, unless the window is a trial played through the API."""
     if context.plan.trial is None or context.plan.trial.pushes is None:
-        return nullcontext()
+        return nullcontext(context)
     from referee.trials.first_money.engine import play_through_api
 
     return play_through_api(context)

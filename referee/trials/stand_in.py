@@ -15,8 +15,7 @@ class StandIn(Turns):
     """The tools, their records and the turn's rows are those of any turn."""
 
     def __init__(self, workdir: Path, runner: TurnRunner) -> None:
-        super().__init__(workdir, dotenvs=())
-        self.runners = {"remote": runner}
+        super().__init__(workdir, dotenvs=(), runners={"remote": runner})
         self._setup = Setup(harness=Harness.from_files(_MANIFEST, {}))
 
     async def take(self, setup: Setup, turn: Json, **terms: Any) -> TurnResult:

@@ -20,6 +20,9 @@ from referee.core.text import clean
 from referee.turns.preflight import Preflight
 from referee.turns.session import AnswerTool, ToolCall, ToolSession
 
+SetupCheck = Callable[[Setup, Mapping[str, Price], bool], Awaitable[None]]
+"""Takes the place of `Turns.check_setup` for a kind whose programs and keys are on another machine."""
+
 
 @dataclass(frozen=True, slots=True)
 class TurnResult:
@@ -36,20 +39,28 @@ class TurnResult:
 class Turns:
     """One for a process, since the providers' limits are shared by all its windows."""
 
-    def __init__(self, workdir: Path, *, dotenvs: Sequence[Path] = (Path(".env"),)) -> None:
-        self.environment = Environment(dotenvs)
-        self.tools_url = ""
-        """Set by whoever serves `referee.api.tools.routes`, to the server's address and `/tools`."""
+    def __init__(
+        self,
+        workdir: Path,
+        *,
+        dotenvs: Sequence[Path] = (Path(".env"),),
+        tools_url: str = "",
+        runners: Mapping[str, TurnRunner] | None = None,
+        checks_elsewhere: Mapping[str, SetupCheck] | None = None,
+        limits: dict[str, ProviderLimits] | None = None,
+    ) -> None:
+        """`runners` add to or replace this machine's, by kind. `set_limits` keeps `limits` up to date."""
+        self.environment, self.tools_url = Environment(dotenvs), tools_url
         self._commands = CommandRunner(workdir, self.environment)
         self._models = ModelRunner(workdir, self.environment)
         self.runners: dict[str, TurnRunner] = {
             "builtin": BuiltinRunner(),
             "command": self._commands,
             "model": self._models,
+            **(runners or {}),
         }
-        self.checks_elsewhere: dict[str, Callable[[Setup, Mapping[str, Price], bool], Awaitable[None]]] = {}
-        """By kind: stands in for `check_setup` where the programs and keys are on another machine."""
-        self.limits: dict[str, ProviderLimits] = {}
+        self.checks_elsewhere = dict(checks_elsewhere or {})
+        self.limits = {} if limits is None else limits
         self._sessions: dict[str, ToolSession] = {}
 
     async def take(

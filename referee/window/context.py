@@ -26,7 +26,18 @@ log = structlog.get_logger()
 
 
 class WindowContext:
-    def __init__(self, row: WindowRow, plan: Plan, access: MarketAccess, store: Store, turns: Turns) -> None:
+    def __init__(
+        self,
+        row: WindowRow,
+        plan: Plan,
+        access: MarketAccess,
+        store: Store,
+        turns: Turns,
+        *,
+        on_opening: Callable[[], object] = lambda: None,
+        before_close: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        self.on_opening, self.before_close = on_opening, before_close
         self.row, self.id, self.plan, self.rules = row, row.window_id, plan, plan.rules
         self.clock, self.store, self.turns = access.clock, store, turns
         self.access = replace(access, opening_block=self._opening_block)
@@ -40,8 +51,6 @@ class WindowContext:
         """The digests of the views that are stored."""
         self.shown_block: tuple[datetime, Block] | None = None
         """The block that tools describe the market at, and when it was chosen."""
-        self.on_opening: Callable[[], object] = lambda: None
-        self.before_close: Callable[[], Awaitable[None]] | None = None
         self._incidents = 0
 
     async def load(self) -> Self:

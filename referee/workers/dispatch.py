@@ -13,7 +13,7 @@ from temporalio.service import RPCError
 from temporalio.worker import Worker
 
 from canonical import Json
-from harnesses import Answer, Grant, ModelCall, Price, Setup
+from harnesses import Answer, Grant, ModelCall, Price, ProviderLimits, Setup
 from harnesses.protocol import Tools
 from referee.core.errors import InputError
 from referee.turns import ProviderDownError, Turns
@@ -35,17 +35,22 @@ _ROOM_FOR_A_TURN = 200_000
 
 class WorkerRunner:
     def __init__(
-        self, client: Client, queue: str, own_queue: str, turns: Turns, tools_url: str | None
+        self,
+        client: Client,
+        queue: str,
+        own_queue: str,
+        limits: dict[str, ProviderLimits],
+        tools_url: str | None,
     ) -> None:
         self._client, self._queue, self._own_queue = client, queue, own_queue
-        self._turns, self._tools_url = turns, tools_url
+        self._limits, self._tools_url = limits, tools_url
 
     async def take(self, setup: Setup, turn: Json, grant: Grant, tools: Tools) -> Answer:
         """The worker calls `tools` over HTTP, with the grant's token."""
         task = TurnTask(
             setup=setup,
             harness_sha256=setup.harness.sha256,
-            providers=self._turns.limits,
+            providers=self._limits,
             turn=turn,
             grant=grant.model_copy(update={"tools_url": self._tools_url or grant.tools_url}),
         )
@@ -58,7 +63,7 @@ class WorkerRunner:
         task = CheckTask(
             setup=setup,
             harness_sha256=setup.harness.sha256,
-            providers=self._turns.limits,
+            providers=self._limits,
             prices=dict(prices),
             capped=capped,
         )
@@ -90,13 +95,21 @@ class WorkerRunner:
 
 
 @asynccontextmanager
+async def open_runner(
+    address: str, queue: str, limits: dict[str, ProviderLimits], tools_url: str | None
+) -> AsyncIterator[WorkerRunner]:
+    """Connect to Temporal. Workers keep to the providers' `limits`, and reach the tools at `tools_url`."""
+    client, own_queue = await connect(address), f"{queue}-referee-{secrets.token_hex(6)}"
+    async with Worker(client, task_queue=own_queue, workflows=[TaskWorkflow]):
+        yield WorkerRunner(client, queue, own_queue, limits, tools_url)
+
+
+@asynccontextmanager
 async def dispatch_to_workers(
     turns: Turns, address: str, queue: str, tools_url: str | None
 ) -> AsyncIterator[None]:
-    """While it lasts, `command` and `model` turns go to workers, which reach the tools at `tools_url`."""
-    client, own_queue = await connect(address), f"{queue}-referee-{secrets.token_hex(6)}"
-    runner = WorkerRunner(client, queue, own_queue, turns, tools_url)
-    async with Worker(client, task_queue=own_queue, workflows=[TaskWorkflow]):
+    """Send the `command` and `model` turns of a `Turns` that exists already to workers."""
+    async with open_runner(address, queue, turns.limits, tools_url) as runner:
         for kind in KINDS:
             turns.runners[kind], turns.checks_elsewhere[kind] = runner, runner.check
         yield

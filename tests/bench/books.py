@@ -19,12 +19,12 @@ from pathlib import Path
 from chain.priority import Priority, priority
 from harnesses import Answer
 from referee.clock import WallClock
-from referee.daemon import open_referee
 from referee.home import Home
 from referee.market_access import open_market_access
 from referee.store.tables import ClosingRow, FillRow, IncidentRow, MarkRow
 from referee.window import WindowContext
 from referee.window.marks import MarkRound
+from referee.wiring import open_referee
 from tests.bench.rig import PROCESSES, heading, node_apart, percentile, plan_of, still_market
 from tests.support.proxy import Limits
 

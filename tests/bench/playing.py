@@ -21,10 +21,10 @@ from chain.sandbox.playing import pace_of
 from chain.values import ETH, Pool
 from chain.venues import PoolEvent, PoolState
 from chain.venues.venue import LiquidityRange
-from referee.daemon import open_referee
 from referee.home import Home
 from referee.recordings import RecordingFile
 from referee.store.tables import FillRow
+from referee.wiring import open_referee
 from tests.bench.rig import PROCESSES, heading, plan_of
 
 START, HOUR = 1_790_000_400, 3600

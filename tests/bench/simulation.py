@@ -19,11 +19,11 @@ import psutil
 from chain.sandbox import Sandbox
 from harnesses import Answer
 from referee.clock import VirtualClock
-from referee.daemon import open_referee
 from referee.home import Home
 from referee.market_access import open_market_access
 from referee.store.tables import FillRow
 from referee.window import WindowContext, play, schedule
+from referee.wiring import open_referee
 from tests.bench.baseline import ForkTrader
 from tests.bench.rig import heading, plan_of, still_market
 from tests.support.sandbox import OPENS_AT

@@ -11,9 +11,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from chain.sandbox import seeded_market
-from referee.daemon import open_referee
 from referee.home import Home
 from referee.store.tables import FillRow, IncidentRow, OpeningRow, OrderEventRow, RunRow, TurnRow, WakeRow
+from referee.wiring import open_referee
 from tests.bench.rig import heading, node_apart, percentile, plan_of
 from tests.support.proxy import Limits
 

@@ -24,6 +24,7 @@ from referee.home import Home
 from referee.market.cache import Cache
 from referee.store import Store
 from referee.store.tables import FillRow
+from referee.wiring import open_referee
 from tests.faults import twin
 from tests.faults.forms import LONG, apart, draws, report
 from tests.support.windows import Functions
@@ -74,7 +75,7 @@ def fill_after(disk, commits):
 
 
 async def serve_through_a_full_disk(disk, path, commits, checkpoints):
-    async with daemon.open_referee(Home(path), keeps_going=True) as referee:
+    async with open_referee(Home(path), keeps_going=True) as referee:
         referee.turns.runners["command"] = Functions(twin.bots())
         told = []
         if checkpoints:

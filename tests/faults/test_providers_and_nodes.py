@@ -3,9 +3,9 @@
 import json
 from collections import Counter, deque
 
-from referee.daemon import open_referee
 from referee.home import Home
 from referee.plan import read_plan
+from referee.wiring import open_referee
 from tests.faults import twin
 from tests.faults.forms import LONG, draws, report
 from tests.support.providers import Fail, Say, serve_provider

@@ -11,13 +11,13 @@ import pytest
 
 from referee.api.setups import alias
 from referee.core.errors import InputError
-from referee.daemon import open_referee
 from referee.home import Home
 from referee.plan import read_plan
 from referee.queries import show_window
 from referee.store import connect
 from referee.store.rows import select
 from referee.store.tables import ModelCallRow, OpeningRow, OrderEventRow, ToolCallRow, TurnRow
+from referee.wiring import open_referee
 from tests.support.providers import KEY, Fail, Say, serve_provider
 from tests.support.windows import address, buy, market
 

@@ -4,11 +4,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from harnesses.entrant import EntrantClient, Key
-from referee.daemon import Referee, open_referee
-from referee.entrants.api.server import serve_entrants
+from referee.daemon import Referee
+from referee.entrants.api.server import EntrantOptions
 from referee.entrants.terms import EntrantLimits
 from referee.home import Home
 from referee.store.tables import TABLES
+from referee.wiring import open_referee
 from tests.support.windows import market, plan_for
 
 MODEL = "anthropic:claude-haiku-4-5"
@@ -48,7 +49,8 @@ class Host:
 @asynccontextmanager
 async def hosting(path, admission="open", *, public_url=None, **limits):
     """Exams are played on the tests' small market. `Host.exams` has their plans as they were asked for."""
-    async with open_referee(Home(path)) as referee:
+    entrants = EntrantOptions(admission, public_url=public_url, limits=EntrantLimits(**limits))
+    async with open_referee(Home(path), entrants=entrants) as referee:
         start, exams = referee.start, []
 
         async def start_small(plan):
@@ -57,16 +59,14 @@ async def hosting(path, admission="open", *, public_url=None, **limits):
             return await start(plan.model_copy(update={"market": plan.market or market()}))
 
         referee.start = start_small
-        terms = {"public_url": public_url, "limits": EntrantLimits(**limits)}
-        async with serve_entrants(referee, admission, **terms) as url:
-            host = Host(referee, url, [], exams)
-            try:
-                await referee.resume()
-                yield host
-            finally:
-                await referee.close()
-                for client in host.clients:
-                    await client.__aexit__()
+        host = Host(referee, referee.urls["entrants_listener"], [], exams)
+        try:
+            await referee.resume()
+            yield host
+        finally:
+            await referee.close()
+            for client in host.clients:
+                await client.__aexit__()
 
 
 async def join(client, window):

@@ -5,7 +5,6 @@ from pathlib import Path
 from harnesses import Harness, Manifest, Setup
 from referee.plan import PlanEntry
 from referee.trials import DEFAULT_TRIAL_SEASON, load_scenario
-from referee.trials.operations import surround
 from referee.trials.sitting import trial_plan
 from referee.turns import load_harness
 from reports.trials.grading import grades
@@ -25,7 +24,6 @@ async def play_trial(path, scenario, bots, *, variant=1, season=DEFAULT_TRIAL_SE
     ]
     runner = Functions(bots)
     async with referee_with(path, runner) as referee:
-        referee.surround = surround
         row = await referee.start(trial_plan(load_scenario(scenario).variant(season, variant), entries))
         await referee.wait(row.window_id)
         found = await referee.store.read(lambda connection: grades(connection, window_id=row.window_id))

@@ -2,20 +2,16 @@
 
 import sys
 import textwrap
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from aiohttp import web
-from aiohttp.test_utils import TestServer
 from pydantic import BaseModel
 
 from harnesses import Harness, Manifest, Setup
-from referee.api import tools
 from referee.core.decisions import decision_schema
 from referee.core.tools import ToolReply
 from referee.turns import TurnResult, Turns, load_harness
+from referee.turns.api import open_turns
 
 TOKEN = "0x" + "ab" * 20
 BUY = {"orders": [{"action": "buy", "token": TOKEN, "eth": "0.01"}], "reason": "why"}
@@ -72,14 +68,6 @@ def python_bot(source: str, model: str | None = None, **manifest: Any) -> Setup:
     return Setup(harness=Harness.from_files(Manifest.model_validate(fields), files), model=model)
 
 
-@asynccontextmanager
-async def serve_turns(workdir: Path) -> AsyncIterator[Turns]:
+def serve_turns(workdir: Path):
     """A `Turns` that reads no `.env`, with its tools on loopback."""
-    turns, app = Turns(workdir, dotenvs=()), web.Application()
-    app.add_routes(tools.routes(turns))
-    async with TestServer(app, host="127.0.0.1") as server:
-        turns.tools_url = f"http://127.0.0.1:{server.port}{tools.PREFIX}"
-        try:
-            yield turns
-        finally:
-            await turns.close()
+    return open_turns(workdir, dotenvs=())

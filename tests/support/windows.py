@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from chain.sandbox import MarketScript
 from harnesses import Answer, Harness, Manifest, Setup
 from referee.core.rules import Rules
-from referee.daemon import open_referee
 from referee.home import Home
 from referee.plan import Plan, PlanEntry
 from referee.queries import show_window
 from referee.store import connect
 from referee.store.rows import select
 from referee.store.tables import OrderEventRow
+from referee.wiring import open_referee
 
 
 def market(*actions, tokens=None, venue="v2", depth="2", share="80%", **pools):

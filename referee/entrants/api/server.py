@@ -1,8 +1,9 @@
-"""Opens a referee to entrants: the `remote` runner, the application and its listener."""
+"""The entrants' API: its application and its listener."""
 
 import json
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from aiohttp.typedefs import Handler
 from harnesses import Price, Setup
 from referee.core.errors import InputError
 from referee.core.text import clean
-from referee.daemon import Referee
 from referee.entrants.api import messages, openapi
 from referee.entrants.api.guard import Guard, Nonces
 from referee.entrants.api.routes import OPEN_TO_RETIRED, ROUTES, ApiCall, ApiRoute
@@ -26,6 +26,17 @@ from referee.http import LOOPBACK, listen
 log = structlog.get_logger()
 
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+
+@dataclass(frozen=True)
+class EntrantOptions:
+    """Who may bind a key, and where the API listens. `public_url` is its URL behind a proxy."""
+
+    admission: Admission
+    host: str = LOOPBACK
+    port: int = 0
+    public_url: str | None = None
+    limits: EntrantLimits = field(default_factory=EntrantLimits)
 
 
 class EntrantApi:
@@ -60,6 +71,11 @@ class EntrantApi:
         finally:
             for listener in listeners:
                 lobby.store.listeners.remove(listener)
+
+    async def check_setup(self, setup: Setup, prices: Mapping[str, Price], capped: bool) -> None:
+        if setup.id not in self._lobby.registry.by_setup:
+            mend = "remove it, and add `entrants: {seats: 1}`"
+            raise InputError(f"{setup.harness.name}: a remote bot joins by itself; {mend}")
 
     async def _answer(self, route: ApiRoute, request: web.Request) -> web.Response:
         call = partial(ApiCall, self._lobby, self.entrant_turns, self.url, request.match_info, request.query)
@@ -120,30 +136,3 @@ class EntrantApi:
         return web.json_response(
             body.model_dump(), status=status, headers=headers, content_type=openapi.PROBLEM_TYPE
         )
-
-
-@asynccontextmanager
-async def serve_entrants(
-    referee: Referee,
-    admission: Admission,
-    *,
-    host: str = LOOPBACK,
-    port: int = 0,
-    public_url: str | None = None,
-    limits: EntrantLimits | None = None,
-) -> AsyncIterator[str]:
-    """Take entrants, and give the listener's own URL. Enter it before any window is played."""
-    lobby, turns = Lobby(referee.store, admission, limits or EntrantLimits(), referee.start), referee.turns
-    entrant_api = EntrantApi(lobby, referee.home.path / "entrants.nonces")
-
-    async def check(setup: Setup, prices: Mapping[str, Price], capped: bool) -> None:
-        if setup.id not in lobby.registry.by_setup:
-            mend = "remove it, and add `entrants: {seats: 1}`"
-            raise InputError(f"{setup.harness.name}: a remote bot joins by itself; {mend}")
-
-    async with entrant_api.serving(host, port, public_url) as url:
-        turns.runners["remote"], turns.checks_elsewhere["remote"] = entrant_api.entrant_turns.runner, check
-        try:
-            yield url
-        finally:
-            del turns.runners["remote"], turns.checks_elsewhere["remote"]

@@ -48,17 +48,25 @@ _STOP = {
 
 
 @asynccontextmanager
-async def play_through_api(context: WindowContext) -> AsyncIterator[None]:
-    """Wrap the playing of such a trial."""
+async def play_through_api(window: WindowContext) -> AsyncIterator[WindowContext]:
+    """Gives the same window with its turns offered through the API. The bots run on its own `turns`."""
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="referee-")))
         bots = _ApiBots()
+        context = await WindowContext(
+            window.row,
+            window.plan,
+            window.access,
+            window.store,
+            StandIn(folder, bots),
+            on_opening=window.on_opening,
+            before_close=bots.finish,
+        ).load()
         for run in context.runs:
             api = await stack.enter_async_context(open_trial_api(context.store, run.row))
-            bots[run.id] = _ApiBot(context, run, api, context.turns)
+            bots[run.id] = _ApiBot(context, run, api, window.turns)
             stack.push_async_callback(bots[run.id].abandon)
-        context.turns, context.before_close = StandIn(folder, bots), bots.finish
-        yield
+        yield context
 
 
 class _ApiBots(dict[str, "_ApiBot"]):

@@ -7,12 +7,12 @@ import pytest
 
 from harnesses import Harness, Manifest, Setup
 from referee.core.errors import InputError
-from referee.daemon import open_referee
 from referee.entrants import registry
 from referee.home import Home
 from referee.plan import PlanEntry, read_plan
 from referee.store.tables import InvitationRow, RecordRow, RunRow, SetupRow
 from referee.turns import load_harness
+from referee.wiring import open_referee
 from tests.support.entrants import DECLARATION, MODEL, hosting, join, problem
 from tests.support.windows import plan_for
 

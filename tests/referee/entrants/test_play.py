@@ -8,13 +8,13 @@ from chain.priority import Priority, current_urgency
 from chain.rpc import Rpc
 from harnesses.entrant import EntrantClient, Key, bridge
 from referee.api.client import reading
-from referee.daemon import open_referee
 from referee.entrants import registry
 from referee.entrants.api.server import EntrantApi
 from referee.home import Home
 from referee.store.tables import FillRow, OrderRow, RunRow, TurnRow
 from referee.trials.first_money.lobby import OneRunLobby
 from referee.verify import verify
+from referee.wiring import open_referee
 from tests.support.entrants import DECLARATION, MODEL, buying, hosting, join, next_turn, play_out, problem
 from tests.support.windows import market, plan_for
 

@@ -5,11 +5,11 @@ from contextlib import asynccontextmanager
 from harnesses import Setup
 from referee import market_access
 from referee.core.rules import Rules
-from referee.daemon import open_referee
 from referee.home import Home
 from referee.plan import Plan, PlanEntry
 from referee.store.tables import FillRow, IncidentRow, RunRow
 from referee.turns import load_harness
+from referee.wiring import open_referee
 from tests.support.proxy import Limits, Proxy
 from tests.support.windows import Played
 

@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 
 from referee.core.errors import InputError
-from referee.daemon import open_referee
 from referee.home import Home
 from referee.registered.lookup import report
 from referee.registered.registrar import abandon_test, freeze_test, look_up
 from referee.registered.scheduler import advance, schedule_tests
 from referee.store.tables import RecordRow, WindowRow
+from referee.wiring import open_referee
 from tests.support.planted import write_test
 
 REFEREE = Path(sys.executable).with_name("referee")

@@ -13,13 +13,13 @@ import referee as package
 from prereg.verdict import verdicts
 from referee.core.errors import InputError
 from referee.core.rules import Rules
-from referee.daemon import open_referee
 from referee.home import Home
 from referee.registered import lookup
 from referee.registered.file import read_draft
 from referee.registered.registrar import abandon_test, deviate_test, freeze_test, look_up
 from referee.registered.scheduler import NOT_ADMITTED, UNREADABLE, advance, next_opening
 from referee.store.tables import RecordRow, WindowRow
+from referee.wiring import open_referee
 from tests.support.history import START, History
 from tests.support.planted import write_test
 from tests.support.registrations import Frozen

@@ -16,12 +16,12 @@ from prereg.stored_windows import market_digest
 from referee import exam
 from referee.core.errors import RefereeError
 from referee.core.rules import Rules
-from referee.daemon import open_referee
 from referee.plan import Plan, PlanEntry
 from referee.registered import corrections, registrar
 from referee.registered.lookup import report
 from referee.registered.registrar import holding
 from referee.store.tables import RecordRow
+from referee.wiring import open_referee
 from tests.support.registrations import registration
 from tests.support.turns import shipped
 

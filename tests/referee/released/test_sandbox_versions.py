@@ -3,9 +3,9 @@
 import pytest
 
 from chain.sandbox import Sandbox, SandboxError, contracts, seeded_market
-from referee.daemon import open_referee
 from referee.store.tables import WindowRow
 from referee.window import schedule
+from referee.wiring import open_referee
 from tests.support.sandbox import OPENS_AT
 from tests.support.windows import market, plan_for
 

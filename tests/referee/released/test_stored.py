@@ -10,7 +10,6 @@ from prereg import outcomes
 from referee import exam
 from referee.api import operations
 from referee.api.client import reading
-from referee.daemon import open_referee
 from referee.plan import read_plan
 from referee.published import published
 from referee.registered.lookup import known_tests, report
@@ -18,6 +17,7 @@ from referee.registered.scheduler import advance
 from referee.store.rows import select
 from referee.store.tables import OrderEventRow, OrderRow
 from referee.window.orders.state import OrderState
+from referee.wiring import open_referee
 from reports.site import build_site
 from reports.trials.grading import grades, load_schedule
 from tests.support.commands import referee as command

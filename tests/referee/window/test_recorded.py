@@ -13,7 +13,6 @@ from chain.recording.model import RecordedMarket, RecordedPool, RecordedToken, S
 from chain.values import Pool
 from chain.venues import PoolEvent, PoolState
 from referee.core.errors import InputError
-from referee.daemon import open_referee
 from referee.exam import exam_plan, network_of
 from referee.home import Home
 from referee.plan import read_plan
@@ -26,6 +25,7 @@ from referee.store.tables import FillRow, PlanRow, WindowRow
 from referee.verify.audit import Audit
 from referee.verify.node import Nodes
 from referee.window import schedule
+from referee.wiring import open_referee
 from tests.support.commands import referee, referee_json
 from tests.support.planted import market as script
 from tests.support.recordings import day_path

@@ -3,22 +3,43 @@
 import asyncio
 import importlib
 import json
-from collections.abc import MutableMapping
+from collections.abc import AsyncIterator, MutableMapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
+from socket import socket
 from typing import Any
 
 from aiohttp import web
 
 from harnesses.tools import read_arguments
-from referee.turns import Turns
+from referee.http import LOOPBACK, http_url, listen, reserve
 from referee.turns.session import ToolSession
+from referee.turns.turns import Turns
 
 PREFIX = "/tools"
 MAX_BODY_BYTES = 64_000
 
 
-def routes(turns: Turns) -> list[web.RouteDef]:
-    """Serve these, and set `turns.tools_url` to the server's address and `PREFIX`."""
+def serve(turns: Turns, host: str, port: int | socket) -> AbstractAsyncContextManager[str]:
+    """Serve the tools with no other route beside them."""
+    app = web.Application()
+    app.add_routes(routes(turns))
+    return listen(app, host, port)
 
+
+@asynccontextmanager
+async def open_turns(workdir: Path, dotenvs: Sequence[Path]) -> AsyncIterator[Turns]:
+    """Take turns without a referee, with the tools served on loopback."""
+    with reserve(0) as port:
+        turns = Turns(workdir, dotenvs=dotenvs, tools_url=http_url(*port.getsockname()) + PREFIX)
+        try:
+            async with serve(turns, LOOPBACK, port):
+                yield turns
+        finally:
+            await turns.close()
+
+
+def routes(turns: Turns) -> list[web.RouteDef]:
     def opened(request: web.Request) -> ToolSession:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not (session := turns.session(token.strip())):
