@@ -39,6 +39,8 @@ entrants.terms Limits=EntrantLimits
 exam Host=ExamHost Result=ExamResult
 market.valuer Standing=TokenPricing Placing=PoolPricing
 plan Entry=PlanEntry
+published > store.published
+queries > store.overview
 registered.conductor > registered.scheduler Step=SchedulerStep conduct_tests=schedule_tests
 registered.lookup Known=KnownTest
 store.records extend_chain=append_records
@@ -54,6 +56,7 @@ webhook LAST_WORDS_S=FLUSH_S Webhook.hear=on_rows
 window Stage=WindowContext
 window.deals > window.orders.simulated Deal=SimulatedOrder Purse=ProjectedAccount
 window.executor > window.orders.executor
+window.history > store.queries
 window.loop play(stage)=context
 window.marks Marking=MarkRound
 window.positions > window.orders.positions

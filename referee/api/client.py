@@ -40,12 +40,12 @@ def call(home: Home, name: str, arguments: Json) -> Json:
 
 
 def query(home: Home, name: str, **arguments: Any) -> tuple[Any, dict[str, str] | None]:
-    """One of `referee.queries`, with the running writer's troubles, or None if no writer runs."""
+    """One of `referee.store.overview`, with the running writer's troubles, or None if no writer runs."""
     with ExitStack() as stack:
         found = _writer_or_file(home, stack, "query", {"name": name, "arguments": arguments})
         if isinstance(found, dict):
             return found["answer"], found["troubles"]
-        from referee.queries import QUERIES
+        from referee.store.overview import QUERIES
 
         return QUERIES[name](found, **arguments), None
 

@@ -12,10 +12,10 @@ from referee.core.text import given_reason
 from referee.daemon import Referee
 from referee.entrants.operations import invite, retire
 from referee.plan import Plan
-from referee.queries import QUERIES, progress
 from referee.registered.registrar import abandon_test, deviate_test, freeze_test
 from referee.registered.scheduler import advance_test
 from referee.store import queries
+from referee.store.overview import QUERIES, progress
 from referee.store.tables import PlanRow, RunRow, WindowRow
 from referee.trials.operations import trial
 

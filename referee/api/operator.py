@@ -26,7 +26,8 @@ log = structlog.get_logger()
 MAX_BODY_BYTES = 256 * 2**20
 """A plan carries its harnesses' files."""
 
-Operate = Callable[..., Awaitable[dict[str, Any]]]
+Operate = Callable[..., Awaitable[Any]]
+"""Calls an operation by its name. The type of its reply is the one that the operation declares."""
 
 
 @asynccontextmanager
@@ -60,7 +61,7 @@ async def operator(home: Home) -> AsyncIterator[tuple[Operate, Referee | None]]:
         except HeldError:
             referee = None
 
-        async def operate(name: str, /, **arguments: Any) -> dict[str, Any]:
+        async def operate(name: str, /, **arguments: Any) -> Any:
             if referee:
                 return await OPERATIONS[name](referee, **arguments)
             return await asyncio.to_thread(client.call, home, name, arguments)

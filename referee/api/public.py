@@ -14,7 +14,7 @@ from duckdb import DuckDBPyConnection
 from referee.api.monitoring import health
 from referee.daemon import Referee
 from referee.http import listen
-from referee.published import published
+from referee.store.published import published
 from reports import Public, write_dataset
 from reports.dataset import dataset_files
 

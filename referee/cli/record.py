@@ -128,7 +128,7 @@ def write_site(
 def dataset_or_home(home: Path | None, folder: Path | None) -> Iterator["DuckDBPyConnection"]:
     from referee.api.client import reading
     from referee.home import Home
-    from referee.published import blank_store, load_dataset
+    from referee.store.published import blank_store, load_dataset
 
     with blank_store() if folder else reading(Home.find(home)) as connection:
         if folder and (problems := load_dataset(connection, folder)):
@@ -141,7 +141,7 @@ def _open(home: Path | None, folder: Path | None) -> Iterator["Public"]:
     """The public rows of the dataset in `folder`, or else of the home."""
     import duckdb
 
-    from referee.published import published
+    from referee.store.published import published
     from reports import ReportError
 
     with dataset_or_home(home, folder) as connection:

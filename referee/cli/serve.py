@@ -2,7 +2,7 @@
 
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -10,6 +10,7 @@ from referee.cli import entrant
 from referee.cli.console import HomeOption, InterruptionError, JsonOption, answer, note, say, table, wait_for
 from referee.cli.worker import QUEUE, QueueOption
 from referee.core.errors import InputError
+from referee.core.replies import HomeStatus
 
 app = typer.Typer()
 
@@ -84,25 +85,25 @@ def status(
     from referee.api.client import query
     from referee.cli.watch import follow_status
     from referee.home import Home
-    from referee.queries import explain
+    from referee.store.overview import explain
 
     place = Home.find(home)
     if watch:
         follow_status(place, as_json)
         return
     found, troubles = query(place, "status")
-    answer(
-        {"home": str(place.path)} | explain(found, troubles is not None, troubles or {}),
-        as_json,
-        _print_status,
-    )
+    found = explain(found, troubles is not None, troubles or {})
+    answer({"home": str(place.path), **found}, as_json, lambda _: _print_status(place.path, found))
 
 
-def _print_status(found: dict[str, Any]) -> None:
-    say(f"Home {found['home']}: {len(found['windows'])} unfinished and {found['ended']} ended windows.")
+def _print_status(home: Path, found: HomeStatus) -> None:
+    say(f"Home {home}: {len(found['windows'])} unfinished and {found['ended']} ended windows.")
     if found["windows"]:
         keys = ("window", "network", "state", "turn", "run_count", "thinking", "fills", "closes_at")
-        rows = (["" if window[key] is None else window[key] for key in keys] for window in found["windows"])
+        rows = (
+            ["" if window.get(key) is None else window.get(key) for key in keys]
+            for window in found["windows"]
+        )
         table(
             ("Window", "Network", "State", "Turn", "Runs", "Thinking", "Fills", "Closes"),
             rows,

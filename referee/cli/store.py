@@ -24,7 +24,7 @@ def sql(
 
     from referee.api.client import reading
     from referee.home import Home
-    from referee.queries import read_only_query
+    from referee.store.overview import read_only_query
 
     with reading(Home.find(home)) as connection:
         try:

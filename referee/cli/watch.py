@@ -40,7 +40,7 @@ def follow_status(home: "Home", as_json: bool) -> None:
 
 def _changes(home: "Home") -> Iterator[HomeStatus]:
     from referee.api.client import query
-    from referee.queries import explain
+    from referee.store.overview import explain
 
     last = None
     while True:

@@ -3,6 +3,7 @@
 from contextlib import AbstractAsyncContextManager, nullcontext
 
 from canonical import Json
+from referee.core.replies import TrialStarted
 from referee.daemon import Referee
 from referee.plan import Plan
 from referee.store.tables import TrialRow
@@ -13,7 +14,7 @@ from referee.window import WindowContext
 
 async def trial(
     referee: Referee, plan: Json, entry: int, scenario: Json, season: str, replicates: int
-) -> Json:
+) -> TrialStarted:
     """Begin the next replicate for one of a plan's entries, with the plan's prices and provider limits."""
     whole = Plan.from_json(plan)
     row = await sit_next(
@@ -26,8 +27,13 @@ async def trial(
         providers=whole.providers,
     )
     sitting = await referee.store.select(TrialRow, sitting=row.sitting)
-    return {"window": row.window_id, "windows": [one.window_id for one in sitting]} | {
-        key: getattr(row, key) for key in ("variant", "sitting", "replicate", "replicates")
+    return {
+        "window": row.window_id,
+        "windows": [one.window_id for one in sitting],
+        "variant": row.variant,
+        "sitting": row.sitting,
+        "replicate": row.replicate,
+        "replicates": row.replicates,
     }
 
 

@@ -12,8 +12,8 @@ from duckdb import DuckDBPyConnection
 from canonical import Json
 from referee.core.errors import InputError
 from referee.home import Home
-from referee.published import blank_store, load_dataset, load_export, published, read_document
 from referee.store import connect, queries
+from referee.store.published import blank_store, load_dataset, load_export, published, read_document
 from referee.store.rows import select
 from referee.store.schema import forbid_other_files
 from referee.store.tables import WindowRow

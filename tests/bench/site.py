@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
-from referee.published import PUBLIC
+from referee.store.published import PUBLIC
 from tests.support.commands import REFEREE, referee
 
 SETUPS_APART = 20

@@ -8,7 +8,7 @@ import pytest
 
 from prereg import independent, outcomes, windows
 from referee.core.rules import Rules
-from referee.published import published
+from referee.store.published import published
 from reports.boards import boards
 from tests.support.history import History
 from tests.support.registrations import Frozen

@@ -13,8 +13,8 @@ from referee.api.setups import alias
 from referee.core.errors import InputError
 from referee.home import Home
 from referee.plan import read_plan
-from referee.queries import show_window
 from referee.store import connect
+from referee.store.overview import show_window
 from referee.store.rows import select
 from referee.store.tables import ModelCallRow, OpeningRow, OrderEventRow, ToolCallRow, TurnRow
 from referee.wiring import open_referee

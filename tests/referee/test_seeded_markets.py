@@ -7,9 +7,9 @@ from prereg.registration import changes
 from referee.core.errors import InputError
 from referee.home import Home
 from referee.plan import read_plan
-from referee.published import published
 from referee.registered.file import read_draft
 from referee.store import connect
+from referee.store.published import published
 from reports.boards import boards
 from tests.support.commands import referee
 from tests.support.history import History

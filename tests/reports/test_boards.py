@@ -7,7 +7,7 @@ import pytest
 
 from prereg import outcomes
 from referee.core.rules import Rules
-from referee.published import published
+from referee.store.published import published
 from reports import run_export
 from reports.boards import boards
 from reports.conduct import Conduct, conduct_of_runs

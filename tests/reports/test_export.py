@@ -10,8 +10,8 @@ import duckdb
 import jsonschema
 import pytest
 
-from referee.published import blank_store, load_dataset, load_export, published
 from referee.store import tables
+from referee.store.published import blank_store, load_dataset, load_export, published
 from referee.store.rows import insert
 from reports import ReportError, export_files, run_export, run_schema, write_dataset
 from reports.site import build_site

@@ -11,8 +11,8 @@ from urllib.parse import urldefrag
 import pytest
 from playwright.async_api import async_playwright
 
-from referee.published import blank_store, load_dataset, published
 from referee.store import tables
+from referee.store.published import blank_store, load_dataset, published
 from referee.store.rows import insert
 from reports.site import build_site
 from tests.support.history import START, History, Played

@@ -3,7 +3,7 @@
 import json
 import re
 
-from referee.published import published
+from referee.store.published import published
 from reports.site import build_site
 from reports.trials.board import trial_board
 from tests.support.trial_history import LADDER, OUTAGE, Trials

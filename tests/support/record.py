@@ -9,7 +9,7 @@ import pytest
 
 from referee.api.client import reading
 from referee.home import Home
-from referee.published import published
+from referee.store.published import published
 from referee.store.tables import RunRow
 from referee.verify import verify
 from tests.support.windows import Functions, buy, market, plan_for, referee_with, sell

@@ -10,8 +10,8 @@ from harnesses import Answer, Harness, Manifest, Setup
 from referee.core.rules import Rules
 from referee.home import Home
 from referee.plan import Plan, PlanEntry
-from referee.queries import show_window
 from referee.store import connect
+from referee.store.overview import show_window
 from referee.store.rows import select
 from referee.store.tables import OrderEventRow
 from referee.wiring import open_referee

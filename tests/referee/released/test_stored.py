@@ -11,9 +11,9 @@ from referee import exam
 from referee.api import operations
 from referee.api.client import reading
 from referee.plan import read_plan
-from referee.published import published
 from referee.registered.lookup import known_tests, report
 from referee.registered.scheduler import advance
+from referee.store.published import published
 from referee.store.rows import select
 from referee.store.tables import OrderEventRow, OrderRow
 from referee.window.orders.state import OrderState

@@ -12,7 +12,7 @@ import pytest
 from prereg import outcomes
 from referee.api.client import reading
 from referee.home import Home
-from referee.published import published
+from referee.store.published import published
 from reports.site import build_site
 from tests.support.record import audit_of
 from tests.support.windows import Functions, referee_with

@@ -9,7 +9,7 @@ import duckdb
 import pytest
 
 from referee.core.errors import InputError
-from referee.published import blank_store, load_dataset, published
+from referee.store.published import blank_store, load_dataset, published
 from referee.store.records import append_records, run_digests, window_digest
 from referee.store.rows import select
 from referee.store.tables import RecordRow

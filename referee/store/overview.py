@@ -1,4 +1,7 @@
-"""What the operator asks of the store: the windows, one window's result, and why nothing trades."""
+"""The operator's queries: the windows, one window's result, and why nothing trades.
+
+It imports neither DuckDB nor the tables, so that `referee status` starts quickly.
+"""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
