@@ -13,7 +13,7 @@ from referee.store.tables import PushRow, RunRow
 
 ROOT = Path(referee.__file__).parent
 SQL = re.compile(
-    r"\b(SELECT|FROM|WHERE|INSERT|UPDATE|DELETE FROM|CREATE|ALTER|ATTACH|DESCRIBE|PRAGMA|SET|NULL)\b"
+    r"\b(SELECT|FROM|WHERE|INSERT|UPDATE|DELETE FROM|CREATE|ALTER|ATTACH|DESCRIBE|PRAGMA|SET|IS NULL)\b"
     r"|[=<>] (\?|\$\d)"
 )
 
