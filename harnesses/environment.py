@@ -28,7 +28,7 @@ class Environment(Mapping[str, str]):
         self.reload()
 
     def reload(self) -> None:
-        """Read everything again, so that a running daemon sees a mended key."""
+        """Read everything again, so that a running daemon sees a key that has been corrected."""
         sources = [*map(_read_dotenv, reversed(self._dotenvs)), os.environ]
         self._values = {name: value for source in sources for name, value in source.items() if value}
         # A key that was overridden or replaced is still a secret.

@@ -52,7 +52,7 @@ class Clock(ABC):
         await asyncio.wait([future])
 
     def adopt(self, task: asyncio.Task[_Result]) -> asyncio.Task[_Result]:
-        """Hold time still whenever `task` is at work."""
+        """Keep virtual time from advancing whenever `task` is not waiting on this clock."""
         return task
 
     def spawn(self, work: Coroutine[Any, Any, _Result]) -> asyncio.Task[_Result]:
@@ -150,7 +150,7 @@ class WallClock(Clock):
 
 
 class VirtualClock(Clock):
-    """Jumps to the next timer once all its tasks wait. `advance` brings the world to that time first."""
+    """Jumps to the next timer once all its tasks wait. It first calls `advance`, which mines to that time."""
 
     virtual = True
 

@@ -1,4 +1,4 @@
-"""The home's writer: schedules windows, plays them, and takes them up again after a stop or a crash."""
+"""The home's writer: schedules windows, plays them, and resumes them after a stop or a crash."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
@@ -32,7 +32,7 @@ AdmissionCheck = Callable[["Referee", Plan], Awaitable[None]]
 ADMISSION_LEAD = timedelta(minutes=6)
 """A window is checked this long before its research turn: time for a cold cache, or an exam."""
 RETRY_S = (2, 300)
-"""The first and the longest pause before a daemon takes up a window that failed."""
+"""The first and the longest pause before a daemon retries a window that failed."""
 
 
 class Referee:
@@ -81,7 +81,7 @@ class Referee:
         return row
 
     async def resume(self, series_id: str | None = None) -> None:
-        """Take up every series, or one, from wherever the store has it."""
+        """Resume every series, or one, from its stored rows."""
         for row in await self.store.read(queries.windows_to_resume, series_id):
             plan = await self._plan_of(row)
             if await self._closing_of(row.window_id):
@@ -156,7 +156,7 @@ class Referee:
         return task
 
     async def close(self) -> None:
-        """Leave the windows as they stand. The next start takes them up."""
+        """Stop playing, and leave open windows open. The next start resumes them."""
         while self._tasks:
             for task in self._tasks:
                 task.cancel()

@@ -41,7 +41,7 @@ TURN_TIME = Rules().turn_time
 
 
 class ExamHost(Protocol):
-    """Whoever plays windows."""
+    """What an exam needs of the daemon."""
 
     store: Store
 
@@ -161,9 +161,9 @@ def _corrected_harnesses(connection: DuckDBPyConnection, test_sha256: str | None
 
 
 def judge(connection: DuckDBPyConnection, run: RunRow, needs_tools: bool) -> ExamResult:
-    """Read a sitting from its stored rows. An error of the bot's own fails it, whatever else was down."""
+    """Judge a sitting from its stored rows. A bot's own error fails it, even if there was also an outage."""
     turns = {row.turn: row for row in select(connection, TurnRow, run_id=run.run_id)}
-    # An order's first event is the referee's judgement of it. What comes later is the market's doing.
+    # Only an order's first event is judged. Its later events depend on the market, not on the bot.
     events = select(connection, OrderEventRow, run_id=run.run_id)
     first = {event.order_id: event for event in reversed(events)}
     orders = select(connection, OrderRow, run_id=run.run_id)

@@ -1,4 +1,4 @@
-"""Reads the YAML files that people write, and says what to mend in a bad one."""
+"""Reads the YAML files that people write, and says how to fix a bad one."""
 
 import difflib
 import json
@@ -35,7 +35,7 @@ def load(path: Path, model: type[_Model]) -> _Model:
 
 
 def validate(data: object, model: type[_Model], source: str) -> _Model:
-    """Check parsed data against `model`; an error names `source`, each key and its mend."""
+    """Check parsed data against `model`. An error names `source` and each bad key, and how to fix it."""
     try:
         return model.model_validate(data)
     except ValidationError as error:

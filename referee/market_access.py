@@ -1,4 +1,4 @@
-"""Where a window is played: a network with its market, its simulator and a clock."""
+"""A window's access to its market: the network, the cache of pools, the simulator and the clock."""
 
 import asyncio
 import time

@@ -1,4 +1,4 @@
-"""Posts the record log's head, and troubles, to the operator's webhook. It never holds up a window."""
+"""Posts the record log's head, and outages, to the operator's webhook. It never delays a window."""
 
 import asyncio
 import hashlib
@@ -29,7 +29,7 @@ PAUSES_S = (1, 5, 25)
 """Between the tries at one message."""
 TIMEOUT_S = 10
 QUIET_S = 600
-"""An outage is told once in this time, for each window and cause."""
+"""An outage is posted at most once in this time, for each window and cause."""
 FLUSH_S = 5
 """How long a referee that is ending waits for its messages to go."""
 
@@ -58,7 +58,7 @@ class Webhook:
 
     def on_rows(self, rows: Sequence[Row]) -> None:
         for message in self._messages(rows):
-            if self.waiting.full():  # The oldest goes: a later head vouches for all that an earlier one did.
+            if self.waiting.full():  # Drop the oldest. A later head covers all earlier records.
                 self.waiting.get_nowait()
                 self.waiting.task_done()
                 self._outcomes["dropped"] += 1
@@ -112,7 +112,7 @@ class Webhook:
         return next((window for window in self._referee.contexts if run_id.startswith(window)), run_id)
 
     def _outage(self, window: str, cause: str, row: IncidentRow | TurnRow | OrderEventRow) -> Iterator[Json]:
-        """The row's own words stay out: they can name a token that an open book holds."""
+        """An outage's message. It omits the row's text, which can name a token that an open book holds."""
         now = time.monotonic()
         if cause in _OUTAGES and self._told.get((window, cause), now - QUIET_S) <= now - QUIET_S:
             self._told = {key: at for key, at in self._told.items() if at > now - QUIET_S} | {
@@ -122,7 +122,7 @@ class Webhook:
             yield {"event": "outage", "text": text, "time": iso(row.time), "window": window, "cause": cause}
 
     async def _labelled(self, message: Json) -> Json | None:
-        """With its window's network. None for the missing control of an exam or a trial, which want none."""
+        """Add the window's network. None for `no_control` in an exam or a trial, which needs no control."""
         for row in await self._referee.store.select(WindowRow, window_id=message.get("window")):
             if message["event"] == "no_control" and row.purpose != "window":
                 return None
@@ -166,7 +166,7 @@ class Webhook:
 
 @asynccontextmanager
 async def announcing(referee: Referee) -> AsyncIterator[Mapping[str, int]]:
-    """Post to the webhook, if one is set, while the referee runs. Gives a live count of messages by fate."""
+    """Post to the webhook, if one is set, while the referee runs. Yields counts of messages by result."""
     outcomes = Counter(sent=0, failed=0, dropped=0)
     variables = Environment(referee.home.dotenvs)
     if URL_VARIABLE not in set(variables):

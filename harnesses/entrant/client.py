@@ -29,7 +29,7 @@ class Reply:
 
 
 class EntrantClient:
-    """An async context manager. Raises ValueError for a `url` that is none."""
+    """An async context manager. Raises ValueError if `url` is not a valid URL."""
 
     def __init__(self, url: str, key: Key) -> None:
         self.url, self.key = base_url(url), key

@@ -74,7 +74,7 @@ class CommandRunner:
         return self._workdir / hashlib.sha256(run.encode()).hexdigest()[:24]
 
     def _path(self) -> str:
-        # Last comes our own Python's folder, so that `python3` is always found.
+        # Our own Python's folder goes last in PATH, so that `python3` is always found.
         return os.pathsep.join([self._environment.get("PATH", os.defpath), os.path.dirname(sys.executable)])
 
     def _variables(self, setup: Setup, grant: Grant, folder: Path) -> dict[str, str]:

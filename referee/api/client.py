@@ -64,7 +64,7 @@ def reading(home: Home) -> Iterator["DuckDBPyConnection"]:
 
 
 def _writer_or_file(home: Home, stack: ExitStack, name: str, arguments: Json) -> "Json | DuckDBPyConnection":
-    for _ in range(3):  # A writer may be just leaving.
+    for _ in range(3):  # The writer may be shutting down just now.
         with suppress(HeldError):
             return stack.enter_context(_file(home))
         with suppress(GoneError):

@@ -27,14 +27,14 @@ STORE_PATIENCE_S = 10
 
 
 def routes(referee: Referee, webhook: Mapping[str, int]) -> list[web.RouteDef]:
-    """For the operator's port. The counts tell what open books are doing, so they are not for the public."""
+    """The routes for the operator's port. The counts reveal open books' activity, so are not public."""
     metrics = _Metrics(referee, webhook)
     referee.store.listeners.append(metrics.on_rows)
     return [web.get("/healthz", partial(health, referee)), web.get("/metrics", metrics.answer)]
 
 
 async def health(referee: Referee, request: web.Request) -> web.Response:
-    """503 if the store does not answer or a window cannot be played. A market's outage is not ours."""
+    """503 if the store does not answer or a window cannot be played. A market outage still gives 200."""
     try:
         async with asyncio.timeout(STORE_PATIENCE_S):
             await referee.store.read(queries.record_head)

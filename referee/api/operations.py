@@ -39,7 +39,7 @@ async def start(referee: Referee, plan: Json, play: bool = True) -> WindowProgre
 
 
 async def run(referee: Referee, plan: Json) -> WindowProgress:
-    """Start a plan, unless an equal one was cut short: that is taken up instead."""
+    """Start a plan. If an equal plan was interrupted, that one is resumed instead."""
     wanted, unfinished = Plan.from_json(plan), await referee.store.read(queries.unfinished_windows)
     for row in sorted(unfinished, key=lambda row: row.scheduled_at):
         (stored,) = await referee.store.select(PlanRow, series_id=row.series_id)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _Result = TypeVar("_Result")
 
 MOST_WAITING = 64
-"""Pages are made one at a time, so that readers cannot crowd out a window. Past this queue they get 503."""
+"""Pages are made one at a time, so that readers cannot slow a window. Beyond this queue they get 503."""
 
 _TYPES = {
     ".html": "text/html",

@@ -34,7 +34,7 @@ def answer(data: Any, as_json: bool, in_words: Callable[[Any], object]) -> None:
 
 
 def say(text: str = "") -> None:
-    """A line of a result. Strangers' text in it cannot drive the terminal."""
+    """Print a line of a result. Control characters in untrusted text are removed."""
     print(clean(text, 2000), flush=True)
 
 
@@ -117,7 +117,7 @@ def operate(home: Path | None, name: str, /, **arguments: Any) -> Any:
 
 
 class _Log:
-    """Prints to stderr. A log on a full disk, or in a closed pipe, must not end the work that it tells of."""
+    """Prints to stderr. A full disk or a closed pipe is ignored, so that logging cannot stop the work."""
 
     def info(self, line: str) -> None:
         with suppress(OSError):

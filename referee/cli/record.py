@@ -167,4 +167,4 @@ def _claim(folder: Path, marker: str) -> None:
     if any(folder.glob("[!.]*")) and not (folder / marker).exists():
         raise InputError(f"{folder}: holds other files; give `--out` a new or empty folder")
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / marker).touch()  # So that a write cut short can be done again.
+    (folder / marker).touch()  # So that an interrupted write can be repeated.

@@ -1,4 +1,4 @@
-"""`serve`, `status` and `sandbox`: what keeps running, and what it is doing."""
+"""`serve`, `status` and `sandbox`: the long-running commands, and a report on what is running."""
 
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -63,7 +63,7 @@ def serve(
             if admitting:
                 note(f"Entrants ({entrants}) come in at {urls['entrants']}.")
             site = await stack.enter_async_context(serve_site(referee, site_host, site_port))
-            stack.push_async_callback(referee.close)  # Windows stop before what serves them does.
+            stack.push_async_callback(referee.close)  # Windows stop before their servers do.
             await referee.resume()
             referee.spawn(schedule_tests(referee))
             ready = {"home": str(referee.home.path), "operator": urls.pop("loopback")} | urls

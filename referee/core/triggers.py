@@ -39,7 +39,7 @@ def least_output(order: Swap, quoted_out: int, level: Fraction | None, default_s
     if isinstance(order, LimitBuy):
         assert level is not None
         return -(-order.eth // level)
-    # A stop is there to get out, so it has no minimum unless the bot sets one.
+    # A stop is meant to sell at any price, so it has no minimum output unless the bot sets one.
     is_stop = isinstance(order, StandingSale) and order.action != "take_profit"
     default = BPS if is_stop else default_slippage_bps
     return minimum_output(quoted_out, default if order.slippage_bps is None else order.slippage_bps)

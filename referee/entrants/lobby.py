@@ -42,7 +42,7 @@ DAY = timedelta(days=1)
 RENEWABLE = timedelta(days=3)
 """A pass can be renewed this long before it lapses."""
 EXAM_PAUSE_S = 300
-"""After an exam could not be started. The attempt asks the node, and no quota counts it."""
+"""The pause after an exam failed to start. Each attempt calls the node, and no quota limits that."""
 
 log = structlog.get_logger()
 
@@ -94,7 +94,7 @@ class Lobby:
                 await retire(self.store, entrant.key, reason, "entrant")
 
     async def windows(self) -> list[Json]:
-        """The unfinished windows that were opened to entrants, the next to stop taking them first."""
+        """The unfinished windows that take entrants, ordered by when they stop offering seats."""
 
         def describe(connection: DuckDBPyConnection) -> list[Json]:
             return [self._describe(connection, row) for row in queries.windows_for_entrants(connection)]

@@ -1,4 +1,4 @@
-"""Who the entrants are and which runs are theirs: a fold of the store's rows."""
+"""Who the entrants are and which runs are theirs, computed from the store's rows."""
 
 import hashlib
 import json
@@ -101,7 +101,7 @@ class EntrantRegistry:
 
 
 def remote_setup(key: str, declared_sha256: str, manifest: Manifest, model: str | None) -> Setup:
-    """The harness's own hash covers the key, so no declared hash shares a setup, a pass or a board row."""
+    """An entrant's setup. Its hash covers the key, so two keys never share a setup, a pass or a board row."""
     identity = {"key": key, "declared_harness_sha256": declared_sha256}
     harness = Harness.from_files(manifest, {"entrant.json": json.dumps(identity).encode()})
     return Setup(harness=harness, model=model, settings=identity)

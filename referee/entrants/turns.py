@@ -46,7 +46,7 @@ class EntrantTurns:
         self._answered: dict[str, int] = {}
         """By run: the turn whose answer is on its way to the store."""
         self._walked_out: set[str] = set()
-        """Exams that a missed turn has failed already. They must not hold their place any longer."""
+        """Exams that have failed through a missed turn. They no longer count as exams in play."""
 
     def on_rows(self, rows: Sequence[Row]) -> None:
         """A store listener. It comes after the registry's."""
@@ -71,7 +71,7 @@ class EntrantTurns:
         raise ProblemError("unknown-run", "A key reaches only its own runs, and that is not one of them.")
 
     async def next_turn(self, run: RunRow, wait_s: float) -> Json:
-        """The open turn, as soon as there is one. The run's seed stays here: it could betray the window's."""
+        """Wait for the open turn. The run's seed is not sent, since it could reveal the window's seed."""
         await self._until(lambda: self.runner.open_turn(run.run_id) or self._ended(run), wait_s)
         if not (held := self.runner.open_turn(run.run_id)):
             return {"status": "ended" if self._ended(run) else "waiting", "run": run.run_id}

@@ -30,7 +30,7 @@ def _lock(referee: Referee, name: str) -> asyncio.Lock:
 
 @asynccontextmanager
 async def holding(referee: Referee, sha256: str) -> AsyncIterator[KnownTest]:
-    """A test, with any new correction recorded. Nobody else amends, advances or ends it meanwhile."""
+    """Lock a test against other changes, and yield it with any new correction recorded."""
     async with _lock(referee, sha256):
         known = await look_up(referee, sha256)
         if not known.verdict.test.ending and (body := await asyncio.to_thread(_correction, known)):
@@ -99,9 +99,9 @@ async def deviate_test(
 
 
 async def abandon_test(referee: Referee, test: str, reason: str) -> Json:
-    """End a test without a verdict. It stays listed, and counts as a try at its claims."""
+    """End a test without a verdict. It stays listed, and counts as an attempt at its claims."""
     async with holding(referee, (await look_up(referee, test)).sha256) as known:
-        # Otherwise an unwelcome verdict could be swapped for none.
+        # Otherwise an author could abandon a test to avoid an unwelcome verdict.
         if known.verdict.test.ending or (known.verdict.over and not known.verdict.faults):
             raise InputError(f"test {known.sha256[:12]} has ended already; see `referee prereg verdict`")
         for window in known.verdict.sample.unfinished:

@@ -1,4 +1,4 @@
-"""The store as the public gets it, and the way back from a stranger's export or dataset to a store."""
+"""Loads an untrusted export or dataset into a store, so that it can be read and verified."""
 
 import glob
 import json
@@ -45,7 +45,7 @@ def blank_store() -> Iterator[DuckDBPyConnection]:
 
 
 def read_document(path: Path, form: str, version: int) -> Json:
-    """A JSON file of this format, up to this version. What two readers could read differently is refused."""
+    """Read a JSON file of this format, up to this version. Repeated keys and NaN are refused."""
     if not path.is_file():
         raise InputError(f"{path}: there is no such file")
     if path.stat().st_size > MAX_JSON_BYTES:
@@ -116,7 +116,7 @@ def _load_table(connection: DuckDBPyConnection, kind: type[Row], path: Path) -> 
         for name, sql_type in found.items():
             if name not in expected:
                 raise InputError(f"{path}: this referee knows no column {name!r}; upgrade it")
-            # A cast could turn what other readers see into something else that verifies.
+            # Other types are refused: after a cast, a value could verify that other readers see differently.
             wanted = dataset.parquet_type(expected[name])
             if sql_type not in (wanted, "VARCHAR" if wanted == "JSON" else wanted):
                 raise InputError(f"{path}: `{name}` is {sql_type}; expected {wanted}")

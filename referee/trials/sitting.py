@@ -16,7 +16,7 @@ _choosing = asyncio.Lock()
 
 
 def trial_plan(variant: Variant, entries: Sequence[PlanEntry], **terms: object) -> Plan:
-    """A variant's window. Runs share no book, so each fares as it would alone."""
+    """The plan of a variant's window. Runs do not affect each other, so each does as it would alone."""
     return Plan.model_validate(
         {
             "purpose": "trial",
@@ -36,7 +36,7 @@ def trial_plan(variant: Variant, entries: Sequence[PlanEntry], **terms: object) 
 async def sit_next(
     referee: Referee, scenario: Scenario, season: str, replicates: int, entry: PlanEntry, **terms: object
 ) -> TrialRow:
-    """Begin the setup's next replicate. A sitting or a window that was cut short is taken up first."""
+    """Begin the setup's next replicate. An interrupted sitting or window is resumed first."""
     async with _choosing:
         known = await referee.store.read(read_facts)
         _check_unchanged(scenario, known)
@@ -63,7 +63,7 @@ async def sit_next(
 
 
 def least_played(own: Sequence[RunFacts]) -> int:
-    """The lowest first. A variant lost to an outage comes round again; one stopped or voided does not."""
+    """The least played variant, lowest first. Stopped and void runs count as played; outages do not."""
     played = Counter(one.trial.variant for one in own if one.status != "outage")
     return min(VARIANTS, key=lambda number: played[number])
 

@@ -91,7 +91,7 @@ class Nodes:
             profile = self.profile or Profile.model_validate(window.profile).with_rpc(urls=[self.url])
 
             async def stay(fill: FillRow) -> None:
-                """A node of its own needs no help."""
+                """Do nothing: an outside node does not need to be advanced to the fill's block."""
 
             async with Network(profile) as network:
                 yield network, stay
@@ -175,7 +175,7 @@ class _FillCheck:
         again = await replay(self._network, request, block)
         for key, value in again._asdict().items():
             self._expect(f"`{key}`", getattr(fill, key), value, "simulating it again gives")
-        # A request of some other trade would replay truly too.
+        # Check that the request is for this fill, because another trade's request would also replay.
         sent = request["transactions"][: len(fill.transactions)]
         asked = {"token": request["token"], "transactions": sent}
         for key, value in asked.items():
@@ -188,7 +188,7 @@ class _FillCheck:
             self._expect("`gas_wei`", fill.gas_wei, least, "at the block's base fee it is at least")
 
     async def _compare_price(self, spent_wei: int) -> str | None:
-        """A fill may be worse than its pools' last price, but not better. Returns why there is no telling."""
+        """Check that a fill is no better than its pools' last price. Returns why, if that is unknown."""
         fill, most = self._fill, Fraction(self._fill.amount_in)
         route = Route.from_json(fill.route)
         if not route.hops:

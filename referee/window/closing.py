@@ -75,7 +75,7 @@ async def _closing_block(context: WindowContext) -> Block:
 
 
 async def _flag_tokens_found_unknown(context: WindowContext) -> None:
-    """A recording can fail to act out a token after a run has bought it, which affects the run's marks."""
+    """Flag runs that bought a token which the recording later failed to replay, as it affects their marks."""
     if not context.access.unknown_tokens:
         return
     fills = await context.store.select(FillRow, window_id=context.id)

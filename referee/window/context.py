@@ -54,7 +54,7 @@ class WindowContext:
         self._incidents = 0
 
     async def load(self) -> Self:
-        """Fold whatever the store has of this window. A new window is one with nothing stored yet."""
+        """Load the window's state from its stored rows. A new window has none yet."""
         await self.store.read(self._load)
         return self
 

@@ -36,7 +36,7 @@ LATEST_WAKE = 0.9
 async def play(
     context: WindowContext, *, last_seen: datetime | None = None, stop_reason: str | None = None
 ) -> None:
-    """Take a window from wherever the store has it to its end. `last_seen` is its last stored moment."""
+    """Play a window from its stored rows to its end. `last_seen` is the time of its last stored row."""
     if last_seen:
         await context.incident("resumed", "the window was taken up again", since=last_seen)
     if stop_reason:
@@ -195,7 +195,7 @@ class _Loop:
         )
 
     async def _wake_back_to_back(self) -> None:
-        """A live exam tests conduct, not returns, so each turn follows the last one's landing."""
+        """Wake each turn as soon as the last one's orders land. A live exam does not measure returns."""
         for turn in range(1, self._rules.turns + 1):
             if self._clock.now() < self._context.closes_at:
                 async with self._clock.group() as turns:

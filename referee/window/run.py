@@ -1,4 +1,4 @@
-"""One run's state: the fold of its stored rows, in play and after a crash alike."""
+"""One run's state, computed from its stored rows in the same way in play and after a crash."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ class Run:
         """The block that its latest turn showed."""
         self.ended: dict[int, datetime] = {}
         self.told: TurnRow | None = None
-        """The last turn that reached the bot. Results since then are news to it."""
+        """The last turn that reached the bot. Its next turn shows the results since then."""
         self.order_states: dict[str, OrderState] = {}
         self.open: dict[str, OrderState] = {}
         self.mark: MarkRow | None = None

@@ -79,7 +79,7 @@ def next_opening(
     if plan.virtual:
         return opened + (every or rules.duration + rules.research_time) if closing else None
     if every and (opening or closing):
-        # Openings that passed while the referee was down are left out, not made up for in a burst.
+        # Openings that passed while the referee was down are skipped, not played late.
         return opened + every * max((now - opened) // every + 1, 1)
     if closing and closing.state == "skipped":
         return now + rules.research_time + min(rules.duration, _PAUSE_AFTER_SKIP)
@@ -123,7 +123,7 @@ def _window_row(plan: Plan, planned_at: datetime | None, after: WindowRow | None
         profile=profile.public() if profile else None,
         market=market.model_dump(mode="json") if isinstance(market, MarketScript) else None,
         clock="virtual" if plan.virtual else "wall",
-        # A seed is published at its window's close, so a series never plays its own.
+        # A seed is published at its window's close, so each window of a series gets a derived seed.
         seed=seed if plan.repeat.times == 1 else derive_seed(seed, "repeat", repeat),
         rules=plan.rules.model_dump(mode="json"),
         rules_sha256=plan.rules.sha256,

@@ -1,4 +1,4 @@
-"""What the referee recorded of each run of a trial. Nothing that a bot said of itself is among it."""
+"""What the referee recorded of each run of a trial. It includes nothing that a bot says about itself."""
 
 import json
 from collections import defaultdict
@@ -56,7 +56,7 @@ FROM trials WHERE $window IS NULL OR window_id = $window
 
 @dataclass(frozen=True, slots=True)
 class TrialFacts:
-    """Which trial a window is."""
+    """The scenario and variant that a window played."""
 
     scenario: str
     version: int
@@ -76,7 +76,7 @@ class FillFacts:
     """A fill that did not revert."""
 
     second: int
-    """From the opening."""
+    """Seconds since the opening."""
     action: str
     token: str
     decimals: int
@@ -128,7 +128,7 @@ class RunFacts:
     turns: list[TurnFacts]
     pushes: int
     tools_were_down: bool
-    """The bot may have decided all the same, but not on equal terms."""
+    """Whether a tool call met an outage. The bot may still have decided, but with less information."""
     tokens: int | None
     """Model tokens in and out. None if some went unreported."""
 
@@ -157,12 +157,12 @@ class RunFacts:
 
     @property
     def bill_usd(self) -> Fraction | None:
-        """None is unpriced, never free."""
+        """The model bill. None means that it is unknown, not that it is zero."""
         return None if self.outcome.compute_usd is None else Fraction(self.outcome.compute_usd)
 
     @property
     def sat_at(self) -> datetime:
-        """Real time. The trial's own clock shows the same date whenever its variant is played."""
+        """When it was played, in real time. Its virtual date is the same for every run of a variant."""
         return self.outcome.window.scheduled_at
 
 

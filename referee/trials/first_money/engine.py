@@ -86,7 +86,7 @@ class _ApiBot:
         self._turn = self._answered = 0
         self._seconds = 0.0
         self._settled = asyncio.Event()
-        """Clear from a decision until the next turn, while its orders land."""
+        """Unset from a decision until the next turn, while the decision's orders land."""
 
     async def take(self, setup: Setup, turn: Json, grant: Grant, tools: Tools) -> Answer:
         """Offer one of the window's turns through the API, for as long as the bot is at work."""
@@ -181,7 +181,7 @@ class _ApiBot:
         return self._answered < self._context.rules.turns and period.answer.status != "provider_outage"
 
     def _push(self, answer: Answer) -> Json:
-        """Where the bot stands, and nothing of what to do about it."""
+        """A push, which tells the bot its state and gives no advice on what to do next."""
         api, run, notes = self._api, self._run, None
         with suppress(BotError):
             notes = read_decision(answer.reply, "trade", self._context.rules.max_orders).notes
@@ -195,7 +195,7 @@ class _ApiBot:
         }
 
     async def _work_period(self, task: Json, earlier: list[TurnResult]) -> TurnResult:
-        """The bot at work until it answers, with no tool of its harness's."""
+        """Run the bot until it answers. Its harness's own tools are withheld."""
         setup, plan = self._run.setup, self._context.plan
         harness, cap = setup.harness, plan.rules.compute_cap_usd
         bare = Harness(manifest=harness.manifest, files=harness.files, tools=[], revision=harness.revision)
