@@ -44,6 +44,9 @@ queries > store.overview
 registered.conductor > registered.scheduler Step=SchedulerStep conduct_tests=schedule_tests
 registered.lookup Known=KnownTest
 store.records extend_chain=append_records
+store.tables RunId=referee.store.tables.columns:RunId Time=referee.store.tables.columns:Time
+store.tables OrderId=referee.store.tables.columns:OrderId WindowId=referee.store.tables.columns:WindowId
+store.tables TurnNumber=referee.store.tables.columns:TurnNumber
 trials DEFAULT_SEASON=DEFAULT_TRIAL_SEASON
 trials.draws Lots=SeededDraws
 trials.markets Offer=TrialToken

@@ -3,7 +3,6 @@
 # mypy: implicit-reexport
 from referee.store.rows import Row
 from referee.store.tables.books import FillRow, LedgerRow, MarkRow, OrderEventRow, OrderRow
-from referee.store.tables.columns import OrderId, RunId, Time, TurnNumber, WindowId  # noqa: F401
 from referee.store.tables.private import InvitationRow, PlanRow, RegistrationRow
 from referee.store.tables.record_log import RecordRow
 from referee.store.tables.setups import HarnessFileRow, HarnessRow, SetupRow
