@@ -25,7 +25,7 @@ _ROUTER_ITSELF = "0x" + "2".zfill(40)
 _WHOLE_BALANCE = 2**255
 _OPEN_DELTA = 0
 _BLANKS = tuple("0x" + letter * 64 for letter in "WXYZ")
-"""Words that no hex can be taken for."""
+"""Placeholders that are as long as an ABI word and cannot be mistaken for hex."""
 
 _Command: TypeAlias = tuple[int, str]
 """A router command or a V4 action: its code and its encoded input."""
@@ -171,7 +171,7 @@ def _v4_exact_in(
     elif wrapped:
         actions = [trade(amount), (_SETTLE, _tuple(asset_in, _OPEN_DELTA, False))]
     else:
-        # Settling first swaps what really arrived, so a taxed token can be sold.
+        # Paying in first means that the swap uses what really arrived, so a taxed token can be sold.
         actions = [(_SETTLE, _tuple(asset_in, amount, user_pays)), trade(_OPEN_DELTA)]
         unspent.insert(0, asset_in)
     actions += [_take(hops[-1].asset_out, to), *(_take(asset, refund_to) for asset in unspent)]

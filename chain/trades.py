@@ -114,7 +114,7 @@ class TradeOutcome:
     wallet: Wallet
     """The next wallet; the same one after a revert."""
     reason: str | None = None
-    """Why it reverted. It may quote a stranger's contract: printable ASCII, cut short."""
+    """Why it reverted. It may quote an untrusted contract, as printable ASCII that is cut short."""
     amount_in: int = 0
     """Really spent, after refunds."""
     amount_out: int = 0

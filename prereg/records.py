@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """One entry of the record log. Its `number`, not its time, says what came first."""
+    """One entry of the record log. Records are ordered by `number`, not by time."""
 
     number: int
     time: datetime

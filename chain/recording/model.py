@@ -55,7 +55,7 @@ class RecordedToken(_Part):
     address: _Address
     symbol: str = Field(max_length=512)
     name: str = Field(max_length=512)
-    """Both are a stranger's text."""
+    """`symbol` and `name` are untrusted text."""
     decimals: int = Field(ge=0, le=MAX_DECIMALS)
     buy_tax_bps: _Bps | None = None
     sell_tax_bps: _Bps | None = None

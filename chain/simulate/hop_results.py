@@ -34,7 +34,7 @@ class HopResult(NamedTuple):
 
 
 class _Shortfall(NamedTuple):
-    """What went missing of an asset on its way into or out of a pool."""
+    """The amount of an asset that did not arrive when it was sent into or out of a pool."""
 
     asset: Address
     given: int
@@ -144,7 +144,7 @@ def _shortfalls(
 def _hook_part(
     profile: Profile, one: HopResult, asset: Address, lost: int, result: ScriptResult, at_end: bool
 ) -> int:
-    """Of what went missing beside a pool, the part that its hook holds, as tokens or as a claim."""
+    """The part of a shortfall that the pool's hook holds, as tokens or as a claim."""
     hop = one.hop
     if hop.pool.hooks == ETH:
         return 0
@@ -203,7 +203,7 @@ def _by_balances(
     if hop.pool.venue == "pons":
         quote, tokens = map(result.change, (_curve_quote(hop), balance_of(hop.pool.token1, hop.pool.id)))
         if hop.asset_in == hop.pool.token1:
-            # A curve credits what it was told, whatever a tax let through.
+            # A curve credits the amount that the caller names, even if a tax made less arrive.
             return sent, max(0, -quote)
         if quote > 0:
             return quote, max(0, -tokens)
@@ -212,7 +212,7 @@ def _by_balances(
         return net, estimate(hop, state, sent) if final is None else final
     holder = _holder(profile, hop)
     arrived, left = (result.change(balance_of(asset, holder)) for asset in (hop.asset_in, hop.asset_out))
-    # Between two V4 pools nothing changes hands, so those amounts come from the pool's price.
+    # No transfer is made between two V4 pools, so those amounts are computed from the pool's price.
     others = [one for one in route.hops if one != hop and _holder(profile, one) == holder]
     if any(one.asset_out == hop.asset_in for one in others):
         arrived = sent
@@ -222,7 +222,7 @@ def _by_balances(
         # The token sold its own tax here too.
         arrived, left = sent, left * sent // arrived
     elif hop.pool.venue == "v2" and arrived > 0:
-        # By the pair's own rule, since a reflection hides part of what left it.
+        # Computed by the pair's formula, since a reflection hides part of what left the pair.
         held = {asset: result.before[balance_of(asset, holder)] for asset in (hop.asset_in, hop.asset_out)}
         moved = replace(state, reserve0=held[hop.pool.token0], reserve1=held[hop.pool.token1])
         left = min(left, -estimate(hop, moved, arrived))

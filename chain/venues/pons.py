@@ -60,7 +60,7 @@ class PonsCurves:
         (token,) = await reader.words(Read(pool_id, abi.selector("token()")))
         if not token:
             return "unknown"
-        # Clones log the same events, so only the factory's word counts.
+        # Clones log the same events, so a curve counts only if the factory confirms it.
         launch = await self._launch(reader, abi.address(token[0]))
         return launch.curve if launch and launch.curve.id == pool_id else "foreign"
 

@@ -59,7 +59,7 @@ class UniswapV2:
         tokens = await reader.words(*(Read(pool_id, abi.selector(name)) for name in ("token0()", "token1()")))
         if not all(tokens):
             return "foreign"
-        # Forks log the same events, so only the factory's word counts.
+        # Forks log the same events, so a pair counts only if the factory confirms it.
         found = await self.find(reader, abi.address(tokens[0][0]), [abi.address(tokens[1][0])])
         return found[0] if found and found[0].id == pool_id else "foreign"
 

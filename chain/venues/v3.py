@@ -88,7 +88,7 @@ class UniswapV3:
         )
         if not all(key) or key[2][0] >= 2**24:
             return "foreign"
-        # Forks log the same events, so only the factory's word counts.
+        # Forks log the same events, so a pool counts only if the factory confirms it.
         found = await self._pools(reader, [(abi.address(key[0][0]), abi.address(key[1][0]), key[2][0])])
         return found[0] if found and found[0].id == pool_id else "foreign"
 

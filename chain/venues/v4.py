@@ -61,7 +61,7 @@ class UniswapV4:
         if topic == INITIALIZE:
             return PoolEvent(pool, "v4", "open", *place(log), sqrt_price_x96=data[3], tick=data[4])
         if topic == SWAP:
-            # V4 logs the trader's side.
+            # V4 logs amounts from the trader's side, so their signs are reversed.
             amount0, amount1, price, liquidity, tick, fee = data
             return PoolEvent(
                 pool,

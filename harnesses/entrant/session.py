@@ -29,7 +29,7 @@ Take: TypeAlias = Callable[[Json, CallTool], Awaitable[TurnReply]]
 
 
 class EntrantSession:
-    """Every step is safe to repeat, so the same session takes up a run that was interrupted."""
+    """Plays one window. Every step is safe to repeat, so running it again resumes an interrupted run."""
 
     def __init__(self, client: EntrantClient, take: Take, tell: Callable[[str], object]) -> None:
         self._client, self._take, self._tell = client, take, tell

@@ -40,7 +40,7 @@ def call(home: Home, name: str, arguments: Json) -> Json:
 
 
 def query(home: Home, name: str, **arguments: Any) -> tuple[Any, dict[str, str] | None]:
-    """One of `referee.store.overview`, with the running writer's troubles, or None if no writer runs."""
+    """Run a query of `referee.store.overview`. Also returns the writer's failing windows, if one runs."""
     with ExitStack() as stack:
         found = _writer_or_file(home, stack, "query", {"name": name, "arguments": arguments})
         if isinstance(found, dict):

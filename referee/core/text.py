@@ -1,4 +1,4 @@
-"""Makes strangers' text safe to show."""
+"""Makes untrusted text safe to show."""
 
 import unicodedata
 

@@ -52,7 +52,7 @@ class Coverage:
     """Blocks from this time on have their whole history in the cache."""
     cursor: int
     cursor_hash: str
-    """Empty while a catch-up is under way."""
+    """The hash of the block at the cursor. It is empty while a catch-up is under way."""
     cursor_time: int
     proven: int
     """No log was seen after this block. A lagging backend may have omitted some, so reading resumes here."""

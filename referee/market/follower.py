@@ -55,7 +55,7 @@ class Follower:
             async with self._lock.held():
                 if coverage := self._covering(block, history):
                     return coverage
-                # Those who wait are served by the same queries.
+                # Concurrent callers share the same queries.
                 coverage = await self._advance(max(self._wanted, key=lambda one: one.number))
                 return (
                     await self._extend(coverage, block)

@@ -195,7 +195,7 @@ class Valuer:
         return PoolPricing(found, quote, wei, await self._within_depth(quote, int(found.reserve * wei)))
 
     async def _within_depth(self, quote: Address, wei: int) -> int:
-        """A reserve of another asset is worth no more ETH than that asset's own pools hold."""
+        """Cap the ETH value of another asset's reserve at the ETH that the asset's own pools hold."""
         return wei if self._is_eth(quote) else min(wei, (await self._direct(quote)).liquidity_wei)
 
     async def _price_at(self, now: Depth, since: int) -> Fraction | None:

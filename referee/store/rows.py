@@ -39,7 +39,7 @@ def _json(value: Any) -> str:
     try:
         return to_json(value, fallback=str).decode()
     except ValueError:
-        # A lone surrogate in a stranger's text must not fail the commit. The slower encoder accepts it.
+        # A lone surrogate in untrusted text must not fail the commit. The slower encoder accepts it.
         return _ENCODER.encode(value).encode(errors="replace").decode()
 
 

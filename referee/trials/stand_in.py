@@ -12,7 +12,7 @@ _MANIFEST = Manifest.model_validate({"name": "stand-in", "kind": "remote", "limi
 
 
 class StandIn(Turns):
-    """The tools, their records and the turn's rows are those of any turn."""
+    """A replacement runner for a trial. Tools, their records and the turn's rows work as in any turn."""
 
     def __init__(self, workdir: Path, runner: TurnRunner) -> None:
         super().__init__(workdir, dotenvs=(), runners={"remote": runner})

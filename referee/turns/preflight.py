@@ -99,7 +99,7 @@ class Preflight:
             "harness.yaml": json.dumps(manifest.to_json()).encode(),
             "`settings`": json.dumps([setup.model, setup.settings]).encode(),
         }
-        # A dummy such as `not-needed` may well stand in a README; real keys are longer.
+        # A dummy key such as `not-needed` may appear in a README. Real keys are longer.
         keys = [
             key.encode(errors="replace") for key in self._environment.secrets(manifest.env) if len(key) >= 16
         ]

@@ -48,7 +48,7 @@ class Audit:
     anchor: int | None = None
     """The record that has the digest saved earlier."""
     unanchored: list[str] = field(default_factory=list)
-    """Windows sealed after that record, for which it cannot vouch."""
+    """Windows that were sealed after that record, so that the saved digest does not cover them."""
     fills: list[Rechecked] | None = None
 
     @property

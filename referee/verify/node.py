@@ -64,7 +64,7 @@ class Nodes:
         return f"on {window.network}; give `--rpc` a node of that network"
 
     def _recording_path(self, sha256: str) -> Path:
-        # The hash is a stranger's text, so it becomes part of a path only if it is a hash.
+        # The hash is untrusted text, so it becomes part of a path only if it has the form of a hash.
         kept = [
             kept_path(home.recordings, sha256) for home in self._homes if re.fullmatch("[0-9a-f]{64}", sha256)
         ]
@@ -87,7 +87,7 @@ class Nodes:
     @asynccontextmanager
     async def open(self, window: WindowRow) -> AsyncIterator[tuple[Network, Advance]]:
         if window.profile is not None:
-            # A stored profile is a stranger's: it gives addresses, and never a URL or a variable to read.
+            # A stored profile is untrusted. Only its addresses are used, never its URLs or variable names.
             profile = self.profile or Profile.model_validate(window.profile).with_rpc(urls=[self.url])
 
             async def stay(fill: FillRow) -> None:

@@ -68,7 +68,7 @@ def _opened(path: Path, reading: HomeReader) -> Iterator[tuple[Audit, DuckDBPyCo
     home = Home(path.absolute())
     if home.store.is_file() or (path.is_file() and path.suffix == ".duckdb"):
         with reading(home) if path.is_dir() else _store_file(path) as connection:
-            # A view or a macro in a stranger's file could stand in for a table or a function of ours.
+            # A view or a macro in an untrusted file could replace one of our tables or functions.
             for name in queries.views_and_macros(connection):
                 raise InputError(f"{path}: defines the view or macro {name!r}, which no referee makes")
             yield Audit("home", str(path)), connection

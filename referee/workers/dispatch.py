@@ -55,7 +55,7 @@ class WorkerRunner:
             grant=grant.model_copy(update={"tools_url": self._tools_url or grant.tools_url}),
         )
         answer = await self._send("take_turn", pack(task), grant.seconds)
-        if answer.error == "worker_lost" and setup.model:  # It may have been billed: unknown, not free.
+        if answer.error == "worker_lost" and setup.model:  # Its bill is unknown, not zero.
             return answer.model_copy(update={"model_calls": [ModelCall(model_asked=setup.model)]})
         return answer
 

@@ -108,7 +108,7 @@ class _Activities:
         waited_s = (info.started_time - info.scheduled_time).total_seconds()
         grant = task.grant.model_copy(update={"seconds": task.grant.seconds - waited_s})
         tools = _HttpTools(self._http, grant)
-        # This also keeps a turn that is over, as after the referee's restart, from being paid for.
+        # This also avoids paying for a turn that has already ended, as after the referee's restart.
         if not await tools.reachable():
             message = "The worker cannot open the referee's tools; check `--tools-url`."
             return Answer(status="provider_outage", error="tools_unreachable", message=message)

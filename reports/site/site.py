@@ -37,7 +37,7 @@ Section = Callable[["Site", Public], Iterable[File | Page]]
 
 
 class Site:
-    """What all pages share. It holds good until the record log has another head."""
+    """The data that all pages share. It is valid until a record is added to the record log."""
 
     def __init__(
         self, public: Public, sections: Iterable[Section], *, exports: int | None, batch: int

@@ -50,7 +50,7 @@ class Watcher:
             self._task.cancel()
 
     async def note_last_gap(self) -> None:
-        """Call once every order is recovered: a window taken up after its close is never watched at all."""
+        """Call once every order is recovered. A window that resumes after its close is never watched."""
         await self._note_gap(min(self._context.clock.now(), self._context.closes_at))
 
     async def _keep_watch(self) -> None:
