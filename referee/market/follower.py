@@ -85,7 +85,7 @@ class Follower:
                 self._looked_up.add(token)
 
     async def search(self, token: Address, block: Block) -> None:
-        """Add its older V4 pools of any key, unless a young or a traded pool spares it that long search."""
+        """Search the logs for its older V4 pools, unless it has a young or traded one. This is slow."""
         if token in self._searched or not (before := self._unscanned_before()):
             return
         trims, pools = self.trims, self.known_pools(token, block)
