@@ -7,7 +7,10 @@ older > older_pools Named=IdentifiedPools
 positions Appraisal=PortfolioValue Desk=PositionSimulator Estate=Portfolio Terms=PositionTerms
 positions.desk > positions.simulator Desk=PositionSimulator Estate=Portfolio
 positions.desk Appraisal=PortfolioValue PositionSimulator.liquidate(estates)=portfolios
+positions.position pair_sqrt_price=chain.venues.v2:pair_sqrt_price
+positions.transactions > _released_functions
 positions.values Terms=PositionTerms Opened=OpenedPosition Closed=ClosedPosition way_in=buy_route
+router > _released_functions
 routes Survey=RouteFinder
 sandbox.actions Buy=BuyAction Sell=SellAction
 sandbox.gate > sandbox.mining_lock Gate=MiningLock MiningLock.shut=hold
@@ -29,6 +32,7 @@ simulate.passages > simulate.hop_results Passage=HopResult passages=measure_hops
 simulate.probe Report=CallReport CONDUCTOR=PROBE_ADDRESS
 simulate.replay > simulate.fill_replay Replayed=ReplayedFill
 simulate.script Step=SetupStep Scan=StorageScan Receipt=SimulatedReceipt Result=ScriptResult
+simulate.script balance_of=chain.reads:balance_of
 simulate.simulator Simulator.stage=context
 simulate.storage Storage.fortune=balance_override
 together > gathering together=gather_list

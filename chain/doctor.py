@@ -100,7 +100,8 @@ async def examine_venue(network: Network, venue: VenueName, pools: Sequence[Pool
             return Check(name, "failed", str(error), "try again, or use another endpoint")
         except (_FindingError, NoRouteError, RpcError) as error:
             problems.append(f"{pool.id}: {error}")
-    router = "" if venue == "pons" else "`universal_router` (2.1.1), `permit2` and "
+    routed = network.venues[venue].router(pools[0]) == network.profile.universal_router
+    router = "`universal_router` (2.1.1), `permit2` and " if routed else ""
     return Check(
         name,
         "failed",
@@ -161,8 +162,8 @@ async def _contracts(network: Network, block: Block) -> str:
     profile = network.profile
     named = {key: getattr(profile, key) for key in ("weth", "stable", "permit2", "universal_router")}
     named |= {f"quote_assets[{place}]": asset for place, asset in enumerate(profile.quote_assets)}
-    for venue in network.venues:
-        named |= {f"{venue}.{key}": value for key, value in getattr(profile, venue) if isinstance(value, str)}
+    for name, venue in network.venues.items():
+        named |= {f"{name}.{key}": value for key, value in venue.settings if isinstance(value, str)}
     named |= {f"{one.name}.router": one.router for one in profile.aggregators if one.router}
     codes = await asyncio.gather(
         *(network.ask("eth_getCode", [address, hex(block.number)]) for address in named.values())

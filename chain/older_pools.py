@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from chain import abi
 from chain.logs import LogFilter, fetch
 from chain.network import Network
 from chain.reads import Reader
 from chain.values import Address, Pool, VenueName
 from chain.venues import Venue
+from chain.venues.values import Identity
 
 _SEARCHES_AT_ONCE = 20
 _MAX_SPANS = 20
@@ -26,15 +26,24 @@ async def name_pools(
     network: Network, reader: Reader, ids: Sequence[tuple[str, VenueName]], before: int
 ) -> IdentifiedPools:
     """Identify pools that are known only by their events and predate a block, in the order given."""
-    venues = {one: network.venues[name] for one, name in ids}
-    identities = await asyncio.gather(*(venue.identify(reader, one) for one, venue in venues.items()))
-    named = dict(zip(venues, identities, strict=True))
-    unknown = [one for one, identity in named.items() if identity == "unknown"][:_SEARCHES_AT_ONCE]
+    # A fork logs the same events as the venue that it copies, so each venue with those events is asked.
+    asked = [
+        (one, venue)
+        for one, name in ids
+        for venue in network.venues.values()
+        if venue.shapes.keys() & network.venues[name].shapes.keys()
+    ]
+    identities = await asyncio.gather(*(venue.identify(reader, one) for one, venue in asked))
+    answers = list(zip(asked, identities, strict=True))
+    named: dict[str, Identity] = {one: "foreign" for one, _ in ids}
+    named |= {one: identity for (one, _), identity in answers if identity == "unknown"}
+    named |= {one: identity for (one, _), identity in answers if isinstance(identity, Pool)}
+    unknown = [(one, venue) for (one, venue), identity in answers if identity == named[one] == "unknown"]
+    del unknown[_SEARCHES_AT_ONCE:]
     searched = await asyncio.gather(
-        *(_search(network, venues[one], venues[one].launch_of(one), before, just_one=True) for one in unknown)
+        *(_search(network, venue, venue.launch_of(one), before, just_one=True) for one, venue in unknown)
     )
-    for one, pools in zip(unknown, searched, strict=True):
-        named[one] = pools[0] if pools else "foreign"
+    named |= {one: "foreign" for one, _ in unknown} | {pools[0].id: pools[0] for pools in searched if pools}
     return IdentifiedPools(
         [identity for identity in named.values() if isinstance(identity, Pool)],
         [one for one, identity in named.items() if identity == "foreign"],
@@ -50,14 +59,10 @@ async def find_pools(network: Network, reader: Reader, token: Address) -> list[P
 
 
 async def search_pools(network: Network, token: Address, before: int) -> list[Pool]:
-    """A token's V4 pools with any key, from the launch logs of all history. It takes many queries."""
-    venue = network.venues.get("v4")
-    if venue is None:
-        return []
-    manager, initialize, currency = venue.launches.address, venue.launches.topics[0], (abi.word(token),)
-    sides = LogFilter(manager, (initialize, (), currency)), LogFilter(manager, (initialize, (), (), currency))
-    each = await asyncio.gather(*(_search(network, venue, side, before, just_one=False) for side in sides))
-    return each[0] + each[1]
+    """A token's pools that `find_pools` can miss, from the launch logs of all history. It takes many queries."""
+    searches = [(venue, wanted) for venue in network.venues.values() for wanted in venue.launches_of(token)]
+    each = await asyncio.gather(*(_search(network, *search, before, just_one=False) for search in searches))
+    return [pool for some in each for pool in some]
 
 
 async def _search(

@@ -1,12 +1,13 @@
 """Packs many view calls into one `eth_call`, with no Multicall contract: the packer is set by an override."""
 
 import asyncio
+from functools import lru_cache
 from typing import NamedTuple
 
 from chain import abi
 from chain.errors import MarketOutageError
 from chain.rpc import Rpc, RpcError
-from chain.values import Address, Block
+from chain.values import ETH, Address, Block
 
 _READS_IN_PACK = 1000
 _PACKER_ADDRESS = abi.address(abi.topic("onchain-referee packer"))
@@ -39,6 +40,19 @@ class Read(NamedTuple):
     to: Address
     data: str
     gas: int = 200_000
+
+
+class Reading(NamedTuple):
+    """The first word that a view returns in a simulation. With no `data`, the ETH balance of `to`."""
+
+    to: Address
+    data: str = ""
+
+
+@lru_cache(maxsize=4096)
+def balance_of(asset: Address, owner: Address) -> Reading:
+    """A reading of ETH or of a token."""
+    return Reading(owner) if asset == ETH else Reading(asset, "0x70a08231" + owner[2:].zfill(64))
 
 
 class Reader:

@@ -9,13 +9,14 @@ from typing import NamedTuple
 from chain.gathering import gather_list
 from chain.memo import Memo
 from chain.network import Network
+from chain.reads import Read
 from chain.scan import PoolSource
 from chain.trades import Hop, Route
 from chain.values import ETH, Address, Block, Pool
-from chain.venues import PoolState
+from chain.venues import PoolState, Venue, venue_type
+from chain.venues.values import MILLION, reserves
 
 MAX_HOPS = 3
-MILLION = 10**6
 _MAX_ROUTES = 4
 _MAX_UNLISTED_POOLS = 8
 """Of an asset's pools against assets that the profile does not list, how many are followed towards ETH."""
@@ -61,18 +62,23 @@ class RouteFinder:
             return False
         return await self.memo.get(("arbitraged", hop), lambda: self._arbitraged(hop))
 
+    def venue(self, pool: Pool) -> Venue:
+        return self.network.venues[pool.venue]
+
+    async def read(self, read: Read) -> list[int]:
+        """A view's words at this block."""
+        return (await self.memo.get(read, lambda: self.reader.words(read)))[0]
+
     async def state(self, pool: Pool) -> PoolState | None:
         """None if the pool does not exist at this block."""
-        venue = self.network.venues[pool.venue]
-        return await self.memo.get(("state", pool.id), lambda: venue.state(self.reader, pool))
+        return await self.memo.get(("state", pool.id), lambda: self.venue(pool).state(self.reader, pool))
 
     async def reserve(self, pool: Pool, asset: Address) -> int:
         """How much of `asset` sellers could really take out."""
         if not (state := await self.state(pool)):
             return 0
-        venue = self.network.venues[pool.venue]
         return await self.memo.get(
-            ("reserve", pool.id, asset), lambda: venue.reserve(self.reader, pool, state, asset)
+            ("reserve", pool.id, asset), lambda: self.venue(pool).reserve(self.reader, pool, state, asset)
         )
 
     async def surviving(self, pool: Pool, since_block: int) -> Fraction:
@@ -127,7 +133,7 @@ class RouteFinder:
             unlisted = [
                 pool
                 for pool in known
-                if pool.other(asset) not in quotes and (pool.venue != "pons" or pool.token1 == asset)
+                if pool.other(asset) not in quotes and (not venue_type(pool).is_curve or pool.token1 == asset)
             ]
             pools += await self._deepest_unlisted(asset, sorted(unlisted, key=_age))
         return sorted(pools, key=_age)
@@ -166,12 +172,12 @@ class RouteFinder:
                 found[pool.id] = pool
             elif state and pool.token1 == asset:
                 # The curve has graduated, and the pool source may not list its new pool yet.
-                _, *graduated = await self.network.venues["pons"].find(self.reader, asset, ())
+                _, *graduated = await self.venue(pool).find(self.reader, asset, ())
                 found |= {one.id: one for one in graduated}
         return list(found.values())
 
     async def _through(self, hop: Hop, reach: int) -> Route | None:
-        if hop.pool.venue == "pons" and (
+        if venue_type(hop.pool).is_curve and (
             hop.asset_in == self.profile.weth or hop.asset_in != hop.pool.token0
         ):
             return None
@@ -216,33 +222,14 @@ class RouteFinder:
         return int(min(held * prices[hop.asset_in] for hop, held in zip(route.hops, reserves, strict=True)))
 
 
-def reserves(hop: Hop, state: PoolState) -> tuple[int, int]:
-    """The input and output reserves of the constant-product pool that behaves the same near this price."""
-    if root := state.sqrt_price_x96:
-        pair = (state.liquidity << 96) // root, state.liquidity * root >> 96
-    else:
-        pair = state.reserve0 + state.phantom, state.reserve1
-    return pair if hop.asset_in == hop.pool.token0 else (pair[1], pair[0])
-
-
 def fee(hop: Hop, state: PoolState) -> int:
-    """What the pool itself charges, in millionths. V4's protocol fee comes on top of the LPs'."""
-    if hop.pool.venue != "v4":
-        return state.fee
-    protocol = state.protocol_fee & 0xFFF if hop.asset_in == hop.pool.token0 else state.protocol_fee >> 12
-    return protocol + state.fee - protocol * state.fee // MILLION
+    """What the pool itself charges, in millionths."""
+    return venue_type(hop.pool).fee(hop, state)
 
 
 def estimate(hop: Hop, state: PoolState, amount: int) -> int:
-    """A swap by arithmetic. It knows nothing of hooks, token taxes, or liquidity at other prices."""
-    reserve_in, reserve_out = reserves(hop, state)
-    if not reserve_in:
-        return 0
-    if hop.pool.venue == "pons" and hop.asset_in == hop.pool.token1:
-        gross = amount * reserve_out // (reserve_in + amount)
-        return gross - gross * state.fee // MILLION - gross * state.tax_bps // 10_000
-    net = amount * (MILLION - fee(hop, state) - state.tax_bps * 100) // MILLION
-    return net * reserve_out // (reserve_in + net)
+    """A swap's output by its venue's arithmetic."""
+    return venue_type(hop.pool).estimate(hop, state, amount)
 
 
 def _spot(hop: Hop, state: PoolState) -> Fraction:

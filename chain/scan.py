@@ -80,7 +80,8 @@ def decode_events(venues: Iterable[Venue], logs: Iterable[Log]) -> list[PoolEven
     """The events in ordered logs. Anyone can log a known topic, so other shapes are skipped."""
     shapes = {
         (topic, topics, 2 + 64 * words): venue
-        for venue in venues
+        # Where a fork logs the same events, the venue that comes first decodes them.
+        for venue in reversed(list(venues))
         for topic, (topics, words) in venue.shapes.items()
     }
     events: list[PoolEvent] = []

@@ -24,13 +24,13 @@ def may_remove(event: PoolEvent) -> bool:
 
 
 def is_anchor(event: PoolEvent) -> bool:
-    """Whether an event tells the pool's price and liquidity by itself."""
-    return event.venue == "v2" or event.kind in ("swap", "open")
+    """Whether an event tells the pool's price and liquidity by itself. A change of a range does not."""
+    return event.kind != "liquidity" or not event.liquidity
 
 
 def surviving_share(events: Sequence[PoolEvent], since_block: int) -> Fraction:
     """From a pool's events, which start at an anchor at or before `since_block` if there is one."""
-    share = _of_pair if events and events[0].venue == "v2" else _of_ranges
+    share = _of_ranges if any(one.sqrt_price_x96 or one.liquidity for one in events[:1]) else _of_pair
     return Fraction(share(events, since_block), _ONE)
 
 

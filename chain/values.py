@@ -10,7 +10,9 @@ Address: TypeAlias = str
 ETH: Address = "0x" + "0" * 40
 """Native ETH, as Uniswap V4 names it."""
 
-VenueName: TypeAlias = Literal["v2", "v3", "v4", "pons"]
+VenueName: TypeAlias = str
+SandboxVenue: TypeAlias = Literal["v2", "v3", "v4", "pons"]
+"""The venues whose contracts the sandbox has. Only they can be in a market script or a recording."""
 
 
 def parse_address(text: str) -> Address:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
-from chain.values import Address
+from chain.abi import calldata
+from chain.values import Address, Transaction
 
 _AMOUNTS = ("sent", "amount_in", "amount_out")
 
@@ -23,6 +25,16 @@ class Approval(NamedTuple):
     token: Address
     spender: Address
     through_permit2: bool = False
+
+
+@lru_cache(maxsize=4096)
+def approve(permit2: Address, approval: Approval) -> Transaction:
+    """Always for the most there is: some tokens refuse to give Permit2 less."""
+    token, spender, through_permit2 = approval
+    if through_permit2:
+        signature = "approve(address,address,uint160,uint48)"
+        return Transaction(permit2, calldata(signature, token, spender, 2**160 - 1, 2**48 - 1))
+    return Transaction(token, calldata("approve(address,uint256)", spender, 2**256 - 1))
 
 
 class Withdrawal(NamedTuple):

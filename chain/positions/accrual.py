@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 from math import isqrt
 
-from chain.positions.position import PIPS, Q96, Position, pair_sqrt_price
-from chain.venues import PoolEvent
+from chain.positions.position import PIPS, Q96, Position
+from chain.venues import PoolEvent, venue_type
+from chain.venues.liquidity import LiquidityVenue
 from chain.venues.ticks import amounts, sqrt_price_at
+from chain.venues.v2 import pair_sqrt_price
 
 DEEP_ENOUGH = 5
 """The shadow (a model of the pool with the position in it) needs a real pool this many times as large."""
@@ -44,6 +46,8 @@ def accrue(
         position.sqrt_price if shadowed else None,
     )
     price, fees, absorbed, apart = position.clip(position.sqrt_price), [0, 0], [0, 0], [0, 0]
+    venue = venue_type(position.pool)
+    assert issubclass(venue, LiquidityVenue)
     for event in events:
         before, real = real, event.sqrt_price_x96 or pair_sqrt_price(event.reserve0, event.reserve1) or real
         if event.kind != "swap" or event.amount0 * event.amount1 >= 0:
@@ -51,10 +55,7 @@ def accrue(
                 shadow = None
             continue
         side = int(event.amount1 > 0)
-        paid, whole = (
-            (event.amount0, event.amount1)[side],
-            event.fee if event.venue == "v4" else position.pool.fee,
-        )
+        paid, whole = (event.amount0, event.amount1)[side], venue.fee_paid(position.pool, event)
         net, moved = paid * (PIPS - whole) // PIPS, _along(side, real) - _along(side, before)
         # The swap's average liquidity. It differs from the final liquidity if a tick was crossed.
         active = (
@@ -75,9 +76,7 @@ def accrue(
         # Scale the fees down, because the position would have added to the pool's liquidity.
         dilution = Fraction(1) if shadow else Fraction(active, active + own_liquidity)
         gained = amounts(size, min(price, target), max(price, target))[side]
-        kept = min(
-            _lp_fee(event.venue, whole, packed, side) for packed in (position.protocol_fee, protocol_fee)
-        )
+        kept = min(venue.lp_fee(whole, packed, side) for packed in (position.protocol_fee, protocol_fee))
         earned = int(gained * dilution * kept / max(PIPS - whole, 1))
         # In an emptied pool a tiny swap moves the price without limit, so cap gains at the real input.
         if gained + earned > (most := paid * size // own_liquidity):
@@ -110,11 +109,3 @@ def _swapped(position: Position, sqrt_price: int, side: int, net: int, active: i
             step = min(net * Q96 // liquidity, edge - at)
             at, net = at + step, net - step * liquidity // Q96 if at + step == edge else 0
     return max(_along(side, at + net * Q96 // active), 1)
-
-
-def _lp_fee(venue: str, whole: int, protocol_fee: int, side: int) -> Fraction:
-    """The millionths of a swap's input that go to liquidity, after the protocol's cut."""
-    if venue == "v4":
-        return Fraction(max(whole - (protocol_fee >> 12 * side & 0xFFF), 0))
-    one_in = protocol_fee >> 4 * side & 0xF
-    return whole * (1 - Fraction(1, one_in)) if one_in else Fraction(whole)

@@ -9,23 +9,24 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
-from chain import abi, router
-from chain.positions import sizing, transactions
+from chain.positions import sizing
 from chain.positions.accrual import DEEP_ENOUGH, Accrued, accrue
-from chain.positions.opening import protocol_fee, real_sqrt_price
+from chain.positions.opening import liquidity_venue, protocol_fee, real_sqrt_price
 from chain.positions.position import PIPS, Position, price_of
 from chain.positions.values import ClosedPosition, buy_route
 from chain.positions.wallets import holding_exactly, lasting_moves
+from chain.reads import balance_of
 from chain.routes import RouteFinder
 from chain.simulate import impact
 from chain.simulate.attempt import NOT_HELD, BlockContext
 from chain.simulate.reverts import reason_of
-from chain.simulate.script import Reading, Script, ScriptResult, SetupStep, balance_of
+from chain.simulate.script import Script, ScriptResult, SetupStep
 from chain.trades import TradeOutcome
-from chain.values import ETH, Address
+from chain.values import ETH
 from chain.venues import PoolEvent, PoolState
+from chain.venues.liquidity import Deposit
 from chain.venues.ticks import held_at
-from chain.wallet import PoolMove, Wallet, Withdrawal
+from chain.wallet import PoolMove, Wallet, Withdrawal, approve
 
 _LARGEST_STAND_IN = 2**90
 _FEE_GAS = 60_000
@@ -128,11 +129,10 @@ async def _with_its_impact(
         wei, tokens = wei + int(more_wei * kept), tokens - int(more_tokens * kept)
         if wei * tokens > 0:
             asset, net, out = (buying.asset_in, wei, tokens) if wei > 0 else (position.token, -tokens, -wei)
-            # A V2 buy's fee stays in the pool, so it has been counted.
-            sent = net if wei > 0 and pool.venue == "v2" else net * PIPS // (PIPS - pool.fee)
-            move = PoolMove(
-                pool.id, finder.block.number, asset, sent, sent if pool.venue == "v2" else net, out
-            )
+            # Where the fee stays in the pool, a buy's has already been counted.
+            aside = finder.venue(pool).sets_fee_aside
+            sent = net if wei > 0 and not aside else net * PIPS // (PIPS - pool.fee)
+            move = PoolMove(pool.id, finder.block.number, asset, sent, net if aside else sent, out)
             return replace(wallet, moves=(*(one for one in wallet.moves if one.pool != pool.id), move))
     # Without a shadow this is applied only where it lowers the value: the pool lacks the position's ETH.
     tokens, wei = accrued.absorbed[::order]
@@ -145,8 +145,8 @@ async def _with_its_impact(
 
 async def _stand_in(context: BlockContext, wallet: Wallet, position: Position, sqrt_price: int) -> _StandIn:
     pool, token, owner, profile = position.pool, position.token, wallet.address, context.finder.profile
-    manager, ticks = transactions.manager_of(profile, pool), (position.tick_lower, position.tick_upper)
-    if not (manager and sqrt_price):
+    venue, ticks = liquidity_venue(context, pool), (position.tick_lower, position.tick_upper)
+    if not (venue.manager and sqrt_price):
         return _StandIn(doubt="the withdrawal could not be simulated")
     liquidity = min(
         position.liquidity, sizing.liquidity_for(ticks, sqrt_price, _LARGEST_STAND_IN, _LARGEST_STAND_IN)
@@ -154,12 +154,10 @@ async def _stand_in(context: BlockContext, wallet: Wallet, position: Position, s
     needed = [amount + amount // 1000 + 2 for amount in held_at(liquidity, *ticks, sqrt_price)]
     tokens, wei = needed if token == pool.token0 else reversed(needed)
     funded = holding_exactly(wallet, token, (position.balance_contract, position.balance_key), tokens)
-    needs = transactions.deposit_approvals(profile, manager, pool, token)
-    mint = (
-        *(router.approve(profile.permit2, one) for one in needs),
-        transactions.deposit(manager, pool, token, ticks, owner, liquidity=liquidity, tokens=tokens, wei=wei),
-    )
-    balance, handle = balance_of(token, owner), _handle(manager, position, owner)
+    made = Deposit(venue.manager, pool, token, owner, liquidity, ticks, tokens, wei)
+    needs = venue.deposit_approvals(venue.manager, token)
+    mint = (*(approve(profile.permit2, one) for one in needs), venue.deposit(made))
+    balance, handle = balance_of(token, owner), venue.handle(made)
     script = Script(owner, funded.holdings[token].slots, transactions=mint, readings=(balance, handle))
     minted = await context.runner.run(script)
     if minted.before[balance] != tokens:
@@ -167,29 +165,14 @@ async def _stand_in(context: BlockContext, wallet: Wallet, position: Position, s
     if not minted.ok:
         return _StandIn(doubt="the token now refuses a deposit, so the withdrawal could not be simulated")
 
-    number = minted.after[handle] - (pool.venue == "v4")
     script = script._replace(
         setup=tuple(SetupStep(sent, True) for sent in mint),
-        transactions=tuple(
-            transactions.withdrawal(manager, pool, token, owner, handle=number, liquidity=liquidity)
-        ),
+        transactions=tuple(venue.withdrawal(made, minted.after[handle] + venue.handle_offset)),
         readings=(balance, balance_of(ETH, owner)),
     )
     result = await context.runner.run(script)
     paid = -minted.change(balance)
-    # V3 was given a thousandth more than it is asked to give back.
-    kept = (
-        Fraction(result.change(balance) + 2, paid) * Fraction(1001, 1000) ** (pool.venue == "v3")
-        if paid
-        else _WHOLE
-    )
+    # The deposit was a thousandth more than needed. If all of it was minted, that part is not withdrawn.
+    surplus = Fraction(1001, 1000) if venue.mints_whole_deposit else 1
+    kept = Fraction(result.change(balance) + 2, paid) * surplus if paid else _WHOLE
     return _StandIn(script, result, Fraction(1) if kept >= _WHOLE else max(kept, Fraction(0)))
-
-
-def _handle(manager: Address, position: Position, owner: Address) -> Reading:
-    """The id of the minted stand-in: its LP tokens on V2, its NFT's id on V3, or the next id on V4."""
-    if position.pool.venue == "v2":
-        return balance_of(position.pool.id, owner)
-    if position.pool.venue == "v3":
-        return Reading(manager, abi.calldata("tokenOfOwnerByIndex(address,uint256)", owner, 0))
-    return Reading(manager, abi.selector("nextTokenId()"))

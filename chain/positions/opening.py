@@ -4,25 +4,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from chain import abi, router
-from chain.positions import sizing, transactions
-from chain.positions.position import Position, pair_sqrt_price, price_of
+from chain.positions import sizing
+from chain.positions.position import Position, price_of
 from chain.positions.values import Bound, OpenedPosition, PositionError, PositionTerms, buy_route
 from chain.positions.wallets import balance_slot, holding_exactly, lasting_moves
-from chain.reads import Read
+from chain.reads import balance_of
 from chain.simulate import Simulator, impact, probe
 from chain.simulate.attempt import BlockContext
 from chain.simulate.reverts import reason_of
-from chain.simulate.script import Reading, Script, SetupStep, balance_of
+from chain.simulate.script import Script, SetupStep
 from chain.trades import Trade, TradeOutcome
 from chain.values import ETH, Address, Block, Pool
 from chain.venues import PoolState
-from chain.wallet import Wallet
+from chain.venues.liquidity import Deposit, LiquidityVenue
+from chain.venues.v2 import pair_sqrt_price
+from chain.wallet import Wallet, approve
 
 _MARGIN = 10**6
 """Our tick prices differ from a pool's in their last digits, so a millionth less liquidity is asked for."""
-_V2_PROTOCOL_FEE = 6 | 6 << 4
-"""A sixth of the fee, in both directions, packed as V3 does."""
 
 
 async def choose_pool(context: BlockContext, pools: Sequence[Pool], token: Address, *, ranged: bool) -> Pool:
@@ -42,22 +41,27 @@ async def choose_pool(context: BlockContext, pools: Sequence[Pool], token: Addre
 def _refusal_reason(
     context: BlockContext, pool: Pool, state: PoolState | None, token: Address, ranged: bool
 ) -> str | None:
-    profile = context.finder.profile
-    if pool.venue == "pons":
-        return "a bonding curve takes no liquidity"
+    profile, venue = context.finder.profile, context.finder.venue(pool)
+    if not isinstance(venue, LiquidityVenue):
+        return f"a {'bonding curve' if venue.is_curve else f'{pool.venue} pool'} takes no liquidity"
     if pool.hooks != ETH:
         return "a pool with a hook cannot be valued: the hook may take or change its fees"
     if pool.other(token) not in (ETH, profile.weth):
         return "only pools against ETH or WETH take positions"
-    if not transactions.manager_of(profile, pool):
+    if not venue.manager:
         return f"the network's profile names no contract that adds {pool.venue} liquidity"
     if not state or not state.liquidity:
         return "the pool has no active liquidity to take a share of"
-    return (
-        "a V2 pool has only the full range; leave out `lower` and `upper`"
-        if ranged and pool.venue == "v2"
-        else None
-    )
+    if ranged and not venue.range_topics:
+        return "a V2 pool has only the full range; leave out `lower` and `upper`"
+    return None
+
+
+def liquidity_venue(context: BlockContext, pool: Pool) -> LiquidityVenue:
+    """The venue of a pool that `choose_pool` has accepted."""
+    venue = context.finder.venue(pool)
+    assert isinstance(venue, LiquidityVenue)
+    return venue
 
 
 async def plan(
@@ -111,24 +115,18 @@ async def open_position(
         pair = (tokens, wei) if token == pool.token0 else (wei, tokens)
         return sizing.liquidity_for(terms.ticks, sqrt_price, *pair)
 
-    wanted, manager = liquidity_of(swap.amount_out, wei), transactions.manager_of(profile, pool)
+    wanted, venue = liquidity_of(swap.amount_out, wei), liquidity_venue(context, pool)
     if wanted > room:
         most = terms.wei * max(room, Fraction(0)) / wanted / 10**18
         raise PositionError(
             f"that is past your share of the pool's active liquidity; about {float(most):.6f} ETH fits"
         )
-    assert manager
-    needs = transactions.deposit_approvals(profile, manager, pool, token) if swap.amount_out else []
-    approvals = {one: router.approve(profile.permit2, one) for one in needs}
-    deposit = transactions.deposit(
-        manager,
-        pool,
-        token,
-        terms.ticks,
-        owner,
-        liquidity=wanted - wanted // _MARGIN,
-        tokens=swap.amount_out,
-        wei=wei,
+    assert venue.manager
+    needs = venue.deposit_approvals(venue.manager, token) if swap.amount_out else []
+    approvals = {one: approve(profile.permit2, one) for one in needs}
+    asked = wanted - wanted // _MARGIN
+    deposit = venue.deposit(
+        Deposit(venue.manager, pool, token, owner, asked, terms.ticks, swap.amount_out, wei)
     )
     eth, tokens = balance_of(ETH, owner), balance_of(token, owner)
     script = script._replace(
@@ -193,12 +191,7 @@ def real_sqrt_price(state: PoolState) -> int:
 
 
 async def protocol_fee(context: BlockContext, pool: Pool, state: PoolState) -> int:
-    finder = context.finder
-    if pool.venue != "v2" or not finder.profile.v2:
-        return state.protocol_fee
-    read = Read(finder.profile.v2.factory, abi.selector("feeTo()"))
-    (fee_to,) = await finder.memo.get(read, lambda: finder.reader.words(read))
-    return 0 if fee_to == [0] else _V2_PROTOCOL_FEE
+    return await liquidity_venue(context, pool).protocol_fee(context.finder.read, state)
 
 
 async def _plain_slot(
@@ -224,18 +217,9 @@ async def _script_before(context: BlockContext, wallet: Wallet, pool: Pool, toke
 
 
 async def _price_after(context: BlockContext, pool: Pool, script: Script) -> int:
-    async def read(*readings: Reading) -> list[int]:
-        after = (await context.runner.run(script._replace(readings=readings))).after
-        return [after[one] for one in readings]
-
-    if pool.venue == "v2":
-        price = pair_sqrt_price(
-            *await read(balance_of(pool.token0, pool.id), balance_of(pool.token1, pool.id))
-        )
-    elif pool.venue == "v4" and (v4 := context.finder.profile.v4):
-        (price,) = await read(Reading(v4.state_view, abi.calldata("getSlot0(bytes32)", pool.id)))
-    else:
-        (price,) = await read(Reading(pool.id, abi.selector("slot0()")))
-    if not price:
+    venue = liquidity_venue(context, pool)
+    readings = tuple(venue.price_readings(pool))
+    after = (await context.runner.run(script._replace(readings=readings))).after
+    if not (price := venue.sqrt_price([after[one] for one in readings])):
         raise PositionError("the pool has no price")
     return price

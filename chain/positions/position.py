@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from fractions import Fraction
-from math import isqrt
 from typing import Any, Self
 
 from chain.values import Address, Pool
@@ -63,7 +62,3 @@ def price_of(pool: Pool, token: Address, sqrt_price: int) -> Fraction:
     """Wei for one base unit of the token."""
     price = Fraction(sqrt_price**2, Q96**2)
     return price if token == pool.token0 else 1 / price
-
-
-def pair_sqrt_price(reserve0: int, reserve1: int) -> int:
-    return isqrt((reserve1 << 192) // reserve0) if reserve0 else 0

@@ -12,6 +12,9 @@ from chain.values import ETH, Address, parse_address
 
 __all__ = ["V2", "V3", "V4", "Aggregator", "History", "Pons", "Profile", "RpcSettings", "shipped_profiles"]
 
+VENUE_KEYS = ("v2", "v3", "v4", "pons")
+"""The venues that have a key of their own in a profile."""
+
 _Address = Annotated[str, AfterValidator(parse_address)]
 
 
@@ -100,6 +103,13 @@ class Pons(_Part):
     block: int = Field(default=0, ge=0)
 
 
+class AddedVenue(_Part, extra="allow"):
+    """Any other venue of `chain/venues/`. Its module checks the other keys, which are numbers or addresses."""
+
+    __pydantic_extra__: dict[str, int | _Address]
+    name: str = Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,39}$")
+
+
 class Aggregator(_Part):
     """A routing service, asked when our own routes have no price."""
 
@@ -151,6 +161,7 @@ class Profile(_Part):
     v3: V3 | None = None
     v4: V4 | None = None
     pons: Pons | None = None
+    venues: tuple[AddedVenue, ...] = ()
     aggregators: tuple[Aggregator, ...] = ()
 
     @field_validator("rpc", mode="before")
@@ -167,7 +178,15 @@ class Profile(_Part):
             raise ValueError("give at least one of `v2`, `v3` and `v4`")
         if self.pons and not self.v4:
             raise ValueError("`pons` tokens graduate to Uniswap V4; add `v4`")
+        names = [*VENUE_KEYS, *(one.name for one in self.venues)]
+        if len(set(names)) < len(names):
+            raise ValueError(f"each of `venues` needs a name of its own, and not {', '.join(VENUE_KEYS)}")
         return self
+
+    def venue_entries(self) -> dict[str, object]:
+        """The settings of each venue that the network has, by the venue's name."""
+        keyed = {key: entry for key in VENUE_KEYS if (entry := getattr(self, key))}
+        return keyed | {one.name: one.model_extra for one in self.venues}
 
     @property
     def quotes(self) -> tuple[Address, ...]:

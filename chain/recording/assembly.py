@@ -20,7 +20,7 @@ from chain.recording.model import (
 )
 from chain.values import ETH, Address, Pool
 from chain.venues import PoolEvent, PoolState, venues_of
-from chain.venues.venue import PoolPast, PoolTerms, RebuiltPool
+from chain.venues.values import PoolPast, PoolTerms, RebuiltPool
 
 _ETH_PRICE_EVERY_S = 60
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, StrictInt, TypeAdapter, ValidationError
 
 from chain.recording.model import MAX_EVENTS, Header, Recording, RecordingError
 from chain.venues import PoolEvent
-from chain.venues.venue import EventKind
+from chain.venues.values import EventKind
 
 FORMAT = "onchain-referee recording"
 VERSION = 1

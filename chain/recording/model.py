@@ -15,7 +15,7 @@ from chain.errors import ChainError
 from chain.tokens import MAX_DECIMALS
 from chain.values import ETH, Address, Pool
 from chain.venues import PoolEvent, PoolState
-from chain.venues.venue import LiquidityRange
+from chain.venues.values import LiquidityRange
 
 HISTORY_S = 4860
 """How much a recording holds before its start. A research turn, 20 minutes before, is shown an hour too."""

@@ -11,8 +11,8 @@ from chain.recording.log_cache import LogCache, LogQuery, pieces
 from chain.scan import decode_events
 from chain.values import Pool, VenueName
 from chain.venues import PoolEvent, PoolState, Venue
-from chain.venues.rewind import ranges_after
-from chain.venues.venue import LiquidityRange, PoolPast, PoolTerms
+from chain.venues.concentrated import ranges_after
+from chain.venues.values import LiquidityRange, PoolPast, PoolTerms
 
 VALUES_IN_FILTER = 500
 """Addresses or topics in one query. geth takes 1,000."""

@@ -21,7 +21,7 @@ from chain.scan import decode_events, scan_launches
 from chain.tokens import read_token
 from chain.values import ETH, Address, Block, Pool
 from chain.venues import PoolEvent
-from chain.venues.venue import PoolPast, PoolTerms
+from chain.venues.values import PoolPast, PoolTerms
 
 MAX_TEST_SALES = 300
 """In one recording, of the most traded tokens. The others are judged by their logs alone."""

@@ -18,8 +18,8 @@ from chain.scan import decode_events
 from chain.tokens import MAX_DECIMALS
 from chain.values import ETH, Pool, VenueName, parse_address
 from chain.venues import venues_of
-from chain.venues.rewind import ranges_after
-from chain.venues.venue import PoolPast, PoolTerms
+from chain.venues.concentrated import ranges_after
+from chain.venues.values import PoolPast, PoolTerms
 
 _LAST_TIME = 2**35
 _Address = Annotated[str, AfterValidator(parse_address)]

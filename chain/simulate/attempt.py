@@ -6,16 +6,18 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from chain import router
-from chain.routes import MILLION, RouteFinder
+from chain.reads import balance_of
+from chain.routes import RouteFinder
 from chain.simulate import hop_results, impact
 from chain.simulate.reverts import NO_LIQUIDITY, TOO_LITTLE, reason_of
 from chain.simulate.runner import Runner
-from chain.simulate.script import Script, ScriptResult, SetupStep, balance_of, sink_of
+from chain.simulate.script import Script, ScriptResult, SetupStep, sink_of
 from chain.simulate.storage import Storage
 from chain.trades import Hop, Route, Trade
 from chain.values import ETH, Address, Transaction
-from chain.wallet import Approval, CarriedStorage, Wallet
+from chain.venues import universal_router
+from chain.venues.values import MILLION
+from chain.wallet import Approval, CarriedStorage, Wallet, approve
 
 NOT_HELD = CarriedStorage(0)
 NOT_OVERRIDDEN = "the wallet's own price impact is unknown: a token's balance could not be overridden"
@@ -210,7 +212,7 @@ class _Draft:
             return script, result
 
         held = balance_of(trade.token, script.wallet)
-        if result.change(held) < least and hops[-1].pool.venue in ("v3", "v4"):
+        if result.change(held) < least and self._context.finder.venue(hops[-1].pool).min_out_ignores_tax:
             # The pool's own check passed, before the token's tax. A careful wallet checks its balance too.
             self._transactions.clear()
             self._needs.clear()
@@ -224,16 +226,15 @@ class _Draft:
     async def _legs(
         self, hops: Sequence[Hop], amount: int, min_out: int, min_balance: int | None = None
     ) -> tuple[Script, ScriptResult]:
-        """The router cannot reach a curve, so each is a transaction of its own, sized by what came before."""
-        legs = [list(leg) for _, leg in groupby(hops, lambda hop: hop.pool.venue == "pons" and hop.pool.id)]
-        owner = self._wallet.address
+        """Each router gets a transaction of its own, which spends what the one before it brought."""
+        venue_of, owner = self._context.finder.venue, self._wallet.address
+        legs = [list(leg) for _, leg in groupby(hops, lambda hop: venue_of(hop.pool).router(hop.pool))]
         for leg in legs:
             least, floor = (min_out, min_balance) if leg is legs[-1] else (0, None)
-            if leg[0].pool.venue == "pons":
-                transaction = router.curve_trade(leg[0], owner, amount, least)
-            else:
-                transaction = router.swap(self._profile, leg, owner, amount, least, min_balance=floor)
-            script, result = await self._send(router.approvals_for(self._profile, leg[0]), transaction)
+            venue = venue_of(leg[0].pool)
+            script, result = await self._send(
+                venue.approvals(leg[0]), venue.swap(leg, owner, amount, least, floor)
+            )
             if not result.ok or leg is legs[-1]:
                 break
             # At least 1, since the router reads an amount of 0 as "all that is open".
@@ -248,7 +249,7 @@ class _Draft:
             *self._needs,
             *(one for before in options.earlier for one in before.needs),
         }
-        self._transactions += [router.approve(permit2, one) for one in needs if one not in given]
+        self._transactions += [approve(permit2, one) for one in needs if one not in given]
         self._transactions.append(transaction)
         self._needs += needs
 
@@ -272,11 +273,12 @@ class _Draft:
         earlier, profile = self._options.earlier, self._profile
         needs = {*self._needs, *(one for before in earlier for one in before.needs)}
         steps = [
-            SetupStep(router.approve(profile.permit2, one), True)
-            for one in sorted(needs & self._wallet.approvals)
+            SetupStep(approve(profile.permit2, one), True) for one in sorted(needs & self._wallet.approvals)
         ]
         if self._sweeps:
-            steps.append(SetupStep(router.sweep(profile, self._routed, sink_of(self._wallet.address))))
+            steps.append(
+                SetupStep(universal_router.sweep(profile, self._routed, sink_of(self._wallet.address)))
+            )
         steps += [step for one in self._replays.values() for step in one.steps]
         return (*steps, *(SetupStep(sent, True) for before in earlier for sent in before.script.transactions))
 

@@ -10,6 +10,7 @@ from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale
 from chain.simulate.reverts import TOO_LITTLE
 from chain.trades import Route, Trade, TradeOutcome
 from chain.values import ETH
+from chain.venues import venue_type
 from chain.wallet import CarriedStorage, PoolMove, Wallet
 
 NOT_FOUND = "the token's balance could not be found in its storage"
@@ -107,7 +108,7 @@ async def check_storage(
         )
     )
     # A curve's last buy halts it, which says nothing about the token.
-    halts = "partial" in bought.flags and bought.route.pools[-1:] and bought.route.pools[-1].venue == "pons"
+    halts = "partial" in bought.flags and any(venue_type(one).is_curve for one in bought.route.pools[-1:])
     for real, paper in zip(sales[::2], sales[1::2], strict=True):
         if abs(real.held_before - paper.held_before) * _SAME_BALANCE > real.held_before:
             return StorageCheck(False, NOT_FOUND)

@@ -2,18 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
 from chain import abi
 from chain.gathering import gather_list
 from chain.profiles import Profile
-from chain.routes import MILLION, RouteFinder, estimate, fee
-from chain.simulate.script import Reading, ScriptResult, balance_of
+from chain.reads import Reading, balance_of
+from chain.routes import RouteFinder, fee
+from chain.simulate.script import ScriptResult
 from chain.trades import Hop, Route
 from chain.values import ETH, Address
-from chain.venues import PoolState
+from chain.venues import PoolState, venue_type, venues_of
+from chain.venues.venue import SimulatedSwap
+from chain.venues.values import MILLION
 from chain.wallet import PoolMove
 
 UNKNOWN_COSTS: Mapping[str, str | None] = dict.fromkeys(
@@ -47,10 +49,7 @@ def readings(profile: Profile, route: Route) -> list[Reading]:
     """What to read before and after a trade, for a node that shows no logs and to tell a hook from a tax."""
     found = []
     for hop in route.hops:
-        if hop.pool.venue == "pons":
-            found += [_curve_quote(hop), balance_of(hop.pool.token1, hop.pool.id)]
-        else:
-            found += [balance_of(asset, _holder(profile, hop)) for asset in (hop.asset_in, hop.asset_out)]
+        found += venues_of(profile)[hop.pool.venue].readings(hop)
         if hop.pool.hooks != ETH:
             found += [balance_of(asset, hop.pool.hooks) for asset in (hop.asset_in, hop.asset_out)]
     return found
@@ -65,12 +64,10 @@ async def measure_hops(
     for hop, state in zip(route.hops, states, strict=True):
         state = state or PoolState(0)
         sent, final = found[-1].left if found else spent, received if hop == route.hops[-1] else None
-        found.append(
-            _by_logs(finder, hop, state, result, sent)
-            or HopResult(
-                hop, *_by_balances(finder.profile, route, hop, state, result, sent, final), fee(hop, state)
-            )
-        )
+        if not (measured := _by_logs(finder, hop, state, result, sent)):
+            swap = SimulatedSwap(route.hops, result.before, result.change, sent, final)
+            measured = HopResult(hop, *finder.venue(hop.pool).amounts(hop, state, swap), fee(hop, state))
+        found.append(measured)
     return found
 
 
@@ -78,8 +75,7 @@ def moves(found: Sequence[HopResult], spent: int, block: int, fleeting: Mapping[
     """The hop results as a wallet remembers them."""
     made = []
     for index, (hop, arrived, left, charged, returned) in enumerate(found):
-        # V2's fee stays in the reserves and so moves the price. V3's and V4's is set aside.
-        moving = arrived * (MILLION - charged) // MILLION if hop.pool.venue in ("v3", "v4") else arrived
+        moving = arrived * (MILLION - charged) // MILLION if venue_type(hop.pool).sets_fee_aside else arrived
         sent = max(arrived, spent if index == 0 else 0)
         made.append(
             PoolMove(hop.pool.id, block, hop.asset_in, sent, moving, left, fleeting[hop.pool.id], returned)
@@ -106,7 +102,7 @@ def costs(
         for name in ("pool_fee", "hook_fee", "tax"):
             wei[f"{name}_wei"] += int(getattr(shortfall, name) * prices[shortfall.asset])
     for one in found:
-        if one.hop.pool.venue != "pons":
+        if not venue_type(one.hop.pool).is_curve:
             wei["pool_fee_wei"] += int(one.arrived * one.fee * prices[one.hop.asset_in] / MILLION)
     whole = spent * prices[found[0].hop.asset_in] - received * prices[found[-1].hop.asset_out]
     wei["impact_wei"] = int(whole) - wei.total()
@@ -134,7 +130,7 @@ def _shortfalls(
         lost, pool_fee, hook_fee = max(0, given - got), 0, 0
         for one in beside:
             unexplained = lost - pool_fee - hook_fee
-            if one.hop.pool.venue == "pons" and asset == one.hop.pool.token0:
+            if venue_type(one.hop.pool).is_curve and asset == one.hop.pool.token0:
                 pool_fee += min(unexplained, given * one.fee // MILLION)
             else:
                 hook_fee += _hook_part(profile, one, asset, unexplained, result, len(beside) == 1)
@@ -151,15 +147,16 @@ def _hook_part(
     if not at_end or asset in (ETH, profile.weth):
         return lost
     swapped = one.arrived if asset == hop.asset_in else -one.left
-    claimed = result.change(balance_of(asset, _holder(profile, hop))) - swapped
+    custodian = venues_of(profile)[hop.pool.venue].custodian(hop.pool)
+    claimed = result.change(balance_of(asset, custodian)) - swapped
     return max(0, min(lost, claimed + result.change(balance_of(asset, hop.pool.hooks))))
 
 
 def _by_logs(
     finder: RouteFinder, hop: Hop, state: PoolState, result: ScriptResult, sent: int
 ) -> HopResult | None:
-    venue, router = finder.network.venues[hop.pool.venue], abi.word(finder.profile.universal_router)
-    emitter, side_in = _holder(finder.profile, hop), int(hop.asset_in == hop.pool.token1)
+    venue, side_in = finder.venue(hop.pool), int(hop.asset_in == hop.pool.token1)
+    emitter, router = venue.custodian(hop.pool), venue.router(hop.pool)
     logs = (log for receipt in result.receipts for log in receipt.logs or ())
     arrived = left = reflected = 0
     event, charged, sold_back = None, None, False
@@ -169,16 +166,15 @@ def _by_logs(
         event = venue.event({**log, "blockNumber": "0x0", "logIndex": hex(index)}, event)
         if not event or (event.pool, event.kind) != (hop.pool.id, "swap"):
             continue
-        if hop.pool.venue != "pons" and router not in log["topics"]:
+        if router != emitter and abi.word(router) not in log["topics"]:
             # The token sold its own tax here, through another router.
             sold_back = True
             continue
         amounts = event.amount0, event.amount1
         arrived, left = arrived + amounts[side_in], left - amounts[1 - side_in]
         charged = charged or event.fee
-        if hop.pool.venue == "v2" and amounts[side_in] > 0:
-            # A reflecting token hands a pair back part of what it sends, and the pair logs that as an input.
-            reflected = abi.words(log["data"])[1 - side_in]
+        if amounts[side_in] > 0:
+            reflected = venue.reflected(log, side_in)
     if charged is None:
         return None
     left += reflected
@@ -189,49 +185,3 @@ def _by_logs(
     return HopResult(
         hop, max(0, arrived), max(0, left), charged or fee(hop, state), int((1 - kept) * MILLION)
     )
-
-
-def _by_balances(
-    profile: Profile,
-    route: Route,
-    hop: Hop,
-    state: PoolState,
-    result: ScriptResult,
-    sent: int,
-    final: int | None,
-) -> tuple[int, int]:
-    if hop.pool.venue == "pons":
-        quote, tokens = map(result.change, (_curve_quote(hop), balance_of(hop.pool.token1, hop.pool.id)))
-        if hop.asset_in == hop.pool.token1:
-            # A curve credits the amount that the caller names, even if a tax made less arrive.
-            return sent, max(0, -quote)
-        if quote > 0:
-            return quote, max(0, -tokens)
-        # The last buy can sweep the curve, which then reads as empty.
-        net = sent * (MILLION - state.fee - 100 * state.tax_bps) // MILLION
-        return net, estimate(hop, state, sent) if final is None else final
-    holder = _holder(profile, hop)
-    arrived, left = (result.change(balance_of(asset, holder)) for asset in (hop.asset_in, hop.asset_out))
-    # No transfer is made between two V4 pools, so those amounts are computed from the pool's price.
-    others = [one for one in route.hops if one != hop and _holder(profile, one) == holder]
-    if any(one.asset_out == hop.asset_in for one in others):
-        arrived = sent
-    if any(one.asset_in == hop.asset_out for one in others):
-        left = -estimate(hop, state, arrived)
-    if arrived > sent and hop == route.hops[0]:
-        # The token sold its own tax here too.
-        arrived, left = sent, left * sent // arrived
-    elif hop.pool.venue == "v2" and arrived > 0:
-        # Computed by the pair's formula, since a reflection hides part of what left the pair.
-        held = {asset: result.before[balance_of(asset, holder)] for asset in (hop.asset_in, hop.asset_out)}
-        moved = replace(state, reserve0=held[hop.pool.token0], reserve1=held[hop.pool.token1])
-        left = min(left, -estimate(hop, moved, arrived))
-    return max(0, arrived), max(0, -left)
-
-
-def _holder(profile: Profile, hop: Hop) -> Address:
-    return profile.v4.pool_manager if profile.v4 and hop.pool.venue == "v4" else hop.pool.id
-
-
-def _curve_quote(hop: Hop) -> Reading:
-    return Reading(hop.pool.id, abi.selector("getReserves()"))

@@ -5,21 +5,17 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from chain import abi, router
-from chain.reads import Read
-from chain.routes import MILLION, RouteFinder, reserves
+from chain.routes import RouteFinder
 from chain.simulate.script import SetupStep, sink_of
 from chain.simulate.storage import Storage
 from chain.trades import Hop, Route
 from chain.values import ETH, Address, Pool
 from chain.venues import PoolState
-from chain.wallet import PoolMove, Slot, Wallet
+from chain.venues.venue import UNLIMITED, NetTrade
+from chain.venues.values import MILLION, reserves
+from chain.wallet import PoolMove, Slot, Wallet, approve
 
 _NEGLIGIBLE = 10**8
-_ALL = 2**127
-_V2_HISTORY_GAS, _V3_HISTORY_GAS = 10_416, 3_876
-_V3_LONG_HISTORY_GAS = 11_000
-"""A ceiling, for a pool that keeps several observations. The other two are exact."""
 _MOST_A_HOOK_KEEPS = Fraction(112, 100)
 """A hook fee above this was an opening fee. It has fallen since, so replaying it would overstate impact."""
 
@@ -56,7 +52,7 @@ async def replay_of(
     )
     if not state or state.phase != "open":
         return None
-    position = await _position(finder, moves, buying)
+    venue, position = finder.venue(buying.pool), await _position(finder, moves, buying)
     net = position.quote_in, position.tokens_out
     if all(abs(part) * _NEGLIGIBLE <= held for part, held in zip(net, reserves(buying, state), strict=True)):
         return None
@@ -65,35 +61,19 @@ async def replay_of(
         hop, wanted, most = buying.reversed(), -position.quote_in, position.tokens_sent
         markup = _markup(moves, hop)
     elif position.tokens_out > 0:
-        markup = _markup(moves, buying)
-        if buying.pool.venue == "pons":
-            markup = Fraction(MILLION, MILLION - state.fee - 100 * state.tax_bps)
+        markup = venue.buy_markup(state) or _markup(moves, buying)
         hop, wanted, most = buying, position.tokens_out, _marked_up(position.quote_in, markup)
     elif position.tokens_out < 0:
         # It has sold here, for less than it once paid, tokens that it bought elsewhere.
-        hop, wanted, markup = buying.reversed(), _ALL, _markup(moves, buying.reversed())
+        hop, wanted, markup = buying.reversed(), UNLIMITED, _markup(moves, buying.reversed())
         most = _marked_up(-position.tokens_out, markup)
     else:
         return None
-    if not most:
+    trade = NetTrade(hop, wanted, most, markup)
+    if not most or not (swaps := await venue.replay(finder.read, state, trade, sink_of(wallet.address))):
         return None
-
-    profile, sink = finder.profile, sink_of(wallet.address)
-    if hop.pool.venue in ("v3", "v4"):
-        steps = (
-            [SetupStep(router.swap_exact_out(profile, [hop], sink, wanted, most))] if wanted < _ALL else []
-        )
-        steps.append(SetupStep(router.swap(profile, [hop], sink, most, 0), fallback=bool(steps)))
-    elif amount := await _input(finder, hop, state, wanted, most, markup):
-        if hop.pool.venue == "v2":
-            steps = [SetupStep(router.swap(profile, [hop], sink, amount, 0))]
-        else:
-            steps = [SetupStep(router.curve_trade(hop, sink, amount, 0))]
-    else:
-        return None
-    approvals = [
-        SetupStep(router.approve(profile.permit2, one)) for one in router.approvals_for(profile, hop)
-    ]
+    steps = [SetupStep(swap, fallback=index > 0) for index, swap in enumerate(swaps)]
+    approvals = [SetupStep(approve(finder.profile.permit2, one)) for one in venue.approvals(hop)]
     if not approvals:
         return ImpactReplay(tuple(steps), (), prepaid_gas)
     return ImpactReplay(
@@ -163,11 +143,7 @@ def _lasting(finder: RouteFinder, wallet: Wallet, hop: Hop) -> list[PoolMove]:
 
 async def _state_and_gas(finder: RouteFinder, pool: Pool) -> tuple[PoolState | None, int]:
     """The pool's state, and the gas that the first swap of a second pays to update its price history."""
-    if pool.venue != "v3":
-        return await finder.state(pool), _V2_HISTORY_GAS * (pool.venue == "v2")
-    read = Read(pool.id, abi.selector("slot0()"))
-    state, (slot0,) = await asyncio.gather(finder.state(pool), finder.reader.words(read))
-    return state, _V3_HISTORY_GAS if slot0[3:5] == [1, 1] else _V3_LONG_HISTORY_GAS
+    return await asyncio.gather(finder.state(pool), finder.venue(pool).history_gas(finder.reader, pool))
 
 
 async def _position(finder: RouteFinder, moves: Sequence[PoolMove], buying: Hop) -> _Position:
@@ -196,29 +172,3 @@ def _markup(moves: Sequence[PoolMove], hop: Hop) -> Fraction:
 
 def _marked_up(amount: int, markup: Fraction) -> int:
     return -(-amount * markup.numerator // markup.denominator)
-
-
-async def _input(
-    finder: RouteFinder, hop: Hop, state: PoolState, wanted: int, most: int, markup: Fraction
-) -> int:
-    """What a V2 pair or a curve must be sent to pay out `wanted`, up to `most`."""
-    reserve_in, reserve_out = reserves(hop, state)
-    kept = MILLION
-    if hop.pool.venue == "v2":
-        kept -= state.fee
-    elif hop.asset_in == hop.pool.token0:
-        # The buy that takes the last sellable token closes the curve.
-        wanted = min(wanted, await _sellable(finder, hop.pool.id) * (MILLION - 1) // MILLION)
-    else:
-        wanted = min(wanted, state.reserve0)
-    if wanted + 1 >= reserve_out:
-        return most
-    # Just short of one unit more, which in a quiet pool is exactly what the wallet paid.
-    needed = (wanted + 1) * reserve_in * MILLION // ((reserve_out - wanted - 1) * kept) - 1
-    return min(most, _marked_up(max(0, needed), markup))
-
-
-async def _sellable(finder: RouteFinder, curve: Address) -> int:
-    read = Read(curve, abi.selector("sellableTokens()"))
-    (words,) = await finder.memo.get(read, lambda: finder.reader.words(read))
-    return words[0] if words else 0

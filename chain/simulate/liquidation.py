@@ -8,10 +8,11 @@ from typing import NamedTuple, TypeAlias
 from chain.errors import MarketOutageError, NoRouteError
 from chain.gathering import gather_list
 from chain.memo import Memo, Memoized
+from chain.reads import balance_of
 from chain.simulate import fills
 from chain.simulate.attempt import NOT_HELD, Attempt, AttemptOptions, BlockContext, attempt
 from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale
-from chain.simulate.script import Script, balance_of
+from chain.simulate.script import Script
 from chain.trades import Route, Trade, Valuation
 from chain.values import Address
 from chain.wallet import Wallet

@@ -5,20 +5,14 @@ from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 from chain import abi
+from chain.reads import Reading
 from chain.trades import transaction_from_json, transaction_to_json
-from chain.values import ETH, Address, Transaction
+from chain.values import Address, Transaction
 from chain.wallet import Slot, slots_from_json, slots_to_json
 
 SWAP_GAS = 1_500_000
 APPROVAL_GAS = 150_000
 READING_GAS = 300_000
-
-
-class Reading(NamedTuple):
-    """The first word that a view returns. With no `data`, the ETH balance of `to`."""
-
-    to: Address
-    data: str = ""
 
 
 class SetupStep(NamedTuple):
@@ -118,12 +112,6 @@ class ScriptResult(NamedTuple):
             "before": [str(word) for word in self.before.values()],
             "after": [str(word) for word in self.after.values()],
         }
-
-
-@lru_cache(maxsize=4096)
-def balance_of(asset: Address, owner: Address) -> Reading:
-    """A reading of ETH or of a token."""
-    return Reading(owner) if asset == ETH else Reading(asset, "0x70a08231" + owner[2:].zfill(64))
 
 
 def gas_limit(transaction: Transaction) -> int:

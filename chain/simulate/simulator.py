@@ -11,7 +11,8 @@ from chain.errors import MarketOutageError, NoRouteError
 from chain.gathering import gather_list
 from chain.memo import Memo
 from chain.network import Network
-from chain.routes import MILLION, RouteFinder
+from chain.reads import balance_of
+from chain.routes import RouteFinder
 from chain.scan import PoolSource
 from chain.simulate import fills, impact
 from chain.simulate.attempt import NOT_HELD, Attempt, AttemptOptions, BlockContext, attempt, buying
@@ -19,10 +20,11 @@ from chain.simulate.inspection import inspect
 from chain.simulate.liquidation import Liquidation
 from chain.simulate.methods import FUNDS_WEI
 from chain.simulate.runner import Runner
-from chain.simulate.script import APPROVAL_GAS, SWAP_GAS, Script, balance_of
+from chain.simulate.script import APPROVAL_GAS, SWAP_GAS, Script
 from chain.simulate.storage import Storage
 from chain.trades import Inspection, Route, Trade, TradeOutcome, Valuation
 from chain.values import Address, Block
+from chain.venues.values import MILLION
 from chain.wallet import Wallet
 
 _BLOCKS_KEPT = 8

@@ -4,14 +4,15 @@ import asyncio
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
-from chain import abi, router
+from chain import abi
 from chain.memo import Memo
+from chain.reads import balance_of
 from chain.routes import RouteFinder
 from chain.rpc import RpcError
 from chain.simulate.overrides import Key, find_balance_override
 from chain.simulate.probe import PROBE_ADDRESS
 from chain.simulate.runner import Runner
-from chain.simulate.script import SWAP_GAS, Script, StorageScan, balance_of, sink_of
+from chain.simulate.script import SWAP_GAS, Script, StorageScan, sink_of
 from chain.trades import Route
 from chain.values import Address, Transaction
 from chain.wallet import CarriedStorage, Slot
@@ -104,10 +105,8 @@ class Storage:
 
     def _touching(self, owner: Address, token: Address, buying: Route) -> list[Transaction]:
         calls, hops = [Transaction(*balance_of(token, owner))], buying.hops
-        if hops and all(hop.pool.venue != "pons" for hop in hops):
-            calls.append(router.swap(self._finder.profile, hops, owner, _LISTED_BUY_WEI, 0))
-        elif len(hops) == 1:
-            calls.append(router.curve_trade(hops[0], owner, _LISTED_BUY_WEI, 0))
+        if len({self._finder.venue(pool).router(pool) for pool in buying.pools}) == 1:
+            calls.append(self._finder.venue(hops[0].pool).swap(hops, owner, _LISTED_BUY_WEI, 0))
         return calls
 
     async def _access_list(self, sent: Transaction) -> set[Key]:

@@ -1,22 +1,39 @@
 """Pons V2 bonding curves. A curve's `token0` is its quote asset."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
 from math import isqrt
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from chain import abi
 from chain.logs import Log, LogFilter
-from chain.profiles import Pons
-from chain.reads import Read, Reader
-from chain.values import Address, Pool, VenueName
+from chain.profiles import Pons, Profile
+from chain.reads import Read, Reader, Reading, balance_of
+from chain.trades import Hop
+from chain.values import ETH, Address, Pool, Transaction
+from chain.venues.venue import CachedRead, NetTrade, QuoterCall, SimulatedSwap, Venue
 from chain.venues.v4 import keyed_pool
-from chain.venues.venue import Identity, PoolEvent, PoolPast, PoolState, PoolTerms, RebuiltPool, place
+from chain.venues.values import (
+    MILLION,
+    Identity,
+    PoolEvent,
+    PoolPast,
+    PoolState,
+    PoolTerms,
+    RebuiltPool,
+    place,
+    reserves,
+)
+from chain.wallet import Approval
 
 TOKEN_LAUNCHED = abi.topic("TokenLaunched(address,address,address,address,uint256,uint256)")
 BUY = abi.topic("CurveBuy(address,address,uint256,uint256,uint256,uint256)")
 SELL = abi.topic("CurveSell(address,address,uint256,uint256,uint256,uint256)")
 _VIEWS = ("getReserves()", "realQuoteReserve()", "feeBps()", "creatorTaxBps()", "readyToGraduate()")
 _ON_CURVE, _SWEPT, _IN_POOL = 0, 1, 2
+_SWEPT_RESERVES = slice(11, 13)
+"""Where the factory's record of a token keeps the last reserves of its swept curve."""
 _SMALLEST_USABLE_SALE = 10_000
 """A sale's proceeds are rounded down to a base unit, so a smaller one does not show the curve's price."""
 
@@ -27,34 +44,37 @@ class _Launch(NamedTuple):
     phase: int
 
 
-class PonsCurves:
-    """The Pons venue."""
+def curve_trade(hop: Hop, recipient: Address, amount_in: int, min_out: int) -> Transaction:
+    """A buy or a sale, which is sent to the curve itself."""
+    name = "buy" if hop.asset_in == hop.pool.token0 else "sell"
+    data = abi.calldata(f"{name}(uint256,uint256,address)", amount_in, min_out, recipient)
+    return Transaction(hop.pool.id, data, amount_in if hop.asset_in == ETH else 0)
 
-    name: VenueName = "pons"
-    range_topics: tuple[str, ...] = ()
-    makes_tokens = True
 
-    def __init__(self, settings: Pons) -> None:
-        self._settings = settings
-        self.first_block = settings.block
+class PonsCurves(Venue):
+    name = "pons"
+    settings_model: ClassVar[type[Pons]] = Pons
+    shapes: ClassVar = {BUY: (3, 4), SELL: (3, 4)}
+    makes_tokens = is_curve = True
+
+    def __init__(self, profile: Profile, settings: Pons) -> None:
+        super().__init__(profile, settings)
         self.launches = LogFilter(settings.factory, ((TOKEN_LAUNCHED,),))
-        self.shapes: Mapping[str, tuple[int, int]] = {BUY: (3, 4), SELL: (3, 4)}
 
     def launch(self, log: Log) -> Pool:
         token, curve = map(abi.address, log["topics"][1:3])
-        return Pool(curve, "pons", abi.address(abi.words(log["data"])[0]), token, created_block=place(log)[0])
+        return Pool(
+            curve, self.name, abi.address(abi.words(log["data"])[0]), token, created_block=place(log)[0]
+        )
 
     def event(self, log: Log, previous: PoolEvent | None) -> PoolEvent:
         paid, received, fee, tax = abi.words(log["data"])
         # A buy's `fee` includes the snipe tax.
         amounts = (paid - fee - tax, -received) if log["topics"][0] == BUY else (-received - fee - tax, paid)
-        return PoolEvent(log["address"].lower(), "pons", "swap", *place(log), *amounts)
-
-    def events_of(self, pool: Pool) -> LogFilter:
-        return LogFilter(pool.id, (tuple(self.shapes),))
+        return PoolEvent(log["address"].lower(), self.name, "swap", *place(log), *amounts)
 
     def launch_of(self, pool_id: str) -> LogFilter:
-        return LogFilter(self._settings.factory, ((TOKEN_LAUNCHED,), (), (abi.word(pool_id),)))
+        return LogFilter(self.settings.factory, ((TOKEN_LAUNCHED,), (), (abi.word(pool_id),)))
 
     async def identify(self, reader: Reader, pool_id: str) -> Identity:
         (token,) = await reader.words(Read(pool_id, abi.selector("token()")))
@@ -90,11 +110,9 @@ class PonsCurves:
             phase=phase,
         )
 
-    async def reserve(self, reader: Reader, pool: Pool, state: PoolState, asset: Address) -> int:
-        return state.reserve0 if asset == pool.token0 else state.reserve1
-
-    def custodian(self, pool: Pool) -> Address:
-        return pool.id
+    async def reopening_state(self, read: CachedRead, pool: Pool, state: PoolState) -> PoolState:
+        swept = (await read(self._record(pool.token1)))[_SWEPT_RESERVES]
+        return replace(state, reserve0=swept[0], reserve1=swept[1]) if any(swept[1:]) else state
 
     async def terms(self, reader: Reader, pool: Pool) -> PoolTerms | None:
         state = await self.state(reader, pool)
@@ -105,7 +123,7 @@ class PonsCurves:
         if launch is None or state is None or state.phantom <= 0:
             return None
         # Trades keep the product of the reserves. A swept curve's last reserves are in the factory's record.
-        quote, tokens = (state.reserve0, state.reserve1) if state.reserve1 else record[11:13]
+        quote, tokens = (state.reserve0, state.reserve1) if state.reserve1 else record[_SWEPT_RESERVES]
         supply = (quote + state.phantom) * tokens // state.phantom
         # Rounding makes the product creep up, so the token's own figure is the exact one where they agree.
         if total and (not supply or abs(total[0] - supply) * 10**6 < supply):
@@ -133,8 +151,68 @@ class PonsCurves:
             completed.append(event._replace(reserve0=max(quote, 0), reserve1=tokens))
         return RebuiltPool(opening, completed)
 
+    def router(self, pool: Pool) -> Address:
+        return pool.id
+
+    def swap(
+        self, hops: Sequence[Hop], to: Address, amount: int, min_out: int, min_balance: int | None = None
+    ) -> Transaction:
+        return curve_trade(hops[0], to, amount, min_out)
+
+    def approvals(self, hop: Hop) -> tuple[Approval, ...]:
+        return () if hop.asset_in == ETH else (Approval(hop.asset_in, hop.pool.id),)
+
+    def quoter(self, pool: Pool) -> Address:
+        return pool.id
+
+    async def quote(self, ask: QuoterCall, reader: Reader, hop: Hop, amount: int) -> int:
+        curve, state = hop.pool.id, await self.state(reader, hop.pool)
+        (snipe,) = await reader.words(Read(curve, abi.calldata("currentSnipeTaxBps(address)", curve)))
+        if state is None or not snipe:
+            return 0
+        if hop.asset_in == hop.pool.token1:
+            return self.estimate(hop, state, amount)
+        quote, tokens = reserves(hop, state)
+        net = amount - sum(amount * bps // 10_000 for bps in (state.fee // 100, state.tax_bps, snipe[0]))
+        return net * tokens // (quote + net)
+
+    @classmethod
+    def estimate(cls, hop: Hop, state: PoolState, amount: int) -> int:
+        if hop.asset_in == hop.pool.token0:
+            return super().estimate(hop, state, amount)
+        tokens, quote = reserves(hop, state)
+        gross = amount * quote // (tokens + amount) if tokens else 0
+        return gross - gross * state.fee // MILLION - gross * state.tax_bps // 10_000
+
+    def readings(self, hop: Hop) -> list[Reading]:
+        return [Reading(hop.pool.id, abi.selector("getReserves()")), balance_of(hop.pool.token1, hop.pool.id)]
+
+    def amounts(self, hop: Hop, state: PoolState, swap: SimulatedSwap) -> tuple[int, int]:
+        quote, tokens = map(swap.change, self.readings(hop))
+        if hop.asset_in == hop.pool.token1:
+            # A curve credits the amount that it was told, even if a tax let less through.
+            return swap.sent, max(0, -quote)
+        if quote > 0:
+            return quote, max(0, -tokens)
+        # The last buy can sweep the curve, which then reads as empty.
+        net = int(swap.sent / self.buy_markup(state))
+        return net, self.estimate(hop, state, swap.sent) if swap.received is None else swap.received
+
+    def buy_markup(self, state: PoolState) -> Fraction:
+        return Fraction(MILLION, MILLION - state.fee - 100 * state.tax_bps)
+
+    async def replay(
+        self, read: CachedRead, state: PoolState, trade: NetTrade, to: Address
+    ) -> list[Transaction]:
+        limit = state.reserve0
+        if trade.hop.asset_in == trade.hop.pool.token0:
+            # A buy that took the last sellable token would close the curve.
+            sellable = await read(Read(trade.hop.pool.id, abi.selector("sellableTokens()")))
+            limit = sellable[0] * (MILLION - 1) // MILLION if sellable else 0
+        return await super().replay(read, state, trade._replace(wanted=min(trade.wanted, limit)), to)
+
     def _record(self, token: Address) -> Read:
-        return Read(self._settings.factory, abi.calldata("getLaunchedToken(address)", token))
+        return Read(self.settings.factory, abi.calldata("getLaunchedToken(address)", token))
 
     async def _launch(self, reader: Reader, token: Address) -> _Launch | None:
         return self._decode(*await reader.words(self._record(token)))
@@ -143,8 +221,8 @@ class PonsCurves:
         if len(record) < 15 or not record[14]:
             return None
         token, curve, quote = (abi.address(record[field]) for field in (0, 1, 4))
-        graduated = keyed_pool(quote, token, record[6], record[7], self._settings.hook)
-        return _Launch(Pool(curve, "pons", quote, token), graduated, record[10])
+        graduated = keyed_pool(quote, token, record[6], record[7], self.settings.hook)
+        return _Launch(Pool(curve, self.name, quote, token), graduated, record[10])
 
 
 def _reserves_before(terms: PoolTerms, trades: Sequence[PoolEvent]) -> tuple[int, int] | None:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from chain import abi
 from chain.reads import Read, Reader
 from chain.values import Pool
-from chain.venues.venue import PoolState
+from chain.venues.values import PoolState
 
 MAX_TICK = 887_272
 _REACH = 138_163

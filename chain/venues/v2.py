@@ -1,14 +1,28 @@
 """Uniswap V2 pairs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from math import isqrt
+from typing import ClassVar
 
 from chain import abi
 from chain.logs import Log, LogFilter
-from chain.profiles import V2
-from chain.reads import Read, Reader
-from chain.values import ETH, Address, Pool, VenueName
-from chain.venues.venue import Identity, PoolEvent, PoolPast, PoolState, PoolTerms, RebuiltPool, place
+from chain.profiles import V2, Profile
+from chain.reads import Read, Reader, Reading, balance_of
+from chain.trades import Hop
+from chain.values import ETH, Address, Pool, Transaction
+from chain.venues.liquidity import Deposit
+from chain.venues.venue import CachedRead, QuoterCall, SimulatedSwap
+from chain.venues.universal_router import DEADLINE, UniswapVenue
+from chain.venues.values import (
+    Identity,
+    PoolEvent,
+    PoolPast,
+    PoolState,
+    PoolTerms,
+    RebuiltPool,
+    place,
+)
 
 FEE = 3000
 PAIR_CREATED = abi.topic("PairCreated(address,address,address,uint256)")
@@ -16,44 +30,43 @@ SYNC = abi.topic("Sync(uint112,uint112)")
 SWAP = abi.topic("Swap(address,uint256,uint256,uint256,uint256,address)")
 MINT = abi.topic("Mint(address,uint256,uint256)")
 BURN = abi.topic("Burn(address,uint256,uint256,address)")
+_HISTORY_GAS = 10_416
+_PROTOCOL_FEE = 6 | 6 << 4
+"""A sixth of the fee, in both directions, packed as V3 does."""
 
 
-class UniswapV2:
-    """The V2 venue."""
+def pair_sqrt_price(reserve0: int, reserve1: int) -> int:
+    return isqrt((reserve1 << 192) // reserve0) if reserve0 else 0
 
-    name: VenueName = "v2"
-    range_topics: tuple[str, ...] = ()
-    makes_tokens = False
 
-    def __init__(self, settings: V2) -> None:
-        self._factory = settings.factory
-        self.first_block = settings.block
+class UniswapV2(UniswapVenue):
+    name = "v2"
+    settings_model: ClassVar[type[V2]] = V2
+    shapes: ClassVar = {SYNC: (1, 2), SWAP: (3, 4), MINT: (2, 2), BURN: (3, 2)}
+    pair_fee = FEE
+
+    def __init__(self, profile: Profile, settings: V2) -> None:
+        super().__init__(profile, settings)
         self.launches = LogFilter(settings.factory, ((PAIR_CREATED,),))
-        self.shapes: Mapping[str, tuple[int, int]] = {SYNC: (1, 2), SWAP: (3, 4), MINT: (2, 2), BURN: (3, 2)}
+        self.manager = settings.router
 
     def launch(self, log: Log) -> Pool:
         token0, token1 = map(abi.address, log["topics"][1:])
         pair = abi.address(abi.words(log["data"])[0])
-        return Pool(pair, "v2", token0, token1, FEE, created_block=place(log)[0])
+        return Pool(pair, self.name, token0, token1, self.pair_fee, created_block=place(log)[0])
 
     def event(self, log: Log, previous: PoolEvent | None) -> PoolEvent | None:
         topic, data, pair = log["topics"][0], abi.words(log["data"]), log["address"].lower()
         block, index, time = place(log)
         if topic == SYNC:
-            return PoolEvent(pair, "v2", "sync", block, index, time, reserve0=data[0], reserve1=data[1])
+            return PoolEvent(pair, self.name, "sync", block, index, time, reserve0=data[0], reserve1=data[1])
         # A pair logs its new reserves just before the event that caused them.
-        if previous is None or previous[:5] != (pair, "v2", "sync", block, index - 1):
+        if previous is None or previous.pool != pair or previous[2:5] != ("sync", block, index - 1):
             return None
         if topic == SWAP:
             return previous._replace(kind="swap", amount0=data[0] - data[2], amount1=data[1] - data[3])
         sign = 1 if topic == MINT else -1
         return previous._replace(kind="liquidity", amount0=sign * data[0], amount1=sign * data[1])
-
-    def events_of(self, pool: Pool) -> LogFilter:
-        return LogFilter(pool.id, (tuple(self.shapes),))
-
-    def launch_of(self, pool_id: str) -> None:
-        return None
 
     async def identify(self, reader: Reader, pool_id: str) -> Identity:
         tokens = await reader.words(*(Read(pool_id, abi.selector(name)) for name in ("token0()", "token1()")))
@@ -66,10 +79,10 @@ class UniswapV2:
     async def find(self, reader: Reader, token: Address, quotes: Sequence[Address]) -> list[Pool]:
         pairs = [(min(token, quote), max(token, quote)) for quote in quotes if ETH not in (token, quote)]
         found = await reader.words(
-            *(Read(self._factory, abi.calldata("getPair(address,address)", *pair)) for pair in pairs)
+            *(Read(self.settings.factory, abi.calldata("getPair(address,address)", *pair)) for pair in pairs)
         )
         return [
-            Pool(abi.address(at[0]), "v2", *pair, FEE)
+            Pool(abi.address(at[0]), self.name, *pair, self.pair_fee)
             for pair, at in zip(pairs, found, strict=True)
             if any(at)
         ]
@@ -78,16 +91,7 @@ class UniswapV2:
         (held,) = await reader.words(Read(pool.id, abi.selector("getReserves()")))
         if not held:
             return None
-        return PoolState(FEE, liquidity=isqrt(held[0] * held[1]), reserve0=held[0], reserve1=held[1])
-
-    async def reserve(self, reader: Reader, pool: Pool, state: PoolState, asset: Address) -> int:
-        return state.reserve0 if asset == pool.token0 else state.reserve1
-
-    def custodian(self, pool: Pool) -> Address:
-        return pool.id
-
-    async def terms(self, reader: Reader, pool: Pool) -> PoolTerms:
-        return PoolTerms(FEE)
+        return PoolState(pool.fee, liquidity=isqrt(held[0] * held[1]), reserve0=held[0], reserve1=held[1])
 
     def rebuild(
         self, pool: Pool, terms: PoolTerms, past: PoolPast, events: Sequence[PoolEvent]
@@ -102,5 +106,59 @@ class UniswapV2:
             return None
         if min(held) <= 0:
             return RebuiltPool(None, events)
-        state = PoolState(FEE, liquidity=isqrt(held[0] * held[1]), reserve0=held[0], reserve1=held[1])
+        state = PoolState(pool.fee, liquidity=isqrt(held[0] * held[1]), reserve0=held[0], reserve1=held[1])
         return RebuiltPool(state, events)
+
+    def quoter(self, pool: Pool) -> Address | None:
+        router: Address | None = self.settings.router
+        return router
+
+    async def quote(self, ask: QuoterCall, reader: Reader, hop: Hop, amount: int) -> int:
+        answer = await ask(
+            abi.calldata("getAmountsOut(uint256,address[])", amount, [hop.asset_in, hop.asset_out])
+        )
+        return answer[-1] if answer else 0
+
+    def amounts(self, hop: Hop, state: PoolState, swap: SimulatedSwap) -> tuple[int, int]:
+        arrived, left = super().amounts(hop, state, swap)
+        if 0 < arrived == swap.change(balance_of(hop.asset_in, hop.pool.id)):
+            # A reflection hides part of what left the pair, so the output is computed by the pair's rule.
+            held0, held1 = (swap.before[one] for one in self.price_readings(hop.pool))
+            left = max(left, self.estimate(hop, replace(state, reserve0=held0, reserve1=held1), arrived))
+        return arrived, left
+
+    def reflected(self, log: Log, side_in: int) -> int:
+        # The pair logs it as an input of the asset that it sent.
+        return abi.words(log["data"])[1 - side_in]
+
+    async def history_gas(self, reader: Reader, pool: Pool) -> int:
+        return _HISTORY_GAS
+
+    @staticmethod
+    def deposit(made: Deposit) -> Transaction:
+        signature = "addLiquidityETH(address,uint256,uint256,uint256,address,uint256)"
+        data = abi.calldata(signature, made.token, made.tokens, 0, 0, made.owner, DEADLINE)
+        return Transaction(made.manager, data, made.wei)
+
+    @staticmethod
+    def handle(made: Deposit) -> Reading:
+        return balance_of(made.pool.id, made.owner)
+
+    @staticmethod
+    def withdrawal(made: Deposit, handle: int) -> list[Transaction]:
+        signature = "removeLiquidityETH(address,uint256,uint256,uint256,address,uint256)"
+        return [
+            Transaction(made.pool.id, abi.calldata("approve(address,uint256)", made.manager, handle)),
+            Transaction(
+                made.manager, abi.calldata(signature, made.token, handle, 0, 0, made.owner, DEADLINE)
+            ),
+        ]
+
+    def price_readings(self, pool: Pool) -> list[Reading]:
+        return [balance_of(pool.token0, pool.id), balance_of(pool.token1, pool.id)]
+
+    def sqrt_price(self, words: Sequence[int]) -> int:
+        return pair_sqrt_price(*words)
+
+    async def protocol_fee(self, read: CachedRead, state: PoolState) -> int:
+        return 0 if await read(Read(self.settings.factory, abi.selector("feeTo()"))) == [0] else _PROTOCOL_FEE

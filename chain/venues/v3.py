@@ -1,86 +1,61 @@
 """Uniswap V3 pools."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import ClassVar
 
 from chain import abi
 from chain.logs import Log, LogFilter
-from chain.profiles import V3
-from chain.reads import Read, Reader
-from chain.values import ETH, Address, Pool, VenueName
-from chain.venues.rewind import rebuild_concentrated
+from chain.profiles import V3, Profile
+from chain.reads import Read, Reader, Reading
+from chain.trades import Hop
+from chain.values import ETH, Address, Pool, Transaction
+from chain.venues.concentrated import ConcentratedVenue
+from chain.venues.liquidity import Deposit
+from chain.venues.venue import QuoterCall
 from chain.venues.ticks import walk_reserve
-from chain.venues.venue import Identity, PoolEvent, PoolPast, PoolState, PoolTerms, RebuiltPool, place
+from chain.venues.universal_router import DEADLINE
+from chain.venues.values import Identity, PoolEvent, PoolState, place
 
 POOL_CREATED = abi.topic("PoolCreated(address,address,uint24,int24,address)")
 INITIALIZE = abi.topic("Initialize(uint160,int24)")
 SWAP = abi.topic("Swap(address,address,int256,int256,uint160,uint128,int24)")
 MINT = abi.topic("Mint(address,address,int24,int24,uint128,uint256,uint256)")
 BURN = abi.topic("Burn(address,int24,int24,uint128,uint256,uint256)")
+_HISTORY_GAS, _LONG_HISTORY_GAS = 3_876, 11_000
+"""The first is exact. The second is a ceiling, for a pool that keeps several observations."""
+_ALL = 2**128 - 1
 
 
-class UniswapV3:
-    """The V3 venue."""
+class UniswapV3(ConcentratedVenue):
+    name = "v3"
+    settings_model: ClassVar[type[V3]] = V3
+    shapes: ClassVar = {INITIALIZE: (1, 2), SWAP: (3, 5), MINT: (4, 4), BURN: (4, 3)}
+    range_topics = (INITIALIZE, MINT, BURN)
+    mints_whole_deposit = True
 
-    name: VenueName = "v3"
-    range_topics: tuple[str, ...] = (INITIALIZE, MINT, BURN)
-    makes_tokens = False
-
-    def __init__(self, settings: V3) -> None:
-        self._settings = settings
-        self.first_block = settings.block
+    def __init__(self, profile: Profile, settings: V3) -> None:
+        super().__init__(profile, settings)
         self.launches = LogFilter(settings.factory, ((POOL_CREATED,),))
-        self.shapes: Mapping[str, tuple[int, int]] = {
-            INITIALIZE: (1, 2),
-            SWAP: (3, 5),
-            MINT: (4, 4),
-            BURN: (4, 3),
-        }
+        self.manager = settings.position_manager
 
     def launch(self, log: Log) -> Pool:
         _, token0, token1, fee = log["topics"]
         spacing, pool = abi.words(log["data"])
         tokens = abi.address(token0), abi.address(token1)
-        return Pool(abi.address(pool), "v3", *tokens, int(fee, 16), spacing, created_block=place(log)[0])
+        return Pool(abi.address(pool), self.name, *tokens, int(fee, 16), spacing, created_block=place(log)[0])
 
     def event(self, log: Log, previous: PoolEvent | None) -> PoolEvent | None:
-        topic, pool = log["topics"][0], log["address"].lower()
+        topic, where = log["topics"][0], (log["address"].lower(), self.name)
         data = [abi.signed(word) for word in abi.words(log["data"])]
         if topic == INITIALIZE:
-            return PoolEvent(pool, "v3", "open", *place(log), sqrt_price_x96=data[0], tick=data[1])
+            return PoolEvent(*where, "open", *place(log), sqrt_price_x96=data[0], tick=data[1])
         if topic == SWAP:
             amount0, amount1, price, liquidity, tick = data
-            return PoolEvent(
-                pool,
-                "v3",
-                "swap",
-                *place(log),
-                amount0,
-                amount1,
-                sqrt_price_x96=price,
-                tick=tick,
-                liquidity=liquidity,
-            )
+            return PoolEvent(*where, "swap", *place(log), amount0, amount1, 0, 0, price, tick, liquidity)
         change, amount0, amount1 = (word if topic == MINT else -word for word in data[-3:])
         lower, upper = (abi.signed(int(tick, 16)) for tick in log["topics"][2:])
-        if not change:
-            return None
-        return PoolEvent(
-            pool,
-            "v3",
-            "liquidity",
-            *place(log),
-            amount0,
-            amount1,
-            liquidity=change,
-            tick_lower=lower,
-            tick_upper=upper,
-        )
-
-    def events_of(self, pool: Pool) -> LogFilter:
-        return LogFilter(pool.id, (tuple(self.shapes),))
-
-    def launch_of(self, pool_id: str) -> None:
-        return None
+        event = PoolEvent(*where, "liquidity", *place(log), amount0, amount1, liquidity=change)
+        return event._replace(tick_lower=lower, tick_upper=upper) if change else None
 
     async def identify(self, reader: Reader, pool_id: str) -> Identity:
         key = await reader.words(
@@ -94,7 +69,7 @@ class UniswapV3:
 
     async def find(self, reader: Reader, token: Address, quotes: Sequence[Address]) -> list[Pool]:
         pairs = [(min(token, quote), max(token, quote)) for quote in quotes if ETH not in (token, quote)]
-        return await self._pools(reader, [(*pair, fee) for pair in pairs for fee in self._settings.fees])
+        return await self._pools(reader, [(*pair, fee) for pair in pairs for fee in self.settings.fees])
 
     async def state(self, reader: Reader, pool: Pool) -> PoolState | None:
         slot0, liquidity = await reader.words(
@@ -114,26 +89,54 @@ class UniswapV3:
             tick_info=lambda tick: Read(pool.id, abi.calldata("ticks(int24)", tick)),
         )
 
-    def custodian(self, pool: Pool) -> Address:
-        return pool.id
+    async def quote(self, ask: QuoterCall, reader: Reader, hop: Hop, amount: int) -> int:
+        signature = "quoteExactInputSingle((address,address,uint256,uint24,uint160))"
+        answer = await ask(abi.calldata(signature, (hop.asset_in, hop.asset_out, amount, hop.pool.fee, 0)))
+        return answer[0] if answer else 0
 
-    async def terms(self, reader: Reader, pool: Pool) -> PoolTerms:
-        state = await self.state(reader, pool)
-        return PoolTerms(state.fee, state.protocol_fee) if state else PoolTerms(pool.fee)
+    async def history_gas(self, reader: Reader, pool: Pool) -> int:
+        (slot0,) = await reader.words(Read(pool.id, abi.selector("slot0()")))
+        return _HISTORY_GAS if slot0[3:5] == [1, 1] else _LONG_HISTORY_GAS
 
-    def rebuild(
-        self, pool: Pool, terms: PoolTerms, past: PoolPast, events: Sequence[PoolEvent]
-    ) -> RebuiltPool | None:
-        return rebuild_concentrated(terms, past, events)
+    @staticmethod
+    def deposit(made: Deposit) -> Transaction:
+        pool = made.pool
+        mint = abi.calldata(
+            "mint((address,address,uint24,int24,int24,uint256,uint256,uint256,uint256,address,uint256))",
+            (pool.token0, pool.token1, pool.fee, *made.ticks, *made.most, 0, 0, made.owner, DEADLINE),
+        )
+        return Transaction(made.manager, _multicall(mint, abi.selector("refundETH()")), made.wei)
+
+    @staticmethod
+    def handle(made: Deposit) -> Reading:
+        return Reading(made.manager, abi.calldata("tokenOfOwnerByIndex(address,uint256)", made.owner, 0))
+
+    @staticmethod
+    def withdrawal(made: Deposit, handle: int) -> list[Transaction]:
+        decrease = "decreaseLiquidity((uint256,uint128,uint256,uint256,uint256))"
+        data = _multicall(
+            abi.calldata(decrease, (handle, made.liquidity, 0, 0, DEADLINE)),
+            abi.calldata("collect((uint256,address,uint128,uint128))", (handle, made.manager, _ALL, _ALL)),
+            abi.calldata("unwrapWETH9(uint256,address)", 0, made.owner),
+            abi.calldata("sweepToken(address,uint256,address)", made.token, 0, made.owner),
+        )
+        return [Transaction(made.manager, data)]
+
+    def price_readings(self, pool: Pool) -> list[Reading]:
+        return [Reading(pool.id, abi.selector("slot0()"))]
 
     async def _pools(self, reader: Reader, keys: Sequence[tuple[Address, Address, int]]) -> list[Pool]:
-        factory = self._settings.factory
+        factory = self.settings.factory
         found = await reader.words(
             *(Read(factory, abi.calldata("getPool(address,address,uint24)", *key)) for key in keys),
             *(Read(factory, abi.calldata("feeAmountTickSpacing(uint24)", key[2])) for key in keys),
         )
         return [
-            Pool(abi.address(at[0]), "v3", *key, spacing[0])
+            Pool(abi.address(at[0]), self.name, *key, spacing[0])
             for key, at, spacing in zip(keys, found[: len(keys)], found[len(keys) :], strict=True)
             if any(at)
         ]
+
+
+def _multicall(*calls: str) -> str:
+    return abi.calldata("multicall(bytes[])", [abi.to_bytes(call) for call in calls])

@@ -1,21 +1,42 @@
 """Uniswap V4 pools, with or without hooks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any, ClassVar
 
 from chain import abi
 from chain.logs import Log, LogFilter
-from chain.profiles import V4
-from chain.reads import Read, Reader
-from chain.values import ETH, Address, Pool, VenueName
-from chain.venues.rewind import rebuild_concentrated
+from chain.profiles import V4, Profile
+from chain.reads import Read, Reader, Reading
+from chain.trades import Hop
+from chain.values import ETH, Address, Pool, Transaction
+from chain.venues.concentrated import ConcentratedVenue
+from chain.venues.liquidity import Deposit
+from chain.venues.venue import QuoterCall
 from chain.venues.ticks import walk_reserve
-from chain.venues.venue import Identity, PoolEvent, PoolPast, PoolState, PoolTerms, RebuiltPool, place
+from chain.venues.universal_router import DEADLINE, ITSELF, OPEN_DELTA, WHOLE_BALANCE
+from chain.venues.values import (
+    MILLION,
+    Identity,
+    PoolEvent,
+    PoolPast,
+    PoolState,
+    PoolTerms,
+    RebuiltPool,
+    place,
+)
+from chain.wallet import Approval
 
 INITIALIZE = abi.topic("Initialize(bytes32,address,address,uint24,int24,address,uint160,int24)")
 SWAP = abi.topic("Swap(bytes32,address,int128,int128,uint160,uint128,int24,uint24)")
 MODIFY_LIQUIDITY = abi.topic("ModifyLiquidity(bytes32,address,int24,int24,int256,bytes32)")
-_DYNAMIC_FEE = 0x800000
+DYNAMIC_FEE = 0x800000
 _USUAL_KEYS = ((100, 1), (500, 10), (2500, 25), (3000, 60), (10_000, 200))
+KEY = "(address,address,uint24,int24,address)"
+_MINT, _BURN, _SETTLE, _TAKE, _SWEEP, _WRAP, _UNWRAP = 0x02, 0x03, 0x0B, 0x0E, 0x14, 0x15, 0x16
+
+_Action = tuple[int, Sequence[str], Sequence[Any]]
+"""An action of the position manager: its code, and its arguments' types and values."""
 
 
 def pool_id(currency0: Address, currency1: Address, fee: int, tick_spacing: int, hooks: Address) -> str:
@@ -30,70 +51,63 @@ def keyed_pool(one: Address, other: Address, fee: int, tick_spacing: int, hooks:
     return Pool(pool_id(*key), "v4", *key)
 
 
-class UniswapV4:
-    """The V4 venue."""
+def key_of(pool: Pool) -> tuple[Address, Address, int, int, Address]:
+    return pool.token0, pool.token1, pool.fee, pool.tick_spacing, pool.hooks
 
-    name: VenueName = "v4"
-    range_topics: tuple[str, ...] = (INITIALIZE, MODIFY_LIQUIDITY)
-    makes_tokens = False
 
-    def __init__(self, settings: V4) -> None:
-        self._settings = settings
-        self.first_block = settings.block
+class UniswapV4(ConcentratedVenue):
+    name = "v4"
+    settings_model: ClassVar[type[V4]] = V4
+    shapes: ClassVar = {INITIALIZE: (4, 5), SWAP: (3, 6), MODIFY_LIQUIDITY: (3, 4)}
+    range_topics = (INITIALIZE, MODIFY_LIQUIDITY)
+    has_hooks = True
+    handle_offset = -1
+
+    def __init__(self, profile: Profile, settings: V4) -> None:
+        super().__init__(profile, settings)
+        self._pool_manager, self.manager = settings.pool_manager, settings.position_manager
         self.launches = LogFilter(settings.pool_manager, ((INITIALIZE,),))
-        self.shapes: Mapping[str, tuple[int, int]] = {
-            INITIALIZE: (4, 5),
-            SWAP: (3, 6),
-            MODIFY_LIQUIDITY: (3, 4),
-        }
 
     def launch(self, log: Log) -> Pool:
         _, key, currency0, currency1 = log["topics"]
         fee, spacing, hooks, *_ = abi.words(log["data"])
         currencies = abi.address(currency0), abi.address(currency1)
-        return Pool(key, "v4", *currencies, fee, spacing, abi.address(hooks), place(log)[0])
+        return Pool(key, self.name, *currencies, fee, spacing, abi.address(hooks), place(log)[0])
 
     def event(self, log: Log, previous: PoolEvent | None) -> PoolEvent | None:
-        if log["address"].lower() != self._settings.pool_manager:
+        if log["address"].lower() != self._pool_manager:
             return None
-        topic, pool = log["topics"][:2]
+        topic, where = log["topics"][0], (log["topics"][1], self.name)
         data = [abi.signed(word) for word in abi.words(log["data"])]
         if topic == INITIALIZE:
-            return PoolEvent(pool, "v4", "open", *place(log), sqrt_price_x96=data[3], tick=data[4])
+            return PoolEvent(*where, "open", *place(log), sqrt_price_x96=data[3], tick=data[4])
         if topic == SWAP:
-            # V4 logs amounts from the trader's side, so their signs are reversed.
+            # V4 logs the amounts from the trader's side.
             amount0, amount1, price, liquidity, tick, fee = data
             return PoolEvent(
-                pool,
-                "v4",
-                "swap",
-                *place(log),
-                -amount0,
-                -amount1,
-                sqrt_price_x96=price,
-                tick=tick,
-                liquidity=liquidity,
-                fee=fee,
+                *where, "swap", *place(log), -amount0, -amount1, 0, 0, price, tick, liquidity, fee
             )
         lower, upper, change, _ = data
-        if not change:
-            return None
-        return PoolEvent(
-            pool, "v4", "liquidity", *place(log), liquidity=change, tick_lower=lower, tick_upper=upper
+        event = PoolEvent(
+            *where, "liquidity", *place(log), liquidity=change, tick_lower=lower, tick_upper=upper
         )
+        return event if change else None
 
     def events_of(self, pool: Pool) -> LogFilter:
-        return LogFilter(self._settings.pool_manager, (tuple(self.shapes), (pool.id,)))
+        return LogFilter(self._pool_manager, (tuple(self.shapes), (pool.id,)))
 
     def launch_of(self, pool_id: str) -> LogFilter:
-        return LogFilter(self._settings.pool_manager, ((INITIALIZE,), (pool_id,)))
+        return LogFilter(self._pool_manager, ((INITIALIZE,), (pool_id,)))
+
+    def launches_of(self, token: Address) -> Sequence[LogFilter]:
+        sides = ((abi.word(token),),), ((), (abi.word(token),))
+        return [LogFilter(self._pool_manager, ((INITIALIZE,), (), *side)) for side in sides]
 
     async def identify(self, reader: Reader, pool_id: str) -> Identity:
-        manager = self._settings.position_manager
-        if manager is None:
+        if self.manager is None:
             return "unknown"
         (key,) = await reader.words(
-            Read(manager, abi.selector("poolKeys(bytes25)") + pool_id[2:52].ljust(64, "0"))
+            Read(self.manager, abi.selector("poolKeys(bytes25)") + pool_id[2:52].ljust(64, "0"))
         )
         # The position manager knows only the pools that it has been used on.
         if len(key) != 5 or abi.keccak(abi.encode(["uint256"] * 5, key)) != pool_id:
@@ -124,20 +138,76 @@ class UniswapV4:
         )
 
     def custodian(self, pool: Pool) -> Address:
-        return self._settings.pool_manager
-
-    async def terms(self, reader: Reader, pool: Pool) -> PoolTerms:
-        state = await self.state(reader, pool)
-        return PoolTerms(state.fee, state.protocol_fee) if state else PoolTerms(pool.fee)
+        return self._pool_manager
 
     def rebuild(
         self, pool: Pool, terms: PoolTerms, past: PoolPast, events: Sequence[PoolEvent]
     ) -> RebuiltPool | None:
-        if pool.fee == _DYNAMIC_FEE:
+        if pool.fee == DYNAMIC_FEE:
             # The hook sets each swap's fee, so the nearest swap shows it better than the pool's state does.
             fees = (event.fee for event in (*(past.tail or ()), *events) if event.kind == "swap")
             terms = terms._replace(fee=next(fees, terms.fee))
-        return rebuild_concentrated(terms, past, events)
+        return super().rebuild(pool, terms, past, events)
+
+    async def quote(self, ask: QuoterCall, reader: Reader, hop: Hop, amount: int) -> int:
+        swap = key_of(hop.pool), hop.asset_in == hop.pool.token0, amount, b""
+        answer = await ask(abi.calldata(f"quoteExactInputSingle(({KEY},bool,uint128,bytes))", swap))
+        return answer[0] if answer else 0
+
+    @staticmethod
+    def fee(hop: Hop, state: PoolState) -> int:
+        """The protocol's fee comes on top of the LPs'."""
+        protocol = state.protocol_fee & 0xFFF if hop.asset_in == hop.pool.token0 else state.protocol_fee >> 12
+        return protocol + state.fee - protocol * state.fee // MILLION
+
+    @staticmethod
+    def fee_paid(pool: Pool, swap: PoolEvent) -> int:
+        return swap.fee
+
+    @staticmethod
+    def lp_fee(whole: int, protocol_fee: int, side: int) -> Fraction:
+        return Fraction(max(whole - (protocol_fee >> 12 * side & 0xFFF), 0))
+
+    def deposit_approvals(self, manager: Address, token: Address) -> list[Approval]:
+        return [Approval(token, self.profile.permit2), Approval(token, manager, through_permit2=True)]
+
+    @staticmethod
+    def deposit(made: Deposit) -> Transaction:
+        eth = made.pool.other(made.token)
+        types = (KEY, "int24", "int24", "uint256", "uint128", "uint128", "address", "bytes")
+        actions: list[_Action] = [] if eth == ETH else [(_WRAP, ["uint256"], [WHOLE_BALANCE])]
+        actions += [
+            (_MINT, types, [key_of(made.pool), *made.ticks, made.liquidity, *made.most, made.owner, b""]),
+            (_SETTLE, ["address", "uint256", "bool"], [eth, OPEN_DELTA, False]),
+            (_SETTLE, ["address", "uint256", "bool"], [made.token, OPEN_DELTA, True]),
+        ]
+        return Transaction(made.manager, _modify(actions, eth, made.owner), made.wei)
+
+    @staticmethod
+    def handle(made: Deposit) -> Reading:
+        return Reading(made.manager, abi.selector("nextTokenId()"))
+
+    @staticmethod
+    def withdrawal(made: Deposit, handle: int) -> list[Transaction]:
+        eth = made.pool.other(made.token)
+        actions: list[_Action] = [
+            (_BURN, ["uint256", "uint128", "uint128", "bytes"], [handle, 0, 0, b""]),
+            (_TAKE, ["address", "address", "uint256"], [eth, ITSELF, OPEN_DELTA]),
+            (_TAKE, ["address", "address", "uint256"], [made.token, made.owner, OPEN_DELTA]),
+        ]
+        return [Transaction(made.manager, _modify(actions, eth, made.owner))]
+
+    def price_readings(self, pool: Pool) -> list[Reading]:
+        return [Reading(self.settings.state_view, abi.calldata("getSlot0(bytes32)", pool.id))]
 
     def _view(self, signature: str, *arguments: object) -> Read:
-        return Read(self._settings.state_view, abi.calldata(signature, *arguments))
+        return Read(self.settings.state_view, abi.calldata(signature, *arguments))
+
+
+def _modify(actions: list[_Action], eth: Address, owner: Address) -> str:
+    """Whatever ETH or WETH the manager is left with goes to the owner, as ETH."""
+    unwrap: list[_Action] = [] if eth == ETH else [(_UNWRAP, ["uint256"], [WHOLE_BALANCE])]
+    steps = [*actions, *unwrap, (_SWEEP, ["address", "address"], [ETH, owner])]
+    inputs = [abi.encode(types, values) for _, types, values in steps]
+    packed = abi.encode(["bytes", "bytes[]"], [bytes(code for code, _, _ in steps), inputs])
+    return abi.calldata("modifyLiquidities(bytes,uint256)", packed, DEADLINE)

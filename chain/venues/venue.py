@@ -1,180 +1,240 @@
-"""What every venue gives: pools, their events and their state."""
+"""The protocol of a venue. Its defaults suit a pool that is one contract with two reserves."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from fractions import Fraction
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from math import ceil
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+from pydantic import BaseModel
 
 from chain.logs import Log, LogFilter
-from chain.reads import Reader
-from chain.values import Address, Pool, VenueName
+from chain.profiles import Profile
+from chain.reads import Read, Reader, Reading, balance_of
+from chain.trades import Hop
+from chain.values import Address, Pool, Transaction, VenueName
+from chain.venues.values import (
+    MILLION,
+    Identity,
+    PoolEvent,
+    PoolPast,
+    PoolState,
+    PoolTerms,
+    RebuiltPool,
+    reserves,
+)
+from chain.wallet import Approval
 
-EventKind: TypeAlias = Literal["swap", "liquidity", "sync", "open"]
-Identity: TypeAlias = Pool | Literal["foreign", "unknown"]
-"""A pool of this venue; a look-alike from elsewhere; or one that only its launch log can name."""
+VENUE_TYPES: dict[VenueName, type["Venue"]] = {}
+UNLIMITED = 2**127
 
-
-class PoolEvent(NamedTuple):
-    """Something that happened in a pool. A tuple, because an hour can hold a quarter of a million."""
-
-    pool: str
-    venue: VenueName
-    kind: EventKind
-    """`sync` is V2 reserves that changed by themselves; `open` is a V3 or V4 pool's first price."""
-    block: int
-    log_index: int
-    time: int
-    """0 where the node left it out of the log."""
-    amount0: int = 0
-    """Into the pool, negative for out. LP fees are inside; hooks' and curves' fees are not.
-    0 for V4 liquidity, whose log has no amounts."""
-    amount1: int = 0
-    reserve0: int = 0
-    """V2: after the event."""
-    reserve1: int = 0
-    sqrt_price_x96: int = 0
-    """V3 and V4: after a swap, or at the opening; so is `tick`."""
-    tick: int = 0
-    liquidity: int = 0
-    """V3 and V4: the active liquidity after a swap; for `liquidity`, the signed change in its range."""
-    fee: int = 0
-    """V4: the swap's whole fee in millionths, protocol fee included."""
-    tick_lower: int = 0
-    tick_upper: int = 0
-
-    @property
-    def price(self) -> Fraction | None:
-        """Units of token1 for one of token0 after the event, where the log tells."""
-        return _price(self.sqrt_price_x96, self.reserve0, self.reserve1)
+CachedRead: TypeAlias = Callable[[Read], Awaitable[list[int]]]
+QuoterCall: TypeAlias = Callable[[str], Awaitable[list[int]]]
 
 
-@dataclass(frozen=True, slots=True)
-class PoolState:
-    """A pool at one block."""
+class SimulatedSwap(NamedTuple):
+    """What is known of one hop of a simulated trade, on a node that shows no logs."""
 
-    fee: int
-    """The LPs' or the curve's fee now, in millionths. A hook may charge another."""
-    sqrt_price_x96: int = 0
-    tick: int = 0
-    liquidity: int = 0
-    """Active at this price; on V2 the root of the reserves' product."""
-    protocol_fee: int = 0
-    """Both directions, packed as `slot0` has them."""
-    reserve0: int = 0
-    """V2 and curves: what is really there."""
-    reserve1: int = 0
-    phantom: int = 0
-    """A curve's price counts this on top of `reserve0`. Nobody can be paid from it."""
-    tax_bps: int = 0
-    """A curve's creator tax."""
-    phase: Literal["open", "halted", "closed"] = "open"
-    """A curve is halted from its last buy until its V4 pool exists."""
-
-    @property
-    def price(self) -> Fraction | None:
-        """Units of token1 for one of token0. None where no liquidity stands behind a price."""
-        if self.sqrt_price_x96 and not self.liquidity:
-            return None
-        return _price(self.sqrt_price_x96, self.reserve0 + self.phantom, self.reserve1)
+    route: Sequence[Hop]
+    before: Mapping[Reading, int]
+    change: Callable[[Reading], int]
+    sent: int
+    received: int | None
+    """What the wallet got, if this is the last hop."""
 
 
-class PoolTerms(NamedTuple):
-    """What a pool charges, and a curve's shape. They are taken to be the same at every block."""
+class NetTrade(NamedTuple):
+    """A wallet's own impact on a pool: take `wanted` out of it, for an input of at most `most`."""
 
-    fee: int
-    """As in PoolState, as are the next three."""
-    protocol_fee: int = 0
-    phantom: int = 0
-    tax_bps: int = 0
-    supply: int = 0
-    """The tokens that a curve began with."""
-    graduates_to: str | None = None
-    """The id of the pool that a curve's token goes to."""
-    graduated_fee_bps: int = 0
-    """What that pool's hook takes from a swap's output."""
+    hop: Hop
+    wanted: int
+    most: int
+    markup: Fraction
+    """What must be sent for one unit to move the price."""
 
 
-class LiquidityRange(NamedTuple):
-    """Liquidity between two ticks."""
+class Venue(ABC):
+    """One kind of pool on one network. A subclass that sets `name` can be named in a profile."""
 
-    tick_lower: int
-    tick_upper: int
-    liquidity: int
-
-
-class PoolPast(NamedTuple):
-    """What the logs show of a pool before some of its events."""
-
-    tail: Sequence[PoolEvent] | None = None
-    """Its events from the last that shows a price. Empty if it had no event; None if that is not known."""
-    ranges: tuple[LiquidityRange, ...] | None = None
-    """All its liquidity, where that is known."""
-
-
-class RebuiltPool(NamedTuple):
-    """A pool's state before some events, and those events, each swap with the state after it."""
-
-    opening: PoolState | None
-    """None for a pool that the events build from nothing."""
-    events: Sequence[PoolEvent]
-
-
-class Venue(Protocol):
-    """One kind of pool."""
-
-    name: VenueName
-    first_block: int
+    name: ClassVar[VenueName]
+    settings_model: ClassVar[type[BaseModel]]
+    """The model of its entry in a profile. It has a `block`, and its strings are contracts' addresses."""
     launches: LogFilter
     """The logs that announce its pools."""
-    shapes: Mapping[str, tuple[int, int]]
+    shapes: ClassVar[Mapping[str, tuple[int, int]]]
     """For each topic of its pools' events: how many topics and words of data such a log has."""
-    range_topics: tuple[str, ...]
+    range_topics: ClassVar[tuple[str, ...]] = ()
     """The topics of the events that open a pool and change its ranges. Empty where there are no ranges."""
-    makes_tokens: bool
-    """Its factory deploys the tokens that it launches, and they are plain ones."""
+    makes_tokens = False
+    """Whether its factory deploys the tokens that it launches, which are then known to be plain."""
+    is_curve = False
+    """Whether its pools are bonding curves, which sell `token1` and charge their fees in `token0`."""
+    has_hooks = False
+    """Whether a pool's creator chooses its hook, fee and tick spacing."""
+    sets_fee_aside = False
+    """Whether the fee is kept apart from the reserves, and so does not move the price."""
+    min_out_ignores_tax = False
+    """Whether a swap's minimum is compared with what the pool sends, before a token's tax."""
 
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            VENUE_TYPES[cls.name] = cls
+
+    def __init__(self, profile: Profile, settings: Any) -> None:
+        self.profile, self.settings = profile, settings
+        self.first_block: int = settings.block
+
+    # Pools and their events
+
+    @abstractmethod
     def launch(self, log: Log) -> Pool:
         """The pool that a log of `launches` announces."""
 
+    @abstractmethod
     def event(self, log: Log, previous: PoolEvent | None) -> PoolEvent | None:
         """Decode a log of one of its shapes. An event with `previous`'s position takes its place."""
 
     def events_of(self, pool: Pool) -> LogFilter:
         """The logs of one pool."""
+        return LogFilter(pool.id, (tuple(self.shapes),))
 
     def launch_of(self, pool_id: str) -> LogFilter | None:
         """One pool's launch log, on a venue where `identify` can fail to name a pool."""
+        return None
 
+    def launches_of(self, token: Address) -> Sequence[LogFilter]:
+        """The launch logs of a token's pools, on a venue where `find` can miss some."""
+        return ()
+
+    @abstractmethod
     async def identify(self, reader: Reader, pool_id: str) -> Identity:
         """Name a pool that is known only by its events."""
 
+    @abstractmethod
     async def find(self, reader: Reader, token: Address, quotes: Sequence[Address]) -> list[Pool]:
         """The token's pools that can be found without logs."""
 
+    def custodian(self, pool: Pool) -> Address:
+        """The contract that holds the pool's tokens and emits its logs."""
+        return pool.id
+
+    # A pool's state, at a block and from logs
+
+    @abstractmethod
     async def state(self, reader: Reader, pool: Pool) -> PoolState | None:
         """None if the pool does not exist at the reader's block."""
 
     async def reserve(self, reader: Reader, pool: Pool, state: PoolState, asset: Address) -> int:
         """How much of `asset` sellers could really take out. Never too high."""
+        return state.reserve0 if asset == pool.token0 else state.reserve1
 
-    def custodian(self, pool: Pool) -> Address:
-        """The contract that holds the pool's tokens."""
+    async def reopening_state(self, read: CachedRead, pool: Pool, state: PoolState) -> PoolState:
+        """The reserves with which trading in a halted pool's token will resume."""
+        return state
 
     async def terms(self, reader: Reader, pool: Pool) -> PoolTerms | None:
         """None if the reader's block does not show them."""
+        return PoolTerms(pool.fee)
 
+    @abstractmethod
     def rebuild(
         self, pool: Pool, terms: PoolTerms, past: PoolPast, events: Sequence[PoolEvent]
     ) -> RebuiltPool | None:
         """The pool before `events`, from logs alone. None if they and `past` do not show it."""
 
+    def price_before(self, pool: Pool, event: PoolEvent) -> Fraction | None:
+        """The price before one event, where its log shows it."""
+        held0, held1 = event.reserve0 - event.amount0, event.reserve1 - event.amount1
+        return None if event.kind == "sync" else event._replace(reserve0=held0, reserve1=held1).price
 
-def place(log: Log) -> tuple[int, int, int]:
-    """A log's block, index and time, as a PoolEvent wants them."""
-    return int(log["blockNumber"], 16), int(log["logIndex"], 16), int(log.get("blockTimestamp") or "0", 16)
+    # Calldata and approvals
 
+    @abstractmethod
+    def router(self, pool: Pool) -> Address:
+        """The contract that a swap is sent to. Consecutive hops with one router are one transaction."""
 
-def _price(sqrt_price_x96: int, reserve0: int, reserve1: int) -> Fraction | None:
-    if sqrt_price_x96:
-        return Fraction(sqrt_price_x96**2, 2**192)
-    return Fraction(reserve1, reserve0) if reserve0 and reserve1 else None
+    @abstractmethod
+    def swap(
+        self, hops: Sequence[Hop], to: Address, amount: int, min_out: int, min_balance: int | None = None
+    ) -> Transaction:
+        """An exact-input swap, paid and received as ETH where the route has WETH at an end.
+
+        `min_balance` is the least that `to` must hold afterwards. It is given only if `min_out_ignores_tax`.
+        """
+
+    @abstractmethod
+    def approvals(self, hop: Hop) -> tuple[Approval, ...]:
+        """What must be allowed before a swap that starts with this hop."""
+
+    @abstractmethod
+    def quoter(self, pool: Pool) -> Address | None:
+        """The contract that quotes this pool, if the profile names one."""
+
+    @abstractmethod
+    async def quote(self, ask: QuoterCall, reader: Reader, hop: Hop, amount: int) -> int:
+        """The venue's own figure for a swap's output. `ask` sends calldata to the quoter."""
+
+    # Fees and the amounts of a swap
+
+    @staticmethod
+    def fee(hop: Hop, state: PoolState) -> int:
+        """What the pool itself charges, in millionths."""
+        return state.fee
+
+    @staticmethod
+    def fee_paid(pool: Pool, swap: PoolEvent) -> int:
+        """What a logged swap was charged, in millionths."""
+        return pool.fee
+
+    @classmethod
+    def estimate(cls, hop: Hop, state: PoolState, amount: int) -> int:
+        """A swap by arithmetic. It knows nothing of hooks, token taxes, or liquidity at other prices."""
+        reserve_in, reserve_out = reserves(hop, state)
+        net = amount * (MILLION - cls.fee(hop, state) - state.tax_bps * 100) // MILLION
+        return net * reserve_out // (reserve_in + net) if reserve_in else 0
+
+    def readings(self, hop: Hop) -> list[Reading]:
+        """What `amounts` needs to have been read before and after a trade."""
+        return [balance_of(asset, self.custodian(hop.pool)) for asset in (hop.asset_in, hop.asset_out)]
+
+    def amounts(self, hop: Hop, state: PoolState, swap: SimulatedSwap) -> tuple[int, int]:
+        """What arrived in the pool and what left it, judged by the readings."""
+        arrived, left = map(swap.change, self.readings(hop))
+        # No asset moves between two pools with one custodian, so those amounts come from the pool's price.
+        ours = [one for one in swap.route if one != hop and one.pool.venue == self.name]
+        shared = [one for one in ours if self.custodian(one.pool) == self.custodian(hop.pool)]
+        if any(one.asset_out == hop.asset_in for one in shared):
+            arrived = swap.sent
+        if any(one.asset_in == hop.asset_out for one in shared):
+            left = -self.estimate(hop, state, arrived)
+        if arrived > swap.sent and hop == swap.route[0]:
+            # The token sold its own tax here too.
+            arrived, left = swap.sent, left * swap.sent // arrived
+        return max(0, arrived), max(0, -left)
+
+    def reflected(self, log: Log, side_in: int) -> int:
+        """The part of a logged swap's output that a reflecting token handed back to the pool."""
+        return 0
+
+    # A wallet's own impact
+
+    async def history_gas(self, reader: Reader, pool: Pool) -> int:
+        """The gas that the first swap of a second pays to update the pool's price history."""
+        return 0
+
+    def buy_markup(self, state: PoolState) -> Fraction | None:
+        """A replayed buy's markup, where the pool's state shows it better than the wallet's last buy does."""
+        return None
+
+    async def replay(
+        self, read: CachedRead, state: PoolState, trade: NetTrade, to: Address
+    ) -> list[Transaction]:
+        """The swaps that make a net trade. Each is sent only if the one before it failed."""
+        (reserve_in, reserve_out), amount = reserves(trade.hop, state), trade.most
+        # A curve's fees are in the markup.
+        kept, beyond = MILLION if self.is_curve else MILLION - state.fee, trade.wanted + 1
+        if beyond < reserve_out:
+            # This falls just short of buying one unit more, so in a quiet pool it is what the wallet paid.
+            needed = beyond * reserve_in * MILLION // ((reserve_out - beyond) * kept) - 1
+            amount = min(amount, ceil(max(0, needed) * trade.markup))
+        return [self.swap([trade.hop], to, amount, 0)] if amount else []

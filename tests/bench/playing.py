@@ -20,7 +20,7 @@ from chain.recording.model import RecordedMarket, RecordedPool, RecordedToken, S
 from chain.sandbox.playing import pace_of
 from chain.values import ETH, Pool
 from chain.venues import PoolEvent, PoolState
-from chain.venues.venue import LiquidityRange
+from chain.venues.values import LiquidityRange
 from referee.home import Home
 from referee.recordings import RecordingFile
 from referee.store.tables import FillRow

@@ -26,7 +26,7 @@ from chain.sandbox.script import LEAD_S
 from chain.values import ETH, Address, Pool
 from chain.venues import PoolState
 from chain.venues.ticks import MAX_TICK
-from chain.venues.venue import LiquidityRange
+from chain.venues.values import LiquidityRange
 
 _GAS = 10**11
 """For one block's calls, however many pools it makes."""

@@ -8,8 +8,8 @@ import pytest
 
 from chain.recording import RecordingError, read_recording
 from chain.recording.saved import SavedLogs
-from chain.venues.rewind import rebuild_concentrated
-from chain.venues.venue import PoolPast, PoolTerms
+from chain.venues.concentrated import rebuild_concentrated
+from chain.venues.values import PoolPast, PoolTerms
 from tests.support.commands import referee, referee_json
 from tests.support.recordings import DAY, PONS_LAUNCH, day_path, day_recording, pons_logs, pons_recording
 

@@ -20,7 +20,7 @@ from chain.scan import scan
 from chain.simulate import Simulator
 from chain.trades import Hop, Trade
 from chain.values import ETH
-from chain.venues.venue import PoolPast, PoolTerms
+from chain.venues.values import PoolPast, PoolTerms
 from chain.wallet import Wallet
 from referee.market import Market
 from tests.bench.playing import START, busy_recording

@@ -1,4 +1,4 @@
-"""The transactions that trade: Universal Router swaps, curve trades and their approvals.
+"""Uniswap's Universal Router, through which V2, V3 and V4 are traded.
 
 One encoding is right on routers 2.1.0 to 2.1.2: V2 and V3 commands end in an empty `minHopPriceX36`, and
 V4 always uses the path actions. It is written out by hand, as hex, because every mark needs one.
@@ -9,10 +9,11 @@ from functools import lru_cache
 from itertools import groupby
 from typing import TypeAlias
 
-from chain.abi import calldata, selector
+from chain.abi import selector
 from chain.profiles import Profile
 from chain.trades import Hop
-from chain.values import ETH, Address, Transaction
+from chain.values import ETH, Address, Pool, Transaction
+from chain.venues.liquidity import LiquidityVenue
 from chain.wallet import Approval
 
 DEADLINE = 2**40
@@ -21,9 +22,9 @@ DEADLINE = 2**40
 _V3_IN, _V3_OUT, _SWEEP, _V2_IN, _V2_OUT = 0x00, 0x01, 0x04, 0x08, 0x09
 _WRAP, _UNWRAP, _BALANCE_CHECK, _V4 = 0x0B, 0x0C, 0x0E, 0x10
 _V4_IN, _V4_OUT, _SETTLE, _SETTLE_ALL, _TAKE = 0x07, 0x09, 0x0B, 0x0C, 0x0E
-_ROUTER_ITSELF = "0x" + "2".zfill(40)
-_WHOLE_BALANCE = 2**255
-_OPEN_DELTA = 0
+ITSELF = "0x" + "2".zfill(40)
+WHOLE_BALANCE = 2**255
+OPEN_DELTA = 0
 _BLANKS = tuple("0x" + letter * 64 for letter in "WXYZ")
 """Placeholders that are as long as an ABI word and cannot be mistaken for hex."""
 
@@ -36,6 +37,26 @@ class _Tail(str):
 
 
 _EMPTY = _Tail("0" * 64)
+
+
+class UniswapVenue(LiquidityVenue):
+    """A venue that the Universal Router reaches. A fork with its own router overrides these three methods."""
+
+    def router(self, pool: Pool) -> Address:
+        return self.profile.universal_router
+
+    def swap(
+        self, hops: Sequence[Hop], to: Address, amount: int, min_out: int, min_balance: int | None = None
+    ) -> Transaction:
+        return swap(self.profile, hops, to, amount, min_out, min_balance=min_balance)
+
+    def approvals(self, hop: Hop) -> tuple[Approval, ...]:
+        token, profile = hop.asset_in, self.profile
+        needs = (
+            Approval(token, profile.permit2),
+            Approval(token, profile.universal_router, through_permit2=True),
+        )
+        return () if token in (ETH, profile.weth) else needs
 
 
 def swap(
@@ -67,12 +88,12 @@ def _swap_form(weth: Address, hops: tuple[Hop, ...], checks_balance: bool) -> st
     recipient, amount_in, min_out, min_balance = _BLANKS
     asset_in, asset_out = hops[0].asset_in, hops[-1].asset_out
     wraps, unwraps = asset_in == weth, asset_out == weth
-    commands = [(_WRAP, _tuple(_ROUTER_ITSELF, amount_in))] if wraps else []
+    commands = [(_WRAP, _tuple(ITSELF, amount_in))] if wraps else []
     runs = [list(run) for _, run in groupby(hops, lambda hop: hop.pool.venue)]
     for run in runs:
         first, last = run is runs[0], run is runs[-1]
-        to = recipient if last and not unwraps else _ROUTER_ITSELF
-        amount, least = amount_in if first else _WHOLE_BALANCE, min_out if last else 0
+        to = recipient if last and not unwraps else ITSELF
+        amount, least = amount_in if first else WHOLE_BALANCE, min_out if last else 0
         user_pays = first and not wraps
         if run[0].pool.venue == "v4":
             commands.append(_v4_exact_in(run, to, recipient, amount, least, user_pays, first and wraps))
@@ -96,14 +117,14 @@ def swap_exact_out(
     """An exact-output swap within one Uniswap version. A V4 pool that runs dry delivers less."""
     asset_in, venue = hops[0].asset_in, hops[0].pool.venue
     wraps = asset_in == profile.weth
-    commands = [(_WRAP, _tuple(_ROUTER_ITSELF, max_in))] if wraps else []
+    commands = [(_WRAP, _tuple(ITSELF, max_in))] if wraps else []
     if venue == "v4":
         path = _array([_path_key(hop, hop.asset_in) for hop in hops])
         trade = _V4_OUT, _tuple(_Tail(_tuple(hops[-1].asset_out, path, _EMPTY, amount_out, max_in)))
         if asset_in == ETH:
             actions = [trade, (_SETTLE_ALL, _tuple(ETH, max_in))]
         elif wraps:
-            actions = [trade, (_SETTLE, _tuple(asset_in, _OPEN_DELTA, False))]
+            actions = [trade, (_SETTLE, _tuple(asset_in, OPEN_DELTA, False))]
         else:
             actions = [(_SETTLE, _tuple(asset_in, max_in, True)), trade, _take(asset_in, recipient)]
         commands.append((_V4, _tuple(*_plan([*actions, _take(hops[-1].asset_out, recipient)]))))
@@ -121,33 +142,6 @@ def swap_exact_out(
 def sweep(profile: Profile, assets: Sequence[Address], recipient: Address) -> Transaction:
     """Empty the router of these assets."""
     return _execute(profile, [(_SWEEP, _tuple(asset, recipient, 0)) for asset in assets], 0)
-
-
-def curve_trade(hop: Hop, recipient: Address, amount_in: int, min_out: int) -> Transaction:
-    """A buy or a sale on a Pons curve, which the router cannot reach."""
-    name = "buy" if hop.asset_in == hop.pool.token0 else "sell"
-    data = selector(f"{name}(uint256,uint256,address)") + _tuple(amount_in, min_out, recipient)
-    return Transaction(hop.pool.id, data, amount_in if hop.asset_in == ETH else 0)
-
-
-def approvals_for(profile: Profile, hop: Hop) -> tuple[Approval, ...]:
-    """What must be allowed before a transaction that starts with this hop."""
-    token, on_curve = hop.asset_in, hop.pool.venue == "pons"
-    if token == ETH or (token == profile.weth and not on_curve):
-        return ()
-    if on_curve:
-        return (Approval(token, hop.pool.id),)
-    return Approval(token, profile.permit2), Approval(token, profile.universal_router, through_permit2=True)
-
-
-@lru_cache(maxsize=4096)
-def approve(permit2: Address, approval: Approval) -> Transaction:
-    """Always for the most there is: some tokens refuse to give Permit2 less."""
-    token, spender, through_permit2 = approval
-    if through_permit2:
-        signature = "approve(address,address,uint160,uint48)"
-        return Transaction(permit2, calldata(signature, token, spender, 2**160 - 1, 2**48 - 1))
-    return Transaction(token, calldata("approve(address,uint256)", spender, 2**256 - 1))
 
 
 def _v4_exact_in(
@@ -169,17 +163,17 @@ def _v4_exact_in(
     if asset_in == ETH:
         actions = [trade(amount), (_SETTLE_ALL, _tuple(ETH, amount))]
     elif wrapped:
-        actions = [trade(amount), (_SETTLE, _tuple(asset_in, _OPEN_DELTA, False))]
+        actions = [trade(amount), (_SETTLE, _tuple(asset_in, OPEN_DELTA, False))]
     else:
         # Paying in first means that the swap uses what really arrived, so a taxed token can be sold.
-        actions = [(_SETTLE, _tuple(asset_in, amount, user_pays)), trade(_OPEN_DELTA)]
+        actions = [(_SETTLE, _tuple(asset_in, amount, user_pays)), trade(OPEN_DELTA)]
         unspent.insert(0, asset_in)
     actions += [_take(hops[-1].asset_out, to), *(_take(asset, refund_to) for asset in unspent)]
     return _V4, _tuple(*_plan(actions))
 
 
 def _take(asset: Address, recipient: Address) -> _Command:
-    return _TAKE, _tuple(asset, recipient, _OPEN_DELTA)
+    return _TAKE, _tuple(asset, recipient, OPEN_DELTA)
 
 
 def _path_key(hop: Hop, asset: Address) -> _Tail:

@@ -1,11 +1,55 @@
-"""A concentrated pool's earlier state, worked out from its logs."""
+"""What V3 and V4 share: pools with ranges of liquidity, whose earlier state is worked out from logs."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from fractions import Fraction
 from math import floor, log
 
+from chain.reads import Reader
+from chain.values import Address, Pool, Transaction
+from chain.venues.venue import UNLIMITED, CachedRead, NetTrade
 from chain.venues.ticks import MAX_TICK, amounts, sqrt_price_at
-from chain.venues.venue import LiquidityRange, PoolEvent, PoolPast, PoolState, PoolTerms, RebuiltPool
+from chain.venues.universal_router import UniswapVenue, swap_exact_out
+from chain.venues.values import MILLION, LiquidityRange, PoolEvent, PoolPast, PoolState, PoolTerms, RebuiltPool
+
+
+class ConcentratedVenue(UniswapVenue):
+    sets_fee_aside = min_out_ignores_tax = True
+
+    def quoter(self, pool: Pool) -> Address | None:
+        quoter: Address | None = self.settings.quoter
+        return quoter
+
+    async def terms(self, reader: Reader, pool: Pool) -> PoolTerms:
+        state = await self.state(reader, pool)
+        return PoolTerms(state.fee, state.protocol_fee) if state else PoolTerms(pool.fee)
+
+    def rebuild(
+        self, pool: Pool, terms: PoolTerms, past: PoolPast, events: Sequence[PoolEvent]
+    ) -> RebuiltPool | None:
+        return rebuild_concentrated(terms, past, events)
+
+    def price_before(self, pool: Pool, event: PoolEvent) -> Fraction | None:
+        if event.kind != "swap" or not event.liquidity:
+            return None
+        # The output carries no fee, so it gives the price; the input then shows whether a tick was crossed.
+        root, liquidity = Fraction(event.sqrt_price_x96, 2**96), event.liquidity
+        if event.amount0 > 0:
+            start = root - Fraction(event.amount1, liquidity)
+            paid, needed = event.amount0, liquidity * (1 / root - 1 / start)
+        else:
+            start = 1 / (1 / root - Fraction(event.amount0, liquidity))
+            paid, needed = event.amount1, liquidity * (root - start)
+        net = paid * (1 - Fraction(self.fee_paid(pool, event), MILLION))
+        tiny = abs(start - root) * 10**9 < root
+        return start**2 if tiny or abs(net - needed) <= needed / 10**6 + 2 else None
+
+    async def replay(
+        self, read: CachedRead, state: PoolState, trade: NetTrade, to: Address
+    ) -> list[Transaction]:
+        hop, wanted, most, _ = trade
+        exact = [swap_exact_out(self.profile, [hop], to, wanted, most)] if wanted < UNLIMITED else []
+        return [*exact, self.swap([hop], to, most, 0)]
 
 
 def ranges_after(ranges: Iterable[LiquidityRange], events: Iterable[PoolEvent]) -> tuple[LiquidityRange, ...]:

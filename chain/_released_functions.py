@@ -1,0 +1,39 @@
+"""Released functions whose work has moved into the venues. `_released.py` gives them their old modules."""
+
+from typing import Any
+
+from chain.profiles import Profile
+from chain.trades import Hop
+from chain.values import Address, Pool
+from chain.venues import venue_type, venues_of
+from chain.venues.liquidity import Deposit
+from chain.venues.pons import curve_trade
+from chain.venues.universal_router import DEADLINE, swap, swap_exact_out, sweep
+from chain.wallet import approve
+
+__all__ = ["DEADLINE", "approve", "curve_trade", "swap", "swap_exact_out", "sweep"]
+
+
+def approvals_for(profile: Profile, hop: Hop) -> Any:
+    return venues_of(profile)[hop.pool.venue].approvals(hop)
+
+
+def manager_of(profile: Profile, pool: Pool) -> Any:
+    return getattr(venues_of(profile).get(pool.venue), "manager", None)
+
+
+def deposit_approvals(profile: Profile, manager: Address, pool: Pool, token: Address) -> Any:
+    venue: Any = venues_of(profile)[pool.venue]
+    return venue.deposit_approvals(manager, token)
+
+
+def deposit(manager: Address, pool: Pool, token: Address, ticks: Any, owner: Address, **amounts: int) -> Any:
+    venue: Any = venue_type(pool)
+    return venue.deposit(Deposit(manager, pool, token, owner, ticks=ticks, **amounts))
+
+
+def withdrawal(
+    manager: Address, pool: Pool, token: Address, owner: Address, *, handle: int, liquidity: int
+) -> Any:
+    venue: Any = venue_type(pool)
+    return venue.withdrawal(Deposit(manager, pool, token, owner, liquidity, (0, 0), 0, 0), handle)
