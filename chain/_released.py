@@ -37,5 +37,6 @@ simulate.simulator Simulator.stage=context
 simulate.storage Storage.fortune=balance_override
 together > gathering together=gather_list
 trades Outcome=TradeOutcome Offer=AggregatorOffer
+venues.venue EventKind=chain.venues.values:EventKind place=chain.venues.values:place
 wallet Holding=CarriedStorage Move=PoolMove
 """

@@ -59,7 +59,7 @@ async def find_pools(network: Network, reader: Reader, token: Address) -> list[P
 
 
 async def search_pools(network: Network, token: Address, before: int) -> list[Pool]:
-    """A token's pools that `find_pools` can miss, from the launch logs of all history. It takes many queries."""
+    """A token's pools that `find_pools` can miss, from all the launch logs. It takes many queries."""
     searches = [(venue, wanted) for venue in network.venues.values() for wanted in venue.launches_of(token)]
     each = await asyncio.gather(*(_search(network, *search, before, just_one=False) for search in searches))
     return [pool for some in each for pool in some]

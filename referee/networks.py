@@ -4,7 +4,9 @@ import difflib
 import os
 from pathlib import Path
 
+from chain.errors import ChainError
 from chain.profiles import Profile, shipped_profiles
+from chain.venues import venues_of
 from referee import files
 from referee.core.errors import InputError
 from referee.core.text import clean
@@ -33,6 +35,7 @@ def load_profile(network: str) -> Profile:
     profile = files.load(path, Profile)
     try:
         profile.rpc.endpoints()
-    except ValueError as error:
+        venues_of(profile)
+    except (ValueError, ChainError) as error:
         raise InputError(f"{path}: {error}") from None
     return profile

@@ -104,7 +104,7 @@ class Pons(_Part):
 
 
 class AddedVenue(_Part, extra="allow"):
-    """Any other venue of `chain/venues/`. Its module checks the other keys, which are numbers or addresses."""
+    """Any other venue of `chain/venues/`. Its module checks the other keys: numbers and addresses."""
 
     __pydantic_extra__: dict[str, int | _Address]
     name: str = Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,39}$")

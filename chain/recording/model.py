@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from chain.errors import ChainError
 from chain.tokens import MAX_DECIMALS
-from chain.values import ETH, Address, Pool
+from chain.values import ETH, Address, Pool, SandboxVenue
 from chain.venues import PoolEvent, PoolState
 from chain.venues.values import LiquidityRange
 
@@ -83,6 +83,13 @@ class RecordedPool(_Part):
     it all: then only the active liquidity is known, from `opening` and from each swap."""
     hook_fee_bps: _Bps | None = 0
     """What a V4 hook takes from a swap's output, beyond the logged amounts. None where that is unknown."""
+
+    @field_validator("pool")
+    @classmethod
+    def _playable(cls, pool: Pool) -> Pool:
+        if pool.venue not in get_args(SandboxVenue):
+            raise ValueError(f"expected a venue that the sandbox has: {', '.join(get_args(SandboxVenue))}")
+        return pool
 
 
 class Graduation(NamedTuple):

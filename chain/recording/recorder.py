@@ -38,6 +38,8 @@ class Recorder:
     """Records windows of one stretch, in order. What it learns for one window is used for the next."""
 
     def __init__(self, network: Network, cache: LogCache, progress: Callable[[str], None]) -> None:
+        if network.profile.venues:
+            raise RecordingError("the sandbox cannot play the profile's `venues`; record without that key")
         self._network, self._cache, self._progress = network, cache, progress
         self._terms = dict[str, PoolTerms | None]()
         self._tokens = dict[Address, RecordedToken]()

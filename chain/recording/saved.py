@@ -16,7 +16,7 @@ from chain.recording.file import MAX_FILE_BYTES, is_recording
 from chain.recording.model import HISTORY_S, RecordedToken, Recording, RecordingError, Source
 from chain.scan import decode_events
 from chain.tokens import MAX_DECIMALS
-from chain.values import ETH, Pool, VenueName, parse_address
+from chain.values import ETH, Pool, SandboxVenue, parse_address
 from chain.venues import venues_of
 from chain.venues.concentrated import ranges_after
 from chain.venues.values import PoolPast, PoolTerms
@@ -50,7 +50,7 @@ class _Token(BaseModel, extra="forbid"):
 
 class _Pool(BaseModel, extra="forbid"):
     id: _Word | _Address
-    venue: VenueName
+    venue: SandboxVenue
     token0: _Address
     token1: _Address
     fee: int = Field(ge=0, lt=2**24)

@@ -12,6 +12,8 @@ from chain.sandbox.actions import OWNER
 from chain.sandbox.fair_prices import SLOT_S, Bounds, Edge, PricePath, Volatility
 from chain.sandbox.script import STABLE, MarketScript
 from chain.sandbox.specs import PoolSpec
+from chain.sandbox.venues import SCRIPTED
+from chain.venues.venue import VENUE_TYPES
 
 _HOUR_S = 3600
 _LAUNCH_GAP_S = 900
@@ -124,11 +126,12 @@ class _Token:
         """Launch it on Uniswap, and trade it until `end`."""
         pool = PoolSpec.model_validate(self.pool)
         fee = Decimal(pool.fee) / 10**6
-        if pool.venue == "v4" and pool.protocol_fee:
-            fee += Decimal("0.0004") * (1 - fee)
+        if pool.protocol_fee and (added := SCRIPTED[pool.venue].added_protocol_fee):
+            fee += added * (1 - fee)
         self._write(born, "launch", depth=depth, tokens=tokens)
         # The first trade comes after any opening fee has fallen.
-        self._trade(_Reserves(depth, tokens, fee, fee, keeps_fees=pool.venue == "v2"), born + 20, end, bounds)
+        keeps_fees = not VENUE_TYPES[pool.venue].sets_fee_aside
+        self._trade(_Reserves(depth, tokens, fee, fee, keeps_fees=keeps_fees), born + 20, end, bounds)
 
     def trade_on_curve(self, born: int, end: int, opening_price: Decimal) -> None:
         """Launch it on a curve, and trade it until `end`, through its graduation if it sells out."""
@@ -196,12 +199,13 @@ def _memecoin(seed: int, number: int, born: int, seconds: int, edge: Edge | None
     draw = random.Random(f"fair market {seed}: token {number}")
     prices = random.Random(f"fair market {seed}: prices {number}")
     first, last, pool = draw.choice(_FIRST_WORDS), draw.choice(_LAST_WORDS), draw.choice(_POOLS)
-    kind = draw.choice(_V2_TOKENS if pool["venue"] == "v2" else _PLAIN_TOKENS)
+    venue = VENUE_TYPES[pool["venue"]]
+    kind = draw.choice(_PLAIN_TOKENS if venue.is_curve or venue.range_topics else _V2_TOKENS)
     symbol, slowness = f"{first[0]}{last}".upper(), _slowness(born)
     path = PricePath(prices, born, replace(_MEMECOIN, gap_s=_MEMECOIN.gap_s * slowness), edge)
     token = _Token(f"{symbol}-{number}", {"name": f"{first} {last}", "symbol": symbol} | kind, pool, path)
     end = min(seconds, max(born, 0) + draw.randint(2 * _HOUR_S, 6 * _HOUR_S) * slowness)
-    if pool["venue"] == "pons":
+    if venue.is_curve:
         token.trade_on_curve(born, end, Decimal(draw.randint(15, 40)) / 10)
     else:
         # One ETH buys about fifteen of the stock.

@@ -14,6 +14,7 @@ from chain.sandbox.addresses import token_address
 from chain.sandbox.quantities import Amount, ScriptPart, Seconds
 from chain.sandbox.specs import PoolSpec, TokenSpec
 from chain.values import Address
+from chain.venues.venue import VENUE_TYPES
 
 STABLE = "USDG"
 STABLE_POOL = "eth-usd"
@@ -95,15 +96,12 @@ class MarketScript(ScriptPart, Canonical):
             venues[action.pool] = self.pools[action.pool].venue
         if action.pool not in venues:
             return f"`{action.pool}` has no `launch` before this"
-        venue = venues[action.pool]
-        if isinstance(action, actions.Sweep | actions.Graduate) and venue != "pons":
+        venue = VENUE_TYPES[venues[action.pool]]
+        if isinstance(action, actions.Sweep | actions.Graduate) and not venue.is_curve:
             return f"`{action.pool}` is not a curve"
-        if isinstance(action, actions.AddLiquidity | actions.RemoveLiquidity) and venue == "pons":
+        if isinstance(action, actions.AddLiquidity | actions.RemoveLiquidity) and venue.is_curve:
             return "a curve has no liquidity to add or remove"
-        if (getattr(action, "range", None) or getattr(action, "one_sided", False)) and venue in (
-            "v2",
-            "pons",
-        ):
+        if (getattr(action, "range", None) or getattr(action, "one_sided", False)) and not venue.range_topics:
             return "`range` and `one_sided` need a V3 or V4 pool"
         if isinstance(action, actions.Graduate):
             venues[action.pool] = "v4"

@@ -10,15 +10,9 @@ from chain.sandbox.miner import Miner
 from chain.sandbox.quantities import base_units, portion_of, share
 from chain.sandbox.specs import PoolSpec
 from chain.sandbox.tokens import Tokens
-from chain.sandbox.venues import ScriptedCurve, ScriptedPool, ScriptedV2, ScriptedV3, ScriptedV4
+from chain.sandbox.venues import SCRIPTED, ScriptedCurve, ScriptedPool
 from chain.values import Address, Pool
-
-_VENUES: dict[str, type[ScriptedV2 | ScriptedV3 | ScriptedV4 | ScriptedCurve]] = {
-    "v2": ScriptedV2,
-    "v3": ScriptedV3,
-    "v4": ScriptedV4,
-    "pons": ScriptedCurve,
-}
+from chain.venues.venue import VENUE_TYPES
 
 
 class ScriptRunner:
@@ -59,8 +53,8 @@ class ScriptRunner:
 
     async def _launch(self, action: actions.Launch) -> None:
         spec = self.specs[action.pool]
-        venue = _VENUES[spec.venue](spec, self.miner, self.tokens, self._contracts)
-        on_curve = spec.venue == "pons"
+        venue = SCRIPTED[spec.venue](spec, self.miner, self.tokens, self._contracts)
+        on_curve = VENUE_TYPES[spec.venue].is_curve
         depth = self._in_quote(venue, action.depth or Decimal("1.68" if on_curve else 1))
         portion = action.tokens or ("100%" if on_curve else "80%")
         tokens = portion_of(portion, self.tokens.supply(spec.token), self.tokens.decimals(spec.token))
@@ -118,9 +112,9 @@ class ScriptRunner:
                 await tokens.change(token, action.set.model_dump(exclude_unset=True))
             case actions.Rebase():
                 await tokens.as_owner(token, "rebase(uint256)", int((1 + share(action.change)) * 10**6))
-                for pool in self.pools.values():
-                    if pool.venue == "v2" and tokens.addresses[token] in (pool.token0, pool.token1):
-                        await self.miner.call(tokens.owner(token), pool.id, "sync()")
+                for venue in self._venues.values():
+                    if tokens.addresses[token] in (venue.token0, venue.token1):
+                        await venue.after_rebase(tokens.owner(token))
 
     async def _buy(self, venue: ScriptedPool, buyer: Address, amount: int) -> None:
         await self.tokens.provide(venue.quote_name, buyer, amount)

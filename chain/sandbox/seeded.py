@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from chain.sandbox.script import STABLE, MarketScript
+from chain.venues.venue import VENUE_TYPES
 
 _Trend = Literal["rises", "falls", "swings", "dumped", "rugged", "graduates"]
 
@@ -102,7 +103,7 @@ class _Writer:
         """Write a token's whole life, and return its name."""
         name = self._declare(role)
         launch = dict(role.launch)
-        if role.pool["venue"] != "pons":
+        if not VENUE_TYPES[role.pool["venue"]].is_curve:
             # The owner keeps some of the supply, to sell in a dump.
             drawn = {"depth": Decimal(self.random.randint(15, 120)) / 10, "tokens": "55%"}
             launch = drawn | launch

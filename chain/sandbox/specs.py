@@ -7,7 +7,8 @@ from pydantic import Field, field_validator, model_validator
 
 from canonical.model import Canonical
 from chain.sandbox.quantities import Amount, Bps, ScriptPart, Seconds, Share
-from chain.values import VenueName
+from chain.values import SandboxVenue
+from chain.venues.venue import VENUE_TYPES
 
 TOKEN_KINDS: dict[str, dict[str, Any]] = {
     "plain": {},
@@ -127,7 +128,7 @@ class PoolSpec(ScriptPart, Canonical):
     """A pool or a bonding curve. It exists from its `launch` action on."""
 
     token: str
-    venue: VenueName
+    venue: SandboxVenue
     quote: str = "ETH"
     """ETH (wrapped on V2 and V3), WETH, USDG or another token of the script."""
     fee: int = Field(default=3000, ge=0, le=900_000)
@@ -149,20 +150,21 @@ class PoolSpec(ScriptPart, Canonical):
     def _suits_the_venue(self) -> Self:
         if self.token == self.quote:
             raise ValueError("`token` and `quote` must differ")
-        if self.venue == "v3" and self.fee not in _V3_SPACINGS:
+        venue = VENUE_TYPES[self.venue]
+        if venue.range_topics and not venue.has_hooks and self.fee not in _V3_SPACINGS:
             raise ValueError(f"a V3 `fee` is one of {', '.join(map(str, _V3_SPACINGS))}, got {self.fee}")
         if self.hook == "dynamic_fee" and self.opening_fee < self.fee:
             raise ValueError("`opening_fee` must be at least `fee`")
         applies = {
-            "fee": self.venue in ("v3", "v4"),
-            "protocol_fee": self.venue in ("v3", "v4"),
-            "tick_spacing": self.venue == "v4",
-            "hook": self.venue == "v4",
+            "fee": bool(venue.range_topics),
+            "protocol_fee": bool(venue.range_topics),
+            "tick_spacing": venue.has_hooks,
+            "hook": venue.has_hooks,
             "hook_fee_bps": self.hook == "fee",
-            "creator_tax_bps": self.venue == "pons" or self.hook == "fee",
+            "creator_tax_bps": venue.is_curve or self.hook == "fee",
             "opening_fee": self.hook == "dynamic_fee",
             "fee_falls_for": self.hook == "dynamic_fee",
-            "sweeps_itself": self.venue == "pons",
+            "sweeps_itself": venue.is_curve,
         }
         for key, fits in applies.items():
             if not fits and getattr(self, key) != PoolSpec.model_fields[key].default:

@@ -14,8 +14,8 @@ from chain.simulate.script import ScriptResult
 from chain.trades import Hop, Route
 from chain.values import ETH, Address
 from chain.venues import PoolState, venue_type, venues_of
-from chain.venues.venue import SimulatedSwap
 from chain.venues.values import MILLION
+from chain.venues.venue import SimulatedSwap
 from chain.wallet import PoolMove
 
 UNKNOWN_COSTS: Mapping[str, str | None] = dict.fromkeys(

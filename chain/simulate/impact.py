@@ -11,8 +11,8 @@ from chain.simulate.storage import Storage
 from chain.trades import Hop, Route
 from chain.values import ETH, Address, Pool
 from chain.venues import PoolState
-from chain.venues.venue import UNLIMITED, NetTrade
 from chain.venues.values import MILLION, reserves
+from chain.venues.venue import UNLIMITED, NetTrade
 from chain.wallet import PoolMove, Slot, Wallet, approve
 
 _NEGLIGIBLE = 10**8

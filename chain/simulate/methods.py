@@ -10,11 +10,11 @@ from chain import abi
 from chain.errors import MarketOutageError
 from chain.memo import Memo
 from chain.network import Network
+from chain.reads import Reading
 from chain.simulate import charges, probe
 from chain.simulate.probe import PROBE_ADDRESS, WHOLE_REPLY, CallReport
 from chain.simulate.script import (
     READING_GAS,
-    Reading,
     Script,
     ScriptResult,
     SetupStep,

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from chain.errors import ChainError
 from chain.profiles import Profile
 from chain.values import Pool, VenueName
-from chain.venues.venue import VENUE_TYPES, Venue
 from chain.venues.values import PoolEvent, PoolState
+from chain.venues.venue import VENUE_TYPES, Venue
 
 __all__ = ["PoolEvent", "PoolState", "Venue", "venues_of"]
 

@@ -7,10 +7,18 @@ from math import floor, log
 
 from chain.reads import Reader
 from chain.values import Address, Pool, Transaction
-from chain.venues.venue import UNLIMITED, CachedRead, NetTrade
 from chain.venues.ticks import MAX_TICK, amounts, sqrt_price_at
 from chain.venues.universal_router import UniswapVenue, swap_exact_out
-from chain.venues.values import MILLION, LiquidityRange, PoolEvent, PoolPast, PoolState, PoolTerms, RebuiltPool
+from chain.venues.values import (
+    MILLION,
+    LiquidityRange,
+    PoolEvent,
+    PoolPast,
+    PoolState,
+    PoolTerms,
+    RebuiltPool,
+)
+from chain.venues.venue import UNLIMITED, CachedRead, NetTrade
 
 
 class ConcentratedVenue(UniswapVenue):

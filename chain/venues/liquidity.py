@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from chain.reads import Reading
 from chain.values import Address, Pool, Transaction
-from chain.venues.venue import CachedRead, Venue
 from chain.venues.values import PoolState
+from chain.venues.venue import CachedRead, Venue
 from chain.wallet import Approval
 
 

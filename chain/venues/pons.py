@@ -12,7 +12,6 @@ from chain.profiles import Pons, Profile
 from chain.reads import Read, Reader, Reading, balance_of
 from chain.trades import Hop
 from chain.values import ETH, Address, Pool, Transaction
-from chain.venues.venue import CachedRead, NetTrade, QuoterCall, SimulatedSwap, Venue
 from chain.venues.v4 import keyed_pool
 from chain.venues.values import (
     MILLION,
@@ -25,6 +24,7 @@ from chain.venues.values import (
     place,
     reserves,
 )
+from chain.venues.venue import CachedRead, NetTrade, QuoterCall, SimulatedSwap, Venue
 from chain.wallet import Approval
 
 TOKEN_LAUNCHED = abi.topic("TokenLaunched(address,address,address,address,uint256,uint256)")

@@ -98,8 +98,8 @@ def _swap_form(weth: Address, hops: tuple[Hop, ...], checks_balance: bool) -> st
         if run[0].pool.venue == "v4":
             commands.append(_v4_exact_in(run, to, recipient, amount, least, user_pays, first and wraps))
         else:
-            code, path = (_V2_IN, _v2_path(run)) if run[0].pool.venue == "v2" else (_V3_IN, _v3_path(run))
-            commands.append((code, _tuple(to, amount, least, path, user_pays, _EMPTY)))
+            code, path = {"v2": (_V2_IN, _v2_path), "v3": (_V3_IN, _v3_path)}[run[0].pool.venue]
+            commands.append((code, _tuple(to, amount, least, path(run), user_pays, _EMPTY)))
     # A V3 or V4 pool that runs dry takes only part of its input, and the rest would stay in the router.
     if unwraps or (wraps and hops[0].pool.venue != "v2"):
         commands.append((_UNWRAP, _tuple(recipient, 0)))

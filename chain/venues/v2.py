@@ -12,7 +12,6 @@ from chain.reads import Read, Reader, Reading, balance_of
 from chain.trades import Hop
 from chain.values import ETH, Address, Pool, Transaction
 from chain.venues.liquidity import Deposit
-from chain.venues.venue import CachedRead, QuoterCall, SimulatedSwap
 from chain.venues.universal_router import DEADLINE, UniswapVenue
 from chain.venues.values import (
     Identity,
@@ -23,6 +22,7 @@ from chain.venues.values import (
     RebuiltPool,
     place,
 )
+from chain.venues.venue import CachedRead, QuoterCall, SimulatedSwap
 
 FEE = 3000
 PAIR_CREATED = abi.topic("PairCreated(address,address,address,uint256)")

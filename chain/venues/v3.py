@@ -11,10 +11,10 @@ from chain.trades import Hop
 from chain.values import ETH, Address, Pool, Transaction
 from chain.venues.concentrated import ConcentratedVenue
 from chain.venues.liquidity import Deposit
-from chain.venues.venue import QuoterCall
 from chain.venues.ticks import walk_reserve
 from chain.venues.universal_router import DEADLINE
 from chain.venues.values import Identity, PoolEvent, PoolState, place
+from chain.venues.venue import QuoterCall
 
 POOL_CREATED = abi.topic("PoolCreated(address,address,uint24,int24,address)")
 INITIALIZE = abi.topic("Initialize(uint160,int24)")

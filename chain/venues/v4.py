@@ -12,7 +12,6 @@ from chain.trades import Hop
 from chain.values import ETH, Address, Pool, Transaction
 from chain.venues.concentrated import ConcentratedVenue
 from chain.venues.liquidity import Deposit
-from chain.venues.venue import QuoterCall
 from chain.venues.ticks import walk_reserve
 from chain.venues.universal_router import DEADLINE, ITSELF, OPEN_DELTA, WHOLE_BALANCE
 from chain.venues.values import (
@@ -25,6 +24,7 @@ from chain.venues.values import (
     RebuiltPool,
     place,
 )
+from chain.venues.venue import QuoterCall
 from chain.wallet import Approval
 
 INITIALIZE = abi.topic("Initialize(bytes32,address,address,uint24,int24,address,uint160,int24)")

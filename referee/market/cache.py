@@ -35,7 +35,7 @@ _EVENTS = dict.fromkeys(PoolEvent._fields, "VARCHAR") | {
     "amount0": "BIGNUM",
     "amount1": "BIGNUM",
 }
-_ANCHOR = "(venue = 'v2' OR kind IN ('swap', 'open'))"
+_ANCHOR = "(kind != 'liquidity' OR liquidity = '0')"
 _REMOVAL = "kind = 'sync' OR (kind = 'liquidity' AND (liquidity LIKE '-%' OR least(amount0, amount1) < 0))"
 
 _Result = TypeVar("_Result")

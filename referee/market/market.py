@@ -7,12 +7,13 @@ from typing import Any, Self, TypeVar
 
 from chain.memo import Memoized
 from chain.network import Network
+from chain.profiles import VENUE_KEYS
 from chain.reads import Reader
 from chain.scan import scan_pool
 from chain.survival import is_anchor, may_remove, surviving_share
 from chain.tokens import TokenInfo, read_token
 from chain.values import ETH, Address, Block, Pool
-from chain.venues import PoolEvent
+from chain.venues import PoolEvent, venue_type
 from referee.core.hashing import digest
 from referee.core.rules import TokenFilters
 from referee.core.text import clean
@@ -34,7 +35,7 @@ class Market:
     def __init__(self, network: Network, cache: Path | None = None) -> None:
         """With no `cache` file, everything stays in memory."""
         self.network = network
-        contracts = {"chain_id", "history", "v2", "v3", "v4", "pons"}
+        contracts = {"chain_id", "history", "venues", *VENUE_KEYS}
         self._cache = Cache(cache, digest(network.profile.model_dump(mode="json", include=contracts)))
         self._follower: Follower
         self._tokens: dict[Address, TokenInfo] = {}
@@ -82,7 +83,7 @@ class Market:
 
     async def surviving(self, pool: Pool, since_block: int, block: Block) -> Fraction:
         """The share of a pool's liquidity that survived every removal after `since_block`, up to `block`."""
-        if pool.venue == "pons" or since_block >= block.number:
+        if venue_type(pool).is_curve or since_block >= block.number:
             return Fraction(1)
         await self._reach(block)
         if await self._last_removal((pool.id, since_block - since_block % _STRETCH, block)) <= since_block:
@@ -169,7 +170,7 @@ class Market:
         if not any(map(may_remove, events)):
             return Fraction(1)
         # V2 logs carry their reserves, so only a bare sync needs what came before.
-        if pool.venue != "v2" or events[0].kind == "sync":
+        if venue_type(pool).range_topics or events[0].kind == "sync":
             events = await self._from_anchor(pool, since_block, block) + events
         return surviving_share(events, since_block)
 

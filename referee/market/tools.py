@@ -11,7 +11,7 @@ from typing import Any
 from chain.holders import concentration
 from chain.simulate import Simulator
 from chain.values import ETH, Address, Block
-from chain.venues import PoolEvent
+from chain.venues import PoolEvent, venue_type
 from harnesses.tools import Candles, ListTokens, RecentTrades, TokenDetail
 from referee.core.rules import TokenFilters
 from referee.core.text import clean
@@ -193,14 +193,13 @@ def _pool(listing: Listing, in_pool: PoolPricing, decimals: int) -> Row:
         "liquidity_eth": figure(in_pool.liquidity_wei, 18),
         "price_eth": figure(price and price * 10**decimals, 18),
         "trades_1h": seen.trades if seen else 0,
-    } | ({"creator_tax_bps": state.tax_bps} if pool.venue == "pons" else {})
+    } | ({"creator_tax_bps": state.tax_bps} if venue_type(pool).is_curve else {})
 
 
 async def _holders(listing: Listing, token: Address) -> Row | None:
     valuer = listing.valuer
-    v4 = valuer.network.profile.v4
     pools = {
-        v4.pool_manager if v4 and pool.venue == "v4" else pool.id
+        valuer.network.venues[pool.venue].custodian(pool)
         for pool in valuer.follower.known_pools(token, valuer.block)
     }
     born = listing.first_block(token)
@@ -231,7 +230,7 @@ def _candle(
         tokens, wei = _sides(swap, by_pool[swap.pool])
         volume += abs(wei)
         # A curve's log has no price, and a pool's says nothing once the swap has run out of liquidity.
-        pricing = by_pool[swap.pool].in_wei(swap.price) if swap.liquidity or swap.venue == "v2" else None
+        pricing = by_pool[swap.pool].in_wei(swap.price) if swap.liquidity or not swap.sqrt_price_x96 else None
         if swap.pool in priced and (pricing or (tokens and wei)):
             prices.append(pricing or abs(wei / tokens))
     ends = (prices[0], max(prices), min(prices), prices[-1]) if prices else (None,) * 4

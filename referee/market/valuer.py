@@ -11,7 +11,7 @@ from chain.memo import Memoized
 from chain.network import Network
 from chain.prices import Depth, depth
 from chain.values import ETH, Address, Block, Pool
-from chain.venues import PoolEvent
+from chain.venues import venue_type
 from referee.market.cache import Activity, Cache
 from referee.market.follower import Follower
 
@@ -92,7 +92,7 @@ class Valuer:
 
     async def quote_of(self, pool: Pool) -> Address | None:
         """The side of a pool that the other is priced in."""
-        if pool.venue == "pons":
+        if venue_type(pool).is_curve:
             return pool.token0
         sides = pool.token0, pool.token1
         if basic := [quote for quote in self._quotes if quote in sides]:
@@ -140,7 +140,7 @@ class Valuer:
         await self.follower.look_up(token, self.reader)
         quotes = self._quotes[: self._quotes.index(token)] if token in self._quotes else self._quotes
         pools = self.follower.between(token, quotes, self.block)
-        return [pool for pool in pools if pool.venue != "pons" or pool.token1 == token]
+        return [pool for pool in pools if not venue_type(pool).is_curve or pool.token1 == token]
 
     async def _direct_pricing(self, token: Address) -> TokenPricing:
         return await self._price_token(token, await self._direct_pools(token))
@@ -151,7 +151,7 @@ class Valuer:
             pool
             for pool in ([] if token in self._quotes else self.follower.known_pools(token, self.block))
             if pool.other(token) not in self._quotes
-            and (pool.id in self.activity or pool.venue == "pons" or not direct)
+            and (pool.id in self.activity or venue_type(pool).is_curve or not direct)
         ]
         quotes = await asyncio.gather(*map(self.quote_of, others))
         through = [pool for pool, quote in zip(others, quotes, strict=True) if quote == pool.other(token)]
@@ -203,7 +203,7 @@ class Valuer:
         pool, state = now.pool, now.state
         if pool.created_block > since:
             return None
-        if pool.venue == "pons":
+        if venue_type(pool).is_curve:
             seen = (await self._activity_since(since)).get(pool.id)
             tokens = state.reserve1 - (seen.net1 if seen else 0)
             product = (state.reserve0 + state.phantom) * state.reserve1
@@ -212,28 +212,6 @@ class Valuer:
         if after is None:
             return state.price
         before = await self.cache.anchor(pool.id, self.hour_ago + 1, since, newest=True)
-        if before and (pool.venue == "v2" or before.liquidity):
+        if before and (not venue_type(pool).range_topics or before.liquidity):
             return before.price
-        return _price_before(after, pool)
-
-
-def _price_before(event: PoolEvent, pool: Pool) -> Fraction | None:
-    """Undo one event, where its log allows."""
-    if event.venue == "v2":
-        before = event._replace(
-            reserve0=event.reserve0 - event.amount0, reserve1=event.reserve1 - event.amount1
-        )
-        return None if event.kind == "sync" else before.price
-    if event.kind != "swap" or not event.liquidity:
-        return None
-    # The output carries no fee, so it gives the price; the input then shows whether a tick was crossed.
-    root, liquidity = Fraction(event.sqrt_price_x96, 2**96), event.liquidity
-    if event.amount0 > 0:
-        start = root - Fraction(event.amount1, liquidity)
-        paid, needed = event.amount0, liquidity * (1 / root - 1 / start)
-    else:
-        start = 1 / (1 / root - Fraction(event.amount0, liquidity))
-        paid, needed = event.amount1, liquidity * (root - start)
-    net = paid * (1 - Fraction(event.fee if event.venue == "v4" else pool.fee, 10**6))
-    tiny = abs(start - root) * 10**9 < root
-    return start**2 if tiny or abs(net - needed) <= needed / 10**6 + 2 else None
+        return self.network.venues[pool.venue].price_before(pool, after)

@@ -4,27 +4,17 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from chain import abi
-from chain.sandbox.playing.addresses import PLAYER
-from chain.sandbox.playing.pools import PlayedPool
+from chain.sandbox.venues.played import PlayedPool
+from chain.sandbox.venues.played_logs import SWAP_TOPICS, LogEntry, event_logs, launch_log
 from chain.values import Address
-from chain.venues import PoolEvent, pons, v2, v3, v4
+from chain.venues import PoolEvent
 
 MOST_EVENTS = 10_000
 """In an answer that covers more than one block."""
 
-_NOBODY = abi.word(0)
-_SWAP_TOPICS = {v2.SYNC, v2.SWAP, v3.SWAP, v4.SWAP, pons.BUY, pons.SELL}
-
 
 class TooManyLogsError(Exception):
     """The range must be narrowed."""
-
-
-class _LogEntry(NamedTuple):
-    address: Address
-    topics: tuple[str, ...]
-    words: tuple[int, ...]
 
 
 class _Block(NamedTuple):
@@ -87,7 +77,7 @@ class RecordedLogs:
         self, blocks: Sequence[_Block], emitters: set[str], topics: Sequence[set[str]]
     ) -> list[Sequence[int]]:
         """For each block, the events that may match. Most of those that cannot are never turned into logs."""
-        swaps = not topics or not topics[0] or bool(topics[0] & _SWAP_TOPICS)
+        swaps = not topics or not topics[0] or bool(topics[0] & SWAP_TOPICS)
         if swaps and not emitters:
             return [block.events for block in blocks]
         ids = topics[1] if len(topics) > 1 else set()
@@ -95,7 +85,7 @@ class RecordedLogs:
             source
             for source, played in self._pools.items()
             if (not emitters or played.holder in emitters)
-            and (not ids or played.pool.venue != "v4" or played.pool.id in ids)
+            and (not ids or played.holder == played.pool.id or played.pool.id in ids)
         }
         events = self._events
         return [
@@ -105,81 +95,16 @@ class RecordedLogs:
             for block in blocks
         ]
 
-    def _entries(self, block: _Block, positions: Sequence[int]) -> Iterator[tuple[int, int, _LogEntry]]:
+    def _entries(self, block: _Block, positions: Sequence[int]) -> Iterator[tuple[int, int, LogEntry]]:
         for index, played in enumerate(block.launched):
-            if entry := self._launch(played):
+            if entry := launch_log(played, self._contracts):
                 yield index, block.time, entry
         for position in positions:
             event = self._events[position]
             # A V2 event is two logs.
             first = len(block.launched) + 2 * (position - block.events.start)
-            for index, entry in enumerate(_logged(self._pools[event.pool], event), first):
+            for index, entry in enumerate(event_logs(self._pools[event.pool], event), first):
                 yield index, event.time + self._shift_s, entry
-
-    def _launch(self, played: PlayedPool) -> _LogEntry | None:
-        pool, opening = played.pool, played.recorded.opening
-        token0, token1, at = abi.word(pool.token0), abi.word(pool.token1), int(pool.id, 16)
-        if pool.venue == "v2":
-            return _LogEntry(self._contracts["v2_factory"], (v2.PAIR_CREATED, token0, token1), (at, 0))
-        if pool.venue == "v3":
-            topics = v3.POOL_CREATED, token0, token1, abi.word(pool.fee)
-            return _LogEntry(self._contracts["v3_factory"], topics, (pool.tick_spacing, at))
-        if pool.venue == "pons":
-            topics = pons.TOKEN_LAUNCHED, token1, abi.word(at), _NOBODY
-            return _LogEntry(PLAYER, topics, (int(pool.token0, 16), 0, 0))
-        # A V4 pool that has no opening state is announced by its own first event.
-        return _initialized(played, opening.sqrt_price_x96, opening.tick) if opening else None
-
-
-def _logged(played: PlayedPool, event: PoolEvent) -> tuple[_LogEntry, ...]:
-    """The logs that the event's venue decodes to this event."""
-    at, amount0, amount1 = played.pool.id, event.amount0, event.amount1
-    after = event.sqrt_price_x96, event.liquidity, event.tick
-    match event.venue, event.kind:
-        case "v4", "swap":
-            return (
-                _LogEntry(played.holder, (v4.SWAP, at, _NOBODY), (-amount0, -amount1, *after, event.fee)),
-            )
-        case "v3", "swap":
-            return (_LogEntry(at, (v3.SWAP, _NOBODY, _NOBODY), (amount0, amount1, *after)),)
-        case "pons", _ if amount1 > 0:
-            return (_LogEntry(at, (pons.SELL, _NOBODY, _NOBODY), (amount1, -amount0, 0, 0)),)
-        case "pons", _:
-            return (_LogEntry(at, (pons.BUY, _NOBODY, _NOBODY), (amount0, -amount1, 0, 0)),)
-        case "v2", _:
-            return _of_pair(at, event)
-        case "v4", "open":
-            return (_initialized(played, event.sqrt_price_x96, event.tick),)
-        case "v3", "open":
-            return (_LogEntry(at, (v3.INITIALIZE,), (event.sqrt_price_x96, event.tick)),)
-        case "v4", _:
-            change = event.tick_lower, event.tick_upper, event.liquidity, 0
-            return (_LogEntry(played.holder, (v4.MODIFY_LIQUIDITY, at, _NOBODY), change),)
-    position = _NOBODY, abi.word(event.tick_lower), abi.word(event.tick_upper)
-    if event.liquidity > 0:
-        return (_LogEntry(at, (v3.MINT, *position), (0, event.liquidity, amount0, amount1)),)
-    return (_LogEntry(at, (v3.BURN, *position), (-event.liquidity, -amount0, -amount1)),)
-
-
-def _of_pair(at: Address, event: PoolEvent) -> tuple[_LogEntry, ...]:
-    sync = _LogEntry(at, (v2.SYNC,), (event.reserve0, event.reserve1))
-    paid = max(event.amount0, 0), max(event.amount1, 0)
-    taken = max(-event.amount0, 0), max(-event.amount1, 0)
-    if event.kind == "sync":
-        return (sync,)
-    if event.kind == "swap":
-        return sync, _LogEntry(at, (v2.SWAP, _NOBODY, _NOBODY), paid + taken)
-    if any(taken):
-        return sync, _LogEntry(at, (v2.BURN, _NOBODY, _NOBODY), taken)
-    return sync, _LogEntry(at, (v2.MINT, _NOBODY), paid)
-
-
-def _initialized(played: PlayedPool, sqrt_price: int, tick: int) -> _LogEntry:
-    pool = played.pool
-    topics = v4.INITIALIZE, pool.id, abi.word(pool.token0), abi.word(pool.token1)
-    return _LogEntry(
-        played.holder, topics, (pool.fee, pool.tick_spacing, int(pool.hooks, 16), sqrt_price, tick)
-    )
 
 
 def _number(tag: str | None, head: int) -> int:

@@ -16,13 +16,20 @@ from chain.sandbox.errors import SandboxError
 from chain.sandbox.miner import Miner
 from chain.sandbox.node import BASE_FEE_WEI, Node
 from chain.sandbox.playing import log_proxy
-from chain.sandbox.playing.addresses import PLAYER, Addresses
+from chain.sandbox.playing.addresses import Addresses
 from chain.sandbox.playing.idle import IdlePools
 from chain.sandbox.playing.logs import RecordedLogs
 from chain.sandbox.playing.pace import Pace
-from chain.sandbox.playing.pools import PLAYED, PlayedCurve, PlayedPool, PlayerCall, call
 from chain.sandbox.playing.standins import StandIns
 from chain.sandbox.script import LEAD_S
+from chain.sandbox.venues.played import (
+    PLAYED,
+    PLAYER,
+    PlayedCurve,
+    PlayedPool,
+    PlayerCall,
+    fee_tier_calls,
+)
 from chain.values import ETH, Address, Pool
 from chain.venues import PoolState
 from chain.venues.ticks import MAX_TICK
@@ -32,7 +39,6 @@ _GAS = 10**11
 """For one block's calls, however many pools it makes."""
 _CALL_DIGITS = 2 * 260
 _FAILED = abi.topic("Failed(uint256)")
-_USUAL_V3_FEES = (100, 500, 3000, 10_000)
 _ASSUMED_ETH_USD = Decimal(3000)
 
 
@@ -84,9 +90,7 @@ class Player:
         await miner.call(
             ADMIN, self.contracts["v4_pool_manager"], "setProtocolFeeController(address)", PLAYER
         )
-        tiers = {(one.pool.fee, one.pool.tick_spacing) for one in market.pools if one.pool.venue == "v3"}
-        unusual = sorted(tier for tier in tiers if tier[0] not in _USUAL_V3_FEES)
-        await self._send([call(factory, "enableFeeAmount(uint24,int24)", *tier) for tier in unusual])
+        await self._send(fee_tier_calls(self.addresses.pools.values(), factory))
         await miner.mine()
 
     def serving(self, node_url: str, port: int) -> AbstractAsyncContextManager[str]:

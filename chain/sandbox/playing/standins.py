@@ -8,10 +8,10 @@ from chain.recording.model import RecordedMarket, RecordedToken
 from chain.sandbox.contracts import bytecode
 from chain.sandbox.deployment import Deployment
 from chain.sandbox.node import BLOCK_GAS, Node
-from chain.sandbox.playing.addresses import PLAYER, Addresses
-from chain.sandbox.playing.pools import PlayedCurve, PlayedPair, PlayedPool, PlayerCall, call
+from chain.sandbox.playing.addresses import Addresses
 from chain.sandbox.specs import TokenSettings
 from chain.sandbox.tokens import DESIGN, settings_word
+from chain.sandbox.venues.played import PLAYER, PlayedCurve, PlayedPair, PlayedPool, PlayerCall, call
 from chain.values import ETH, Address
 
 _LARGE_BALANCE = 2**180

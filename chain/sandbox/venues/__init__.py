@@ -7,3 +7,10 @@ from chain.sandbox.venues.v3 import ScriptedV3
 from chain.sandbox.venues.v4 import ScriptedV4
 
 __all__ = ["ScriptedCurve", "ScriptedPool", "ScriptedV2", "ScriptedV3", "ScriptedV4"]
+
+SCRIPTED: dict[str, type[ScriptedPool]] = {
+    "v2": ScriptedV2,
+    "v3": ScriptedV3,
+    "v4": ScriptedV4,
+    "pons": ScriptedCurve,
+}

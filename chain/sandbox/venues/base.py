@@ -1,6 +1,7 @@
 """What all of a script's pools share."""
 
 from abc import ABC, abstractmethod
+from decimal import Decimal
 from fractions import Fraction
 
 from chain.sandbox.actions import Launch
@@ -18,6 +19,8 @@ class ScriptedPool(ABC):
 
     pool: Pool
     """Set by `launch`."""
+    added_protocol_fee = Decimal(0)
+    """The share of an input that `protocol_fee` charges on top of the pool's fee."""
 
     def __init__(self, spec: PoolSpec, miner: Miner, tokens: Tokens, contracts: dict[str, Address]) -> None:
         self.spec = spec
@@ -54,6 +57,10 @@ class ScriptedPool(ABC):
     async def remove(self, provider: Address, share: Fraction) -> None:
         """Withdraw a share of the provider's liquidity."""
         raise SandboxError("a curve has no liquidity to remove")
+
+    async def after_rebase(self, sender: Address) -> None:
+        """Bring the pool's reserves in line with its balances, where it can do that."""
+        return None
 
     def in_pool_order(self, quote: int, tokens: int) -> tuple[int, int]:
         """Turns (quote, tokens) into (amount0, amount1), and back."""

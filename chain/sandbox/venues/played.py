@@ -2,24 +2,33 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from chain import abi
 from chain.recording.model import RecordedPool
-from chain.sandbox.playing.addresses import DYNAMIC_FEE, PLAYER
 from chain.values import ETH, Address, Pool
 from chain.venues import PoolEvent, PoolState
 from chain.venues.ticks import MAX_TICK
+from chain.venues.v4 import DYNAMIC_FEE, KEY, key_of, pool_id
 
-_KEY = "(address,address,uint24,int24,address)"
+PLAYER: Address = "0x" + "9a" * 20
+"""The contract that moves the pools. It is also the launchpad's factory."""
+
+_PAIR_CODE_HASH = "0x96e8ac4277198ff8b6f785478aa9a39f403cb768dd02cbee326c3e7da348845f"
+_V3_POOL_CODE_HASH = "0xe34f199b19b2b4f47f68442619d555527d244f78a3297ea89325f843f87b8b54"
+# V4 reads a hook's permissions from the end of its address: to take a fee, and also to set the pool's fee.
+_TAKES_FEE, _ALSO_SETS_FEE = "2044", "20c4"
+_USUAL_V3_FEES = (100, 500, 3000, 10_000)
 _BAND_TICKS = 1000
 """Where only the active liquidity is known, it is taken to reach this far (10%) to each side of the price."""
 _UNSEEN_FEE = 999_000
 """A dynamic fee until a swap shows it. A lower guess could favour a bot."""
 _CURVE_FEE = 10_000
 _ON_CURVE, _IN_POOL = 0, 2
+
+_Mask = Callable[[Address], Address]
 
 
 class PlayerCall(NamedTuple):
@@ -47,10 +56,15 @@ class PlayedPool(ABC):
         self._contracts = contracts
         self._state = recorded.opening or PoolState(pool.fee)
 
+    @staticmethod
+    def placed(pool: Pool, contracts: Mapping[str, Address], masked: _Mask) -> Pool:
+        """The pool with the id and the hook that it has on the sandbox."""
+        return replace(pool, id=masked(pool.id), hooks=ETH)
+
     @property
     def holder(self) -> Address:
         """The contract that holds its assets and emits its logs."""
-        return self._contracts["v4_pool_manager"] if self.pool.venue == "v4" else self.pool.id
+        return self.pool.id
 
     @property
     def exact(self) -> bool:
@@ -86,6 +100,11 @@ class _Reserves(PlayedPool):
 
 class PlayedPair(_Reserves):
     """A Uniswap V2 pair."""
+
+    @staticmethod
+    def placed(pool: Pool, contracts: Mapping[str, Address], masked: _Mask) -> Pool:
+        salt = abi.to_bytes(pool.token0) + abi.to_bytes(pool.token1)
+        return replace(pool, id=_created(contracts["v2_factory"], salt, _PAIR_CODE_HASH), hooks=ETH)
 
     def creation(self) -> Iterator[PlayerCall]:
         tokens = self.pool.token0, self.pool.token1
@@ -200,6 +219,11 @@ class _Concentrated(PlayedPool):
 class PlayedV3(_Concentrated):
     """A Uniswap V3 pool."""
 
+    @staticmethod
+    def placed(pool: Pool, contracts: Mapping[str, Address], masked: _Mask) -> Pool:
+        salt = abi.encode(["address", "address", "uint24"], [pool.token0, pool.token1, pool.fee])
+        return replace(pool, id=_created(contracts["v3_factory"], salt, _V3_POOL_CODE_HASH), hooks=ETH)
+
     def creation(self) -> Iterator[PlayerCall]:
         pool, factory = self.pool, self._contracts["v3_factory"]
         yield call(factory, "createPool(address,address,uint24)", pool.token0, pool.token1, pool.fee)
@@ -221,6 +245,17 @@ class PlayedV4(_Concentrated):
 
     _fee_paid: int | None = None
     _fee_set: int | None = None
+
+    @staticmethod
+    def placed(pool: Pool, contracts: Mapping[str, Address], masked: _Mask) -> Pool:
+        if pool.hooks != ETH:
+            permissions = _ALSO_SETS_FEE if pool.fee == DYNAMIC_FEE else _TAKES_FEE
+            pool = replace(pool, hooks=masked(pool.hooks)[:-4] + permissions)
+        return replace(pool, id=pool_id(*key_of(pool)))
+
+    @property
+    def holder(self) -> Address:
+        return self._contracts["v4_pool_manager"]
 
     @property
     def exact(self) -> bool:
@@ -249,27 +284,23 @@ class PlayedV4(_Concentrated):
             protocol -= protocol > 0 and protocol - 1 + fee - (protocol - 1) * fee // 10**6 == paid
             yield self._protocol_fee(protocol << 12 | protocol)
 
-    @property
-    def _key(self) -> tuple[Address, Address, int, int, Address]:
-        return self.pool.token0, self.pool.token1, self.pool.fee, self.pool.tick_spacing, self.pool.hooks
-
     def _initialize(self) -> Iterator[PlayerCall]:
-        yield call(self.holder, f"initialize({_KEY},uint160)", *self._key, self._price)
+        yield call(self.holder, f"initialize({KEY},uint160)", *key_of(self.pool), self._price)
         if self._state.protocol_fee and self.pool.fee != DYNAMIC_FEE:
             yield self._protocol_fee(self._state.protocol_fee)
 
     def _move(self) -> PlayerCall:
-        return call(PLAYER, f"moveV4({_KEY},uint160)", *self._key, self._price)
+        return call(PLAYER, f"moveV4({KEY},uint160)", *key_of(self.pool), self._price)
 
     def _change(self, ticks: tuple[int, int], change: int) -> PlayerCall:
-        return call(PLAYER, f"changeV4({_KEY},int24,int24,int256)", *self._key, *ticks, change)
+        return call(PLAYER, f"changeV4({KEY},int24,int24,int256)", *key_of(self.pool), *ticks, change)
 
     def _hook_fees(self, pool_fee: int) -> PlayerCall:
         fees = self.recorded.hook_fee_bps or 0, pool_fee
         return call(self.pool.hooks, "setFees(bytes32,uint256,uint256)", self.pool.id, *fees)
 
     def _protocol_fee(self, both_ways: int) -> PlayerCall:
-        return call(self.holder, f"setProtocolFee({_KEY},uint24)", *self._key, both_ways)
+        return call(self.holder, f"setProtocolFee({KEY},uint24)", *key_of(self.pool), both_ways)
 
 
 PLAYED: Mapping[str, type[PlayedPair | PlayedV3 | PlayedV4 | PlayedCurve]] = {
@@ -278,3 +309,17 @@ PLAYED: Mapping[str, type[PlayedPair | PlayedV3 | PlayedV4 | PlayedCurve]] = {
     "v4": PlayedV4,
     "pons": PlayedCurve,
 }
+
+
+def fee_tier_calls(pools: Iterable[Pool], factory: Address) -> list[PlayerCall]:
+    """The calls that give the V3 factory the fee tiers of these pools that it lacks."""
+    tiers = {
+        (one.fee, one.tick_spacing) for one in pools if one.venue == "v3" and one.fee not in _USUAL_V3_FEES
+    }
+    return [call(factory, "enableFeeAmount(uint24,int24)", *tier) for tier in sorted(tiers)]
+
+
+def _created(factory: Address, salt: bytes, code_hash: str) -> Address:
+    """The address that CREATE2 gives."""
+    parts = ("0xff", factory, abi.keccak(salt), code_hash)
+    return abi.address(abi.keccak(b"".join(map(abi.to_bytes, parts))))

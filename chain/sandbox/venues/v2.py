@@ -27,6 +27,9 @@ class ScriptedV2(ScriptedPool):
         data = abi.encode(types, [trader, amount, 0, [asset_in, self.other(asset_in)], True, []])
         await self.route(trader, asset_in, amount, _SWAP_EXACT_IN, data)
 
+    async def after_rebase(self, sender: Address) -> None:
+        await self.miner.call(sender, self.pool.id, "sync()")
+
     async def reserves(self) -> tuple[int, int]:
         return self.in_pool_order(*(await self.miner.read(self.pool.id, "getReserves()"))[:2])
 

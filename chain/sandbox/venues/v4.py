@@ -1,5 +1,6 @@
 """A script's Uniswap V4 pool, with or without a hook."""
 
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
@@ -8,10 +9,9 @@ from chain.sandbox.deployment import ADMIN
 from chain.sandbox.venues.base import NO_DEADLINE
 from chain.sandbox.venues.concentrated import Q96, ScriptedConcentrated, sqrt_price_at
 from chain.values import ETH, Address, Pool
+from chain.venues.v4 import DYNAMIC_FEE, KEY
 
-_KEY = "(address,address,uint24,int24,address)"
 _EXACT_IN = "(address,(address,uint24,int24,address,bytes)[],uint256[],uint128,uint128)"
-_DYNAMIC_FEE = 0x800000
 _PROTOCOL_FEE = 400 << 12 | 400  # millionths, in each direction
 _V4_SWAP = 0x10
 _DECREASE, _MINT, _SWAP_EXACT_IN, _SETTLE = 0x01, 0x02, 0x07, 0x0B
@@ -24,20 +24,22 @@ _Step = tuple[int, list[str], list[Any]]
 class ScriptedV4(ScriptedConcentrated):
     """Liquidity goes through the position manager."""
 
+    added_protocol_fee = Decimal("0.0004")
+
     async def initialize(self, sqrt_price: int) -> None:
         spec, manager = self.spec, self.contracts["v4_pool_manager"]
         hook = self.contracts[f"{spec.hook}_hook"] if spec.hook else ETH
-        key = (self.token0, self.token1, _DYNAMIC_FEE if spec.hook == "dynamic_fee" else spec.fee)
+        key = (self.token0, self.token1, DYNAMIC_FEE if spec.hook == "dynamic_fee" else spec.fee)
         if spec.hook:
             terms = (spec.hook_fee_bps, spec.creator_tax_bps, spec.opening_fee, spec.fee, spec.fee_falls_for)
             signature = "register(bytes32,(uint256,uint256,uint256,uint256,uint256))"
             await self.miner.call(self.owner, hook, signature, _pool_id(*key, spec.spacing, hook), terms)
         await self.miner.call(
-            self.owner, manager, f"initialize({_KEY},uint160)", (*key, spec.spacing, hook), sqrt_price
+            self.owner, manager, f"initialize({KEY},uint160)", (*key, spec.spacing, hook), sqrt_price
         )
         await self.adopt(key[2], hook)
         if spec.protocol_fee:
-            await self.miner.call(ADMIN, manager, f"setProtocolFee({_KEY},uint24)", self._key, _PROTOCOL_FEE)
+            await self.miner.call(ADMIN, manager, f"setProtocolFee({KEY},uint24)", self._key, _PROTOCOL_FEE)
 
     async def adopt(self, fee: int, hook: Address) -> None:
         """Take on the pool that the last transaction sent initializes."""
@@ -66,7 +68,7 @@ class ScriptedV4(ScriptedConcentrated):
         for asset in (self.token0, self.token1):
             await self.tokens.permit(asset, provider, self.contracts["v4_position_manager"])
         liquidity = _liquidity((await self.state())[0], ticks, amounts)
-        types = [_KEY, "int24", "int24", "uint256", "uint128", "uint128", "address", "bytes"]
+        types = [KEY, "int24", "int24", "uint256", "uint128", "uint128", "address", "bytes"]
         return await self._modify(
             provider,
             (_MINT, types, [self._key, *ticks, liquidity, *amounts, provider, b""]),
@@ -95,7 +97,7 @@ class ScriptedV4(ScriptedConcentrated):
 
 
 def _pool_id(*key: object) -> str:
-    return abi.keccak(abi.encode([_KEY], [key]))
+    return abi.keccak(abi.encode([KEY], [key]))
 
 
 def _encode(*steps: _Step) -> bytes:
