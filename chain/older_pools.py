@@ -43,7 +43,8 @@ async def name_pools(
     searched = await asyncio.gather(
         *(_search(network, venue, venue.launch_of(one), before, just_one=True) for one, venue in unknown)
     )
-    named |= {one: "foreign" for one, _ in unknown} | {pools[0].id: pools[0] for pools in searched if pools}
+    named |= {one: "foreign" for one, _ in unknown}
+    named |= {pools[0].id: pools[0] for pools in searched if pools}
     return IdentifiedPools(
         [identity for identity in named.values() if isinstance(identity, Pool)],
         [one for one, identity in named.items() if identity == "foreign"],

@@ -1,9 +1,9 @@
 """KyberSwap's aggregator API: a route, then its transaction."""
 
 from chain.aggregators.service import NATIVE, SLIPPAGE_BPS, Service, amount, transaction
-from chain.router import DEADLINE
 from chain.trades import AggregatorOffer, Trade
 from chain.values import Address
+from chain.venues.universal_router import DEADLINE
 
 _NO_ROUTE = (4008, 4009, 4010, 4011, 40011)
 """No route, too large an amount, no eligible pool, an unknown token, no pool left by the filters."""

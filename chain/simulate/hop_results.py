@@ -174,7 +174,7 @@ def _by_logs(
         arrived, left = arrived + amounts[side_in], left - amounts[1 - side_in]
         charged = charged or event.fee
         if amounts[side_in] > 0:
-            reflected = venue.reflected(log, side_in)
+            reflected = venue.reflected(log["data"], side_in)
     if charged is None:
         return None
     left += reflected

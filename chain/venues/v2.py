@@ -127,9 +127,9 @@ class UniswapV2(UniswapVenue):
             left = max(left, self.estimate(hop, replace(state, reserve0=held0, reserve1=held1), arrived))
         return arrived, left
 
-    def reflected(self, log: Log, side_in: int) -> int:
+    def reflected(self, data: str, side_in: int) -> int:
         # The pair logs it as an input of the asset that it sent.
-        return abi.words(log["data"])[1 - side_in]
+        return abi.words(data)[1 - side_in]
 
     async def history_gas(self, reader: Reader, pool: Pool) -> int:
         return _HISTORY_GAS

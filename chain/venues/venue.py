@@ -212,8 +212,8 @@ class Venue(ABC):
             arrived, left = swap.sent, left * swap.sent // arrived
         return max(0, arrived), max(0, -left)
 
-    def reflected(self, log: Log, side_in: int) -> int:
-        """The part of a logged swap's output that a reflecting token handed back to the pool."""
+    def reflected(self, data: str, side_in: int) -> int:
+        """From the data of a swap's log: the output that a reflecting token handed back to the pool."""
         return 0
 
     # A wallet's own impact

@@ -110,7 +110,7 @@ async def _recent_trades(listing: Listing, asked: RecentTrades) -> ToolReply:
                 "amount": figure(abs(tokens), info.decimals),
                 "eth": figure(abs(wei), 18),
                 "price_eth": figure(abs(wei / tokens) * 10**info.decimals, 18) if tokens else None,
-                "venue": swap.venue,
+                "venue": by_pool[swap.pool].pool.venue,
             }
         )
     return ToolReply({"trades": trades, **_note(by_pool.values())})

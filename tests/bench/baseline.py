@@ -5,9 +5,9 @@ from copy import copy
 
 from web3 import Web3
 
-from chain import router
 from chain.trades import Hop
 from chain.values import ETH
+from chain.venues import universal_router as router
 
 _checksum = Web3.to_checksum_address
 _POOL_KEY = ["address", "address", "uint24", "int24", "address"]

@@ -5,15 +5,16 @@ from fractions import Fraction
 
 import pytest
 
-from chain import abi, router
+from chain import abi
 from chain.positions import Bound, Portfolio, PositionError, PositionSimulator
 from chain.positions.opening import real_sqrt_price
 from chain.positions.position import price_of
-from chain.positions.transactions import manager_of, withdrawal
 from chain.positions.values import buy_route
 from chain.simulate import Simulator
 from chain.values import ETH
-from chain.wallet import Wallet
+from chain.venues import venues_of
+from chain.venues.liquidity import Deposit
+from chain.wallet import Wallet, approve
 from tests.support.markets import market_on
 from tests.support.sandbox import RealWallet, launch, read
 
@@ -81,7 +82,8 @@ async def state(market, pool):
 async def really_liquidate(sandbox, real, position):
     """Withdraw the wallet's real position and sell its tokens. Returns the ETH gained, less gas."""
     profile, pool, token = sandbox.profile, position.pool, position.token
-    manager, liquidity = manager_of(profile, pool), 0
+    venue = venues_of(profile)[pool.venue]
+    manager, liquidity = venue.manager, 0
     if pool.venue == "v2":
         handle = await real.balance(pool.id)
     elif pool.venue == "v3":
@@ -90,10 +92,11 @@ async def really_liquidate(sandbox, real, position):
     else:
         handle = (await read(sandbox, manager, "nextTokenId()"))[0] - 1
     before = await real.balance(ETH)
-    receipts = await real.send(*withdrawal(manager, pool, token, ADDRESS, handle=handle, liquidity=liquidity))
+    made = Deposit(manager, pool, token, ADDRESS, liquidity, (0, 0), 0, 0)
+    receipts = await real.send(*venue.withdrawal(made, handle))
     hops = buy_route(pool, token).reversed().hops
-    approvals = [router.approve(profile.permit2, one) for one in router.approvals_for(profile, hops[0])]
-    receipts += await real.send(*approvals, router.swap(profile, hops, ADDRESS, await real.balance(token), 0))
+    approvals = [approve(profile.permit2, one) for one in venue.approvals(hops[0])]
+    receipts += await real.send(*approvals, venue.swap(hops, ADDRESS, await real.balance(token), 0))
     assert all(receipt.ok for receipt in receipts)
     return await real.balance(ETH) - before
 

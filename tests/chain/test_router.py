@@ -5,10 +5,10 @@ from itertools import pairwise
 import eth_abi
 import pytest
 
-from chain import router
 from chain.profiles import Profile
 from chain.trades import Hop
 from chain.values import Pool
+from chain.venues import universal_router as router
 from tests.support.recorded import recorded
 
 SWEEP, UNWRAP, V4, TAKE = 0x04, 0x0C, 0x10, 0x0E

@@ -60,7 +60,7 @@ class ScriptedPool(ABC):
 
     async def after_rebase(self, sender: Address) -> None:
         """Bring the pool's reserves in line with its balances, where it can do that."""
-        return None
+        return
 
     def in_pool_order(self, quote: int, tokens: int) -> tuple[int, int]:
         """Turns (quote, tokens) into (amount0, amount1), and back."""

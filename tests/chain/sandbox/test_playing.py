@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
-from chain import abi, router
+from chain import abi
 from chain.errors import NoRouteError
 from chain.network import Network
 from chain.recording import Recording
@@ -20,6 +20,7 @@ from chain.scan import scan
 from chain.simulate import Simulator
 from chain.trades import Hop, Trade
 from chain.values import ETH
+from chain.venues import venues_of
 from chain.venues.values import PoolPast, PoolTerms
 from chain.wallet import Wallet
 from referee.market import Market
@@ -268,11 +269,7 @@ async def test_a_pool_that_others_have_moved_returns_to_the_recording_at_its_nex
                 one for one in sandbox.pools.values() if original.tokens[name] in (one.token0, one.token1)
             )
             hop = Hop(pool, pool.other(original.tokens[name]))
-            buy = (
-                router.curve_trade(hop, WALLET, 10**18, 0)
-                if pool.venue == "pons"
-                else router.swap(sandbox.profile, [hop], WALLET, 10**18, 0)
-            )
+            buy = venues_of(sandbox.profile)[pool.venue].swap([hop], WALLET, 10**18, 0)
             [receipt] = await sandbox.send(WALLET, [buy])
             assert receipt.ok, name
         await sandbox.advance(OPENS_AT + 30)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from chain import router
 from chain.trades import Trade
+from chain.venues import universal_router
 from tests.support.markets import buy
 from tests.support.paper import ADDRESS, BARE, CENT, FULL, both_ways, error_bp, mine, on_paper, paper_on
 from tests.support.sandbox import RealWallet, launch
@@ -51,7 +51,7 @@ async def test_a_curve_quoted_in_another_asset_takes_a_transaction_for_each_leg(
     # The last leg sells whatever the curve really paid, which may differ by a millionth of a dollar.
     await mine(sandbox, "sell", x.token, sold.transactions[:-1])
     dollars = await RealWallet(sandbox, ADDRESS).balance(sandbox.profile.stable)
-    last_leg = router.swap(sandbox.profile, sold.route.hops[1:], ADDRESS, dollars, 0)
+    last_leg = universal_router.swap(sandbox.profile, sold.route.hops[1:], ADDRESS, dollars, 0)
     mined_sale = await mine(sandbox, "sell", x.token, [last_leg])
 
     assert (bought.route.venue, len(bought.transactions), len(sold.transactions)) == ("v3>pons", 3, 5)
