@@ -77,16 +77,16 @@ async def fork(sandbox, code, tmp_path):
 
 
 async def traded(paper, token):
-    """Two buys, the mark of what they bought, and its sale."""
-    first, second = await paper.buy(token), await paper.buy(token)
+    """A buy, the mark of what it bought, and its sale. The last two meet the buy's own impact."""
+    bought = await paper.buy(token)
     # Where gas is free, a mark is the proceeds of the sale.
     head = replace(await paper.network.head(), base_fee_wei=0)
-    ((mark,),) = await paper.simulator.liquidate([(paper.wallet, {token: second.held_after})], head)
-    return [first, second, await paper.sell(token)], mark
+    ((mark,),) = await paper.simulator.liquidate([(paper.wallet, {token: bought.held_after})], head)
+    return [bought, await paper.sell(token)], mark
 
 
 async def mined(sandbox, token, outcomes):
-    sides = zip(("buy", "buy", "sell"), outcomes, strict=True)
+    sides = zip(("buy", "sell"), outcomes, strict=True)
     return [await mine(sandbox, side, token, one.transactions) for side, one in sides]
 
 
@@ -101,7 +101,7 @@ async def test_fills_and_a_mark_on_a_fork_equal_the_mined_amounts(sandbox, fork,
         (one.amount_in, one.amount_out) for one in real
     ]
     assert outcomes[0].gas_used == real[0].gas_used
-    assert (mark.value_wei, mark.checked) == (real[2].amount_out, True)
+    assert (mark.value_wei, mark.checked) == (real[1].amount_out, True)
     assert int(outcomes[0].costs["pool_fee_wei"]) == CENT * 25 // 10_000
 
 
@@ -110,10 +110,10 @@ async def test_a_route_may_pass_from_uniswap_to_the_fork(sandbox, fork):
         outcomes, mark = await traded(paper, fork.by_dollars)
     real = await mined(sandbox, fork.by_dollars, outcomes)
 
-    assert [one.route.venue for one in outcomes] == ["v3>fork", "v3>fork", "fork>v3"]
+    assert [one.route.venue for one in outcomes] == ["v3>fork", "fork>v3"]
     assert outcomes[0].amount_out == real[0].amount_out
     assert [one.amount_out for one in outcomes] == pytest.approx([one.amount_out for one in real], rel=1e-6)
-    assert mark.value_wei == outcomes[2].amount_out
+    assert mark.value_wei == outcomes[1].amount_out
 
 
 async def test_the_doctor_and_the_search_for_older_pools_know_the_fork_and_the_recorder_refuses_it(
