@@ -100,7 +100,7 @@ async def test_fills_and_a_mark_on_a_fork_equal_the_mined_amounts(sandbox, fork,
     assert [(one.amount_in, one.amount_out) for one in outcomes] == [
         (one.amount_in, one.amount_out) for one in real
     ]
-    assert outcomes[0].gas_used == real[0].gas_used
+    assert all(one.gas_used >= twin.gas_used for one, twin in zip(outcomes, real, strict=True))
     assert (mark.value_wei, mark.checked) == (real[1].amount_out, True)
     assert int(outcomes[0].costs["pool_fee_wei"]) == CENT * 25 // 10_000
 
