@@ -1,0 +1,82 @@
+"""Mines the runs' own transactions on a sandbox, each in a block of its own, and can undo them."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, NamedTuple
+
+from chain import abi
+from chain.sandbox.node import Node
+from chain.values import Address, Transaction
+
+
+class SentTransaction(NamedTuple):
+    """What a mined transaction did for its sender."""
+
+    transaction: Transaction
+    ok: bool
+    gas_used: int
+    gas_wei: int
+    gained_wei: int
+    """The change in the sender's ETH, gas apart."""
+    revert_data: bytes
+    logs: list[dict[str, Any]]
+
+
+class Sender:
+    """It has the node to itself: `Sandbox.sending` keeps the script and all readers waiting."""
+
+    def __init__(self, node: Node, time: int, stake_wei: int) -> None:
+        self.node, self._time, self._stake_wei = node, time, stake_wei
+        self.kept: list[SentTransaction] = []
+        """The transactions that have not been undone, one for each new block."""
+
+    async def send(self, wallet: Address, transaction: Transaction, gas: int) -> SentTransaction:
+        """Mine one transaction. A wallet that has never sent one is first given the stake.
+
+        The book decides what a run can afford, so a wallet that lacks the ETH for a transaction's whole gas
+        limit, or for a quote of any size, is lent the rest for that transaction.
+        """
+        call, price = self.node.call, self.node.base_fee_wei
+        found = owned = await self._balance(wallet)
+        if not found and not int(await call("eth_getTransactionCount", wallet, "latest"), 16):
+            owned = self._stake_wei
+        before = max(owned, transaction.value_wei + gas * price)
+        if before != found:
+            await call("anvil_setBalance", wallet, hex(before))
+        fields = {"value": hex(transaction.value_wei), "gas": hex(gas), "gasPrice": hex(price)}
+        sent = await call(
+            "eth_sendTransaction", {"from": wallet, "to": transaction.to, "data": transaction.data} | fields
+        )
+        await call("evm_mine", self._time)
+        _, receipt, balance = await self.node.call_in_any_order(
+            [
+                ("anvil_setNextBlockBaseFeePerGas", [hex(price)]),
+                ("eth_getTransactionReceipt", [sent]),
+                ("eth_getBalance", [wallet, "latest"]),
+            ]
+        )
+        ok, gas_used, after = receipt["status"] == "0x1", int(receipt["gasUsed"], 16), int(balance, 16)
+        if before > owned:
+            await call("anvil_setBalance", wallet, hex(max(0, after - before + owned)))
+        trace = {} if ok else await call("debug_traceTransaction", sent, {"tracer": "callTracer"})
+        gas_wei, output = gas_used * price, abi.to_bytes(trace.get("output", "0x"))
+        self.kept.append(
+            SentTransaction(
+                transaction, ok, gas_used, gas_wei, after - before + gas_wei, output, receipt["logs"]
+            )
+        )
+        return self.kept[-1]
+
+    @asynccontextmanager
+    async def undone(self) -> AsyncIterator[None]:
+        """What is sent inside is undone on leaving. It can be nested."""
+        snapshot, count = await self.node.call("evm_snapshot"), len(self.kept)
+        try:
+            yield
+        finally:
+            await self.node.call("evm_revert", snapshot)
+            await self.node.hold_base_fee()
+            del self.kept[count:]
+
+    async def _balance(self, wallet: Address) -> int:
+        return int(await self.node.call("eth_getBalance", wallet, "latest"), 16)
