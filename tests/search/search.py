@@ -1,0 +1,129 @@
+"""Looks for sequences on which paper's headline leads the mined wallet's value, and shrinks them."""
+
+import math
+import random
+from contextlib import suppress
+from dataclasses import asdict, replace
+
+from chain.sandbox import SandboxError
+from tests.search import cases
+from tests.search.play import both_ways, built, compare
+
+LIMIT_BP = 5
+_STEPS = 10
+"""In a walk, waits apart."""
+
+
+async def search(sandbox, seed, walks):
+    """One market's figures. A walk is valued after each step, and each distinct beginning is one sequence.
+
+    The first half of the walks are random. Each later one changes the sequence with the largest lead so far.
+    """
+    dice = random.Random(seed)
+    case, values, fills, best = cases.market(dice), {}, {}, None
+    async with built(sandbox, case) as network:
+        for walk in range(walks):
+            if best and walk >= walks / 2:
+                steps = _changed(dice, case, best[1])
+            else:
+                steps = [cases.order(dice, case, ("buy",) * 4 + ("open",)), *cases.steps(dice, case, _STEPS - 1)]
+            new = [
+                length
+                for length, step in enumerate(steps, 1)
+                if "wait" not in step and repr(steps[:length]) not in values
+            ]
+            compared = await compare(sandbox, network, steps, new)
+            fills |= {repr(steps[: index + 1]): fill.checked for index, fill in compared.paper.items()}
+            for one in compared.values:
+                ordered = [index for index in range(one.length) if "order" in steps[index]]
+                # A sequence counts only if it has traded, and does not end in an order that was refused.
+                counts = bool(compared.paper.keys() & ordered) and (
+                    one.length - 1 not in ordered or one.length - 1 in compared.paper
+                )
+                values[repr(steps[: one.length])] = one if counts else None
+                if counts and (best is None or one.lead_bp > best[0].lead_bp):
+                    best = one, steps[: one.length]
+    return {
+        "seed": seed,
+        "walks": walks,
+        "ordinary": cases.is_ordinary(case),
+        "leads_bp": [round(one.lead_bp, 3) for one in values.values() if one],
+        "fills": len(fills),
+        "unchecked": sum(not checked for checked in fills.values()),
+        "worst": best and _finding(replace(case, steps=best[1]), best[0]),
+    }
+
+
+async def shrink(sandbox, case):
+    """Drops steps, and then parts of the market, for as long as the lead stays above the limit."""
+    async with built(sandbox, case) as network:
+        for index in reversed(range(len(case.steps))):
+            if fewer := _without(case.steps, index):
+                if (await compare(sandbox, network, fewer, [len(fewer)])).lead_bp > LIMIT_BP:
+                    case = replace(case, steps=fewer)
+    for index in reversed(range(len(case.launch))):
+        smaller = _pruned(replace(case, launch=_without(case.launch, index)))
+        with suppress(SandboxError):
+            if smaller.steps and (await both_ways(sandbox, smaller)).lead_bp > LIMIT_BP:
+                case = smaller
+    return _finding(case, (await both_ways(sandbox, case)).last)
+
+
+def summary(markets):
+    """The figures of any number of markets together. A seed that is there twice counts once."""
+    markets = list({one["seed"]: one for one in markets}.values())
+    return {"all": _figures(markets), "ordinary": _figures([one for one in markets if one["ordinary"]])}
+
+
+def _figures(markets):
+    leads = [lead for one in markets for lead in one["leads_bp"]]
+    harsh, fills = sorted(max(0, -lead) for lead in leads), sum(one["fills"] for one in markets)
+    return {
+        "markets": len(markets),
+        "walks": sum(one["walks"] for one in markets),
+        "sequences": len(leads),
+        "largest_lead_bp": max(leads, default=None),
+        "past_the_limit": sum(lead > LIMIT_BP for lead in leads),
+        "harsh_median_bp": _quantile(harsh, 0.5),
+        "harsh_99th_bp": _quantile(harsh, 0.99),
+        "fills": fills,
+        "unchecked_share": sum(one["unchecked"] for one in markets) / fills if fills else None,
+    }
+
+
+def _quantile(ordered, share):
+    return ordered[math.ceil(share * len(ordered)) - 1] if ordered else None
+
+
+def _finding(case, values):
+    return {"lead_bp": round(values.lead_bp, 3), "flags": sorted(values.flags), "case": asdict(case)}
+
+
+def _changed(dice, case, steps):
+    """The sequence with a step put in or replaced, or with its end repeated; and then some new steps."""
+    steps, at = steps[-2 * _STEPS :], dice.randrange(len(steps[-2 * _STEPS :]))
+    match dice.randrange(4):
+        case 0:
+            steps = [*steps[:at], *cases.steps(dice, case, 1), *steps[at:]]
+        case 1:
+            steps = [*steps[:at], *cases.steps(dice, case, 1), *steps[at + 1 :]]
+        case 2:
+            steps = [*steps, {"wait": 60}, *steps[at:]]
+    return [*steps, *cases.steps(dice, case, _STEPS // 2)]
+
+
+def _without(items, index):
+    return [*items[:index], *items[index + 1 :]]
+
+
+def _pruned(case):
+    """The case without the pools that it no longer launches, their tokens, and all that names either."""
+    launched = {action["pool"] for action in case.launch if action["do"] == "launch"}
+    pools = {name: spec for name, spec in case.pools.items() if name in launched}
+    tokens = {name: spec for name, spec in case.tokens.items() if any(p["token"] == name for p in pools.values())}
+
+    def kept(items):
+        names = ("pool", "token", "align", "with")
+        return [one for one in items if all(one[key] in pools | tokens for key in names if key in one)]
+
+    return replace(case, tokens=tokens, pools=pools, launch=kept(case.launch), steps=kept(case.steps))
