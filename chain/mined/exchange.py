@@ -35,7 +35,7 @@ class MinedExchange:
         self, sandbox: Sandbox, simulator: Simulator, pools: PoolSource, now: Callable[[], int]
     ) -> None:
         """`simulator` finds routes, and says which tokens take positions. It values nothing here."""
-        self._sandbox, self._simulator, self._pools, self._now = sandbox, simulator, pools, now
+        self.sandbox, self._simulator, self._pools, self._now = sandbox, simulator, pools, now
         self._node = Network(sandbox.profile.with_rpc(urls=[sandbox.node_url]))
 
     async def __aenter__(self) -> Self:
@@ -84,7 +84,7 @@ class MinedExchange:
         """Fix a position's pool, ticks and swap. Raises PositionError where the rules allow none."""
         pools = [pool for pool in await self._pools.pools_of(token, block) if pool_id in (None, pool.id)]
         pool = await choose_pool(self._simulator.context(block), pools, token, ranged=bool(lower or upper))
-        if self._sandbox.plays_recording and not pool.tick_spacing:
+        if self.sandbox.plays_recording and not pool.tick_spacing:
             raise PositionError("a recording sets a V2 pair's reserves, so a mined deposit would not be kept")
         seen = await self._simulator.inspect(token, block)
         if not seen.sellable or seen.buy_tax_bps or seen.sell_tax_bps:
@@ -148,8 +148,8 @@ class MinedExchange:
 
     async def _tried(self, wallet: Wallet, work: Callable[[Trader], Awaitable[_Result]]) -> _Result:
         async def undone() -> _Result:
-            async with self._sandbox.sending(self._now()) as sender, sender.undone():
-                trader = Trader(sender, self._sandbox.profile, wallet)
+            async with self.sandbox.sending(self._now()) as sender, sender.undone():
+                trader = Trader(sender, self.sandbox.profile, wallet)
                 for transaction in wallet.pending if isinstance(wallet, QuotedWallet) else ():
                     await trader.send(transaction)
                 return await work(trader)

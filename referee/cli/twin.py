@@ -1,0 +1,61 @@
+"""`twin`: a paper run beside the same orders, really mined."""
+
+from typing import Annotated, Any
+
+import typer
+
+from referee.cli.console import HomeOption, JsonOption, answer, say, table, wait_for
+
+app = typer.Typer()
+
+
+@app.command()
+def twin(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="The id of a run on a private sandbox.")],
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Really mine a sandbox run's orders, and show paper beside mined, fill by fill."""
+    from functools import partial
+
+    from referee.api.client import reading
+    from referee.home import Home
+    from referee.recordings import kept_path
+    from referee.twin import play_twin, read_paper_run
+
+    found = Home.find(home)
+    with reading(found) as connection:
+        paper = read_paper_run(connection, run.strip())
+    answer(wait_for(play_twin(paper, partial(kept_path, found.recordings))), as_json, _in_words)
+
+
+def _in_words(twin: dict[str, Any]) -> None:
+    rows = []
+    for order in twin["orders"]:
+        name, symbol = order["order"].removeprefix(f"{twin['run']}-"), (order["mined"] | order["paper"])["symbol"]
+        rows += [[name, order["action"], symbol, "paper", *_cells(order["paper"])]]
+        rows += [["", "", "", "mined", *_cells(order["mined"])]]
+    if rows:
+        headers = ("Order", "Action", "Token", "", "Status", "Venue", "ETH", "Tokens", "Gas, ETH", "Note")
+        table(headers, rows, numbers=[6, 7, 8])
+    else:
+        say("No order of this run was filled, on paper or mined.")
+    paper, mined = ("unvalued" if one is None else f"{one:+.2%}" for one in twin["scores"].values())
+    say(f"Score on paper: {paper}. Mined: {mined}.")
+    if (lead := twin["lead_bp"]) is not None:
+        say(f"Paper is {abs(lead):,.2f} bp of the stake {'ahead' if lead > 0 else 'behind'}.")
+    if twin["market_kind"] == "recorded":
+        say("A recording puts a pool back at its next event, so the mined wallet's own impact lasts until then.")
+
+
+def _cells(side: dict[str, Any]) -> list[str]:
+    from referee.core.units import format_units
+
+    def signed(amount: str, decimals: int) -> str:
+        return "-" * (int(amount) < 0) + format_units(abs(int(amount)), decimals)
+
+    if "wei" not in side:
+        return [side["status"], "", "", "", "", side["reason"] or ""]
+    amounts = signed(side["wei"], 18), signed(side["tokens"], side["decimals"]), signed(side["gas_wei"], 18)
+    status = side["status"] + ", unchecked" * (not side["checked"])
+    return [status, side["venue"], *amounts, side["reason"] or ""]

@@ -1,0 +1,35 @@
+"""Checks a window with `fills: mined` by mining its fills again on a new sandbox."""
+
+from collections.abc import AsyncIterator, Mapping
+
+from chain.sandbox import Sandbox
+from referee.verify.audit import Audit, Rechecked
+from referee.window.mined import SentFills, amounts_of, send_fill
+
+
+async def mine_again(
+    sandbox: Sandbox, sent: SentFills, wallets: Mapping[str, str], latest: int, audit: Audit
+) -> AsyncIterator[Rechecked]:
+    """Each fill must meet the block that it names, whose hash covers all before it, and give its amounts.
+
+    `wallets` are the runs' addresses, and `latest` is a Unix time that no fill of the window can have passed.
+    """
+    sandbox.stake_wei = sent.stake_wei
+    for fill in sent.fills:
+        time = int(fill.time.timestamp())
+        await sandbox.advance(min(time, latest))
+        head = await sandbox.head()
+        facts: dict[str, tuple[object, object]] = {
+            "the second of its `time`": (time, min(max(time, head.time), latest)),
+            "its wallet": (fill.wallet["address"], wallets[fill.run_id]),
+            "`block`": (fill.block, head.number),
+            "`block_hash`": (fill.block_hash, head.hash),
+        }
+        if all(stored == found for stored, found in facts.values()):
+            mined = await send_fill(sandbox, fill)
+            facts = {f"`{key}`": (stored, found) for key, stored, found in zip(mined._fields, amounts_of(fill), mined, strict=True)}
+        same = [
+            audit.expect(f"run {fill.run_id}", f"fill {fill.order_id}: {what}", *pair, "mining it again gives")
+            for what, pair in facts.items()
+        ]
+        yield Rechecked(fill.order_id, fill.block, "mined", all(same))
