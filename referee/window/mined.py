@@ -1,8 +1,8 @@
 """A window with `fills: mined`: the order in which runs land, and how stored fills reach the chain."""
 
+import math
 import random
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from duckdb import DuckDBPyConnection
@@ -10,7 +10,6 @@ from duckdb import DuckDBPyConnection
 from chain.mined import MinedAmounts, send
 from chain.sandbox import Sandbox
 from chain.trades import transaction_from_json
-from referee.clock import Clock
 from referee.core.errors import RefereeError
 from referee.core.hashing import derive_seed
 from referee.store.rows import first, select
@@ -52,18 +51,13 @@ async def send_as_stored(sandbox: Sandbox, fill: FillRow) -> None:
         raise RefereeError(f"fill {fill.order_id} is stored as {amounts_of(fill)}, and was mined as {mined}")
 
 
-@asynccontextmanager
-async def landing_turn(
-    clock: Clock, seed: int, run_ids: Sequence[str], run_id: str, lands_at: datetime
-) -> AsyncIterator[None]:
-    """Waits for the run's place among those that land in one second, which the window's seed decides.
+def landing_time(seed: int, run_ids: Sequence[str], run_id: str, opens_at: datetime, due: datetime) -> datetime:
+    """When a run's orders that are `due` land: at a whole second, and the run's place in it in microseconds.
 
-    Each place is an odd microsecond, and all other work is done at even ones. A virtual clock moves only
-    when every task waits, so a run has the chain to itself while it lands.
+    The seed decides the places anew for each second. All other work is done at whole seconds, and a virtual
+    clock moves only when every task waits, so a run has the chain to itself while it lands.
     """
+    second = math.ceil((due - opens_at - len(run_ids) * _MICROSECOND).total_seconds())
     order = list(run_ids)
-    random.Random(derive_seed(seed, "landing", int(lands_at.timestamp()))).shuffle(order)
-    wait = (2 * order.index(run_id) + 1 - lands_at.microsecond) % (2 * len(order))
-    await clock.sleep_until(lands_at + wait * _MICROSECOND)
-    yield
-    await clock.sleep_until(lands_at + (wait + 1) * _MICROSECOND)
+    random.Random(derive_seed(seed, "landing", second)).shuffle(order)
+    return opens_at + timedelta(seconds=second) + (order.index(run_id) + 1) * _MICROSECOND
