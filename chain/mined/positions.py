@@ -7,8 +7,8 @@ from math import isqrt
 from chain import abi
 from chain.mined.trader import Trader
 from chain.network import Network
-from chain.positions import sizing, transactions
-from chain.positions.position import Position, pair_sqrt_price, price_of
+from chain.positions import sizing
+from chain.positions.position import Position, price_of
 from chain.positions.values import (
     Bound,
     ClosedPosition,
@@ -21,6 +21,8 @@ from chain.scan import decode_events
 from chain.trades import Trade
 from chain.values import ETH, Address, Pool
 from chain.venues import PoolState
+from chain.venues.liquidity import Deposit, LiquidityVenue
+from chain.venues.v2 import pair_sqrt_price
 
 _TRANSFER = abi.topic("Transfer(address,address,uint256)")
 _MARGIN = 10**6
@@ -57,18 +59,10 @@ async def open_position(
         spent, bought = swap.amount_in, swap.amount_out
     (_, sqrt_price), wei = await _state(node, pool), terms.wei - spent
     pair = (bought, wei) if token == pool.token0 else (wei, bought)
-    wanted, manager = sizing.liquidity_for(terms.ticks, sqrt_price, *pair), _manager(trader, pool)
-    deposit = transactions.deposit(
-        manager,
-        pool,
-        token,
-        terms.ticks,
-        trader.address,
-        liquidity=wanted - wanted // _MARGIN,
-        tokens=bought,
-        wei=wei,
-    )
-    needs = transactions.deposit_approvals(trader.profile, manager, pool, token) if bought else []
+    wanted, (venue, manager) = sizing.liquidity_for(terms.ticks, sqrt_price, *pair), _venue(node, pool)
+    asked = wanted - wanted // _MARGIN
+    deposit = venue.deposit(Deposit(manager, pool, token, trader.address, asked, terms.ticks, bought, wei))
+    needs = venue.deposit_approvals(manager, token) if bought else []
     if not (await trader.allow(needs) and (await trader.send(deposit)).ok):
         raise PositionError("the deposit reverts")
     logs = trader.sent[-1].logs
@@ -98,14 +92,9 @@ async def close_position(node: Network, trader: Trader, position: Position) -> C
     """The fees earned are what comes out beyond the principal at the pool's price."""
     pool, token = position.pool, position.token
     first, held, (_, sqrt_price) = len(trader.sent), await trader.balance(token), await _state(node, pool)
-    for transaction in transactions.withdrawal(
-        _manager(trader, pool),
-        pool,
-        token,
-        trader.address,
-        handle=position.handle,
-        liquidity=position.liquidity,
-    ):
+    (venue, manager), ticks = _venue(node, pool), (position.tick_lower, position.tick_upper)
+    made = Deposit(manager, pool, token, trader.address, position.liquidity, ticks, 0, 0)
+    for transaction in venue.withdrawal(made, position.handle):
         if not (await trader.send(transaction)).ok:
             break
     amounts = await trader.amounts(token, held, first)
@@ -128,7 +117,8 @@ async def _state(node: Network, pool: Pool) -> tuple[PoolState, int]:
     return state, sqrt_price
 
 
-def _manager(trader: Trader, pool: Pool) -> Address:
-    manager = transactions.manager_of(trader.profile, pool)
-    assert manager, "the sandbox has a position manager for each venue that takes liquidity"
-    return manager
+def _venue(node: Network, pool: Pool) -> tuple[LiquidityVenue, Address]:
+    """The venue of a pool that takes positions, and the contract that liquidity is added through."""
+    venue = node.venues[pool.venue]
+    assert isinstance(venue, LiquidityVenue) and venue.manager
+    return venue, venue.manager

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from chain import abi, router
+from chain import abi
 from chain.profiles import Profile
 from chain.sandbox.errors import RefusedCallError
 from chain.sandbox.sender import Sender, SentTransaction
@@ -14,7 +14,8 @@ from chain.simulate.reverts import NO_LIQUIDITY, reason_of
 from chain.simulate.script import READING_GAS, gas_limit
 from chain.trades import Hop, Route, Trade, TradeOutcome
 from chain.values import Address, Transaction
-from chain.wallet import Approval, Wallet
+from chain.venues import venues_of
+from chain.wallet import Approval, Wallet, approve
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +69,7 @@ class Trader:
         """Give the approvals that the wallet lacks. False if one reverts."""
         for need in needs:
             if need not in self._approvals:
-                if not (await self.send(router.approve(self.profile.permit2, need))).ok:
+                if not (await self.send(approve(self.profile.permit2, need))).ok:
                     return False
                 self._approvals |= {need}
         return True
@@ -126,16 +127,15 @@ class Trader:
         return self.outcome(route, amounts, first, max(spent, 0), max(received, 0))
 
     async def _legs(self, hops: Sequence[Hop], amount: int, min_out: int, min_balance: int | None) -> None:
-        legs = [list(leg) for _, leg in groupby(hops, lambda hop: hop.pool.venue == "pons" and hop.pool.id)]
+        """Each router gets a transaction of its own, which spends what the one before it brought."""
+        venues = venues_of(self.profile)
+        legs = [list(leg) for _, leg in groupby(hops, lambda hop: venues[hop.pool.venue].router(hop.pool))]
         for leg in legs:
-            last, asset_out = leg is legs[-1], leg[-1].asset_out
-            least, floor = (min_out, min_balance) if last else (0, None)
-            if leg[0].pool.venue == "pons":
-                transaction = router.curve_trade(leg[0], self.address, amount, least)
-            else:
-                transaction = router.swap(self.profile, leg, self.address, amount, least, min_balance=floor)
+            venue, last, asset_out = venues[leg[0].pool.venue], leg is legs[-1], leg[-1].asset_out
+            floor = min_balance if last and venues[leg[-1].pool.venue].min_out_ignores_tax else None
+            transaction = venue.swap(leg, self.address, amount, min_out if last else 0, floor)
             before = 0 if last else await self.balance(asset_out)
-            if not await self.allow(router.approvals_for(self.profile, leg[0])):
+            if not await self.allow(venue.approvals(leg[0])):
                 return
             if not (await self.send(transaction)).ok or last:
                 return
