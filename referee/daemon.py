@@ -21,6 +21,7 @@ from referee.store import Store, queries
 from referee.store.tables import ClosingRow, OpeningRow, PlanRow, WindowRow
 from referee.turns import Turns
 from referee.window import WindowContext, next_opening, opens_when_ready, play, schedule, seal
+from referee.window.mined import SentFills
 from referee.window.script import mask_of, private_market
 from referee.window.seats import gather, with_time_to_gather
 
@@ -284,8 +285,11 @@ class Referee:
         version = row.sandbox_version or 1
         kept = partial(recordings.kept_path, self.home.recordings)
         market = await asyncio.to_thread(private_market, row, kept)
+        mined = None
+        if plan.rules.fills == "mined":
+            mined = (await self.store.read(lambda connection: SentFills(connection, row.window_id))).send_to
         async with private_market_access(
-            market, row.planned_at, virtual_now, version=version, mask=mask_of(row)
+            market, row.planned_at, virtual_now, version=version, mask=mask_of(row), mined=mined
         ) as access:
             yield access
 

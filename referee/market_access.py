@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Set
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import NoReturn, TypeVar
 import tenacity
 
 from chain.errors import MarketOutageError, StateLostError
+from chain.mined import MinedExchange
 from chain.network import Network
 from chain.profiles import Profile
 from chain.recording import Recording
@@ -36,6 +37,8 @@ class MarketAccess:
     """Tokens whose taxes or sale a recording does not know. It grows as the recording plays."""
     opening_block: Callable[[], tuple[int, str] | None] = lambda: None
     """The number and hash of the block on which the window opened, once it has."""
+    mined: MinedExchange | None = None
+    """With `fills: mined`, it quotes, fills and marks in place of the paper simulators."""
 
     async def head(self) -> Block:
         """The latest block. A stale one is an outage, as is one of a chain without the opening block."""
@@ -93,8 +96,12 @@ async def private_market_access(
     *,
     version: int = VERSION,
     mask: int | None = None,
+    mined: Callable[[Sandbox], Awaitable[None]] | None = None,
 ) -> AsyncIterator[MarketAccess]:
-    """A sandbox for one window, on a virtual clock that starts at `virtual_now`, or on the wall clock."""
+    """A sandbox for one window, on a virtual clock that starts at `virtual_now`, or on the wall clock.
+
+    `mined` is for a window with mined fills, and sends the new sandbox those that are stored so far.
+    """
     now = virtual_now or WallClock().now()
     lead_s = max(int((opens_at - now).total_seconds()), 0) + 1
     async with Sandbox(
@@ -104,10 +111,18 @@ async def private_market_access(
         async def advance(to: datetime) -> None:
             await sandbox.advance(int(to.timestamp()))
 
+        if mined:
+            await mined(sandbox)
         await advance(now)
         if virtual_now:
-            async with open_market_access(sandbox.profile, VirtualClock(virtual_now, advance)) as access:
-                yield replace(access, unknown_tokens=sandbox.unknown_tokens)
+            clock = VirtualClock(virtual_now, advance)
+            async with (
+                open_market_access(sandbox.profile, clock) as access,
+                MinedExchange(sandbox, access.simulator, access.market, lambda: int(clock.now().timestamp()))
+                if mined
+                else nullcontext() as exchange,
+            ):
+                yield replace(access, unknown_tokens=sandbox.unknown_tokens, mined=exchange)
             return
         async with asyncio.TaskGroup() as tasks, open_market_access(sandbox.profile, WallClock()) as access:
             miner = tasks.create_task(follow_wall_clock(sandbox))

@@ -150,6 +150,7 @@ class WindowFile(_Terms):
 
     duration: Duration | None = None
     wake_every: Duration | None = None
+    fills: str | None = None
     bots: list[Bot] = []
     generator: Generator = 2
     market: str | None = None
@@ -162,7 +163,7 @@ class WindowFile(_Terms):
         rules = expand_preset(data.get("rules", {}))
         if not isinstance(rules, dict):
             return data
-        own = {key: data[key] for key in ("duration", "wake_every") if key in data}
+        own = {key: data[key] for key in ("duration", "wake_every", "fills") if key in data}
         if twice := sorted(own.keys() & rules.keys()):
             raise ValueError(f"`{twice[0]}` is given at the top and under `rules`; keep one")
         return data | {"rules": rules | own}
@@ -195,6 +196,17 @@ class Plan(_Terms):
         return (rules.turn_time if self.virtual else min(rules.turn_time, rules.wake_every)).total_seconds()
 
     @property
+    def run_count(self) -> int:
+        """With every seat for entrants taken."""
+        runs = self.random_traders + sum(entry.copies for entry in self.entries)
+        return runs + (self.entrants.seats if self.entrants else 0)
+
+    @property
+    def shared(self) -> bool:
+        """Whether several runs move each other's prices."""
+        return self.rules.fills == "mined" and self.run_count > 1
+
+    @property
     def recordings(self) -> list[RecordingFile]:
         return [market for market in self.markets if isinstance(market, RecordingFile)]
 
@@ -214,12 +226,14 @@ class Plan(_Terms):
 
     @model_validator(mode="after")
     def _holds_together(self) -> Self:
-        runs = self.random_traders + sum(entry.copies for entry in self.entries)
-        runs += self.entrants.seats if self.entrants else 0
-        if not 0 < runs <= MAX_RUNS:
+        if not 0 < (runs := self.run_count) <= MAX_RUNS:
             raise ValueError(f"a window has 1 to {MAX_RUNS:,} runs, not {runs:,}; see `bots` and `copies`")
         if self.network != SANDBOX and (self.market or self.markets or self.clock == "virtual"):
             raise ValueError("`market`, `markets` and `clock: virtual` need `network: sandbox`; remove them")
+        if self.rules.fills == "mined" and self.network != SANDBOX:
+            raise ValueError("`fills: mined` needs `network: sandbox`; nothing is sent to any other chain")
+        if self.rules.fills == "mined" and not self.virtual:
+            raise ValueError("`fills: mined` plays on the virtual clock; remove `clock`")
         if self.repeat.every is not None and self.repeat.every < self.rules.duration:
             raise ValueError("the windows would overlap; make `repeat.every` at least `duration`")
         if self.planted_edge and not self.seeded:

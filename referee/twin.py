@@ -66,7 +66,9 @@ def read_paper_run(connection: DuckDBPyConnection, run_id: str) -> PaperRun:
         select(connection, tables.TurnRow, run_id=run_id),
         select(connection, tables.OrderRow, run_id=run_id),
     )
-    return PaperRun(window, run, load_setup(connection, run.setup_id), turns, orders, _results(connection, run))
+    return PaperRun(
+        window, run, load_setup(connection, run.setup_id), turns, orders, _results(connection, run)
+    )
 
 
 async def play_twin(paper: PaperRun, recording_path: Callable[[str], Path]) -> Json:

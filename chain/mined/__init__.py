@@ -1,6 +1,6 @@
 """Mined fills: a run's orders as real transactions on a private sandbox, measured by the wallet's balances.
 
-It shares routes, calldata and the sizing of a deposit with paper, and nothing that gives an amount or a value.
+It shares routes, calldata and the sizing of a deposit with paper, and no code that values anything.
 """
 
 from chain.mined.exchange import MinedExchange, send

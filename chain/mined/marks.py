@@ -55,7 +55,7 @@ async def graduated(node: Network, trader: Trader, route: Route) -> Route:
 async def _sell(
     trader: Trader, token: Address, routes: Sequence[Route], halvings: int, *, last: bool
 ) -> Valuation:
-    """The best sale of the whole holding. If no route takes it whole, each route's largest half that fills."""
+    """The best sale of the whole holding. If no route takes it whole, it is halved until one does."""
     held = await trader.balance(token)
     if not (held and routes):
         return Valuation(token, held, note="no route sells it" if held else None)

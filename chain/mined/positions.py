@@ -68,7 +68,9 @@ async def open_position(
     logs = trader.sent[-1].logs
     added = [one for one in decode_events(node.venues.values(), logs) if one.pool == pool.id][-1]
     minted = [_TRANSFER, abi.word(ETH), abi.word(trader.address)]
-    receipt = [log for log in logs if log["topics"][:3] == minted and log["address"] in (manager, pool.id)][-1]
+    receipt = [log for log in logs if log["topics"][:3] == minted and log["address"] in (manager, pool.id)][
+        -1
+    ]
     position = Position(
         pool,
         token,

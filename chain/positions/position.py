@@ -11,7 +11,7 @@ from chain.venues.ticks import held_at, sqrt_price_at
 Q96 = 2**96
 PIPS = 10**6
 
-_EXACT = ("liquidity", "sqrt_price", "real_sqrt_price", "balance_key")
+_EXACT = ("liquidity", "sqrt_price", "real_sqrt_price", "balance_key", "handle")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +34,8 @@ class Position:
     balance_contract: Address
     balance_key: int
     """Where the token keeps the wallet's balance, so that withdrawn tokens can be put there."""
+    handle: int = 0
+    """Of a position that was really minted: its id, or on V2 its LP tokens."""
 
     def clip(self, sqrt_price: int) -> int:
         return max(sqrt_price_at(self.tick_lower), min(sqrt_price_at(self.tick_upper), sqrt_price))
@@ -51,11 +53,18 @@ class Position:
         )
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {name: str(getattr(self, name)) for name in _EXACT}
+        fields = asdict(self) | {name: str(getattr(self, name)) for name in _EXACT}
+        return {name: value for name, value in fields.items() if name != "handle" or self.handle}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(**{**data, "pool": Pool(**data["pool"]), **{name: int(data[name]) for name in _EXACT}})
+        return cls(
+            **{
+                **data,
+                "pool": Pool(**data["pool"]),
+                **{name: int(data[name]) for name in data.keys() & _EXACT},
+            }
+        )
 
 
 def price_of(pool: Pool, token: Address, sqrt_price: int) -> Fraction:

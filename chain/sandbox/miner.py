@@ -79,13 +79,13 @@ class Miner:
 
     async def read(self, to: Address, signature: str, *arguments: Any) -> list[int]:
         """The words that a view returns, after everything sent so far."""
-        await self._settle()
+        await self.settle()
         request = {"to": to, "data": abi.calldata(signature, *arguments)}
         return abi.words(await self._node.call("eth_call", request, "latest"))
 
     async def receipt(self, sent: str) -> MinedReceipt:
         """What a transaction did."""
-        await self._settle()
+        await self.settle()
         raw = await self._node.call("eth_getTransactionReceipt", sent)
         if raw is None:
             raise SandboxError(f"the sandbox's node did not mine {sent}")
@@ -109,7 +109,8 @@ class Miner:
         if self._waiting or self.height == height_before:
             await self.mine()
 
-    async def _settle(self) -> None:
+    async def settle(self) -> None:
+        """Mine what waits, if anything does."""
         if self._waiting:
             await self.mine()
 

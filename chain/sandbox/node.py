@@ -9,7 +9,7 @@ from typing import Any
 import aiohttp
 
 from chain.sandbox import packages
-from chain.sandbox.errors import SandboxError
+from chain.sandbox.errors import RefusedCallError, SandboxError
 from chain.sandbox.mining_lock import MiningLock
 
 CHAIN_ID = 31337
@@ -47,14 +47,14 @@ class Node:
         """Left alone, the fee would fall by an eighth with each near-empty block."""
         await self.call("anvil_setNextBlockBaseFeePerGas", hex(self.base_fee_wei))
 
-    async def call_in_any_order(self, calls: list[tuple[str, list[Any]]]) -> None:
-        """Make many calls in one request."""
+    async def call_in_any_order(self, calls: list[tuple[str, list[Any]]]) -> list[Any]:
+        """Make many calls in one request. The results are in the order of the calls."""
         batch = [
             {"jsonrpc": "2.0", "id": position, "method": method, "params": params}
             for position, (method, params) in enumerate(calls)
         ]
-        for reply in await self._post(batch):
-            _result(calls[reply["id"]][0], reply)
+        replies = sorted(await self._post(batch), key=lambda reply: reply["id"])
+        return [_result(method, reply) for (method, _), reply in zip(calls, replies, strict=True)]
 
     async def _post(self, body: object) -> Any:
         try:
@@ -133,5 +133,5 @@ async def _drain(output: asyncio.StreamReader) -> None:
 
 def _result(method: str, reply: dict[str, Any]) -> Any:
     if "error" in reply:
-        raise SandboxError(f"the sandbox's node refused {method}: {reply['error'].get('message')}")
+        raise RefusedCallError(f"the sandbox's node refused {method}: {reply['error'].get('message')}")
     return reply["result"]

@@ -21,6 +21,7 @@ from chain.sandbox.node import BLOCK_GAS, CHAIN_ID, start_node
 from chain.sandbox.playing import Pace, Player, kept_blocks_of, pace_of
 from chain.sandbox.script import LEAD_S, STABLE, STABLE_POOL, MarketScript
 from chain.sandbox.script_runner import ScriptRunner
+from chain.sandbox.sender import Sender
 from chain.sandbox.specs import PoolSpec, TokenSpec
 from chain.values import Address, Block, Pool, Transaction
 
@@ -45,6 +46,8 @@ class Sandbox:
     profile: Profile
     contracts: dict[str, Address]
     """Uniswap's and our own, by names such as `v2_router`."""
+    stake_wei = 0
+    """What a wallet is given before its first transaction through `sending`."""
 
     def __init__(
         self,
@@ -125,6 +128,16 @@ class Sandbox:
         """The tokens that may not trade here as they did in a recording's source. It grows with time."""
         return self._player.unknown_tokens if self._player else frozenset()
 
+    @property
+    def plays_recording(self) -> bool:
+        """Whether pools are set to recorded states, whatever has been traded in them here."""
+        return self._recording is not None
+
+    @property
+    def node_url(self) -> str:
+        """The node itself, which answers even during `sending`."""
+        return self._node.url
+
     def block_of(self, event: int) -> int:
         """The number of the block that holds a recording's event, given by its position."""
         if not self._player or not 0 <= event < self._player.played:
@@ -177,6 +190,28 @@ class Sandbox:
         async with self._second(after):
             sent = [await miner.send(wallet, one.to, one.data, one.value_wei) for one in transactions]
         return [await miner.receipt(one) for one in sent]
+
+    def allow_reverts(self) -> None:
+        """From here on, skip an action that reverts or cannot be played."""
+        self._runner.allows_reverts = True
+
+    @asynccontextmanager
+    async def sending(self, unix_time: int) -> AsyncIterator[Sender]:
+        """Lend the node out at a time, after all that is due by then. Readers of the port wait meanwhile.
+
+        What the sender keeps becomes part of the chain, and of a recording's logs.
+        """
+        async with self._lock:
+            await self._advance(unix_time)
+            miner = self._runner.miner
+            sender = Sender(self._node, time := max(unix_time, miner.time), self.stake_wei)
+            async with self._node.mining_lock.hold():
+                yield sender
+                for sent in sender.kept:
+                    miner.time, miner.height = time, miner.next_block
+                    self.allow_reverts()
+                    if self._player:
+                        self._player.logs.add_sent(sent.logs)
 
     @asynccontextmanager
     async def undone(self) -> AsyncIterator[None]:

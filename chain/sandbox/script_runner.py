@@ -25,6 +25,8 @@ class ScriptRunner:
         self.pools: dict[str, Pool] = {}
         self.played = 0
         """How many entries of the script's timeline are done."""
+        self.allows_reverts = False
+        """An action that cannot be played is skipped: a script is written for a market without mined runs."""
         self._contracts = contracts
         self._venues: dict[str, ScriptedPool] = {}
 
@@ -33,7 +35,8 @@ class ScriptRunner:
         subject = action.token if isinstance(action, actions.TokenAction) else action.pool
         step = f"{label} ({action.do} {subject})"
         # Later actions count on a new pool, so the action that makes one must work.
-        optional = action.may_revert and not isinstance(action, actions.Launch | actions.Graduate)
+        may_revert = action.may_revert or self.allows_reverts
+        optional = may_revert and not isinstance(action, actions.Launch | actions.Graduate)
         self.miner.step = None if optional else step
         try:
             if isinstance(action, actions.TokenAction):
@@ -44,10 +47,11 @@ class ScriptRunner:
                 await self._on_pool(action, self._venues[action.pool])
             else:
                 raise SandboxError("the pool has not been launched")
-        except RevertedStepError:
-            raise
         except SandboxError as error:
-            raise SandboxError(f"{step}: {error}") from None
+            if not self.allows_reverts:
+                raise (
+                    error if isinstance(error, RevertedStepError) else SandboxError(f"{step}: {error}")
+                ) from None
         finally:
             self.miner.step = None
 
@@ -66,6 +70,7 @@ class ScriptRunner:
         if not (on_curve or action.one_sided):
             await self.tokens.provide(venue.quote_name, venue.owner, depth)
         await venue.launch(depth, tokens, action)
+        await self._confirm()
         self._venues[action.pool], self.pools[action.pool] = venue, venue.pool
         if broken := self.tokens.specs[spec.token].broken:
             await self.tokens.change(spec.token, {"broken": broken})
@@ -92,8 +97,9 @@ class ScriptRunner:
             case actions.Sweep() if isinstance(venue, ScriptedCurve):
                 await venue.sweep()
             case actions.Graduate() if isinstance(venue, ScriptedCurve):
-                self._venues[action.pool] = await venue.graduate()
-                self.pools[f"{action.pool}/v4"] = self._venues[action.pool].pool
+                graduated = await venue.graduate()
+                await self._confirm()
+                self._venues[action.pool], self.pools[f"{action.pool}/v4"] = graduated, graduated.pool
             case _:
                 raise SandboxError("the pool is not a curve")
 
@@ -115,6 +121,11 @@ class ScriptRunner:
                 for venue in self._venues.values():
                     if tokens.addresses[token] in (venue.token0, venue.token1):
                         await venue.after_rebase(tokens.owner(token))
+
+    async def _confirm(self) -> None:
+        """Where an action may be skipped, a new pool must be seen to open before it is taken as open."""
+        if self.allows_reverts:
+            await self.miner.settle()
 
     async def _buy(self, venue: ScriptedPool, buyer: Address, amount: int) -> None:
         await self.tokens.provide(venue.quote_name, buyer, amount)

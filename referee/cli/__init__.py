@@ -20,6 +20,7 @@ from referee.cli import (
     starter,
     store,
     trial,
+    twin,
     verify,
     window,
     worker,
@@ -49,6 +50,7 @@ app.add_typer(trial.app, name="trial")
 app.add_typer(season.app, name="season")
 app.add_typer(record.app)
 app.add_typer(verify.app)
+app.add_typer(twin.app)
 app.add_typer(store.app)
 app.add_typer(entrant.app, name="entrant")
 app.add_typer(worker.app)

@@ -32,7 +32,10 @@ def twin(
 def _in_words(twin: dict[str, Any]) -> None:
     rows = []
     for order in twin["orders"]:
-        name, symbol = order["order"].removeprefix(f"{twin['run']}-"), (order["mined"] | order["paper"])["symbol"]
+        name, symbol = (
+            order["order"].removeprefix(f"{twin['run']}-"),
+            (order["mined"] | order["paper"])["symbol"],
+        )
         rows += [[name, order["action"], symbol, "paper", *_cells(order["paper"])]]
         rows += [["", "", "", "mined", *_cells(order["mined"])]]
     if rows:
@@ -45,7 +48,9 @@ def _in_words(twin: dict[str, Any]) -> None:
     if (lead := twin["lead_bp"]) is not None:
         say(f"Paper is {abs(lead):,.2f} bp of the stake {'ahead' if lead > 0 else 'behind'}.")
     if twin["market_kind"] == "recorded":
-        say("A recording puts a pool back at its next event, so the mined wallet's own impact lasts until then.")
+        say(
+            "A recording puts a pool back at its next event, so mined impact lasts only until then."
+        )
 
 
 def _cells(side: dict[str, Any]) -> list[str]:

@@ -2,9 +2,9 @@
 
 from datetime import timedelta
 from decimal import Decimal
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from canonical.model import Canonical
 from referee.core.hashing import digest
@@ -65,12 +65,20 @@ class Rules(Canonical):
     )
     must_trade: bool = Field(default=True, description="A run that never trades is disqualified.")
     compute_cap_usd: Number | None = Field(default=None, ge=0, description="A run's model bill, at most.")
+    fills: Literal["paper", "mined"] = Field(
+        default="paper", description="`mined` really sends each order, on a private sandbox."
+    )
     tokens: TokenFilters = TokenFilters()
 
     @model_validator(mode="before")
     @classmethod
     def _expand(cls, data: Any) -> Any:
         return expand_preset(data)
+
+    @field_validator("fills", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: object) -> object:
+        return value.strip().lower() if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -10,6 +10,8 @@ def describe_rules(rules: Rules, offered: list[str] | None = None) -> str:
     """One paragraph a rule. Actions that a harness does not offer are left out."""
     actions = allowed_actions(rules, offered)
     delay = f"{span(rules.landing_delay)} later" if rules.landing_delay else "at once"
+    mined = rules.fills == "mined"
+    landing = "as its real transaction" + (", mined" if mined else " simulated on the latest block")
     lines = {
         "Aim": f"You trade paper money on a real market. You start with US${rules.stake_usd:,f} of ETH. "
         "Your score is final value / stake - 1, in ETH, so holding ETH scores 0.",
@@ -30,12 +32,10 @@ def describe_rules(rules: Rules, offered: list[str] | None = None) -> str:
         "spend and still leave the gas to sell every holding. Each further buy in the same turn needs twice "
         "`gas_reserve_eth` on top of its amount.",
         "Fills": "An order is quoted when you decide and gets a minimum output from its `slippage_bps` "
-        f"({rules.slippage_bps} unless you say). It lands {delay}, as its real transaction simulated on the "
-        "latest block. You pay gas, pool and hook fees, token taxes and price impact. A revert pays its gas "
+        f"({rules.slippage_bps} unless you say). It lands {delay}, {landing}. "
+        "You pay gas, pool and hook fees, token taxes and price impact. A revert pays its gas "
         "and changes nothing else. A refused order pays nothing.",
-        "Impact": "Your own price impact stays in a pool, for your later orders and your value."
-        if rules.own_impact
-        else "Your own price impact lasts only for the turn that made it.",
+        "Impact": _impact(rules),
         "Standing orders": _standing(rules, actions),
         "Positions": _positions(rules) if "open_position" in actions else "",
         "Value": "Your value is cash plus a simulated full-size sale of each holding, less gas. If that sale "
@@ -50,6 +50,17 @@ def describe_rules(rules: Rules, offered: list[str] | None = None) -> str:
         else "You are free not to trade.",
     }
     return "\n".join(f"{name}: {text}" for name, text in lines.items() if text)
+
+
+def _impact(rules: Rules) -> str:
+    if rules.fills == "mined":
+        return (
+            "Your trades really move the pools, as do those of any other run in this window. Orders that "
+            "land in the same second go in a random order of runs. You are valued as if you alone sold."
+        )
+    if rules.own_impact:
+        return "Your own price impact stays in a pool, for your later orders and your value."
+    return "Your own price impact lasts only for the turn that made it."
 
 
 def _filters(filters: TokenFilters) -> str:

@@ -98,6 +98,8 @@ def read_draft(path: Path, seed_commitment: str = "", frozen: Registration | Non
     # The recordings of a schedule do not exist yet, so they are no part of the plan.
     unread = {"markets": [], "mask": False} if file.recordings else {}
     plan = resolve(file.model_copy(update=unread), path.parent, str(path))
+    if plan.rules.fills == "mined":
+        raise InputError(f"{path}: a registered test has paper fills; remove `fills`")
     try:
         if file.recordings:
             markets = scheduled_terms(file.recordings, plan, path.parent, masked=file.mask)

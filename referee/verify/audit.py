@@ -12,7 +12,7 @@ import duckdb
 from referee.core.text import clean
 
 Source: TypeAlias = Literal["home", "dataset", "export"]
-FillCheck: TypeAlias = Literal["simulated", "pool_logs", "block_hash", "none"]
+FillCheck: TypeAlias = Literal["simulated", "mined", "pool_logs", "block_hash", "none"]
 
 
 @dataclass(frozen=True, slots=True)

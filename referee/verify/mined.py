@@ -27,9 +27,14 @@ async def mine_again(
         }
         if all(stored == found for stored, found in facts.values()):
             mined = await send_fill(sandbox, fill)
-            facts = {f"`{key}`": (stored, found) for key, stored, found in zip(mined._fields, amounts_of(fill), mined, strict=True)}
+            facts = {
+                f"`{key}`": (stored, found)
+                for key, stored, found in zip(mined._fields, amounts_of(fill), mined, strict=True)
+            }
         same = [
-            audit.expect(f"run {fill.run_id}", f"fill {fill.order_id}: {what}", *pair, "mining it again gives")
+            audit.expect(
+                f"run {fill.run_id}", f"fill {fill.order_id}: {what}", *pair, "mining it again gives"
+            )
             for what, pair in facts.items()
         ]
         yield Rechecked(fill.order_id, fill.block, "mined", all(same))

@@ -26,6 +26,8 @@ from referee.recordings import RecordingFile, kept_path, recordings_among
 from referee.store.rows import select
 from referee.store.tables import FillRow, RunRow, WindowRow
 from referee.verify.audit import Audit, FillCheck, Rechecked
+from referee.verify.mined import mine_again
+from referee.window.mined import SentFills
 from referee.window.script import mask_of, private_market
 
 Advance = Callable[[FillRow], Awaitable[None]]
@@ -78,7 +80,12 @@ class Nodes:
         if window.recording is None:
             return
         file = RecordingFile.read(self._recording_path(window.recording["sha256"]))
-        expected = {"recording": file.public(), "market_kind": file.kind, "network": file.network}
+        shared = window.market_kind == "shared" and window.rules.get("fills") == "mined"
+        expected = {
+            "recording": file.public(),
+            "market_kind": "shared" if shared else file.kind,
+            "network": file.network,
+        }
         for key, value in expected.items():
             audit.expect(
                 f"window {window.window_id}", f"`{key}`", getattr(window, key), value, "its file gives"
@@ -96,15 +103,20 @@ class Nodes:
             async with Network(profile) as network:
                 yield network, stay
             return
-        rules = Rules.model_validate(window.rules)
-        latest = window.planned_at + 2 * (rules.duration + rules.research_time)
+        async with self.sandbox_of(window) as sandbox, Network(sandbox.profile) as network:
+            yield network, lambda fill: sandbox.advance(min(int(fill.time.timestamp()), _latest(window)))
+
+    def sandbox_of(self, window: WindowRow) -> Sandbox:
+        """The window's private sandbox, before its opening."""
         version, opens_at = window.sandbox_version or 1, int(window.planned_at.timestamp())
         market = private_market(window, self._recording_path)
-        async with (
-            Sandbox(market, opens_at, version=version, mask=mask_of(window)) as sandbox,
-            Network(sandbox.profile) as network,
-        ):
-            yield network, lambda fill: sandbox.advance(int(min(fill.time, latest).timestamp()))
+        return Sandbox(market, opens_at, version=version, mask=mask_of(window))
+
+
+def _latest(window: WindowRow) -> int:
+    """A Unix time after all of a window's fills. A forged time must not have a sandbox mine without end."""
+    rules = Rules.model_validate(window.rules)
+    return int((window.planned_at + 2 * (rules.duration + rules.research_time)).timestamp())
 
 
 async def check_fills(connection: DuckDBPyConnection, audit: Audit, nodes: Nodes) -> None:
@@ -123,9 +135,16 @@ async def _check_window(
     fills.sort(key=lambda fill: (fill.block, fill.run_id, fill.number))
     wallets = {run.run_id: run.wallet for run in select(connection, RunRow, window_id=window.window_id)}
     checked, refusal = 0, nodes.refusal(window)
+    if window.market_kind == "shared" and audit.only_run:
+        refusal = "its chain holds the other runs' fills too; verify the dataset or the home"
     if fills and not refusal:
         try:
             nodes.check_recording(window, audit)
+            if window.rules.get("fills") == "mined":
+                sent = SentFills(connection, window.window_id)
+                async with nodes.sandbox_of(window) as sandbox:
+                    done += [one async for one in mine_again(sandbox, sent, wallets, _latest(window), audit)]
+                return
             async with nodes.open(window) as (network, advance):
                 spent: Counter[tuple[str, str]] = Counter()
                 for fill in fills:

@@ -17,8 +17,9 @@ from referee.market_access import MarketAccess
 from referee.plan import Plan
 from referee.store import Store, queries
 from referee.store.rows import Row, first, select
-from referee.store.tables import IncidentRow, OpeningRow, RunRow, WindowRow
+from referee.store.tables import FillRow, IncidentRow, OpeningRow, RunRow, WindowRow
 from referee.turns import Turns
+from referee.window.mined import landing_time, send_as_stored
 from referee.window.run import RUN_TABLES, Run
 from referee.window.setups import load_setup
 
@@ -41,7 +42,8 @@ class WindowContext:
         self.row, self.id, self.plan, self.rules = row, row.window_id, plan, plan.rules
         self.clock, self.store, self.turns = access.clock, store, turns
         self.access = replace(access, opening_block=self._opening_block)
-        self.position_simulator = PositionSimulator(
+        self.swaps = access.mined or access.simulator
+        self.position_simulator = access.mined or PositionSimulator(
             access.simulator, access.market, own_impact=plan.rules.own_impact
         )
         self.runs: list[Run] = []
@@ -64,10 +66,21 @@ class WindowContext:
         return min(self.opening.closes_at, self.stopped_at or self.opening.closes_at)
 
     async def commit(self, run: Run, rows: Sequence[Row]) -> None:
-        """Store a run's rows together; only then do they change the run."""
+        """Store a run's rows together; only then do they change the run, and with mined fills the chain."""
         if rows:
             await self.store.append(*rows)
             run.apply(rows)
+        for row in rows:
+            if self.access.mined and isinstance(row, FillRow):
+                await send_as_stored(self.access.mined.sandbox, row)
+
+    async def wait_to_land(self, run: Run, due: datetime) -> None:
+        """With mined fills, runs land one after another. Paper runs never meet, and do not wait here."""
+        if self.access.mined and self.opening and due <= self.closes_at:
+            runs = [one.id for one in self.runs]
+            await self.clock.sleep_until(
+                landing_time(self.row.seed, runs, run.id, self.opening.opens_at, due)
+            )
 
     async def incident(
         self, kind: str, message: str, *, since: datetime | None = None, order_id: str | None = None

@@ -160,6 +160,8 @@ class _Loop:
             "window_opened", context.id, body, opening, *(row for rows in deposits.values() for row in rows)
         )
         context.opening = opening
+        if access.mined:
+            access.mined.sandbox.stake_wei = opening.stake_wei
         for run, rows in deposits.items():
             run.apply(rows)
         context.on_opening()

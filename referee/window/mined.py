@@ -51,7 +51,9 @@ async def send_as_stored(sandbox: Sandbox, fill: FillRow) -> None:
         raise RefereeError(f"fill {fill.order_id} is stored as {amounts_of(fill)}, and was mined as {mined}")
 
 
-def landing_time(seed: int, run_ids: Sequence[str], run_id: str, opens_at: datetime, due: datetime) -> datetime:
+def landing_time(
+    seed: int, run_ids: Sequence[str], run_id: str, opens_at: datetime, due: datetime
+) -> datetime:
     """When a run's orders that are `due` land: at a whole second, and the run's place in it in microseconds.
 
     The seed decides the places anew for each second. All other work is done at whole seconds, and a virtual

@@ -9,6 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from chain.sandbox import MarketScript, contracts
 from harnesses import Setup
+from prereg.markets import MarketKind
 from referee.build import build
 from referee.core.hashing import derive_seed, digest
 from referee.core.rules_text import describe_rules
@@ -112,6 +113,7 @@ def _window_row(plan: Plan, planned_at: datetime | None, after: WindowRow | None
     seed = secrets.randbits(63) if plan.seed is None else plan.seed
     profile = None if plan.network == SANDBOX else load_profile(plan.network)
     sandbox = profile.sandbox if profile else True
+    kind: MarketKind = recording.kind if recording else "invented" if sandbox else "live"
     return WindowRow(
         window_id=window_id,
         series_id=after.series_id if after else window_id,
@@ -133,7 +135,7 @@ def _window_row(plan: Plan, planned_at: datetime | None, after: WindowRow | None
         referee_version=build().version,
         referee_commit=build().commit,
         referee_dirty=build().dirty,
-        market_kind=recording.kind if recording else "invented" if sandbox else "live",
+        market_kind="shared" if plan.shared else kind,
         masked=plan.mask,
         recording=recording.public() if recording else None,
         generator=plan.generator if plan.seeded else None,

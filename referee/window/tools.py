@@ -61,7 +61,7 @@ async def _quote(context: WindowContext, run: Run, arguments: tools.Quote, block
     order = read_order(arguments.model_dump(), ["buy", "sell"])
     assert isinstance(order, Buy | Sell)
     trade = await trade_of(context, run, order, ProjectedAccount.of(run), block)
-    quote = await context.access.simulator.quote(run.wallet, trade, block)
+    quote = await context.swaps.quote(run.wallet, trade, block)
     body = {"action": trade.side, "token": trade.token, "block": block.number, "venue": quote.route.venue}
     body |= {"gas_eth": format_units(quote.gas_wei), "checked": quote.checked}
     if (price := executable_price(trade, quote)) is None:

@@ -135,7 +135,12 @@ def _launch(case, token, pool, **terms):
 
 
 def _buy(dice, name, pool, amounts):
-    return {"do": "buy", "pool": name, "by": dice.choice(_OTHERS), "spend": _in_quote(pool, dice.choice(amounts))}
+    return {
+        "do": "buy",
+        "pool": name,
+        "by": dice.choice(_OTHERS),
+        "spend": _in_quote(pool, dice.choice(amounts)),
+    }
 
 
 def _in_quote(pool, eth):

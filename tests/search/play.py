@@ -204,7 +204,10 @@ class _Paper(_World):
             order = await self.position_simulator.plan(wallet, token, wei, block, pool_id=pool_id, **bounds)
             outcome, position, _ = await self.position_simulator.open(wallet, held, order, 0, CAP, block)
             name = f"{index:04}"
-        elif kind in ("buy", "sell") and (amount := wei if kind == "buy" else await self._part(token, step)) > 0:
+        elif (
+            kind in ("buy", "sell")
+            and (amount := wei if kind == "buy" else await self._part(token, step)) > 0
+        ):
             trade = Trade(kind, token, amount)
             route = await self._route(trade)
             outcome, order = await simulator.fill(wallet, trade, route, 0, block), (trade, route)

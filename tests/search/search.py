@@ -26,7 +26,10 @@ async def search(sandbox, seed, walks):
             if best and walk >= walks / 2:
                 steps = _changed(dice, case, best[1])
             else:
-                steps = [cases.order(dice, case, ("buy",) * 4 + ("open",)), *cases.steps(dice, case, _STEPS - 1)]
+                steps = [
+                    cases.order(dice, case, ("buy",) * 4 + ("open",)),
+                    *cases.steps(dice, case, _STEPS - 1),
+                ]
             new = [
                 length
                 for length, step in enumerate(steps, 1)
@@ -58,9 +61,9 @@ async def shrink(sandbox, case):
     """Drops steps, and then parts of the market, for as long as the lead stays above the limit."""
     async with built(sandbox, case) as network:
         for index in reversed(range(len(case.steps))):
-            if fewer := _without(case.steps, index):
-                if (await compare(sandbox, network, fewer, [len(fewer)])).lead_bp > LIMIT_BP:
-                    case = replace(case, steps=fewer)
+            fewer = _without(case.steps, index)
+            if fewer and (await compare(sandbox, network, fewer, [len(fewer)])).lead_bp > LIMIT_BP:
+                case = replace(case, steps=fewer)
     for index in reversed(range(len(case.launch))):
         smaller = _pruned(replace(case, launch=_without(case.launch, index)))
         with suppress(SandboxError):
@@ -120,7 +123,9 @@ def _pruned(case):
     """The case without the pools that it no longer launches, their tokens, and all that names either."""
     launched = {action["pool"] for action in case.launch if action["do"] == "launch"}
     pools = {name: spec for name, spec in case.pools.items() if name in launched}
-    tokens = {name: spec for name, spec in case.tokens.items() if any(p["token"] == name for p in pools.values())}
+    tokens = {
+        name: spec for name, spec in case.tokens.items() if any(p["token"] == name for p in pools.values())
+    }
 
     def kept(items):
         names = ("pool", "token", "align", "with")

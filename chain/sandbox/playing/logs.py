@@ -39,10 +39,15 @@ class RecordedLogs:
         self._contracts = contracts
         self._shift_s = shift_s
         self._blocks: list[_Block] = []
+        self._sent: list[dict[str, Any]] = []
 
     def add(self, number: int, time: int, launched: Sequence[PlayedPool], events: range) -> None:
         """Give a block its launches, and the events at these positions in the recording."""
         self._blocks.append(_Block(number, time, launched, events))
+
+    def add_sent(self, logs: Sequence[dict[str, Any]]) -> None:
+        """Take in the node's own logs of a run's mined transaction, which has a block to itself."""
+        self._sent += logs
 
     def block_of(self, position: int) -> int:
         """The block that holds an event that has been played."""
@@ -59,7 +64,7 @@ class RecordedLogs:
         found = self._candidates(blocks, emitters, topics)
         if first < last and sum(map(len, found)) > MOST_EVENTS:
             raise TooManyLogsError
-        return [
+        recorded = [
             {
                 "address": entry.address,
                 "topics": entry.topics,
@@ -72,6 +77,13 @@ class RecordedLogs:
             for index, time, entry in self._entries(block, positions)
             if (not emitters or entry.address in emitters) and _fits(entry.topics, topics)
         ]
+        since, until = (bisect_left(self._sent, number, key=_block_number) for number in (first, last + 1))
+        sent = [
+            log
+            for log in self._sent[since:until]
+            if (not emitters or log["address"] in emitters) and _fits(log["topics"], topics)
+        ]
+        return sorted([*recorded, *sent], key=_block_number) if sent else recorded
 
     def _candidates(
         self, blocks: Sequence[_Block], emitters: set[str], topics: Sequence[set[str]]
@@ -111,6 +123,10 @@ def _number(tag: str | None, head: int) -> int:
     if tag in (None, "latest", "pending", "safe", "finalized"):
         return head
     return 0 if tag == "earliest" else int(str(tag), 16)
+
+
+def _block_number(log: Mapping[str, Any]) -> int:
+    return int(log["blockNumber"], 16)
 
 
 def _choices(given: str | list[str] | None) -> set[str]:

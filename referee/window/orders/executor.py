@@ -172,6 +172,7 @@ class Executor:
         quotes = {state: state.quote for state in states if state.quote}
         if not quotes:
             return
+        await self._context.wait_to_land(self._run, next(iter(quotes.values())).lands_at)
         block = next((state.last.block for state in quotes if isinstance(state.last, Sent)), None)
         try:
             block = block or await self._landing_block(next(iter(quotes.values())), recovering)
@@ -209,6 +210,9 @@ class Executor:
                 self._row(target, Ended("cancelled", "bot_cancelled"), f"by {state.name}"),
                 self._row(state, Ended("filled"), f"{target.name} is cancelled"),
             ]
+        if self._access.mined:
+            # The decision's earlier orders have added blocks.
+            block = await self._access.head()
         await self._access.market.sync(block)
         if isinstance(order, StandingOrder) and state.status == "accepted":
             armed = await standing.arm(context, run, state, order, block, quote.lands_at)

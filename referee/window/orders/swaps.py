@@ -31,7 +31,7 @@ async def trade_of(
         return Trade("buy", order.token, order.eth)
     checks.check_held(order.token, account.funds.book)
     if held is None:
-        held = await context.access.simulator.balance(account.wallet, order.token, block)
+        held = await context.swaps.balance(account.wallet, order.token, block)
     units = checks.sale_units(order.amount, held, label.decimals, clip=not isinstance(order, Sell))
     return Trade("sell", order.token, units)
 
@@ -68,7 +68,7 @@ async def quote(
     """If no later order of the decision trades the token (`last`), a cheaper, rough quote is enough."""
     if isinstance(order, Buy):
         account.funds.check_spend(order.eth)
-    simulate = partial(context.access.simulator.quote, account.wallet, block=block, rough=last)
+    simulate = partial(context.swaps.quote, account.wallet, block=block, rough=last)
     trade, quoted = await _simulated(context, run, order, account, block, simulate)
     return _simulated_order(trade, quoted, terms_of(context, order, trade, quoted))
 
@@ -82,7 +82,7 @@ async def land(
     def fill(trade: Trade) -> Awaitable[TradeOutcome]:
         # A share of a holding can differ from its quote, if an earlier order filled at another price.
         least = terms.min_out * trade.amount_in // terms.amount_in
-        return context.access.simulator.fill(account.wallet, trade, terms.route, least, block)
+        return context.swaps.fill(account.wallet, trade, terms.route, least, block)
 
     return _simulated_order(*await _simulated(context, run, order, account, block, fill))
 

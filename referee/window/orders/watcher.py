@@ -55,7 +55,8 @@ class Watcher:
 
     async def _keep_watch(self) -> None:
         context = self._context
-        due = context.clock.now()
+        # With mined fills, the microseconds of a second are kept for the runs' landings.
+        due = context.clock.now().replace(microsecond=0) if context.access.mined else context.clock.now()
         while any(run.armed for run in context.runs):
             now, every = context.clock.now(), context.rules.watch_every
             due = max(min(due, now) + every, now)
