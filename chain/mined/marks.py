@@ -44,11 +44,11 @@ async def graduated(node: Network, trader: Trader, route: Route) -> Route:
 
     Anyone may do that, and on a real launchpad someone does within moments.
     """
-    (curve, token), launchpad = route.hops[0], trader.profile.pons
-    assert launchpad
-    opening = Transaction(launchpad.factory, abi.calldata("graduate(address)", token))
+    curve, token = route.hops[0]
+    launchpad = node.venues[curve.venue]
+    opening = Transaction(launchpad.settings.factory, abi.calldata("graduate(address)", token))
     await trader.sender.send(_KEEPER, opening, _GRADUATION_GAS)
-    *_, pool = await node.venues[curve.venue].find(node.reader(await node.head()), token, ())
+    *_, pool = await launchpad.find(node.reader(await node.head()), token, ())
     return Route((Hop(pool, token), *route.hops[1:]))
 
 
