@@ -112,8 +112,8 @@ def _curve(dice, case, token):
     """It sells out at about 4.24 ETH paid, so most of these are within a stake or two of their end."""
     name = _launch(case, token, {"venue": "pons", "sweeps_itself": dice.random() < 0.3})
     spend = dice.choice(("0.01", "1", "4.1", "4.2", "4.23"))
-    # The three seconds of the snipe tax pass in transfers of nothing.
-    case.launch.extend([{"do": "transfer", "token": token, "to": "ann", "amount": "0%"}] * 2)
+    # The snipe tax ends after three seconds.
+    case.launch.append({"wait": 3})
     case.launch.append({"do": "buy", "pool": name, "by": "ann", "spend": spend, "may_revert": True})
 
 

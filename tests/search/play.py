@@ -45,7 +45,7 @@ class Case:
     tokens: dict
     pools: dict
     launch: list
-    """The actions that build the market."""
+    """The actions and waits that build the market."""
     steps: list = field(default_factory=list)
 
 
@@ -120,7 +120,7 @@ async def built(sandbox, case):
             {name: PoolSpec(**spec) for name, spec in case.pools.items()},
         )
         for action in case.launch:
-            await sandbox.play(action)
+            await (sandbox.play(after=action["wait"]) if "wait" in action else sandbox.play(action))
         await sandbox.play(after=60)
         sandbox.allow_reverts()
         sandbox.stake_wei = STAKE_WEI

@@ -121,7 +121,7 @@ def _without(items, index):
 
 def _pruned(case):
     """The case without the pools that it no longer launches, their tokens, and all that names either."""
-    launched = {action["pool"] for action in case.launch if action["do"] == "launch"}
+    launched = {action["pool"] for action in case.launch if action.get("do") == "launch"}
     pools = {name: spec for name, spec in case.pools.items() if name in launched}
     tokens = {
         name: spec for name, spec in case.tokens.items() if any(p["token"] == name for p in pools.values())
