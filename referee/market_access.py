@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Set
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import NoReturn, TypeVar
@@ -33,8 +33,8 @@ class MarketAccess:
     market: Market
     simulator: Simulator
     clock: Clock
-    unknown_tokens: Set[Address] = frozenset()
-    """Tokens whose taxes or sale a recording does not know. It grows as the recording plays."""
+    unknown_tokens: Mapping[Address, str] = field(default_factory=dict)
+    """Tokens that may not trade as they did in a recording's source, with why. It grows as that plays."""
     opening_block: Callable[[], tuple[int, str] | None] = lambda: None
     """The number and hash of the block on which the window opened, once it has."""
     mined: MinedExchange | None = None

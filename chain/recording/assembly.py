@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from chain.profiles import Profile
+from chain.recording.consistency import contradiction
 from chain.recording.model import (
     MAX_POOLS,
     Graduation,
@@ -43,6 +44,9 @@ class PoolFacts:
     created_at: int | None
     unchanged: PoolState | None = None
     """For a pool with no event in the stretch and no known past: its state, as later blocks show it."""
+    later: Sequence[PoolEvent] = ()
+    """Its first events after the stretch. They show whether logs are missing at the stretch's end."""
+    log_fault: str | None = None
 
 
 def tail_of(events: Sequence[PoolEvent]) -> Sequence[PoolEvent] | None:
@@ -89,13 +93,15 @@ def assemble(
             opening = replace(opening, phase="closed")
         unnamed_hook_fee = 0 if pool.hooks == ETH else None
         kept[pool.id] = rebuilt.events
-        pools[pool.id] = RecordedPool(
+        recorded = RecordedPool(
             pool=pool,
             created_at=one.created_at,
             opening=opening,
             ranges=one.past.ranges,
             hook_fee_bps=curves[pool.id].terms.graduated_fee_bps if pool.id in curves else unnamed_hook_fee,
         )
+        fault = contradiction(recorded, [*rebuilt.events, *one.later]) or one.log_fault
+        pools[pool.id] = recorded.model_copy(update={"log_fault": fault})
     if len(pools) > MAX_POOLS:
         raise RecordingError(f"the stretch has {len(pools):,} pools, and a recording may hold {MAX_POOLS:,}")
     assets = {asset for one in pools.values() for asset in (one.pool.token0, one.pool.token1)} - {ETH}

@@ -15,6 +15,7 @@ from chain.errors import ChainError
 from chain.tokens import MAX_DECIMALS
 from chain.values import ETH, Address, Pool, SandboxVenue
 from chain.venues import PoolEvent, PoolState
+from chain.venues.v4 import DYNAMIC_FEE
 from chain.venues.values import LiquidityRange
 
 HISTORY_S = 4860
@@ -22,6 +23,8 @@ HISTORY_S = 4860
 MAX_EVENTS = 2_000_000
 MAX_POOLS = 100_000
 EVENTS_IN_LINE = 1000
+UNKNOWN_TOKEN = "the recording does not know its taxes in the window, or whether it could be sold then"
+_CURVE_FEE = 10_000
 
 _Address = Annotated[str, Field(pattern=r"^0x[0-9a-f]{40}$")]
 _Bps = Annotated[int, Field(ge=0, le=10_000)]
@@ -83,6 +86,26 @@ class RecordedPool(_Part):
     it all: then only the active liquidity is known, from `opening` and from each swap."""
     hook_fee_bps: _Bps | None = 0
     """What a V4 hook takes from a swap's output, beyond the logged amounts. None where that is unknown."""
+    log_fault: str | None = Field(default=None, max_length=200, pattern=r"^[A-Za-z0-9 ,']+$")
+    """What is wrong with its logs, as a clause about its token."""
+
+    @property
+    def knows_ranges(self) -> bool:
+        """Whether all its liquidity is known, and not only what is active."""
+        return self.ranges is not None or not (self.opening and self.pool.tick_spacing)
+
+    @property
+    def caveat(self) -> str | None:
+        """Why it may not trade on the sandbox as it did, as a clause about its token. None if it does."""
+        if self.log_fault:
+            return self.log_fault
+        if self.hook_fee_bps is None:
+            return "its pool has a hook whose fee is unknown"
+        if self.pool.fee == DYNAMIC_FEE:
+            return "its pool has a dynamic fee"
+        if self.opening and self.opening.phantom and self.opening.fee != _CURVE_FEE:
+            return "its curve's fee is not the 1% that is played"
+        return None if self.knows_ranges else "only the active liquidity of its pool is known, not its ranges"
 
     @field_validator("pool")
     @classmethod

@@ -108,7 +108,7 @@ class Recorder:
                 for event in events[one]
             ]
 
-        tokens = await self._judge_tokens(pools.values(), events, first, last.number, piece)
+        tokens = await self._judge_tokens(pools.values(), events, first, opening.number, last.number, piece)
         facts = [
             PoolFacts(
                 pool, terms[pool.id], pasts[pool.id], _time_of(pool, events, headers), unchanged.get(pool.id)
@@ -215,7 +215,7 @@ class Recorder:
         return {pool.id: PoolPast(tails.get(pool.id), ranges.get(pool.id)) for pool in pools}
 
     async def _judge_tokens(
-        self, pools: Collection[Pool], events: _Events, first: int, last: int, piece: int
+        self, pools: Collection[Pool], events: _Events, first: int, opening: int, last: int, piece: int
     ) -> dict[Address, RecordedToken]:
         network, profile = self._network, self._network.profile
         trades = Counter[Address]()
@@ -230,7 +230,7 @@ class Recorder:
             if network.venues[pool.venue].makes_tokens and not profile.sandbox
         } | dict.fromkeys((ETH, profile.weth, profile.stable), "quote_asset")
 
-        observer = TaxObserver(network.venues, pools, events, trusted)
+        observer = TaxObserver(network.venues, pools, events, trusted, opening)
         watched = observer.tokens
         queries = [
             query

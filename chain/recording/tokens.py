@@ -33,18 +33,20 @@ class SaleTest(NamedTuple):
 
 
 def judged(token: RecordedToken, seen: ObservedTaxes, test: SaleTest | None) -> RecordedToken:
-    """Combine the logs and the test sale. They show different times, so if they disagree it is unknown."""
-    buy, sell = usual_rate(seen.buys), None if seen.unlogged_tax else usual_rate(seen.sales)
+    """Combine the logs and the test sale.
+
+    The test is made after the window, so it can confirm what the logs show, but cannot stand in for them.
+    """
+    buy = usual_rate(seen.buys, seen.earlier_buys)
+    sell = None if seen.unlogged_tax else usual_rate(seen.sales, seen.earlier_sales)
     sellable: bool | None = None
     evidence: str | None = "logs" if seen.buys or seen.sales else None
     if test is None or test.verdict == "no_market":
         sellable = seen.widely_sold or None
     elif test.verdict == "unsellable" and not seen.sales:
         sellable, evidence = False, "test_sale"
-    elif test.verdict == "ordinary":
-        agree = (not seen.buys or buy == test.buy_tax_bps) and (not seen.sales or sell == test.sell_tax_bps)
-        if agree:
-            buy, sell, sellable, evidence = test.buy_tax_bps, test.sell_tax_bps, True, "test_sale"
+    elif test == ("ordinary", buy, sell):
+        sellable, evidence = True, "test_sale"
     return token.model_copy(
         update={"buy_tax_bps": buy, "sell_tax_bps": sell, "sellable": sellable, "evidence": evidence}
     )
@@ -58,12 +60,12 @@ async def try_sales(
     for first in range(0, len(tokens), _TESTS_AT_ONCE):
         some, head = tokens[first : first + _TESTS_AT_ONCE], await network.head()
         simulator = Simulator(network, listed, aggregators=False)
-        tried = await asyncio.gather(*(_try_sale(network, simulator, token, head) for token in some))
+        tried = await asyncio.gather(*(_try_sale(simulator, token, head) for token in some))
         tests.update(zip(some, tried, strict=True))
     return tests
 
 
-async def _try_sale(network: Network, simulator: Simulator, token: Address, head: Block) -> SaleTest:
+async def _try_sale(simulator: Simulator, token: Address, head: Block) -> SaleTest:
     if not await simulator.context(head).finder.routes(token):
         return SaleTest("no_market")
     found = await simulator.inspect(token, head)
@@ -71,28 +73,22 @@ async def _try_sale(network: Network, simulator: Simulator, token: Address, head
         return SaleTest("unsellable")
     if found.buy_tax_bps is None or found.sell_tax_bps is None:
         return SaleTest("irregular")
-    small, large = await asyncio.gather(
-        *(_round_trip(simulator, token, wei, head) for wei in _TEST_SIZES_WEI)
+    regular = await asyncio.gather(*(_round_trip(simulator, token, wei, head) for wei in _TEST_SIZES_WEI))
+    return (
+        SaleTest("ordinary", found.buy_tax_bps, found.sell_tax_bps) if all(regular) else SaleTest("irregular")
     )
-    if not (small and large):
-        return SaleTest("irregular")
-    # The inspection counts a curve's creator tax, which a recording holds with the curve.
-    state = await network.venues[small.venue].state(network.reader(head), small)
-    taxes = [tax - (state.tax_bps if state else 0) for tax in (found.buy_tax_bps, found.sell_tax_bps)]
-    return SaleTest("ordinary", *taxes) if min(taxes) >= 0 else SaleTest("irregular")
 
 
-async def _round_trip(simulator: Simulator, token: Address, wei: int, head: Block) -> Pool | None:
-    """The token's pool, if a buy and an immediate sale go through and it keeps nothing but a balance."""
+async def _round_trip(simulator: Simulator, token: Address, wei: int, head: Block) -> bool:
+    """Whether a buy and an immediate sale go through, and the token keeps nothing but a balance."""
     try:
         bought = await simulator.quote(_TESTER, Trade("buy", token, wei), head)
         if not (bought.amount_out and bought.checked and bought.wallet.holdings[token].plain):
-            return None
+            return False
         sold = await simulator.quote(bought.wallet, Trade("sell", token, bought.amount_out), head)
     except NoRouteError:
-        return None
-    regular = sold.amount_out and sold.checked and not any(move.returned for move in sold.wallet.moves)
-    return bought.route.pools[-1] if regular else None
+        return False
+    return sold.amount_out > 0 and sold.checked and not any(move.returned for move in sold.wallet.moves)
 
 
 class _Pools:

@@ -18,6 +18,7 @@ _SELLERS = 3
 """A honeypot's owner can sell, so it takes several sellers to show that anyone can."""
 _CHANGED_AFTER = 5
 """This many consecutive swaps at another rate mean that the tax changed, not that a router took a fee."""
+_RATE_TOLERANCE_BPS = 50
 
 
 @dataclass(slots=True)
@@ -29,11 +30,14 @@ class ObservedTaxes:
     sellers: set[Address] = field(default_factory=set)
     unlogged_tax: bool = False
     """A buy delivered less than left the pool, and no log shows the rest. In a sale that would go unseen."""
+    earlier_buys: int = 0
+    earlier_sales: int = 0
+    """How many of `buys` and `sales` came before the window opened."""
 
     @property
     def widely_sold(self) -> bool:
-        """Whether enough wallets sold it to show that anyone could."""
-        return len(self.sellers) >= _SELLERS
+        """Whether enough wallets sold it to show that anyone could, and a sale was in the window."""
+        return len(self.sellers) >= _SELLERS and len(self.sales) > self.earlier_sales
 
 
 class _Transfer(NamedTuple):
@@ -43,12 +47,17 @@ class _Transfer(NamedTuple):
     amount: int
 
 
-def usual_rate(rates: Sequence[int]) -> int | None:
-    """The one rate that the swaps show. None if there are no swaps, or if they disagree."""
+def usual_rate(rates: Sequence[int], earlier: int) -> int | None:
+    """The one rate that the swaps show, of which `earlier` came before the window.
+
+    None if there are no swaps, or if they disagree. No swap in the window is outvoted, nor is the last
+    before it, since a bot could have paid its rate.
+    """
     if not rates:
         return None
     ((usual, count),) = Counter(rates).most_common(1)
     changed = any(rate != usual and len(list(run)) >= _CHANGED_AFTER for rate, run in groupby(rates))
+    changed |= any(abs(rate - usual) > _RATE_TOLERANCE_BPS for rate in rates[max(earlier - 1, 0) :])
     return None if changed or 3 * count <= 2 * len(rates) else usual
 
 
@@ -61,7 +70,9 @@ class TaxObserver:
         pools: Iterable[Pool],
         events: Mapping[str, Sequence[PoolEvent]],
         exempt: Iterable[Address],
+        opening_block: int,
     ) -> None:
+        self._opening_block = opening_block
         self.observed = defaultdict[Address, ObservedTaxes](ObservedTaxes)
         self._swaps = defaultdict[Address, dict[int, tuple[Address, int] | None]](dict)
         skipped = set(exempt)
@@ -92,7 +103,9 @@ class TaxObserver:
                 )
         for (token, block), transfers in blocks.items():
             if swap := self._swaps[token][block]:
-                _observe(self.observed[token], transfers, *swap)
+                _observe(seen := self.observed[token], transfers, *swap)
+                if block <= self._opening_block:
+                    seen.earlier_buys, seen.earlier_sales = len(seen.buys), len(seen.sales)
 
 
 def _observe(seen: ObservedTaxes, transfers: list[_Transfer], custodian: Address, into_pool: int) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from collections.abc import AsyncIterator, Mapping, Sequence, Set
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from decimal import Decimal
 from functools import cache
@@ -124,9 +124,9 @@ class Sandbox:
         return self._player.addresses.pools if self._player else self._runner.pools
 
     @property
-    def unknown_tokens(self) -> Set[Address]:
-        """The tokens that may not trade here as they did in a recording's source. It grows with time."""
-        return self._player.unknown_tokens if self._player else frozenset()
+    def unknown_tokens(self) -> Mapping[Address, str]:
+        """The tokens that may not trade as in a recording's source, each with why. It grows with time."""
+        return self._player.unknown_tokens if self._player else {}
 
     @property
     def plays_recording(self) -> bool:

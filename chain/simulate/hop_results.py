@@ -110,12 +110,18 @@ def costs(
 
 
 def tax_bps(
-    profile: Profile, found: Sequence[HopResult], result: ScriptResult, spent: int, received: int
+    profile: Profile,
+    token: Address,
+    found: Sequence[HopResult],
+    result: ScriptResult,
+    spent: int,
+    received: int,
 ) -> int:
-    """The share that taxes took, each of the transfer that it was charged on."""
+    """The share that the token's own tax took. A curve's taxes, taken in the quote asset, are left out."""
     kept = Fraction(1)
     for shortfall in _shortfalls(profile, found, result, spent, received):
-        kept *= 1 - Fraction(shortfall.tax, max(1, shortfall.given - shortfall.hook_fee))
+        if shortfall.asset == token:
+            kept *= 1 - Fraction(shortfall.tax, max(1, shortfall.given - shortfall.hook_fee))
     return round((1 - kept) * 10_000)
 
 

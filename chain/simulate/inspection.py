@@ -25,7 +25,7 @@ async def inspect(context: BlockContext, token: Address) -> Inspection:
     sold = await _best(
         context, Trade("sell", token, bought.received), [one.reversed() for one in routes], later
     )
-    taxes = await _tax_bps(context, bought), await _tax_bps(context, sold)
+    taxes = await _tax_bps(context, token, bought), await _tax_bps(context, token, sold)
     return Inspection(True, sold.received > 0, *taxes, note=sold.reason)
 
 
@@ -34,9 +34,9 @@ async def _best(context: BlockContext, trade: Trade, routes: list[Route], option
     return max(tried, key=lambda one: one.received)
 
 
-async def _tax_bps(context: BlockContext, tried: Attempt) -> int | None:
+async def _tax_bps(context: BlockContext, token: Address, tried: Attempt) -> int | None:
     if tried.reason:
         return None
     measured = tried.result, tried.spent, tried.received
     found = await hop_results.measure_hops(context.finder, tried.route, *measured)
-    return hop_results.tax_bps(context.finder.profile, found, *measured)
+    return hop_results.tax_bps(context.finder.profile, token, found, *measured)

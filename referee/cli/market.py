@@ -1,5 +1,6 @@
 """`market record`: turns a stretch of a network, or saved logs, into recordings."""
 
+from collections import Counter
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -89,13 +90,7 @@ async def _from_logs(
             if start + (count or 1) * window_s > saved.last_time:
                 start = saved.first_time
         windows = cut(out, start, count or max(1, (saved.last_time - start) // window_s), window_s)
-        if windows[0].end < saved.first_time or windows[-1].start > saved.last_time:
-            raise InputError(
-                f"{path} has logs from {_iso(saved.first_time)} to {_iso(saved.last_time)}; "
-                "keep --from and --duration within them"
-            )
-        if windows[-1].end > saved.last_time + 60:
-            note(f"The logs end at {_iso(saved.last_time)}; the recorded market stands still after that.")
+        saved.check_covers(windows[0].start, windows[-1].end)
         async for one in write_windows(windows, saved.chain_id, saved.recording, reuse=False):
             yield one
     except RecordingError as error:
@@ -147,6 +142,7 @@ def _describe(written: "WrittenRecording") -> dict[str, Any]:
         "pools": len(market.pools),
         "tokens": len(market.tokens),
         "unknown_tokens": sum(not token.known for token in market.tokens),
+        "flagged_pools": dict(Counter(one.caveat for one in market.pools if one.caveat)),
         "has_gas_price": bool(market.base_fees_wei),
     }
 
@@ -168,7 +164,9 @@ def _in_words(made: dict[str, Any]) -> None:
     )
     say()
     if any(one["unknown_tokens"] for one in recordings):
-        say("Unknown: nothing showed their taxes, or that they could be sold. Their fills are flagged.")
+        say("Unknown: nothing showed their taxes or sale in the window. Their fills are flagged.")
+    for caveat, count in sum((Counter(one["flagged_pools"]) for one in recordings), Counter[str]()).items():
+        say(f"Fills in a token are flagged where {caveat}. Such pools: {count:,}.")
     if not all(one["has_gas_price"] for one in recordings):
         say("The logs give no gas price, so windows pay the sandbox's. Give --gas-gwei for a real one.")
     say(f"To play: referee run --market {made['out']}")

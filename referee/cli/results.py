@@ -50,8 +50,8 @@ def print_window(window: WindowResult) -> None:
         say(_FLAGS[flag])
     if flagged := sum(UNKNOWN_BEHAVIOUR in run["flags"] for run in window["runs"]):
         say(
-            f"UNKNOWN BEHAVIOUR: {flagged} of {len(window['runs'])} runs traded a token whose taxes or sale "
-            "the recording does not know. Their scores may be too high."
+            f"UNKNOWN BEHAVIOUR: {flagged} of {len(window['runs'])} runs traded a token that may not "
+            "trade as it really did. Their scores may be wrong. The window's incidents give the causes."
         )
     for incident in window["incidents"][-5:]:
         say(f"Incident at {incident['time']}: {incident['message']}")

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import structlog
 
-from chain.memo import Memoized
 from chain.network import Network
 from chain.older_pools import find_pools, name_pools, search_pools
 from chain.priority import PriorityLock
@@ -43,7 +42,6 @@ class Follower:
         self._wanted: list[Block] = []
         self._resumed = coverage is not None
         self._lock = PriorityLock()
-        self._swaps_from = Memoized(self._first_block_of_swaps, size=4)
         self._index(pools)
 
     async def reach(self, block: Block, *, history: bool = False) -> Coverage:
@@ -85,15 +83,13 @@ class Follower:
                 self._looked_up.add(token)
 
     async def search(self, token: Address, block: Block) -> None:
-        """Search the logs for its older V4 pools, unless it has a young or traded one. This is slow."""
+        """Add its older V4 pools of any key, unless a launchpad made the token within the scanned blocks."""
         if token in self._searched or not (before := self._unscanned_before()):
             return
-        trims, pools = self.trims, self.known_pools(token, block)
-        if not (
-            any(pool.created_block >= before for pool in pools)
-            or await self._cache.newest_swaps(
-                [pool.id for pool in pools], await self._swaps_from(block), block.number, 1
-            )
+        trims, venues = self.trims, self._network.venues
+        if not any(
+            venues[pool.venue].makes_tokens and pool.token1 == token and pool.created_block >= before
+            for pool in self.known_pools(token, block)
         ):
             await self._add_older(await search_pools(self._network, token, before))
         if trims == self.trims:
@@ -112,11 +108,6 @@ class Follower:
             )
             self._foreign.update(named.foreign)
             await self._add_older(named.pools)
-
-    async def _first_block_of_swaps(self, block: Block) -> int:
-        """Where the history of swaps that ends at this block begins."""
-        time = block.time - self._network.profile.history.swaps_s
-        return (await self._network.block_at(time, block)).number
 
     async def _add_older(self, pools: Iterable[Pool]) -> None:
         """Store pools that were found on demand. One that was already scanned keeps its creation block."""

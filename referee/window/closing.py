@@ -75,16 +75,19 @@ async def _closing_block(context: WindowContext) -> Block:
 
 
 async def _flag_tokens_found_unknown(context: WindowContext) -> None:
-    """Flag runs that bought a token which the recording later failed to replay, as it affects their marks."""
-    if not context.access.unknown_tokens:
+    """Record each cause of a flag once, and flag the runs that bought a token before its cause arose."""
+    if not (causes := context.access.unknown_tokens):
         return
     fills = await context.store.select(FillRow, window_id=context.id)
-    flagged = {fill.run_id for fill in fills if UNKNOWN_BEHAVIOUR in fill.flags}
+    flagged, told = {fill.run_id for fill in fills if UNKNOWN_BEHAVIOUR in fill.flags}, set[str]()
     for fill in fills:
-        if fill.token in context.access.unknown_tokens and fill.run_id not in flagged:
-            flagged.add(fill.run_id)
-            message = f"after order {fill.order_id}, a pool of its token was not acted out exactly"
-            await context.incident(UNKNOWN_BEHAVIOUR, message, order_id=fill.order_id)
+        pooled = (hop[side] for hop in fill.route.get("hops", ()) for side in ("token0", "token1"))
+        for token in (fill.token, *pooled):
+            if (cause := causes.get(token)) and (cause not in told or fill.run_id not in flagged):
+                flagged.add(fill.run_id)
+                told.add(cause)
+                message = f"token {token} of order {fill.order_id} is flagged: {cause}"
+                await context.incident(UNKNOWN_BEHAVIOUR, message, order_id=fill.order_id)
 
 
 async def _flag_changed_blocks(context: WindowContext) -> None:

@@ -5,6 +5,7 @@ from datetime import timedelta
 from pydantic import BaseModel
 
 from chain.priority import Priority, priority
+from chain.recording.model import UNKNOWN_TOKEN
 from chain.values import Block
 from harnesses import tools
 from referee.core import triggers
@@ -41,9 +42,21 @@ async def answer_tool(
             await access.market.sync(block)
             return await _quote(context, run, arguments, block)
         block = await _shared_block(context)
-        return await answer_from_market(
+        reply = await answer_from_market(
             access.market, access.simulator, arguments, context.rules.tokens, block
         )
+        if (
+            isinstance(arguments, tools.TokenDetail)
+            and "sellable" in reply.body
+            and access.unknown_tokens.get(arguments.token) == UNKNOWN_TOKEN
+        ):
+            # The test sale was of a stand-in, which shows nothing about the recorded token.
+            unknown = dict.fromkeys(("sellable", "buy_tax_bps", "sell_tax_bps"))
+            return ToolReply(
+                reply.body | unknown | {"caveat": f"Fills in this token are flagged: {UNKNOWN_TOKEN}."},
+                reply.shown,
+            )
+        return reply
 
 
 async def _shared_block(context: WindowContext) -> Block:

@@ -61,6 +61,8 @@ def pons_logs():
         "weth": "0x0Bd7D308f8E1639FAb988df18A8011f41EAcAD73",
         "stable": "0x5fc5360D0400a0Fd4f2af552ADD042D716F1d168",
         "base_fee_wei": 20_000_000,
+        "complete_from": PONS_LAUNCH - 3600,
+        "complete_to": PONS_LAUNCH + 3600,
         "tokens": {real["token"]: token},
         "pools": [curve],
         "logs": logs,

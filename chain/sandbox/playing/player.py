@@ -10,7 +10,7 @@ from typing import Any
 from chain import abi
 from chain.profiles import Profile
 from chain.recording import Recording
-from chain.recording.model import RecordedMarket, RecordedPool, RecordedToken
+from chain.recording.model import UNKNOWN_TOKEN, RecordedMarket, RecordedPool, RecordedToken
 from chain.sandbox.deployment import ADMIN, Deployment
 from chain.sandbox.errors import SandboxError
 from chain.sandbox.miner import Miner
@@ -60,7 +60,8 @@ class Player:
         self._idle = IdlePools(self._market)
         self._created: set[str] = set()
         self._changed: dict[str, PlayedPool] = {}
-        self.unknown_tokens: set[Address] = set()
+        self.unknown_tokens: dict[Address, str] = {}
+        """The tokens whose fills are flagged, each with the first cause that was found."""
 
     async def install(self, deployment: Deployment) -> None:
         """Set up the empty market, and mine its first block."""
@@ -181,8 +182,8 @@ class Player:
                     self._note_unknown_tokens(played.recorded.pool)
                 calls += played.changes()
                 subjects += [played] * (len(calls) - len(subjects))
-                if not played.exact:
-                    self._note_inexact(played)
+                if caveat := played.caveat:
+                    self._note_inexact(played, caveat)
             self._changed = {}
             await self._stand_ins.flush()
             await self._send(calls)
@@ -190,7 +191,7 @@ class Player:
         self.logs.add(self._miner.next_block, self._miner.time, launched, events)
         await self._miner.mine()
         for position in await self._failures() if calls else ():
-            self._note_inexact(subjects[position])
+            self._note_inexact(subjects[position], "the sandbox failed to bring its pool to a recorded state")
 
     async def _send(self, calls: Iterable[PlayerCall]) -> None:
         packed = "".join(one.to[2:].rjust(64, "0") + one.data[2:].ljust(_CALL_DIGITS, "0") for one in calls)
@@ -208,17 +209,17 @@ class Player:
     def _note_unknown_tokens(self, source: Pool) -> None:
         for asset in {source.token0, source.token1} - {ETH, self._market.weth}:
             if not self._market.token_at[asset].known:
-                self.unknown_tokens.add(self.addresses.tokens[asset])
+                self.unknown_tokens[self.addresses.tokens[asset]] = UNKNOWN_TOKEN
 
-    def _note_inexact(self, played: PlayedPool) -> None:
+    def _note_inexact(self, played: PlayedPool, cause: str) -> None:
         """Flag the token that the pool prices, but not others that are traded through its quote asset."""
         market, source = self._market, played.recorded.pool
         quotes = [ETH, market.weth, market.stable, *market.quote_assets]
         assets = [asset for asset in (source.token0, source.token1) if asset not in quotes]
         assets = assets or [max(source.token0, source.token1, key=quotes.index)]
-        self.unknown_tokens.update(
-            self.addresses.tokens[asset] for asset in assets if asset not in quotes[:2]
-        )
+        for asset in assets:
+            if asset not in quotes[:2]:
+                self.unknown_tokens.setdefault(self.addresses.tokens[asset], cause)
 
 
 def _with_eth_price(market: RecordedMarket) -> RecordedMarket:
@@ -232,10 +233,18 @@ def _with_eth_price(market: RecordedMarket) -> RecordedMarket:
     amounts = dict(sorted({market.weth: 10**18, market.stable: dollars}.items()))
     (token0, amount0), (token1, amount1) = amounts.items()
     opening = PoolState(100, math.isqrt((amount1 << 192) // amount0))
-    # The pool is as deep as 2,000 ETH, and its fills are flagged because nothing is known of its stable.
+    # The pool is as deep as 2,000 ETH.
     liquidity = LiquidityRange(-MAX_TICK, MAX_TICK, 2000 * math.isqrt(amount0 * amount1))
-    pool = RecordedPool(pool=Pool(ETH, "v3", token0, token1, 100, 1), opening=opening, ranges=(liquidity,))
-    tokens = {**market.token_at, market.stable: stable.model_copy(update={"sellable": None})}
+    pool = RecordedPool(
+        pool=Pool(ETH, "v3", token0, token1, 100, 1),
+        opening=opening,
+        ranges=(liquidity,),
+        log_fault="no pool showed the price of ETH, so one that stands still was added",
+    )
+    tokens = {
+        **market.token_at,
+        market.stable: stable.model_copy(update={"buy_tax_bps": 0, "sell_tax_bps": 0, "sellable": True}),
+    }
     fields: dict[str, Any] = {name: getattr(market, name) for name in RecordedMarket.model_fields}
     fields |= {"tokens": tuple(tokens.values()), "pools": (*market.pools, pool)}
     return RecordedMarket.model_construct(**fields)

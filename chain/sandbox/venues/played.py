@@ -25,7 +25,6 @@ _BAND_TICKS = 1000
 """Where only the active liquidity is known, it is taken to reach this far (10%) to each side of the price."""
 _UNSEEN_FEE = 999_000
 """A dynamic fee until a swap shows it. A lower guess could favour a bot."""
-_CURVE_FEE = 10_000
 _ON_CURVE, _IN_POOL = 0, 2
 
 _Mask = Callable[[Address], Address]
@@ -67,9 +66,9 @@ class PlayedPool(ABC):
         return self.pool.id
 
     @property
-    def exact(self) -> bool:
-        """Whether the sandbox's pool trades as the recorded one did, as far as the recording has played."""
-        return True
+    def caveat(self) -> str | None:
+        """Why it may not trade as the recorded pool did, as far as the recording has played."""
+        return self.recorded.caveat
 
     @abstractmethod
     def follow(self, event: PoolEvent) -> None:
@@ -125,9 +124,10 @@ class PlayedCurve(_Reserves):
         return self._state.phantom, self._state.phantom * 5 // 2, self._state.tax_bps
 
     @property
-    def exact(self) -> bool:
-        within_threshold = self._reserves[0] * 1000 <= self.terms[1] * 1001
-        return self._state.fee == _CURVE_FEE and within_threshold
+    def caveat(self) -> str | None:
+        if self._reserves[0] * 1000 > self.terms[1] * 1001:
+            return "its curve holds more than the 2.5 times its phantom reserve at which Pons graduates"
+        return super().caveat
 
     def graduate(self) -> None:
         """Its token's V4 pool has opened."""
@@ -163,15 +163,11 @@ class _Concentrated(PlayedPool):
         self._price, self._tick = self._state.sqrt_price_x96, self._state.tick
         self._active = self._state.liquidity
         self._initialized = False
-        self._knows_ranges = recorded.ranges is not None or recorded.opening is None
+        self._knows_ranges = recorded.knows_ranges
         self._pending = Counter[tuple[int, int]]()
         for lower, upper, liquidity in recorded.ranges or ():
             self._pending[lower, upper] += liquidity
         self._band, self._in_band = (0, 0), 0
-
-    @property
-    def exact(self) -> bool:
-        return self._knows_ranges
 
     def follow(self, event: PoolEvent) -> None:
         if event.kind != "liquidity":
@@ -256,10 +252,6 @@ class PlayedV4(_Concentrated):
     @property
     def holder(self) -> Address:
         return self._contracts["v4_pool_manager"]
-
-    @property
-    def exact(self) -> bool:
-        return super().exact and self.recorded.hook_fee_bps is not None and self.pool.fee != DYNAMIC_FEE
 
     def follow(self, event: PoolEvent) -> None:
         super().follow(event)

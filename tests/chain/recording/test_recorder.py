@@ -10,6 +10,8 @@ import pytest
 
 from chain.network import Network
 from chain.recording import RecordingError
+from chain.recording.assembly import by_pool
+from chain.recording.consistency import BROKEN_LOGS, contradiction
 from chain.recording.headers import read_headers
 from tests.support.busy_chain import HEAD, TIME, BusyChain
 from tests.support.commands import referee_json
@@ -64,10 +66,24 @@ def test_a_token_is_known_only_where_its_behaviour_was_shown(source):
         *("RUGGED", "TAX_RAISED", "ledger", "packed", "swap_back", "reflection", "rebasing", "cooldown"),
         *("unsellable", "blacklist_mapping", "blacklist_array", "checks_gas_price"),
         *("max_transaction", "max_wallet", "reverts", "burns_gas"),
+        *("QUIET", "QUIET_CURVE", "LATE", "FEE_HOOK", "DYNAMIC"),
     }
     taxes = {name: (one.buy_tax_bps, one.sell_tax_bps) for name, one in token.items() if one.known}
     assert {name: tax for name, tax in taxes.items() if any(tax)} == {"taxed": (1000, 1000)}
     assert token["unsellable"].sellable is False
+    assert {one.pool.id: one.log_fault for one in source.recording.market.pools if one.log_fault} == {}
+
+
+def test_a_missing_log_is_found_in_each_kind_of_pool(source):
+    recorded, events = (
+        {one.pool.id: one for one in source.recording.market.pools},
+        by_pool(source.recording.events),
+    )
+    for name in ("V2", "V3", "V4", "CURVE"):
+        pool = source.sandbox.pools[name].id
+        for lost in range(len(events[pool]) - 1):
+            left = events[pool][:lost] + events[pool][lost + 1 :]
+            assert contradiction(recorded[pool], left) == BROKEN_LOGS, (name, lost)
 
 
 async def test_the_command_resumes_and_gives_the_same_recordings(source, tmp_path):
@@ -105,7 +121,7 @@ async def test_a_stretch_that_has_not_ended_is_refused(source, tmp_path):
 async def test_bots_score_the_same_on_the_recording_or_their_fills_are_flagged(source, tmp_path):
     names = ("V2", "V3", "CURVE", "GRADUATE", "QUIET_CURVE", "taxed", "cooldown")
     scores = await compare_windows(tmp_path, every_kind(), source.recording, names)
-    assert {name for name, one in scores.items() if one.flagged} == {"cooldown"}
+    assert {name for name, one in scores.items() if one.flagged} == {"cooldown", "QUIET_CURVE"}
     for name, one in scores.items():
         assert one.original != 0 and (one.flagged or abs(one.original - one.recorded) < 0.5), name
 

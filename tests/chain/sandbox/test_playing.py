@@ -167,7 +167,7 @@ async def test_every_venue_trades_as_it_did_and_its_logs_are_the_sources(origina
         assert original.round_trips[50, "TRAP"][0] > 0 == original.round_trips[50, "TRAP"][1]
         assert original.round_trips[40, "CURVE"] == (0, 0) != original.round_trips[50, "CURVE"]
         assert round(await network.eth_usd(block)) == 3000
-        assert sandbox.unknown_tokens == {
+        assert sandbox.unknown_tokens.keys() == {
             sandbox.tokens[original.tokens[name]] for name in ("RUG", "FALLING")
         }
 
@@ -192,7 +192,7 @@ async def test_nothing_is_shown_before_its_time_and_a_mask_hides_names_and_addre
         assert max(event.time for event in events) == OPENS_AT + 16
         late = {sandbox.tokens[original.tokens[name]] for name in ("RUG", "CURVE")}
         assert not late & {asset for pool in pools for asset in (pool.token0, pool.token1)}
-        assert not late & sandbox.unknown_tokens
+        assert not late & sandbox.unknown_tokens.keys()
         assert [await sandbox.call("eth_getCode", token, "latest") for token in late] == ["0x", "0x"]
 
         sources = {
@@ -257,7 +257,7 @@ async def test_in_a_large_recording_an_old_pool_waits_for_an_event_of_its_token(
         ]
         await sandbox.advance(events[0].time)
         assert [await on_chain(pool) for pool in (late, twin.pool, never)] == [True, True, False]
-        assert not {token, other} & sandbox.unknown_tokens
+        assert not {token, other} & sandbox.unknown_tokens.keys()
 
 
 async def test_a_pool_that_others_have_moved_returns_to_the_recording_at_its_next_event(original):

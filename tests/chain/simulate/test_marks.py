@@ -117,6 +117,7 @@ async def test_many_books_are_packed_into_few_calls_and_never_valued_higher(sand
         ("v2", {"buy_tax_bps": 300, "sell_tax_bps": 700}, (True, True, 300, 700)),
         ("v4", {"sell_tax_bps": 500, "hook": "fee"}, (True, True, 0, 500)),
         ("v4", {"kind": "taxed", "quote": "USDG", "depth": "3000"}, (True, True, 1000, 1000)),
+        ("pons", {"creator_tax_bps": 200}, (True, True, 0, 0)),
         ("v2", {"kind": "cooldown"}, (True, True, 0, 0)),
         ("v2", {"kind": "blacklist_array"}, (True, False, 0, None)),
         ("v2", {"kind": "burns_gas"}, (False, None, None, None)),

@@ -104,8 +104,8 @@ async def test_times_come_from_the_chain_whatever_the_profile_guesses(sandbox, b
                 await sandbox.play(after=700)
             await market.sync(await sandbox.head())
             proxy.seen.clear()
-            # Its swap 47 minutes ago spares the search of all launches.
-            assert await pool_ids(market, old) == [old.pool.id]
+            # Its swap 47 minutes ago is within the hour that was read.
+            assert old.token in await offered(market, TokenFilters(min_trades=1))
             assert "eth_getLogs" not in dict(proxy.seen)
 
             # Logs that a lagging backend left out are read again.
@@ -153,6 +153,19 @@ async def test_old_pools_are_found_when_traded_or_asked_for(sandbox, chain):
         for x in traded + dormant:
             assert await pool_ids(market, x) == [x.pool.id]
         assert len(await market.swaps(dormant[0].pool, 0, await sandbox.head())) == 1
+
+
+async def test_an_old_deep_pool_with_an_unusual_key_is_found_beside_a_young_traded_one(sandbox):
+    deep = await launch(sandbox, "v4", hook="dynamic_fee", depth="50")
+    await sandbox.play(after=10)
+    await sandbox.play(after=2 * DAY)
+    young, curve = await launch(sandbox, token=deep.name, depth="0.1"), await launch(sandbox, "pons")
+    await sandbox.play(buy(young, "0.01"))
+    async with Proxy(sandbox.url) as proxy, market_on(as_if_long(proxy.profile(sandbox.profile))) as market:
+        assert set(await pool_ids(market, deep)) == {deep.pool.id, young.pool.id}
+        proxy.seen.clear()
+        assert await pool_ids(market, curve) == [curve.pool.id]
+        assert "eth_getLogs" not in dict(proxy.seen)
 
 
 async def test_a_forks_pools_are_not_ours(sandbox):

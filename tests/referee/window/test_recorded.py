@@ -29,7 +29,7 @@ from referee.wiring import open_referee
 from tests.support.commands import referee, referee_json
 from tests.support.planted import market as script
 from tests.support.recordings import day_path
-from tests.support.windows import Functions, Played, address, buy, plan_for, referee_with
+from tests.support.windows import Functions, Played, address, buy, plan_for, play, referee_with
 
 NOON = int(datetime(2026, 3, 1, 12, tzinfo=UTC).timestamp())
 KNOWN, UNKNOWN, WETH, STABLE = (f"0x{digit * 40}" for digit in "1289")
@@ -193,7 +193,7 @@ async def test_a_run_is_flagged_if_its_token_stops_being_acted_out_exactly_after
     def bot(turn):
         token = address(turn, "KNOWN")
         if turn["turn"] == 3:
-            own.contexts[row.window_id].access.unknown_tokens.add(token)
+            own.contexts[row.window_id].access.unknown_tokens[token] = "its pool broke"
         return {"orders": [buy(token=token)] * (turn["turn"] == 1)}
 
     runner = Functions({"bot": bot})
@@ -204,7 +204,24 @@ async def test_a_run_is_flagged_if_its_token_stops_being_acted_out_exactly_after
     played = Played(Home(tmp_path / "home"), row.window_id, runner.seen)
     assert [fill.flags.count("unknown_behaviour") for fill in played.rows(FillRow)] == [0]
     assert "unknown_behaviour" in played.run("bot")["flags"]
+    assert [one["message"].split(": ")[1] for one in played.result["incidents"]] == ["its pool broke"]
     assert runner.seen["bot"][0]["time"].startswith("2026-03-01T12:00:00")
+
+
+async def test_a_bot_is_not_told_that_a_token_of_unknown_taxes_has_none(tmp_path):
+    told = {}
+
+    async def bot(turn, tools):
+        for token in (KNOWN, UNKNOWN):
+            told[token] = await tools.call("token_detail", {"token": token})
+        return {"orders": [buy(token=UNKNOWN)]}
+
+    file = RecordingFile.read(record(tmp_path / "noon.gz"))
+    played = await play(tmp_path / "home", {"bot": bot}, turns=1, market=None, markets=[file])
+    keys = ("sellable", "buy_tax_bps", "sell_tax_bps")
+    assert [[told[token][key] for key in keys] for token in (KNOWN, UNKNOWN)] == [[True, 0, 0], [None] * 3]
+    (incident,) = played.result["incidents"]
+    assert "does not know its taxes" in incident["message"] and "caveat" in told[UNKNOWN]
 
 
 async def test_an_entrants_pass_on_the_sandbox_holds_for_a_window_on_a_recording(folder):
