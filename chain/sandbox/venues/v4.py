@@ -67,7 +67,7 @@ class ScriptedV4(ScriptedConcentrated):
     async def mint(self, provider: Address, ticks: tuple[int, int], amounts: tuple[int, int]) -> str:
         for asset in (self.token0, self.token1):
             await self.tokens.permit(asset, provider, self.contracts["v4_position_manager"])
-        liquidity = _liquidity((await self.state())[0], ticks, amounts)
+        liquidity = max(0, _liquidity((await self.state())[0], ticks, amounts))
         types = [KEY, "int24", "int24", "uint256", "uint128", "uint128", "address", "bytes"]
         return await self._modify(
             provider,
