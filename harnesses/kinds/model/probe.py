@@ -1,0 +1,130 @@
+"""The check of one setup before a window: its settings reach the request, and its server can take a turn."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic_ai.messages import ModelRequest, SystemPromptPart, UserPromptPart
+
+from canonical import Json
+from harnesses.errors import HarnessError
+from harnesses.kinds.model.client import Exchange, ModelClient
+from harnesses.kinds.model.conversation import offered
+from harnesses.kinds.model.failures import RAISE_CONTEXT, SMALLEST_CONTEXT
+from harnesses.kinds.model.limiter import ProviderLimiter
+from harnesses.kinds.model.settings import ModelSettings
+from harnesses.manifest import Setup
+from harnesses.protocol import Price
+
+_LOCAL_OUTPUT_TOKENS = 16
+# Filler stands in for the turn, at one token a word. These are low estimates, so that no server that could
+# play is refused. With tools, a conversation also holds their replies.
+_FILLER_WORDS, _FILLER_WORDS_WITH_TOOLS, _MORE_WORDS = 500, 2500, 50
+_NO_TOOLS = "turn them on at the server, or use a harness without tools, such as `minimal`"
+
+
+class Probe:
+    """Each check raises HarnessError for what would spoil a window."""
+
+    def __init__(
+        self,
+        client: ModelClient,
+        limiter: ProviderLimiter,
+        setup: Setup,
+        schema: Json | None,
+        prices: Mapping[str, Price],
+        seconds: float,
+    ) -> None:
+        self._client, self._limiter, self._setup = client, limiter, setup
+        self._schema, self._prices, self._seconds = schema, prices, seconds
+        endpoint = client.endpoint
+        self._self_hosted = not endpoint.provider.hosted or endpoint.url != endpoint.provider.default_url
+        words = _FILLER_WORDS_WITH_TOOLS if setup.harness.tools else _FILLER_WORDS
+        self._words = words if self._self_hosted else 0
+
+    async def check_settings(self) -> None:
+        """Build the real request with and without each setting, and send neither."""
+        given = ModelSettings.model_validate(self._setup.settings).model_dump(exclude_none=True)
+        whole, model = await self._body(given), self._client.endpoint.model
+        if whole is None:
+            return  # The request cannot be built, and `ask` says why.
+        if given.get("extra_body"):
+            plain = await self._body(given | {"extra_body": None}) or {}
+            if replaced := [key for key, value in plain.items() if not _holds(whole.get(key), value)]:
+                raise HarnessError(f"`settings.extra_body` replaces the request's `{replaced[0]}`; remove it")
+        for name, value in given.items():
+            if name not in ("timeout", "api") and await self._body(given | {name: _another(name, value)}) == whole:
+                raise HarnessError(
+                    f"`settings.{name}` would not reach {model}: the request is the same without it. "
+                    "Remove it, or give the provider's own field under `extra_body`"
+                )
+
+    async def ask(self) -> Exchange:
+        """Send a request with the real prompt and schemas. A temporary failure is returned."""
+        exchange = await self._request(self._words)
+        if exchange.failure == "unreachable":
+            exchange = await self._request(self._words)
+        endpoint, provider = self._client.endpoint, self._client.endpoint.provider
+        mends = {
+            "wrong_key": f"{provider.name} refused the key; mend {provider.key_variables[0]}",
+            "unknown_model": f"{endpoint.host} has no model {endpoint.name!r}; mend `model`",
+            "no_tools": f"{endpoint.host} takes no tools for {endpoint.name!r}; {_NO_TOOLS}",
+            "quota": f"the account at {provider.name} has no credit or quota left",
+            "rejected": f"{provider.name} refused a small request; check the key, `model` and `settings`",
+            "context_limit": f"the model's context cannot hold one turn. {RAISE_CONTEXT}",
+        }
+        if exchange.failure in mends:
+            raise HarnessError(f"{mends[exchange.failure]} ({exchange.detail})")
+        return exchange
+
+    async def check_counts(self, tokens: int) -> None:
+        """Find, by its counts of input tokens, a server that silently cuts the prompt or drops the tools."""
+        if not self._self_hosted or tokens < SMALLEST_CONTEXT:
+            return
+        host = self._client.endpoint.host
+        longer = (await self._request(self._words + _MORE_WORDS)).call.input_tokens
+        if longer is not None and longer <= tokens:
+            raise HarnessError(f"{host} cuts the context at about {tokens} tokens. {RAISE_CONTEXT}")
+        if self._setup.harness.tools:
+            if (await self._request(self._words, tools=False)).call.input_tokens == tokens:
+                raise HarnessError(f"the chat template at {host} leaves the tools out; {_NO_TOOLS}")
+
+    async def _request(self, words: int, *, tools: bool = True) -> Exchange:
+        endpoint, harness = self._client.endpoint, self._setup.harness
+        # A small local model may never stop. A hosted one stops by itself, and may refuse so low a limit.
+        most = harness.manifest.limits.output_tokens if endpoint.provider.hosted else _LOCAL_OUTPUT_TOKENS
+        async with self._limiter.slot(endpoint.model, self._seconds):
+            return await self._client.request(
+                [self._opening(words)],
+                new=0,
+                settings=ModelSettings.model_validate(self._setup.settings).for_request(most),
+                parameters=offered(harness.tools if tools else [], self._schema),
+                seconds=self._seconds,
+                prices=self._prices,
+            )
+
+    async def _body(self, settings: Mapping[str, Any]) -> Json | None:
+        harness = self._setup.harness
+        sent = await self._client.preview(
+            [self._opening(0)],
+            settings=ModelSettings.model_validate(settings).for_request(harness.manifest.limits.output_tokens),
+            parameters=offered(harness.tools, self._schema),
+        )
+        return json.loads(sent) if sent else None
+
+    def _opening(self, words: int) -> ModelRequest:
+        text = f"{'and ' * words}This is a test of the connection. Reply with: OK"
+        return ModelRequest(parts=[SystemPromptPart(self._setup.harness.prompts["system"]), UserPromptPart(text)])
+
+
+def _another(name: str, value: Any) -> Any:
+    """What a setting is compared with: its absence, or another value where absence may mean the same."""
+    if name == "max_tokens":
+        return value - 1 or 2
+    return not value if name in ("cache", "parallel_tool_calls") else None
+
+
+def _holds(whole: object, part: object) -> bool:
+    if isinstance(whole, dict) and isinstance(part, dict):
+        return all(_holds(whole.get(key), value) for key, value in part.items())
+    return whole == part
