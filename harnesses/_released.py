@@ -8,6 +8,7 @@ entrant.visit > entrant.session Visit=EntrantSession Said=TurnReply
 kinds.model.client Client=ModelClient
 kinds.model.conversation Conversation.hold=run
 kinds.model.gate > kinds.model.limiter Gate=ProviderLimiter NoRoomError=LimitReachedError
+kinds.model.reading > reading
 kinds.model.runner ModelRunner.gate=limiter
 kinds.process Finished=ProcessResult
 providers Endpoint=ModelEndpoint

@@ -21,13 +21,14 @@ from harnesses.tools import TOOLS
 
 Kind: TypeAlias = Literal["model", "command", "remote", "builtin"]
 
-REVISIONS: dict[Kind, int] = {"model": 1, "command": 1, "remote": 1, "builtin": 1}
+REVISIONS: dict[Kind, int] = {"model": 2, "command": 1, "remote": 1, "builtin": 1}
 """Raise a kind's number whenever its behaviour changes: its harnesses then get new hashes."""
 
 _KINDS_OF_KEY = {
     "command": ("command",),
     "env": ("command",),
     "needs_model": ("command",),
+    "takes_settings": ("command",),
     "needs_programs": ("command",),
     "strategy": ("builtin",),
     "tools": ("model", "command", "remote"),
@@ -82,6 +83,8 @@ class Manifest(_Strict):
     """Names of the operator's variables that a command bot is given."""
     needs_model: bool | None = None
     """A command bot that cannot play unless the setup names a model."""
+    takes_settings: bool | None = None
+    """False for a command bot that ignores `settings`, so that a setup with any is refused."""
     needs_programs: list[str] | None = None
     """Other programs that the command runs. They are looked for before a window opens."""
     strategy: Literal["random", "hold", "momentum"] | None = None

@@ -8,6 +8,9 @@ from typing import Any
 from harnesses.protocol import ModelCall, Price
 from harnesses.providers import PROVIDERS
 
+REPORTED, UNPRICED = "reported", "unpriced"
+"""How `price_source` begins when the cost is the provider's own figure, and when a surcharge is unknown."""
+
 _MILLION = 10**6
 _RELEASE_SUFFIX = re.compile(r"(-(latest|preview|0|00\d|\d{8}|\d{4}-\d\d-\d\d|\d\d-\d\d))+$")
 
@@ -23,17 +26,30 @@ def priced(call: ModelCall, prices: Mapping[str, Price], *, hour_cache_tokens: i
         return call
     prefix, _, asked = call.model_asked.partition(":")
     provider, asked = (prefix, asked) if prefix in PROVIDERS else (None, call.model_asked)
-    served = (call.model_served or asked).removeprefix(f"{provider}:")
-    if price := prices.get(call.model_asked) or prices.get(f"{provider}:{served}") or prices.get(served):
+    # The Claude Code CLI marks a model's long context in its name.
+    served = (call.model_served or asked).removeprefix(f"{provider}:").removesuffix("[1m]")
+    # A server of the operator's own may call its one model anything, such as the path of its file.
+    as_asked = _plain(served) == _plain(asked) or (provider and not PROVIDERS[provider].hosted)
+    names = [call.model_asked] * bool(as_asked) + [f"{provider}:{served}", served]
+    hour_cache_tokens = hour_cache_tokens or call.cache_write_1h_tokens or 0
+    if price := next((prices[name] for name in names if name in prices), None):
         cost, source = _at_override(call, price), "override"
     elif listed := (
         _at_list_price(call, provider, served, hour_cache_tokens)
-        or _at_list_price(call, provider, asked, hour_cache_tokens)
+        or (as_asked and _at_list_price(call, provider, asked.removesuffix("[1m]"), hour_cache_tokens))
     ):
         cost, source = listed
     else:
         return call
     return call.model_copy(update={"cost_usd": cost, "price_source": source})
+
+
+def at_least(call: ModelCall, reported: Decimal) -> ModelCall:
+    """The call at the cost that its provider reported, if that is higher. An unpriced call stays unpriced."""
+    reported = round(reported, 12)
+    if call.cost_usd is None or reported <= call.cost_usd:
+        return call
+    return call.model_copy(update={"cost_usd": reported, "price_source": REPORTED})
 
 
 def has_price(model: str, prices: Mapping[str, Price]) -> bool:
@@ -83,6 +99,11 @@ def _exact_names(clause: Any) -> Iterator[str]:
         yield clause.equals
     for inner in getattr(clause, "or_", ()):
         yield from _exact_names(inner)
+
+
+def _plain(name: str) -> str:
+    """A model's family, without its vendor or a variant such as `:free`."""
+    return _family(re.sub(r"^.*/|:[a-z]+$|\[1m\]$", "", name))
 
 
 def _family(name: str) -> str:

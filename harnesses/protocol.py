@@ -79,7 +79,11 @@ class ModelCall(BaseModel):
     cost_usd: Decimal | None = None
     """The cost at the paid list price. None means that it is unknown."""
     price_source: str | None = None
-    """The matched model and the price table's version, or `override`."""
+    """The matched model and the price table's version, `override`, `reported`, or why it is unpriced."""
+    cache_write_1h_tokens: int | None = None
+    """Those of the cache writes that last an hour, which cost more."""
+    unwrapped: list[str] | None = None
+    """What was undone to find the decision in this call's answer."""
 
 
 class Answer(BaseModel):

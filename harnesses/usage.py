@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from harnesses.pricing import priced
+from harnesses.pricing import REPORTED, UNPRICED, at_least, priced
 from harnesses.protocol import Grant, ModelCall, Price
 
 MAX_REPORTS = 500
@@ -29,6 +29,8 @@ class UsageReport(BaseModel):
     cache_write_tokens: _Count = 0
     cache_write_1h_tokens: _Count = 0
     """Those of the cache writes that last an hour."""
+    cost_usd: Decimal = Field(default=Decimal(0), ge=0, le=10**6)
+    """What the provider charged. It counts only if it is above the list price."""
     response_id: str | None = Field(default=None, max_length=200)
     seconds: float | None = Field(default=None, ge=0, le=10**6)
     messages: list[Any] = []
@@ -78,6 +80,16 @@ def _priced_call(report: UsageReport, model: str | None, prices: Mapping[str, Pr
         model_served=report.model,
         provider=asked.partition(":")[0] if ":" in asked else None,
         self_reported=True,
-        **report.model_dump(exclude={"model", "cache_write_1h_tokens"}),
+        cache_write_1h_tokens=report.cache_write_1h_tokens or None,
+        **report.model_dump(exclude={"model", "cache_write_1h_tokens", "cost_usd"}),
     )
-    return priced(call, prices, hour_cache_tokens=report.cache_write_1h_tokens)
+    return at_least(priced(call, prices), report.cost_usd)
+
+
+def as_report(call: ModelCall) -> dict[str, Any]:
+    """A call's counts, as an entrant reports them. Without counts, the referee leaves the call unpriced."""
+    source = call.price_source or ""
+    if source.startswith(UNPRICED):
+        return {"model": call.model_served}
+    fields = set(UsageReport.model_fields) - {"messages"} - (set() if source == REPORTED else {"cost_usd"})
+    return call.model_dump(mode="json", include=fields, exclude_none=True) | {"model": call.model_served}

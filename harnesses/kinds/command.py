@@ -9,13 +9,19 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Mapping
+from decimal import Decimal
 from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
 
 from canonical import Json
 from harnesses.errors import HarnessError
 from harnesses.kinds.process import ProcessResult, run_process
 from harnesses.manifest import Harness, Setup
+from harnesses.pricing import at_least
 from harnesses.protocol import Answer, Grant, Tools
+from harnesses.reading import read_answer
 from harnesses.usage import reported_calls
 
 PROVIDER_OUTAGE_EXIT = 75
@@ -24,8 +30,20 @@ PROVIDER_OUTAGE_EXIT = 75
 _NAMED_EXITS = {
     76: ("truncated", "The model's answer was cut off."),
     77: ("step_limit", "The model ran out of steps before it decided."),
+    78: ("context_limit", "The conversation outgrew the model's context window."),
+    79: ("refused", "The model, or its provider's filter, refused to answer."),
 }
 _HOST_FAULTS = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC)
+
+
+class _ModelWords(BaseModel):
+    """What a bot with a model may print in place of a decision, to have the referee read the model's words."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    text: str
+    usage: Any = None
+    total_cost_usd: Decimal = Field(default=Decimal(0), ge=0, le=10**6)
 
 
 class CommandRunner:
@@ -137,6 +155,8 @@ def _answer(finished: ProcessResult, setup: Setup, grant: Grant) -> Answer:
         log=finished.stderr.decode(errors="replace"),
         model_calls=reported_calls(reply, setup.model, grant.prices),
     )
+    if setup.uses_model:
+        answer = _read_words(answer)
     if finished.end == "too_large":
         cut = answer.model_copy(update={"reply": reply[:10_000]})
         return cut.as_bot_error("too_large", "The answer was longer than 1 MB.")
@@ -152,3 +172,17 @@ def _answer(finished: ProcessResult, setup: Setup, grant: Grant) -> Answer:
         how = f"exited with {finished.code}" if finished.code > 0 else f"died of signal {-finished.code}"
         return answer.as_bot_error("crashed", f"It {how}{said}")
     return answer
+
+
+def _read_words(answer: Answer) -> Answer:
+    try:
+        words = _ModelWords.model_validate(json.loads(answer.reply))
+    except (ValueError, RecursionError):
+        return answer
+    reading, (*earlier, last) = read_answer(words.text), answer.model_calls
+    rest_usd = words.total_cost_usd - sum(call.cost_usd or 0 for call in earlier)
+    last = at_least(last, rest_usd).model_copy(update={"unwrapped": reading.unwrapped or None})
+    if (count := len(reading.decisions)) > 1:
+        answer = answer.as_bot_error("two_decisions", f"The answer held {count} decisions; give one.")
+    reply = reading.reply if count < 2 else words.text
+    return answer.model_copy(update={"reply": reply, "model_calls": [*earlier, last]})

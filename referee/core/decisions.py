@@ -15,6 +15,7 @@ Phase: TypeAlias = Literal["research", "trade"]
 MAX_TEXT = 8000
 """A plan, reason or notes is cut to this many characters."""
 MAX_DEPTH = 16
+_SHOWN = 80
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +108,18 @@ _DECODER = json.JSONDecoder(
 )
 
 
+def _not_json(text: str, error: json.JSONDecodeError) -> str:
+    """Shows the text where it goes wrong, and names the likely cause."""
+    shown = clean(text[max(0, error.pos - _SHOWN // 2) :][: 2 * _SHOWN], _SHOWN)
+    if text.startswith("```"):
+        cause = "it is in a code fence; give the JSON alone"
+    elif not text.startswith("{") and '{"' in "".join(text.split()):
+        cause = "other text comes before the JSON; a program should print its logs to stderr"
+    else:
+        cause = str(error) if error.pos else "it holds no JSON object"
+    return f"the answer is not JSON: {cause}. It reads `{shown}`"
+
+
 def _one_value(reply: str) -> Any:
     text = reply.lstrip("\ufeff").strip()
     if not text:
@@ -115,12 +128,15 @@ def _one_value(reply: str) -> Any:
     try:
         value, end = _DECODER.raw_decode(text)
     except json.JSONDecodeError as error:
-        raise BotError("not_json", f"the answer is not JSON: {error}") from None
+        raise BotError("not_json", _not_json(text, error)) from None
     except RecursionError:
         raise too_deep from None
     if rest := text[end:].lstrip():
         name = "two_decisions" if rest.startswith("{") else "not_json"
-        raise BotError(name, "the answer must be one JSON object and nothing after it")
+        shown = clean(rest, _SHOWN)
+        raise BotError(
+            name, f"the answer must be one JSON object and nothing after it, but `{shown}` follows"
+        )
     level = [value]
     for _ in range(MAX_DEPTH):
         inner = (

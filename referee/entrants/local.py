@@ -1,6 +1,5 @@
 """Takes a remote referee's turns with a harness on this machine, as that referee would have run it."""
 
-import json
 from dataclasses import asdict
 from decimal import Decimal
 
@@ -10,7 +9,7 @@ from canonical import Json
 from harnesses import Answer, Setup
 from harnesses.entrant import Key
 from harnesses.entrant.session import CallTool, TurnReply
-from harnesses.usage import UsageReport
+from harnesses.usage import as_report
 from referee.core.decisions import read_decision
 from referee.core.errors import BotError
 from referee.core.hashing import derive_seed
@@ -61,17 +60,5 @@ class LocalBot:
 
     def _usage(self, answer: Answer) -> list[Json]:
         """The counts alone: prompts and transcripts stay on this machine."""
-        calls = answer.model_calls
-        if self._setup.harness.kind == "model":
-            counts = set(UsageReport.model_fields) - {"messages"}
-            # A refused request has no bill. One that timed out may have, so it is reported without counts.
-            billed = [call for call in calls if not call.error or call.cost_usd != 0]
-            return [call.model_dump(include=counts) | {"model": call.model_served} for call in billed]
-        if any(call.error for call in calls):
-            return [{}]  # Unreadable, and so unpriced.
-        try:
-            usage = json.JSONDecoder().raw_decode(answer.reply.lstrip())[0]["usage"] or []
-        except (ValueError, LookupError, TypeError, RecursionError):
-            return []
-        reports = map(UsageReport.model_validate, usage if isinstance(usage, list) else [usage])
-        return [report.model_dump(exclude={"messages"}) for report in reports]
+        # A refused request has no bill. One that timed out may have, so it is reported without counts.
+        return [as_report(call) for call in answer.model_calls if not call.error or call.cost_usd != 0]

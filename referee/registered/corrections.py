@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harnesses import Harness, shipped_harnesses
+from harnesses.kinds.model.settings import one_spelling
 from prereg.registration import Registration
 from referee.registered.file import Draft
 from referee.turns import load_harness
@@ -26,10 +27,24 @@ CORRECTIONS: Mapping[str, str] = {
         "filters left no pool means no route."
     ),
     "base_blocks": "Base's profile has 0.2 s blocks, log spans of 500 and an endpoint that serves logs.",
+    "model_replies": (
+        "A model's reasoning is never read as its decision, and a server's wrapping of a decision is undone. "
+        "A tool's null argument counts as left out."
+    ),
+    "model_settings": "A model's settings have one spelling, and one that would not be sent is refused.",
+    "model_bills": (
+        "A call costs no less than its provider counts or reports. An unlisted model that was served, an "
+        "unknown surcharge and a gateway's time-out are unpriced."
+    ),
+    "model_blame": (
+        "Output that a server cannot parse, an answer past its limit and a cut context are bot errors. An "
+        "empty or broken-off answer is an outage."
+    ),
 }
 """Each correction since format 1, by a name that never changes, with what it changes in a result."""
 
 SUPERSEDED: Mapping[str, frozenset[str]] = {
+    "claude-code": frozenset({"14c349b0a49ed04f52becad76ce6e39032dc0b4d7b8e93cc846c86a79258c09c"}),
     "base": frozenset({"0f854d4b070c18a4caba431023c42b35529e42db4235965675d4672ad7f19a51"}),
 }
 """By the name of a shipped harness or profile, the hashes that it had before a correction edited it."""
@@ -40,7 +55,10 @@ def corrected(registered: Registration, draft: Draft) -> Registration:
     now, setups = draft.registration, dict(registered.setups)
     for entry in draft.plan.entries:
         old, new = registered.setups.get(entry.name), now.setups[entry.name]
-        if old is None or (old.model, old.settings) != (new.model, new.settings):
+        if old is None:
+            continue
+        settings = one_spelling(old.settings) if entry.setup.harness.kind == "model" else old.settings
+        if (old.model, settings) != (new.model, new.settings):
             continue
         if old.harness_sha256 in earlier_hashes(entry.setup.harness):
             setups[entry.name] = new.model_copy(update={"copies": old.copies})

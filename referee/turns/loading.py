@@ -18,9 +18,12 @@ def load_harness(name_or_folder: str, base: Path) -> Harness:
         raise InputError(f"{folder / MANIFEST}: is not an ordinary file")
     manifest = files.load(folder / MANIFEST, Manifest)
     try:
-        return Harness.from_folder(folder, manifest)
+        harness = Harness.from_folder(folder, manifest)
     except HarnessError as error:
         raise InputError(f"{folder}: {error}") from None
+    if manifest.prompts and not harness.prompts["system"].strip():
+        raise InputError(f"{folder / manifest.prompts.system}: is empty; write the system prompt in it")
+    return harness
 
 
 def _find(name: str, base: Path) -> Path:

@@ -16,7 +16,10 @@ from harnesses.kinds.model.settings import ModelSettings
 from harnesses.pricing import has_price
 from harnesses.providers import find_endpoint, split_model
 from referee import files
+from referee.core.decisions import decision_schema
 from referee.core.errors import InputError
+from referee.core.orders import allowed_actions
+from referee.core.rules import Rules
 from referee.core.text import clean
 
 log = structlog.get_logger()
@@ -43,6 +46,8 @@ class Preflight:
                 raise HarnessError("a built-in bot has no model; remove `model` and `settings`")
             if not setup.model and (harness.kind == "model" or manifest.needs_model):
                 raise HarnessError("needs a model; add one, such as `model: anthropic:claude-haiku-4-5`")
+            if setup.settings and manifest.takes_settings is False:
+                raise HarnessError("this harness passes no `settings` to its model; remove them")
             if harness.kind == "command" and here:
                 self._commands.check(harness)
             if harness.kind == "model" and setup.model:
@@ -80,11 +85,22 @@ class Preflight:
                     f"`calls_per_day` ({a_day}) are left; use fewer copies or fewer turns"
                 )
 
-    async def probe(self, setup: Setup, capped: bool) -> None:
+    async def probe(
+        self,
+        setup: Setup,
+        capped: bool,
+        prices: Mapping[str, Price] | None = None,
+        rules: Rules | None = None,
+    ) -> None:
         if setup.harness.kind != "model":
             return
+        rules = rules or Rules()
+        actions = allowed_actions(rules, setup.harness.manifest.actions)
+        schema = decision_schema("trade", actions, rules.max_orders)
         try:
-            trouble = await self._models.probe(setup, needs_usage=_limits_dollars(setup, capped))
+            trouble = await self._models.probe(
+                setup, needs_usage=_limits_dollars(setup, capped), schema=schema, prices=prices
+            )
         except HarnessError as error:
             raise InputError(self._about(setup, error)) from None
         except UnreachableError as error:

@@ -107,7 +107,9 @@ class ToolSession:
         if NOT_AN_OBJECT in arguments:
             return _error("The arguments must be one JSON object.")
         try:
-            checked = tool.arguments.model_validate(arguments)
+            # Many models send null for an argument that they mean to leave out.
+            given = {key: value for key, value in arguments.items() if value is not None}
+            checked = tool.arguments.model_validate(given)
         except ValidationError as error:
             return _error(_explain(error))
         try:

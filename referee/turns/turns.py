@@ -1,5 +1,6 @@
 """Hands a turn to its kind's runner, under a grant, and returns a record that is safe to store."""
 
+import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from harnesses.providers import PROVIDERS
 from harnesses.tools import TOOLS, Tool
 from harnesses.usage import broken_limit
 from referee.core.errors import InputError
+from referee.core.rules import Rules
 from referee.core.text import clean
 from referee.turns.preflight import Preflight
 from referee.turns.session import AnswerTool, ToolCall, ToolSession
@@ -126,6 +128,7 @@ class Turns:
         prices: Mapping[str, Price] | None = None,
         capped: bool = False,
         turn_s: float | None = None,
+        rules: Rules | None = None,
     ) -> None:
         """Raise InputError for what would spoil a window, before it opens.
 
@@ -141,16 +144,24 @@ class Turns:
                 setup, prices or {}, capped, here=setup.harness.kind not in self.checks_elsewhere
             )
         preflight.check_room(setups_with_copies, turns_each, wake_every_s, turn_s or wake_every_s)
-        for setup, _ in setups_with_copies:
+
+        async def probe(setup: Setup) -> None:
             check = self.checks_elsewhere.get(setup.harness.kind)
-            await (check(setup, prices or {}, capped) if check else preflight.probe(setup, capped))
+            await (
+                check(setup, prices or {}, capped) if check else preflight.probe(setup, capped, prices, rules)
+            )
+
+        # All at once, so that many setups take no longer than one setup's deadline.
+        probes = (probe(setup) for setup, _ in setups_with_copies)
+        for error in filter(None, await asyncio.gather(*probes, return_exceptions=True)):
+            raise error
 
     async def check_setup(self, setup: Setup, prices: Mapping[str, Price], capped: bool) -> None:
         """Raise InputError unless this machine can take the setup's turns."""
         self.environment.reload()
         preflight = Preflight(self._commands, self._models, self.environment)
         preflight.check_setup(setup, prices, capped)
-        await preflight.probe(setup, capped)
+        await preflight.probe(setup, capped, prices)
 
     def set_limits(self, providers: Mapping[str, ProviderLimits]) -> None:
         """The newest limits given for a provider hold for all windows."""

@@ -1,6 +1,7 @@
 """Stands in for the Claude Code CLI: takes its flags, speaks MCP by the official client, prints its events.
 
-The turn's `notes` may hold JSON, which replaces fields of the result and skips the tools.
+The turn's `notes` may hold JSON, which replaces fields of the result and skips the tools. Its key `mcp`
+is the status of the referee's server.
 """
 
 import argparse
@@ -27,7 +28,7 @@ async def look(server, token):
 
 def main():
     parser = argparse.ArgumentParser()
-    for flag in ("-p", "--verbose", "--strict-mcp-config"):
+    for flag in ("-p", "--verbose", "--strict-mcp-config", "--no-session-persistence"):
         parser.add_argument(flag, action="store_true", required=True)
     for flag in ("output-format", "tools", "allowedTools", "setting-sources", "system-prompt", "model"):
         parser.add_argument(f"--{flag}", required=True)
@@ -36,13 +37,20 @@ def main():
     flags, turn = parser.parse_args(), json.load(sys.stdin)
     assert (flags.tools, flags.allowedTools, flags.output_format) == ("", "mcp__referee", "stream-json")
     assert "ANTHROPIC_API_KEY" not in os.environ
+    assert os.environ["CLAUDE_CODE_DISABLE_AUTO_MEMORY"] == "1"
 
     token, changes = turn["tokens"][0]["address"], json.loads(turn["notes"] or "{}")
     seen = "" if changes else asyncio.run(look(json.load(flags.mcp_config)["mcpServers"]["referee"], token))
     text = f'I buy.\n```json\n{{"orders": [{{"action": "buy", "token": "{token}", "eth": 0.010}}]}}\n```'
 
     def said(id, block, **usage):
-        message = {"id": id, "model": flags.model, "role": "assistant", "content": [block], "usage": usage}
+        message = {
+            "id": id,
+            "model": flags.model.removesuffix("[1m]"),
+            "role": "assistant",
+            "content": [block],
+            "usage": usage,
+        }
         return {"type": "assistant", "message": message}
 
     first = {"input_tokens": 150_000, "cache_creation_input_tokens": 1000, "output_tokens": 1}
@@ -52,10 +60,12 @@ def main():
         "cacheReadInputTokens": 1000,
         "cacheCreationInputTokens": 1000,
     }
+    status = changes.pop("mcp", "connected")
+    looked = {"type": "tool_use", "name": "mcp__referee__token_detail", "input": {}}
     for event in [
-        {"type": "system", "subtype": "init", "mcp_servers": [{"name": "referee", "status": "connected"}]},
+        {"type": "system", "subtype": "init", "mcp_servers": [{"name": "referee", "status": status}]},
         said("msg_1", {"type": "text", "text": "Looking."}, **first),
-        said("msg_1", {"type": "tool_use", "name": "mcp__referee__token_detail", "input": {}}, **first),
+        said("msg_1", looked if status == "connected" else {"type": "text", "text": "No tools."}, **first),
         {"type": "user", "message": {"role": "user", "content": [{"type": "tool_result", "content": seen}]}},
         said("msg_2", {"type": "text", "text": text}, input_tokens=150_000, cache_read_input_tokens=1000),
         {"type": "result", "is_error": False, "result": text, "modelUsage": {flags.model: totals}} | changes,

@@ -29,6 +29,12 @@ class Say:
     """Input, cached tokens included, and output."""
     cached: int = 0
     delay_s: float = 0
+    usage: dict[str, Any] = field(default_factory=dict)
+    """Fields added to the reply's usage."""
+    fields: dict[str, Any] = field(default_factory=dict)
+    """Fields that replace the reply's own."""
+    finish: str | None = None
+    """A chat completion's finish reason, in place of the usual one."""
 
 
 @dataclass
@@ -71,7 +77,7 @@ class Provider:
     def __init__(self) -> None:
         self.script: list[Say | Fail] = []
         self.policy: Callable[[Asked], Say | Fail] = lambda asked: Fail(500, {"message": "script is over"})
-        self.probe: Say | Fail = Say("OK")
+        self.probe: Say | Fail | Callable[[Asked], Say | Fail] = Say("OK")
         self.requests: list[Asked] = []
         self.probes: list[Asked] = []
         self.most_at_once = 0
@@ -90,7 +96,7 @@ class Provider:
         elif "no-such" in model:
             reply = Fail(404, {"message": f"The model {model} does not exist"})
         elif not asked.turn:
-            reply = self.probe
+            reply = self.probe(asked) if callable(self.probe) else self.probe
         else:
             reply = self.script.pop(0) if self.script else self.policy(asked)
         if isinstance(reply, Fail):
@@ -104,7 +110,10 @@ class Provider:
         finally:
             self._at_once -= 1
         wire = next(wire for ending, wire in _WIRES.items() if request.path.endswith(ending))
-        text = json.dumps(wire(reply, model, f"reply-{len(self.requests)}"))
+        sent = wire(reply, model, f"reply-{len(self.requests)}") | reply.fields
+        if reply.usage:
+            sent["usage" if "usage" in sent else "usageMetadata"] |= reply.usage
+        text = json.dumps(sent)
         for index, (_, arguments) in enumerate(reply.calls):
             text = text.replace(f'"<arguments {index}>"', _text(arguments))
         return web.Response(text=text, content_type="application/json")
@@ -156,7 +165,7 @@ def _chat(say: Say, model: str, id: str) -> dict[str, Any]:
         "total_tokens": sum(say.tokens),
         "prompt_tokens_details": {"cached_tokens": say.cached},
     }
-    choices = [{"index": 0, "message": message, "finish_reason": finish}]
+    choices = [{"index": 0, "message": message, "finish_reason": say.finish or finish}]
     head = {"id": id, "object": "chat.completion", "created": 1, "model": model, "provider": "Loopback"}
     return head | {"choices": choices, "usage": usage}
 

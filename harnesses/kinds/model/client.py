@@ -1,39 +1,33 @@
 """One request to one provider, through pydantic-ai, with its record and the kind of its failure."""
 
 import asyncio
-import re
+import json
 import time
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, Literal, TypeAlias, cast
+from typing import Any, cast
 
 import httpx2
-from pydantic_ai import exceptions as errors
 from pydantic_ai.direct import model_request
 from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 
-from harnesses.pricing import priced
+from harnesses.kinds.model.bill import billed
+from harnesses.kinds.model.failures import Failure as Failure
+from harnesses.kinds.model.failures import classify, failure_in, retry_after, unbilled
 from harnesses.protocol import ModelCall, Price
 from harnesses.providers import ModelEndpoint
 
-Failure: TypeAlias = Literal[
-    "unavailable",
-    "unreachable",
-    "provider_timeout",
-    "rate_limited",
-    "quota",
-    "wrong_key",
-    "unknown_model",
-    "rejected",
-    "context_limit",
-]
-
 # The SDKs parse tool arguments into floats and drop repeated keys, so the reply's own text is kept too.
 _bodies: ContextVar[list[str]] = ContextVar("bodies")
+_previews: ContextVar[list[str] | None] = ContextVar("previews", default=None)
+
+
+class _NotSentError(Exception):
+    """Stops a request that was built only to be looked at."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +40,8 @@ class Exchange:
     failure: Failure | None = None
     detail: str = ""
     retry_after_s: float | None = None
+    text: str = ""
+    """The answer's words as the server sent them, with any tags around its reasoning."""
 
 
 class ModelClient:
@@ -56,7 +52,7 @@ class ModelClient:
         self._http = httpx2.AsyncClient(
             timeout=httpx2.Timeout(3600, connect=10),
             limits=httpx2.Limits(max_connections=None),
-            event_hooks={"response": [_keep_body]},
+            event_hooks={"request": [_hold_back], "response": [_keep_body]},
         )
         self._model = _connect(endpoint, api, self._http)
 
@@ -85,7 +81,7 @@ class ModelClient:
                 )
         # An SDK can raise anything on a body of the wrong shape.
         except Exception as error:
-            failure = _classify(error)
+            failure = classify(error, "".join(bodies))
             detail = str(error) or f"no answer within {seconds:.0f} s"
             call = ModelCall(
                 model_asked=self.endpoint.model,
@@ -94,10 +90,10 @@ class ModelClient:
                 seconds=time.monotonic() - began,
                 error=f"{failure}: {detail}"[:2000],
             )
-            if _unbilled(error, "".join(bodies)):
+            if unbilled(error, "".join(bodies)):
                 free = {"input_tokens": 0, "output_tokens": 0, "cost_usd": Decimal(0)}
                 call = call.model_copy(update=free | {"price_source": "not billed"})
-            return Exchange(call, failure=failure, detail=detail, retry_after_s=_retry_after(error))
+            return Exchange(call, failure=failure, detail=detail, retry_after_s=retry_after(error))
 
         usage = response.usage
         measured = usage.input_tokens > 0 and not usage.unmeasured_requests
@@ -111,23 +107,65 @@ class ModelClient:
             output_tokens=usage.output_tokens if measured else None,
             cache_read_tokens=usage.cache_read_tokens,
             cache_write_tokens=usage.cache_write_tokens,
+            cache_write_1h_tokens=usage.cache_write_1h_tokens or None,
             seconds=time.monotonic() - began,
         )
-        call = priced(call, prices, hour_cache_tokens=usage.cache_write_1h_tokens)
-        # Gemini also says "error" when the model garbles a tool call, which is the model's doing.
-        if response.finish_reason == "error" and "MALFORMED" not in str(response.provider_details):
-            detail = "it broke off its answer with an error"
-            call = call.model_copy(update={"error": f"unavailable: {detail}"})
-            return Exchange(call, failure="unavailable", detail=detail)
-        return Exchange(call, response, "".join(bodies[-1:]))
+        body = "".join(bodies[-1:])
+        reply = _as_object(body)
+        extra_body = settings.get("extra_body") if self.endpoint.provider.hosted else None
+        call = billed(call, reply, extra_body or {}, prices)
+        if failed := failure_in(response, body):
+            call = call.model_copy(update={"error": ": ".join(failed)})
+            return Exchange(call, failure=failed[0], detail=failed[1])
+        return Exchange(call, response, body, text=_text_as_sent(response, reply))
+
+    async def preview(
+        self,
+        messages: Sequence[ModelMessage],
+        *,
+        settings: Mapping[str, Any],
+        parameters: ModelRequestParameters,
+    ) -> str | None:
+        """The body that `request` would send, or None if it cannot build one. Nothing is sent."""
+        bodies: list[str] = []
+        previewing = _previews.set(bodies)
+        try:
+            await self.request(
+                messages, new=0, settings=settings, parameters=parameters, seconds=60, prices={}
+            )
+        finally:
+            _previews.reset(previewing)
+        return bodies[0] if bodies else None
 
     async def close(self) -> None:
         await self._http.aclose()
 
 
+async def _hold_back(request: httpx2.Request) -> None:
+    if (previews := _previews.get()) is not None:
+        previews.append((await request.aread()).decode())
+        raise _NotSentError
+
+
 async def _keep_body(response: httpx2.Response) -> None:
     await response.aread()
     _bodies.get([]).append(response.text)
+
+
+def _as_object(body: str) -> dict[str, Any]:
+    try:
+        reply = json.loads(body)
+    except ValueError:
+        return {}
+    return reply if isinstance(reply, dict) else {}
+
+
+def _text_as_sent(response: ModelResponse, reply: Mapping[str, Any]) -> str:
+    """pydantic-ai drops a `<think>` that never closes, which would turn the reasoning into the answer."""
+    match reply:
+        case {"choices": [{"message": {"content": str(content)}}, *_]}:
+            return content
+    return response.text or ""
 
 
 def _as_json(messages: Sequence[ModelMessage]) -> list[Any]:
@@ -172,38 +210,3 @@ def _connect(endpoint: ModelEndpoint, api: str | None, http: httpx2.AsyncClient)
     if api == "responses" or (api is None and at_openai):
         return OpenAIResponsesModel(name, provider=OpenAIProvider(**access))
     return OpenAIChatModel(name, provider=OpenAIProvider(**access))
-
-
-def _classify(error: Exception) -> Failure:
-    if isinstance(error, TimeoutError | errors.ModelTimeoutError | errors.ModelRequestTimeout):
-        return "provider_timeout"
-    if isinstance(error, errors.ModelContextWindowExceededError) or "exceed_context_size" in str(error):
-        return "context_limit"
-    if isinstance(error, errors.ModelQuotaExceededError):
-        return "quota" if _retry_after(error) is None else "rate_limited"
-    kinds: list[tuple[type[Exception], Failure]] = [
-        (errors.ModelRateLimitError, "rate_limited"),
-        (errors.ModelAuthenticationError, "wrong_key"),
-        (errors.ModelNotFoundError, "unknown_model"),
-        (errors.ModelRequestRejectedError, "rejected"),
-        (errors.UserError, "rejected"),
-        (errors.ModelConnectionError, "unreachable"),
-    ]
-    refused = isinstance(error, errors.ModelHTTPError) and error.status_code < 500
-    otherwise: Failure = "rejected" if refused else "unavailable"
-    return next((failure for kind, failure in kinds if isinstance(error, kind)), otherwise)
-
-
-def _unbilled(error: Exception, body: str) -> bool:
-    """Whether a failure was certainly free. A request with no clear answer may have been billed."""
-    if isinstance(error, errors.ModelConnectionError) and error.phase in ("connect", "pool"):
-        return True
-    refused = isinstance(error, errors.ModelHTTPError | errors.UserError) or '"error"' in body
-    return refused and '"usage' not in body
-
-
-def _retry_after(error: Exception) -> float | None:
-    if not isinstance(error, errors.ModelAPIError):
-        return None
-    in_body = re.search(r"retryDelay\W+(\d{1,9}(?:\.\d+)?)s", str(error.body))  # Gemini sends no header.
-    return float(in_body[1]) if error.retry_after is None and in_body else error.retry_after

@@ -19,16 +19,15 @@ from pydantic_ai.tools import ToolDefinition
 
 from canonical import Json
 from harnesses.kinds.model.client import Exchange, ModelClient
+from harnesses.kinds.model.failures import RAISE_CONTEXT, SMALLEST_CONTEXT
 from harnesses.kinds.model.limiter import LimitReachedError, ProviderLimiter
-from harnesses.kinds.model.reading import arguments_as_sent, decisions_in, same_decision
 from harnesses.kinds.model.settings import ModelSettings
 from harnesses.manifest import Setup
 from harnesses.protocol import MAX_REPLY_BYTES, Answer, Grant, ModelCall, Tools
+from harnesses.reading import DECIDE as DECIDE
+from harnesses.reading import arguments_as_sent, read_answer
 from harnesses.tools import read_arguments
 from harnesses.usage import broken_limit
-
-DECIDE = "decide"
-"""The tool that takes the decision, offered beside any others. A decision in plain text counts too."""
 
 _RETRY_PAUSE_S = 0.5
 _RETRIED_ONCE = ("unavailable", "unreachable", "provider_timeout")
@@ -52,6 +51,7 @@ class Conversation:
         self._client, self._limiter, self._setup, self._grant = client, limiter, setup, grant
         self._deadline = deadline
         self._settings = ModelSettings.model_validate(setup.settings)
+        self._request_settings = self._settings.for_request(grant.limits.output_tokens)
         self._messages: list[ModelMessage] = []
         self._recorded = 0
         self._calls: list[ModelCall] = []
@@ -72,9 +72,9 @@ class Conversation:
         while True:
             if steps == self._grant.steps:
                 raise self._bot_error("step_limit", f"It had not decided after {steps} model calls.")
-            response, body = await self._ask(parameters)
+            response, body, text = await self._ask(parameters)
             steps += 1
-            if (decision := self._read(response, body)) is not None:
+            if (decision := self._read(response, body, text)) is not None:
                 return decision
             tool_calls += len(response.tool_calls)
             if tool_calls > (most := self._grant.limits.tool_calls):
@@ -82,9 +82,8 @@ class Conversation:
             returns = [await self._call_tool(call, body, tools) for call in response.tool_calls]
             self._messages.append(ModelRequest(parts=returns))
 
-    def _read(self, response: ModelResponse, body: str) -> str | None:
+    def _read(self, response: ModelResponse, body: str, text: str) -> str | None:
         """The decision's text, or None if the model only called tools."""
-        text = response.text or ""
         decided = [
             arguments_as_sent(call.args, body) for call in response.tool_calls if call.tool_name == DECIDE
         ]
@@ -96,15 +95,30 @@ class Conversation:
             raise self._bot_error("truncated", "The answer was cut off at the limit on output tokens.")
         if response.finish_reason == "content_filter":
             raise self._bot_error("refused", "The model, or its provider's filter, refused to answer.")
+        if (written := response.usage.output_tokens) > (most := self._request_settings["max_tokens"]):
+            raise self._bot_error("output_limit", f"The answer had {written} tokens; its limit is {most}.")
+        if kept := self._cut_context():
+            raise self._bot_error(
+                "context_limit", f"The server cut the context at {kept} tokens. {RAISE_CONTEXT}"
+            )
         if broken := broken_limit(self._calls, self._grant):
             raise self._bot_error(*broken)
         if response.tool_calls and not decided:
             return None
-        written = [one for one in decisions_in(text) if not (decided and same_decision(one, decided[0]))]
-        decisions = decided + written
-        if len(decisions) > 1:
-            raise self._bot_error("two_decisions", f"The answer held {len(decisions)} decisions; give one.")
-        return decisions[0] if decisions else text
+        reading = read_answer(text, decided)
+        self._calls[-1] = self._calls[-1].model_copy(update={"unwrapped": reading.unwrapped or None})
+        if (count := len(reading.decisions)) > 1:
+            raise self._bot_error("two_decisions", f"The answer held {count} decisions; give one.")
+        return reading.reply
+
+    def _cut_context(self) -> int | None:
+        """The count of input tokens at which the server stopped, although the conversation has grown."""
+        counts = [call.input_tokens or 0 for call in self._calls if not call.error]
+        if len(counts) < 2 or min(counts[-2:]) < SMALLEST_CONTEXT:
+            return None
+        # A hosted provider's count may fall when it hands the next request to another of its servers.
+        fell = counts[-1] < counts[-2] and not self._client.endpoint.provider.hosted
+        return counts[-1] if fell or counts[-1] == counts[-2] else None
 
     async def _call_tool(self, call: ToolCallPart, body: str, tools: Tools) -> ToolReturnPart:
         began = time.monotonic()
@@ -117,7 +131,7 @@ class Conversation:
         self._used_s += time.monotonic() - began
         return ToolReturnPart(call.tool_name, _compact(reply), tool_call_id=call.tool_call_id)
 
-    async def _ask(self, parameters: ModelRequestParameters) -> tuple[ModelResponse, str]:
+    async def _ask(self, parameters: ModelRequestParameters) -> tuple[ModelResponse, str, str]:
         """One answer, after one retry of a failure and as many waits on a 429 as the deadline allows."""
         failures = throttles = 0
         while True:
@@ -126,10 +140,12 @@ class Conversation:
                 self._messages.append(exchange.response)
                 self._recorded = len(self._messages)
                 self._used_s += exchange.call.seconds or 0
-                return exchange.response, exchange.body
+                return exchange.response, exchange.body, exchange.text
             assert exchange.failure
             if exchange.failure == "context_limit":
                 raise self._bot_error("context_limit", "The conversation outgrew the model's context window.")
+            if exchange.failure == "malformed_output":
+                raise self._bot_error("malformed_output", f"The server could not parse it: {exchange.detail}")
             if exchange.failure == "provider_timeout" and self._left_s() <= 0:
                 self._used_s += 0 if failures else exchange.call.seconds or 0
                 raise self._out_of_time()
@@ -156,7 +172,7 @@ class Conversation:
                 exchange = await self._client.request(
                     self._messages,
                     new=len(self._messages) - self._recorded,
-                    settings=self._settings.for_request(self._grant.limits.output_tokens),
+                    settings=self._request_settings,
                     parameters=parameters,
                     seconds=min(self._settings.timeout or self._grant.seconds / 2, self._left_s()),
                     prices=self._grant.prices,

@@ -53,7 +53,10 @@ class Probe:
             if replaced := [key for key, value in plain.items() if not _holds(whole.get(key), value)]:
                 raise HarnessError(f"`settings.extra_body` replaces the request's `{replaced[0]}`; remove it")
         for name, value in given.items():
-            if name not in ("timeout", "api") and await self._body(given | {name: _another(name, value)}) == whole:
+            if (
+                name not in ("timeout", "api")
+                and await self._body(given | {name: _another(name, value)}) == whole
+            ):
                 raise HarnessError(
                     f"`settings.{name}` would not reach {model}: the request is the same without it. "
                     "Remove it, or give the provider's own field under `extra_body`"
@@ -107,14 +110,18 @@ class Probe:
         harness = self._setup.harness
         sent = await self._client.preview(
             [self._opening(0)],
-            settings=ModelSettings.model_validate(settings).for_request(harness.manifest.limits.output_tokens),
+            settings=ModelSettings.model_validate(settings).for_request(
+                harness.manifest.limits.output_tokens
+            ),
             parameters=offered(harness.tools, self._schema),
         )
         return json.loads(sent) if sent else None
 
     def _opening(self, words: int) -> ModelRequest:
         text = f"{'and ' * words}This is a test of the connection. Reply with: OK"
-        return ModelRequest(parts=[SystemPromptPart(self._setup.harness.prompts["system"]), UserPromptPart(text)])
+        return ModelRequest(
+            parts=[SystemPromptPart(self._setup.harness.prompts["system"]), UserPromptPart(text)]
+        )
 
 
 def _another(name: str, value: Any) -> Any:

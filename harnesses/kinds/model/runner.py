@@ -1,6 +1,7 @@
 """Takes `model` turns, and holds what all runs share: connections and the providers' limiters."""
 
 import asyncio
+import json
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,18 +10,17 @@ from typing import TYPE_CHECKING
 from canonical import Json
 from harnesses.errors import HarnessError
 from harnesses.kinds.model.limiter import LimitReachedError, ProviderLimiter
-from harnesses.kinds.model.settings import ModelSettings
 from harnesses.manifest import Setup
 from harnesses.pricing import has_price
-from harnesses.protocol import Answer, Grant, Tools
+from harnesses.protocol import Answer, Grant, ModelCall, Price, Tools
 from harnesses.providers import ModelEndpoint, find_endpoint
 
 if TYPE_CHECKING:
-    from harnesses.kinds.model.client import Exchange, ModelClient
+    from harnesses.kinds.model.client import ModelClient
 
 _PROBE_S = 60
+"""The deadline for all of one setup's check, with its waits in the queue."""
 _PROBE_LASTS_S = 6 * 3600
-_LOCAL_PROBE_TOKENS = 16
 
 
 class UnreachableError(Exception):
@@ -36,7 +36,7 @@ class ModelRunner:
         self._limiters: dict[str, ProviderLimiter] = {}
         self._clients: dict[tuple[ModelEndpoint, str | None], ModelClient] = {}
         self._connecting = asyncio.Lock()
-        self._probed_at: dict[tuple[ModelEndpoint, str], float] = {}
+        self._probed_at: dict[ModelEndpoint, dict[str, float]] = {}
 
     def limiter(self, provider: str) -> ProviderLimiter:
         if provider not in self._limiters:
@@ -52,66 +52,51 @@ class ModelRunner:
         from harnesses.kinds.model.conversation import Conversation
 
         limiter = self.limiter(client.endpoint.provider.name)
-        return await Conversation(client, limiter, setup, grant, deadline).run(turn, tools)
+        answer = await Conversation(client, limiter, setup, grant, deadline).run(turn, tools)
+        if answer.status == "provider_outage" or answer.error == "context_limit":
+            self._probed_at.pop(client.endpoint, None)  # So the next window finds a used-up quota.
+        return answer
 
-    async def probe(self, setup: Setup, *, needs_usage: bool) -> str | None:
-        """Try the key, model, settings and tools in one small request. Returns any temporary failure."""
+    async def probe(
+        self,
+        setup: Setup,
+        *,
+        needs_usage: bool,
+        schema: Json | None = None,
+        prices: Mapping[str, Price] | None = None,
+    ) -> str | None:
+        """Try the key, model, settings, tools and decision `schema`. Returns any temporary failure."""
         client = await self._client(setup)
+        from harnesses.kinds.model.probe import Probe
+
         endpoint, provider = client.endpoint, client.endpoint.provider
-        if time.monotonic() - self._probed_at.get((endpoint, setup.id), -_PROBE_LASTS_S) < _PROBE_LASTS_S:
+        passed, key = self._probed_at.setdefault(endpoint, {}), json.dumps([setup.id, schema, needs_usage])
+        if key in passed and time.monotonic() - passed[key] < _PROBE_LASTS_S:
             return None
+        probe = Probe(client, self.limiter(provider.name), setup, schema, prices or {}, _PROBE_S)
+        await probe.check_settings()
         try:
-            exchange = await self._test_request(client, setup)
-            if exchange.failure == "unreachable":
-                exchange = await self._test_request(client, setup)
+            async with asyncio.timeout(_PROBE_S):
+                exchange = await probe.ask()
+                if exchange.failure == "unreachable":
+                    raise UnreachableError(
+                        f"nothing answers at {endpoint.host}; start the server, or mend {provider.url_variable}"
+                    )
+                if exchange.failure:
+                    return exchange.detail
+                if needs_usage:
+                    _check_priced(exchange.call, endpoint)
+                await probe.check_counts(exchange.call.input_tokens or 0)
         except LimitReachedError as error:
             return str(error)
-        if exchange.failure == "unreachable":
-            raise UnreachableError(
-                f"nothing answers at {endpoint.host}; start the server, or mend {provider.url_variable}"
-            )
-        mends = {
-            "wrong_key": f"{provider.name} refused the key; mend {provider.key_variables[0]}",
-            "unknown_model": f"{endpoint.host} has no model {endpoint.name!r}; mend `model`",
-            "quota": f"the account at {provider.name} has no credit or quota left",
-            "rejected": f"{provider.name} refused a small request; check the key, `model` and `settings`",
-            "context_limit": "the model's context window cannot hold even the tools' definitions",
-        }
-        if exchange.failure in mends:
-            raise HarnessError(f"{mends[exchange.failure]} ({exchange.detail})")
-        if exchange.failure:
-            return exchange.detail
-        if exchange.call.input_tokens is not None:
-            self._probed_at[endpoint, setup.id] = time.monotonic()
-        elif needs_usage:
-            raise HarnessError(
-                f"{endpoint.host} reports no usage, so a dollar limit cannot be kept; remove it"
-            )
+        except TimeoutError:
+            return f"no answer within {_PROBE_S} s"
+        passed[key] = time.monotonic()
         return None
 
     async def close(self) -> None:
         while self._clients:
             await self._clients.popitem()[1].close()
-
-    async def _test_request(self, client: "ModelClient", setup: Setup) -> "Exchange":
-        from pydantic_ai.messages import ModelRequest
-
-        from harnesses.kinds.model.conversation import offered
-
-        endpoint = client.endpoint
-        # A small local model may never stop. A hosted one stops by itself, and may refuse so low a limit.
-        most = (
-            setup.harness.manifest.limits.output_tokens if endpoint.provider.hosted else _LOCAL_PROBE_TOKENS
-        )
-        async with self.limiter(endpoint.provider.name).slot(endpoint.model, _PROBE_S):
-            return await client.request(
-                [ModelRequest.user_text_prompt("This is a test of the connection. Reply with: OK")],
-                new=0,
-                settings=ModelSettings.model_validate(setup.settings).for_request(most),
-                parameters=offered(setup.harness.tools, None),
-                seconds=_PROBE_S,
-                prices={},
-            )
 
     async def _client(self, setup: Setup) -> "ModelClient":
         key = find_endpoint(setup.model or "", self._environment), setup.settings.get("api")
@@ -121,6 +106,14 @@ class ModelRunner:
                     # The imports take seconds, during which other runs' orders must still land.
                     self._clients[key] = await asyncio.to_thread(_connect, *key)
         return self._clients[key]
+
+
+def _check_priced(call: ModelCall, endpoint: ModelEndpoint) -> None:
+    if call.input_tokens is None:
+        raise HarnessError(f"{endpoint.host} reports no usage, so a dollar limit cannot be kept; remove it")
+    if call.cost_usd is None:
+        why = call.price_source or f"it served {call.model_served}, which `prices` does not name"
+        raise HarnessError(f"its calls have no known price ({why}), so a dollar limit cannot be kept")
 
 
 def _connect(endpoint: ModelEndpoint, api: str | None) -> "ModelClient":

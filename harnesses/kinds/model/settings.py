@@ -1,8 +1,9 @@
 """The settings that a setup may give its model."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 DEFAULT_OUTPUT_TOKENS = 8192
 
@@ -33,3 +34,17 @@ class ModelSettings(BaseModel):
         limits = [limit for limit in (self.max_tokens, output_tokens) if limit]
         own = self.model_dump(exclude_none=True, exclude={"api", "timeout"})
         return own | {"max_tokens": min(limits, default=DEFAULT_OUTPUT_TOKENS), "max_retries": 0}
+
+
+def one_spelling(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings as they are sent, so that "0.2" and 0.2 hash alike. Invalid ones are left to be refused."""
+    try:
+        checked = ModelSettings.model_validate(settings).model_dump(exclude_none=True)
+    except ValidationError:
+        return dict(settings)
+    # Canonical JSON cannot hold a larger integer.
+    return {
+        name: str(value) if isinstance(value, int) and abs(value) >= 2**53 else value
+        for name, value in checked.items()
+        if value != {}
+    }

@@ -1,4 +1,4 @@
-"""Gives one turn to the Claude Code CLI, and prints its decision with the usage that the CLI reported."""
+"""Gives one turn to the Claude Code CLI, and prints the model's words with the usage that the CLI reported."""
 
 import json
 import os
@@ -11,7 +11,13 @@ from typing import Any
 
 Json = dict[str, Any]
 
-OUTAGE, TRUNCATED, OUT_OF_STEPS = 75, 76, 77  # The exit codes that the referee knows by name.
+# The exit codes that the referee knows by name.
+OUTAGE, TRUNCATED, OUT_OF_STEPS, TOO_LONG, REFUSED = 75, 76, 77, 78, 79
+MODEL_FAULTS = {
+    "prompt is too long|exceeds? (the )?context": TOO_LONG,
+    "output token maximum": TRUNCATED,
+    "usage policy": REFUSED,
+}
 COUNTS = {
     "input_tokens": "inputTokens",
     "output_tokens": "outputTokens",
@@ -27,13 +33,18 @@ def main() -> int:
         print(f"{stderr}\nThe CLI ended without a result: {stderr.strip()[-200:]}", file=sys.stderr)
         return OUTAGE
     text = str(result.get("result") or "")
-    print(with_usage(text, usage(events, result)))
+    cost = result.get("total_cost_usd") or 0
+    print(json.dumps({"text": text, "usage": usage(events, result), "total_cost_usd": cost}))
     if result.get("subtype") == "error_max_turns":
         return OUT_OF_STEPS
     if result.get("stop_reason") == "max_tokens":
         return TRUNCATED
-    servers = [server for event in events for server in event.get("mcp_servers", [])]
-    if result.get("is_error") or any(server.get("status") == "failed" for server in servers):
+    if result.get("stop_reason") == "refusal":
+        return REFUSED
+    for words, code in MODEL_FAULTS.items():
+        if result.get("is_error") and re.search(words, text, re.IGNORECASE):
+            return code
+    if result.get("is_error") or not had_tools(events):
         # A lapsed login, a used-up plan, a 5xx or tools out of reach: none is the model's decision.
         why = f"{result.get('api_error_status') or ''} {text}" if result.get("is_error") else "no tools"
         print(" ".join(why.split()), file=sys.stderr)
@@ -41,11 +52,21 @@ def main() -> int:
     return 0
 
 
+def had_tools(events: list[Json]) -> bool:
+    """A server that was still `pending` at the start counts only if the model went on to call its tools."""
+    servers = [server for event in events for server in event.get("mcp_servers", [])]
+    said = (event.get("message") or {} for event in events if event.get("type") == "assistant")
+    blocks = (block for message in said for block in message.get("content", []))
+    statuses = {server.get("status") for server in servers} - {"connected"}
+    return not statuses or (statuses == {"pending"} and any(one.get("type") == "tool_use" for one in blocks))
+
+
 def ask(turn: str) -> tuple[list[Json], str]:
     calls = int(os.environ["REFEREE_TOOL_CALLS"])
     system = f"{Path('system.md').read_text()}\nA turn may use {calls} tool calls; more loses the turn."
     headers = {"Authorization": f"Bearer {os.environ['REFEREE_TOKEN']}"}
-    server = {"type": "http", "url": os.environ["REFEREE_MCP_URL"], "headers": headers}
+    server: Json = {"type": "http", "url": os.environ["REFEREE_MCP_URL"], "headers": headers}
+    server["alwaysLoad"] = True  # The CLI then waits for the tools before it asks the model.
     options = {
         "--output-format": "stream-json",
         "--tools": "",
@@ -59,12 +80,13 @@ def ask(turn: str) -> tuple[list[Json], str]:
         json.dump({"mcpServers": {"referee": server}}, config)
         config.flush()
         command = ["claude", "-p", "--verbose", "--strict-mcp-config", "--mcp-config", config.name]
+        command.append("--no-session-persistence")
         done = subprocess.run(
             command + [word for option in options.items() for word in option],
             input=turn,
             capture_output=True,
             text=True,
-            env={**os.environ, "CLAUDE_CODE_MAX_RETRIES": "1"},
+            env={**os.environ, "CLAUDE_CODE_MAX_RETRIES": "1", "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"},
         )
     return [json.loads(line) for line in done.stdout.split("\n") if line.startswith("{")], done.stderr
 
@@ -91,7 +113,10 @@ def usage(events: list[Json], result: Json) -> list[Json]:
 
     reports = []
     for model, total in totals.items():
-        own = [call for call in calls.values() if call.get("model") == model]
+        # A total names a model with a long context as `NAME[1m]`, and its messages name it as `NAME`.
+        plain = str(model).removesuffix("[1m]")
+        names = {model} if plain in totals else {model, plain}
+        own = [call for call in calls.values() if call.get("model") in names]
         rest = {
             name: total.get(name, 0) - sum(call.get("usage", {}).get(name, 0) for call in own)
             for name in COUNTS
@@ -118,17 +143,6 @@ def report(model: str | None, counts: Json) -> Json:
         "cache_write_tokens": written,
         "cache_write_1h_tokens": (counts.get("cache_creation") or {}).get("ephemeral_1h_input_tokens", 0),
     }
-
-
-def with_usage(text: str, reports: list[Json]) -> str:
-    """Add `usage` as text, so that the referee judges the model's own numbers and keys."""
-    start = re.search(r'\{\s*"', text)
-    answer = text[start.start() : text.rfind("}") + 1] if start else ""
-    try:
-        end = json.JSONDecoder().raw_decode(answer)[1]
-    except ValueError:
-        return json.dumps({"reason": text, "usage": reports})
-    return f'{answer[: end - 1]}, "usage": {json.dumps(reports)}}}{answer[end:]}'
 
 
 if __name__ == "__main__":

@@ -68,7 +68,15 @@ class ModelCallRow(Row, table="model_calls", key="run_id turn number"):
     error: Annotated[str | None, "Why the call failed."]
     self_reported: Annotated[bool, "The bot reported it; the referee did not see it."]
     cost_usd: Annotated[Decimal | None, "At the paid list price. Null is unpriced, not free."]
-    price_source: Annotated[str | None, "The matched model and price table, or `override`."]
+    price_source: Annotated[
+        str | None, "The matched model and price table, `override`, `reported`, or why it is unpriced."
+    ]
+    cache_write_1h_tokens: Annotated[int | None, "Those of the cache writes that last an hour, if any."] = (
+        None
+    )
+    unwrapped: Annotated[
+        list[str] | None, "What was undone to find the decision in the answer, if anything."
+    ] = None
 
 
 class ToolCallRow(Row, table="tool_calls", key="run_id turn number"):
