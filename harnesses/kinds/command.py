@@ -37,7 +37,7 @@ _HOST_FAULTS = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EN
 
 
 class _ModelWords(BaseModel):
-    """What a bot with a model may print in place of a decision, to have the referee read the model's words."""
+    """What a bot may print in place of a decision, to have the referee read its model's words."""
 
     model_config = ConfigDict(extra="forbid")
 

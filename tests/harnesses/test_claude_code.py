@@ -13,7 +13,7 @@ from referee.core.errors import InputError
 from tests.support import claude_stand_in
 from tests.support.turns import TOKEN, make_turn, preflight, serve_turns, shipped, take
 
-SETUP = shipped("claude-code", "anthropic:claude-sonnet-4-5")
+SETUP = shipped("claude-code", "anthropic:claude-sonnet-4-6")
 
 
 @pytest.fixture

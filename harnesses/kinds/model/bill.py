@@ -1,4 +1,4 @@
-"""Bills one answer by the provider's own reply: all the tokens that it counts, and the cost that it reports."""
+"""Bills one answer by the provider's own reply: the tokens that it counts and the cost that it reports."""
 
 from collections.abc import Iterator, Mapping
 from decimal import Decimal

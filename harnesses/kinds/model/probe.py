@@ -88,9 +88,10 @@ class Probe:
         longer = (await self._request(self._words + _MORE_WORDS)).call.input_tokens
         if longer is not None and longer <= tokens:
             raise HarnessError(f"{host} cuts the context at about {tokens} tokens. {RAISE_CONTEXT}")
-        if self._setup.harness.tools:
-            if (await self._request(self._words, tools=False)).call.input_tokens == tokens:
-                raise HarnessError(f"the chat template at {host} leaves the tools out; {_NO_TOOLS}")
+        if not self._setup.harness.tools:
+            return
+        if (await self._request(self._words, tools=False)).call.input_tokens == tokens:
+            raise HarnessError(f"the chat template at {host} leaves the tools out; {_NO_TOOLS}")
 
     async def _request(self, words: int, *, tools: bool = True) -> Exchange:
         endpoint, harness = self._client.endpoint, self._setup.harness

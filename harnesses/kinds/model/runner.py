@@ -79,9 +79,8 @@ class ModelRunner:
             async with asyncio.timeout(_PROBE_S):
                 exchange = await probe.ask()
                 if exchange.failure == "unreachable":
-                    raise UnreachableError(
-                        f"nothing answers at {endpoint.host}; start the server, or mend {provider.url_variable}"
-                    )
+                    mend = f"start the server, or mend {provider.url_variable}"
+                    raise UnreachableError(f"nothing answers at {endpoint.host}; {mend}")
                 if exchange.failure:
                     return exchange.detail
                 if needs_usage:

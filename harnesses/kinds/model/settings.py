@@ -37,7 +37,7 @@ class ModelSettings(BaseModel):
 
 
 def one_spelling(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings as they are sent, so that "0.2" and 0.2 hash alike. Invalid ones are left to be refused."""
+    """The settings as they are sent, so that "0.2" and 0.2 hash alike. Invalid ones are left alone."""
     try:
         checked = ModelSettings.model_validate(settings).model_dump(exclude_none=True)
     except ValidationError:

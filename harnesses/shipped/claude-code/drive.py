@@ -1,4 +1,4 @@
-"""Gives one turn to the Claude Code CLI, and prints the model's words with the usage that the CLI reported."""
+"""Gives one turn to the Claude Code CLI, and prints the model's words with the CLI's own usage."""
 
 import json
 import os
