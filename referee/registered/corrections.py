@@ -15,6 +15,8 @@ CORRECTIONS: Mapping[str, str] = {
         "does, so such holdings are not marked too low. A result whose balance override fails is unchecked."
     ),
     "pools_by_depth": "A token's pools are chosen by depth, so dust pools do not hide an old launch pool.",
+    "old_v4_pools": "A token's old V4 pools are searched for even if it also has a young or a traded pool.",
+    "own_tax": "`token_detail` does not count a curve's creator tax or snipe tax as the token's own tax.",
     "another_chain": (
         "While a node serves another chain, holdings are unvalued instead of worth 0. A fill on a block that "
         "the chain has dropped is flagged."
