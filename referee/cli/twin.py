@@ -46,11 +46,9 @@ def _in_words(twin: dict[str, Any]) -> None:
     paper, mined = ("unvalued" if one is None else f"{one:+.2%}" for one in twin["scores"].values())
     say(f"Score on paper: {paper}. Mined: {mined}.")
     if (lead := twin["lead_bp"]) is not None:
-        say(f"Paper is {abs(lead):,.2f} bp of the stake {'ahead' if lead > 0 else 'behind'}.")
+        say(f"Paper less mined: {lead:+z,.2f} bp of the stake.")
     if twin["market_kind"] == "recorded":
-        say(
-            "A recording puts a pool back at its next event, so mined impact lasts only until then."
-        )
+        say("A recording puts a pool back at its next event, so mined impact lasts only until then.")
 
 
 def _cells(side: dict[str, Any]) -> list[str]:
