@@ -1,6 +1,7 @@
 """The long search for paper money: `python -m tests.search --seeds 0:250 --out a.jsonl`.
 
 Results of several seed ranges are added up by `python -m tests.search --add a.jsonl b.jsonl`.
+It exits with 1 if a sequence that carries no flag is past the limit.
 """
 
 import argparse
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from chain.sandbox import MarketScript, Sandbox
 from tests.search.play import Case
-from tests.search.search import LIMIT_BP, search, shrink, summary
+from tests.search.search import search, shrink, summary
 from tests.support.sandbox import OPENS_AT
 
 _MARKETS_ON_A_NODE = 20
@@ -35,13 +36,14 @@ async def main(options):
                     with options.out.open("a") as file:
                         print(json.dumps(one), file=file)
     print(json.dumps(summary(markets), indent=2))
-    leading = [one for one in markets if one["worst"] and one["worst"]["lead_bp"] > LIMIT_BP]
-    leading.sort(key=lambda one: -one["worst"]["lead_bp"])
-    for one in leading[: options.shrink]:
+    leading = [found | {"seed": one["seed"]} for one in markets for found in one["past_the_limit"]]
+    leading.sort(key=lambda found: (bool(found["flags"]), -found["lead_bp"]))
+    for found in leading[: options.shrink]:
         async with empty_sandbox() as sandbox:
-            found = await shrink(sandbox, Case(**one["worst"]["case"]))
-        print(json.dumps({"seed": one["seed"]} | found), flush=True)
-    return bool(leading)
+            print(
+                json.dumps({"seed": found["seed"]} | await shrink(sandbox, Case(**found["case"]))), flush=True
+            )
+    return any(not found["flags"] for found in leading)
 
 
 if __name__ == "__main__":

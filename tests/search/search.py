@@ -1,7 +1,9 @@
 """Looks for sequences on which paper's headline leads the mined wallet's value, and shrinks them."""
 
+import json
 import math
 import random
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import asdict, replace
 
@@ -20,40 +22,44 @@ async def search(sandbox, seed, walks):
     The first half of the walks are random. Each later one changes the sequence with the largest lead so far.
     """
     dice = random.Random(seed)
-    case, values, fills, best = cases.market(dice), {}, {}, None
+    case, seen, fills, found = cases.market(dice), set(), {}, []
     async with built(sandbox, case) as network:
         for walk in range(walks):
-            if best and walk >= walks / 2:
-                steps = _changed(dice, case, best[1])
+            if found and walk >= walks / 2:
+                steps = _changed(dice, case, max(found, key=_lead)[1])
             else:
-                steps = [
-                    cases.order(dice, case, ("buy",) * 4 + ("open",)),
-                    *cases.steps(dice, case, _STEPS - 1),
-                ]
-            new = [
-                length
-                for length, step in enumerate(steps, 1)
-                if "wait" not in step and repr(steps[:length]) not in values
-            ]
-            compared = await compare(sandbox, network, steps, new)
-            fills |= {repr(steps[: index + 1]): fill.checked for index, fill in compared.paper.items()}
-            for one in compared.values:
-                ordered = [index for index in range(one.length) if "order" in steps[index]]
-                # A sequence counts only if it has traded, and does not end in an order that was refused.
-                counts = bool(compared.paper.keys() & ordered) and (
-                    one.length - 1 not in ordered or one.length - 1 in compared.paper
+                first = cases.order(dice, case, ("buy",) * 4 + ("open",))
+                steps = [first, *cases.steps(dice, case, _STEPS - 1)]
+            beginnings = {repr(steps[:end]): end for end, step in enumerate(steps, 1) if "wait" not in step}
+            try:
+                compared = await compare(
+                    sandbox, network, steps, [beginnings[one] for one in beginnings.keys() - seen]
                 )
-                values[repr(steps[: one.length])] = one if counts else None
-                if counts and (best is None or one.lead_bp > best[0].lead_bp):
-                    best = one, steps[: one.length]
+            except Exception as error:
+                error.add_note(f"seed {seed}: {json.dumps(asdict(replace(case, steps=steps)))}")
+                raise
+            seen.update(beginnings)
+            fills |= {repr(steps[: index + 1]): fill.checked for index, fill in compared.paper.items()}
+            found += [
+                (one, steps[: one.length])
+                for one in compared.values
+                if _counts(compared, steps[: one.length])
+            ]
+    kinds = defaultdict(list)
+    for values, steps in found:
+        if values.lead_bp > LIMIT_BP:
+            kinds[values.flags].append((values, steps))
     return {
         "seed": seed,
         "walks": walks,
         "ordinary": cases.is_ordinary(case),
-        "leads_bp": [round(one.lead_bp, 3) for one in values.values() if one],
+        "leads_bp": [round(values.lead_bp, 3) for values, _ in found],
         "fills": len(fills),
         "unchecked": sum(not checked for checked in fills.values()),
-        "worst": best and _finding(replace(case, steps=best[1]), best[0]),
+        "past_the_limit": [
+            _finding(case, *max(some, key=_lead)) | {"count": len(some)} for some in kinds.values()
+        ],
+        "harshest": _finding(case, *min(found, key=_lead)) if found else None,
     }
 
 
@@ -69,7 +75,7 @@ async def shrink(sandbox, case):
         with suppress(SandboxError):
             if smaller.steps and (await both_ways(sandbox, smaller)).lead_bp > LIMIT_BP:
                 case = smaller
-    return _finding(case, (await both_ways(sandbox, case)).last)
+    return _finding(case, (await both_ways(sandbox, case)).last, case.steps)
 
 
 def summary(markets):
@@ -86,7 +92,7 @@ def _figures(markets):
         "walks": sum(one["walks"] for one in markets),
         "sequences": len(leads),
         "largest_lead_bp": max(leads, default=None),
-        "past_the_limit": sum(lead > LIMIT_BP for lead in leads),
+        "past_the_limit": _by_flags(markets),
         "harsh_median_bp": _quantile(harsh, 0.5),
         "harsh_99th_bp": _quantile(harsh, 0.99),
         "fills": fills,
@@ -98,8 +104,30 @@ def _quantile(ordered, share):
     return ordered[math.ceil(share * len(ordered)) - 1] if ordered else None
 
 
-def _finding(case, values):
-    return {"lead_bp": round(values.lead_bp, 3), "flags": sorted(values.flags), "case": asdict(case)}
+def _counts(compared, steps):
+    """A sequence counts only if it has a fill, and does not end in an order that was refused."""
+    last = len(steps) - 1
+    return last in compared.paper or ("order" not in steps[last] and any(at < last for at in compared.paper))
+
+
+def _lead(found):
+    return found[0].lead_bp
+
+
+def _finding(case, values, steps):
+    found = {"lead_bp": round(values.lead_bp, 3), "flags": sorted(values.flags)}
+    return found | {"case": asdict(replace(case, steps=steps))}
+
+
+def _by_flags(markets):
+    """The sequences past the limit, by the flags that their runs would carry."""
+    kinds = {}
+    for found in (one for market in markets for one in market["past_the_limit"]):
+        kind = kinds.setdefault(", ".join(found["flags"]) or "no flag", {"count": 0, "largest_bp": 0})
+        kind.update(
+            count=kind["count"] + found["count"], largest_bp=max(kind["largest_bp"], found["lead_bp"])
+        )
+    return kinds
 
 
 def _changed(dice, case, steps):

@@ -24,13 +24,14 @@ async def test_a_short_search_finds_no_paper_money(sandbox):
 def test_the_figures_of_seed_ranges_add_up():
     one = {"seed": 1, "walks": 1, "ordinary": True, "leads_bp": [-1, 0, 7], "fills": 3, "unchecked": 0}
     other = {"seed": 2, "walks": 1, "ordinary": False, "leads_bp": [-90, -2], "fills": 1, "unchecked": 1}
+    one["past_the_limit"], other["past_the_limit"] = [{"flags": [], "lead_bp": 7, "count": 1}], []
     found = summary([one, other, one])
     assert found["all"] == {
         "markets": 2,
         "walks": 2,
         "sequences": 5,
         "largest_lead_bp": 7,
-        "past_the_limit": 1,
+        "past_the_limit": {"no flag": {"count": 1, "largest_bp": 7}},
         "harsh_median_bp": 1,
         "harsh_99th_bp": 90,
         "fills": 4,
