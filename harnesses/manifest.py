@@ -198,6 +198,15 @@ class Harness(_Strict):
         _ = harness.prompts  # A missing prompt is found now, not in a turn.
         return harness
 
+    def at_revision(self, revision: int) -> "Harness":
+        """The same harness under another revision of its kind, and so with another hash."""
+        return Harness(manifest=self.manifest, files=self.files, tools=self.tools, revision=revision)
+
+    @cached_property
+    def earlier_hashes(self) -> frozenset[str]:
+        """Its hashes under the earlier revisions of its kind."""
+        return frozenset(self.at_revision(earlier).sha256 for earlier in range(1, self.revision))
+
     @property
     def name(self) -> str:
         return self.manifest.name

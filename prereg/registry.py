@@ -5,6 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from pydantic import TypeAdapter
+
 from prereg.records import Record, iso, records
 from prereg.registration import MATERIAL, Change, Registration, changes, document_sha256
 
@@ -40,7 +42,9 @@ class Deviation:
         touched = {self.record.body.get("affects")} | {
             change.part
             for change in self.changes
-            if not (self.record.kind == CORRECTION and _CORRECTABLE.fullmatch(change.key))
+            if not (
+                self.record.kind == CORRECTION and (_CORRECTABLE.fullmatch(change.key) or _respelt(change))
+            )
         }
         return [part for part in MATERIAL if part in touched]
 
@@ -111,6 +115,19 @@ def registered_tests(connection: "DuckDBPyConnection") -> list[RegisteredTest]:
     for record in records(connection, KINDS):
         histories[record.subject].append(record)
     return [_test(history) for history in histories.values() if history[0].kind == FREEZE]
+
+
+def _respelt(change: Change) -> bool:
+    """Whether a model's setting has kept its value and changed only its spelling, as "0.2" to 0.2."""
+    if not re.fullmatch(r"setups\..+\.settings\.\w+", change.key):
+        return False
+    if change.after is None:
+        return bool(change.before == {})
+    kind: type = float if isinstance(change.before, str) and "." in change.before else type(change.after)
+    try:
+        return bool(TypeAdapter(kind).validate_python(change.before) == change.after)
+    except ValueError:
+        return False
 
 
 def _test(history: list[Record]) -> RegisteredTest:

@@ -24,6 +24,7 @@ from referee.window import WindowContext, next_opening, opens_when_ready, play, 
 from referee.window.mined import SentFills
 from referee.window.script import mask_of, private_market
 from referee.window.seats import gather, with_time_to_gather
+from referee.window.setups import outdated_harnesses
 
 log = structlog.get_logger()
 
@@ -135,7 +136,7 @@ class Referee:
 
     async def access(self, network: str) -> MarketAccess:
         """A network that windows share, on the wall clock, with one rate limit and one cache."""
-        profile = load_profile(network)
+        profile = load_profile(network, self.home.dotenvs)
         key = profile.model_dump_json()
         if key not in self._accesses:
             cache = (
@@ -171,7 +172,7 @@ class Referee:
 
     async def _admit(self, plan: Plan) -> None:
         if plan.network != SANDBOX:
-            load_profile(plan.network)
+            load_profile(plan.network, self.home.dotenvs)
         if plan.entrants and "remote" not in self.turns.runners:
             raise InputError(
                 "`entrants`: this referee is closed to them; run `referee serve --entrants invited`"
@@ -181,6 +182,7 @@ class Referee:
             turns_each=plan.rules.turns,
             wake_every_s=plan.rules.wake_every.total_seconds(),
             turn_s=plan.turn_s,
+            rules=plan.rules,
             providers=plan.providers,
             prices=plan.prices,
             capped=plan.rules.compute_cap_usd is not None,
@@ -258,6 +260,8 @@ class Referee:
 
     async def _await_start(self, row: WindowRow, plan: Plan, admitted: bool) -> str | None:
         """Wait for the research turn's time. Returns why the window must be skipped, if it must."""
+        if names := await self.store.read(outdated_harnesses, row.window_id):
+            return f"it was scheduled before an upgrade changed how {', '.join(names)} plays, and so its hash"
         clock = WallClock()
         if not (plan.virtual or opens_when_ready(row)):
             begins = row.planned_at - plan.rules.research_time
@@ -308,7 +312,7 @@ class Referee:
 
     async def _plan_of(self, row: WindowRow) -> Plan:
         (stored,) = await self.store.select(PlanRow, series_id=row.series_id)
-        return Plan.from_json(stored.plan)
+        return Plan.from_json(stored.plan).up_to_date()
 
     async def _opening_of(self, window_id: str) -> OpeningRow | None:
         return await self.store.first(OpeningRow, window_id=window_id)

@@ -1,6 +1,5 @@
 """Runs the doctor on a named network, on keys, and as a live window's admission check."""
 
-import os
 import time
 from collections.abc import Mapping
 from typing import Protocol
@@ -14,7 +13,7 @@ from referee.core.errors import RefereeError
 from referee.market import Market
 from referee.market.health import examine_network
 from referee.market_access import MarketAccess
-from referee.networks import SANDBOX, load_profile
+from referee.networks import SANDBOX, load_profile, variables_of
 from referee.plan import Plan
 
 
@@ -50,9 +49,7 @@ def keys_set(environment: Mapping[str, str], network: str | None) -> dict[str, b
     given = set(environment)
     found = {name: name in given for provider in PROVIDERS.values() for name in provider.key_variables}
     if network and network != SANDBOX:
-        profile = load_profile(network)
-        names = (profile.rpc.urls_env, *(aggregator.key_env for aggregator in profile.aggregators))
-        found |= {name: bool(os.environ.get(name)) for name in names if name}
+        found |= {name: name in given for name in variables_of(load_profile(network))}
     return found
 
 

@@ -2,11 +2,14 @@
 
 import difflib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from chain.errors import ChainError
 from chain.profiles import Profile, shipped_profiles
 from chain.venues import venues_of
+from harnesses import HarnessError
+from harnesses.environment import Environment
 from referee import files
 from referee.core.errors import InputError
 from referee.core.text import clean
@@ -29,13 +32,26 @@ def locate_profile(network: str, base: Path) -> str:
     return str(path.resolve())
 
 
-def load_profile(network: str) -> Profile:
-    """Read a shipped profile by its name, or any other by its path."""
+def load_profile(network: str, dotenvs: Sequence[Path] = (Path(".env"),)) -> Profile:
+    """Read a shipped profile by its name, or any other by its path.
+
+    `chain` reads a profile's variables from the process, so those that only `dotenvs` set are put there.
+    """
     path = shipped_profiles().get(network, Path(network))
     profile = files.load(path, Profile)
+    given = Environment(dotenvs)
+    try:
+        os.environ.update({name: given[name] for name in set(variables_of(profile)) & set(given)})
+    except HarnessError as error:
+        raise InputError(str(error)) from None
     try:
         profile.rpc.endpoints()
         venues_of(profile)
     except (ValueError, ChainError) as error:
         raise InputError(f"{path}: {error}") from None
     return profile
+
+
+def variables_of(profile: Profile) -> list[str]:
+    """The names of the variables for a network's RPC URLs and its aggregators' keys."""
+    return list(filter(None, [profile.rpc.urls_env, *(one.key_env for one in profile.aggregators)]))

@@ -20,6 +20,7 @@ from referee.core.units import Duration, format_duration
 from referee.networks import SANDBOX, locate_profile
 from referee.recordings import PrivateMarket, RecordingFile, read_markets
 from referee.turns import load_harness
+from referee.turns.loading import up_to_date
 
 MAX_RUNS = 10_000
 RANDOM_TRADER = "random"
@@ -206,6 +207,11 @@ class Plan(_Terms):
         """Whether several runs move each other's prices."""
         return self.rules.fills == "mined" and self.run_count > 1
 
+    def up_to_date(self) -> "Plan":
+        """A stored plan with its setups as this version plays them, and so under their present hashes."""
+        entries = [one.model_copy(update={"setup": up_to_date(one.setup)}) for one in self.entries]
+        return self.model_copy(update={"entries": entries})
+
     @property
     def recordings(self) -> list[RecordingFile]:
         return [market for market in self.markets if isinstance(market, RecordingFile)]
@@ -329,6 +335,7 @@ def _entries(bots: list[Bot], base: Path) -> list[PlanEntry]:
 def _setup(bot: Bot, base: Path, key: str) -> Setup:
     try:
         setup = Setup(harness=load_harness(bot.harness, base), model=bot.model, settings=bot.settings)
+        setup = up_to_date(setup)
         _ = setup.id
     except (InputError, HarnessError) as error:
         raise InputError(f"{key}: {error}") from None

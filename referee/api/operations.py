@@ -12,7 +12,7 @@ from referee.core.text import given_reason
 from referee.daemon import Referee
 from referee.entrants.operations import invite, retire
 from referee.plan import Plan
-from referee.registered.registrar import abandon_test, deviate_test, freeze_test
+from referee.registered.registrar import abandon_test, deviate_test, freeze_test, look_up
 from referee.registered.scheduler import advance_test
 from referee.store import queries
 from referee.store.overview import QUERIES, progress
@@ -64,17 +64,26 @@ async def stop(referee: Referee, window: str, reason: str) -> Json:
 
 async def void(referee: Referee, subject: str, reason: str) -> Voided:
     """Record that a window or a run does not count. Its rows stay."""
-    if await referee.store.select(WindowRow, window_id=subject):
-        target = "window"
-    elif await referee.store.select(RunRow, run_id=subject):
-        target = "run"
-    else:
+    run = await referee.store.first(RunRow, run_id=subject)
+    window = await referee.store.first(WindowRow, window_id=run.window_id if run else subject)
+    target = "run" if run else "window"
+    if not window:
         raise InputError(f"there is no window or run {subject!r}; see `referee window list`")
     if await referee.store.read(queries.records_of_kind, "void", subject=subject):
         raise InputError(f"{target} {subject} is void already")
     reason = given_reason(reason)
     record = await referee.store.record("void", subject, {"target": target, "reason": reason})
-    return Voided(void=subject, target=target, reason=reason, record=record.number, digest=record.digest)
+    test = window.registration
+    faults = (await look_up(referee, test)).verdict.faults if test else []
+    warning = f"Test {test[:12]} is compromised: {'; '.join(faults)}." if test and faults else None
+    return Voided(
+        void=subject,
+        target=target,
+        reason=reason,
+        record=record.number,
+        digest=record.digest,
+        warning=warning,
+    )
 
 
 OPERATIONS: dict[str, Callable[..., Awaitable[object]]] = {

@@ -24,10 +24,13 @@ def doctor(
     from harnesses.environment import Environment
     from referee.doctor import examine, keys_set
     from referee.home import Home
-    from referee.networks import locate_profile
+    from referee.networks import SANDBOX, load_profile, locate_profile
 
     located = None if network is None else locate_profile(network, Path())
-    keys = keys_set(Environment(Home.find(home).dotenvs), located)
+    dotenvs = Home.find(home).dotenvs
+    if located and located != SANDBOX:
+        load_profile(located, dotenvs)
+    keys = keys_set(Environment(dotenvs), located)
     checks = []
     if located:
         note(f"Checking {located}. Reading a live network's last hour can take a few minutes.")

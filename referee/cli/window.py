@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from canonical import Json
-from referee.cli.console import HomeOption, JsonOption, answer, operate, say, table, wait_for
+from referee.cli.console import HomeOption, JsonOption, answer, note, operate, say, table, wait_for
 from referee.core.replies import Voided, WindowSummary
 
 app = typer.Typer(help="Start, list, show, stop and void windows.", no_args_is_help=True)
@@ -105,3 +105,5 @@ def void(
     """
     done: Voided = operate(home, "void", subject=subject, reason=reason)
     answer(done, as_json, lambda _: say(f"Voided {done['target']} {subject}, in record {done['record']}."))
+    if warning := done.get("warning"):  # A daemon of an earlier release gives none.
+        note(warning)

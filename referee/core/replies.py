@@ -104,6 +104,8 @@ class Voided(TypedDict):
     reason: str
     record: int
     digest: str
+    warning: str | None
+    """Says so if the window's registered test is compromised."""
 
 
 class ModelAlias(TypedDict):

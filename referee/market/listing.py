@@ -55,11 +55,17 @@ class Listing:
     ) -> list[Address]:
         """The first `count` tokens that pass the filters."""
         waiting = (await self._ranked(filters, order))[:MAX_EXAMINED]
+        # Examining a token may find an older pool of it, so it can only prove older than it was ranked.
+        ranked_at = {token: self.first_block(token) for token in waiting} if order == "newest" else {}
         passed: list[Address] = []
-        while waiting and len(passed) < count:
+        while waiting and (
+            len(passed) < count or (ranked_at and self.first_block(passed[count - 1]) < ranked_at[waiting[0]])
+        ):
             some, waiting = waiting[:_AT_ONCE], waiting[_AT_ONCE:]
             verdicts = await asyncio.gather(*(self._passes(token, filters) for token in some))
             passed += (token for token, verdict in zip(some, verdicts, strict=True) if verdict)
+            if ranked_at:
+                passed.sort(key=lambda token: (-self.first_block(token), token))
         return passed[:count]
 
     async def rows(self, tokens: Sequence[Address]) -> list[Row]:

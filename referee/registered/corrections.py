@@ -33,6 +33,7 @@ CORRECTIONS: Mapping[str, str] = {
         "A model's reasoning is never read as its decision, and a server's wrapping of a decision is undone. "
         "A tool's null argument counts as left out."
     ),
+    "newest_tokens": "`sort: newest` goes by a token's first known pool, so a new pool does not make it new.",
     "model_settings": "A model's settings have one spelling, and one that would not be sent is refused.",
     "model_bills": (
         "A call costs no less than its provider counts or reports. An unlisted model that was served, an "
@@ -72,8 +73,7 @@ def corrected(registered: Registration, draft: Draft) -> Registration:
 
 def earlier_hashes(harness: Harness) -> set[str]:
     """The hashes that the same harness had before corrections."""
-    parts = harness.model_dump(exclude={"revision"})
-    found = {Harness(**parts, revision=earlier).sha256 for earlier in range(1, harness.revision)}
+    found = set(harness.earlier_hashes)
     if harness.name in shipped_harnesses() and load_harness(harness.name, Path()).sha256 == harness.sha256:
         found |= SUPERSEDED.get(harness.name, set())
     return found

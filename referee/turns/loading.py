@@ -4,8 +4,10 @@ import difflib
 import os
 from pathlib import Path
 
-from harnesses import Harness, HarnessError, Manifest, shipped_harnesses
+from harnesses import Harness, HarnessError, Manifest, Setup, shipped_harnesses
 from harnesses.folder import MANIFEST
+from harnesses.kinds.model.settings import one_spelling
+from harnesses.manifest import REVISIONS
 from referee import files
 from referee.core.errors import InputError
 from referee.core.text import clean
@@ -24,6 +26,13 @@ def load_harness(name_or_folder: str, base: Path) -> Harness:
     if manifest.prompts and not harness.prompts["system"].strip():
         raise InputError(f"{folder / manifest.prompts.system}: is empty; write the system prompt in it")
     return harness
+
+
+def up_to_date(setup: Setup) -> Setup:
+    """The setup at its kind's present revision, with a model's settings in their one spelling."""
+    kind = setup.harness.kind
+    settings = one_spelling(setup.settings) if kind == "model" else setup.settings
+    return Setup(harness=setup.harness.at_revision(REVISIONS[kind]), model=setup.model, settings=settings)
 
 
 def _find(name: str, base: Path) -> Path:

@@ -55,7 +55,11 @@ class Nodes:
         self.url = others[0] if others and "://" in others[0] else None
         if self.url and not self.url.lower().startswith(("http://", "https://")):
             raise InputError("`--rpc` takes an http or https URL, a network's name, a profile, or `sandbox`")
-        self.profile = load_profile(locate_profile(others[0], Path())) if others and not self.url else None
+        # A home that is being verified may be a stranger's, so only the first, the operator's own, is read.
+        dotenvs = homes[0].dotenvs if homes else [Path(".env")]
+        self.profile = (
+            load_profile(locate_profile(others[0], Path()), dotenvs) if others and not self.url else None
+        )
 
     def refusal(self, window: WindowRow) -> str | None:
         """Why none of them serves this window."""

@@ -5,8 +5,9 @@ import base64
 from duckdb import DuckDBPyConnection
 
 from harnesses import Harness, Manifest, Setup
+from harnesses.manifest import REVISIONS
 from referee.store.rows import Row, select
-from referee.store.tables import HarnessFileRow, HarnessRow, SetupRow
+from referee.store.tables import HarnessFileRow, HarnessRow, RunRow, SetupRow
 
 
 def setup_rows(setup: Setup) -> list[Row]:
@@ -50,3 +51,10 @@ def load_setup(connection: DuckDBPyConnection, setup_id: str) -> Setup:
         revision=row.revision,
     )
     return Setup(harness=harness, model=setup.model, settings=setup.settings)
+
+
+def outdated_harnesses(connection: DuckDBPyConnection, window_id: str) -> list[str]:
+    """The names of a window's harnesses whose kind has had its revision raised since they were stored."""
+    ids = {run.setup_id for run in select(connection, RunRow, window_id=window_id)}
+    harnesses = (load_setup(connection, setup_id).harness for setup_id in ids)
+    return sorted({one.name for one in harnesses if one.revision < REVISIONS[one.kind]})

@@ -1,10 +1,7 @@
 """The `claude-code` harness against a stand-in. PATH holds nothing else, so no real CLI can be run."""
 
 import json
-import shutil
-import sys
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
@@ -18,15 +15,7 @@ SETUP = shipped("claude-code", "anthropic:claude-sonnet-4-6")
 
 @pytest.fixture
 async def turns(provider, tmp_path, monkeypatch):
-    # The runner adds our own Python's folder to PATH, so that must hold no CLI either.
-    if shutil.which("claude", path=str(Path(sys.executable).parent)):
-        pytest.skip("a real claude lies beside this Python")
-    stand_in = tmp_path / "bin" / "claude"
-    stand_in.parent.mkdir()
-    stand_in.write_text(f'#!/bin/sh\nexec "{sys.executable}" -P "{claude_stand_in.__file__}" "$@"\n')
-    stand_in.chmod(0o700)
-    monkeypatch.setenv("PATH", str(stand_in.parent))
-    monkeypatch.setenv("HOME", str(tmp_path))
+    claude_stand_in.install(tmp_path, monkeypatch)
     async with serve_turns(tmp_path / "work") as turns:
         yield turns
 

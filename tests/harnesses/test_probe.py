@@ -88,7 +88,11 @@ def counting(context=10**6, tools=True):
         # https://github.com/defilantech/LLMKube/issues/126
         ("local:a", Fail(500, {"message": "tools param requires --jinja flag"}), "takes no tools"),
         # https://github.com/ogx-ai/ogx/issues/1185
-        ("local:a", Fail(400, {"message": "tool choice requires --enable-auto-tool-choice"}), "takes no tools"),
+        (
+            "local:a",
+            Fail(400, {"message": "tool choice requires --enable-auto-tool-choice"}),
+            "takes no tools",
+        ),
     ],
 )
 async def test_a_server_that_cannot_take_a_turn_is_refused(turns, provider, model, probe, message):
@@ -120,5 +124,7 @@ async def test_many_setups_share_one_deadline_even_in_a_queue(turns, provider, m
     monkeypatch.setattr(runner, "_PROBE_S", 1)
     provider.probe, began = Say("OK", delay_s=60), time.monotonic()
     setups = [(shipped("minimal", OPENAI, seed=seed), 1) for seed in range(10)]
-    await turns.preflight(setups, turns_each=1, wake_every_s=600, providers={"openai": ProviderLimits(concurrency=1)})
+    await turns.preflight(
+        setups, turns_each=1, wake_every_s=600, providers={"openai": ProviderLimits(concurrency=1)}
+    )
     assert time.monotonic() - began < 8

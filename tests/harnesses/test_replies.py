@@ -54,7 +54,9 @@ READING = {
     "orders as a string": Case(
         [Say(calls=[("decide", QUOTED_ORDERS)])], "fill", ANTHROPIC, unwrapped=["orders_as_string"]
     ),
-    "a call as text": Case([Say(f'{{"name": "decide", "arguments": {BUY}}}')], "fill", unwrapped=["call_as_text"]),
+    "a call as text": Case(
+        [Say(f'{{"name": "decide", "arguments": {BUY}}}')], "fill", unwrapped=["call_as_text"]
+    ),
     "a sketch": Case([Say(f'As {{"orders": [...]}}:\n```json\n{BUY}\n```')], "fill", unwrapped=["prose"]),
     "a null argument": Case([Say(calls=[("history", {"limit": None})]), Say(HOLD)], "hold"),
     # https://github.com/QwenLM/qwen-code/issues/10791
@@ -69,16 +71,29 @@ BILLS = {
         [Say(HOLD, tokens=(6000, 100), usage={"total_tokens": 11_100})], "hold", usd="0.057"
     ),
     "a plugin": Case(
-        [Say(HOLD, usage={"cost": 0.0209})], "hold", ROUTER, "0.0209", settings={"extra_body": {"plugins": [{"id": "web"}]}}
+        [Say(HOLD, usage={"cost": 0.0209})],
+        "hold",
+        ROUTER,
+        "0.0209",
+        settings={"extra_body": {"plugins": [{"id": "web"}]}},
     ),
-    "a plugin with no cost": Case([Say(HOLD)], "hold", ROUTER, None, settings={"extra_body": {"plugins": [{"id": "web"}]}}),
+    "a plugin with no cost": Case(
+        [Say(HOLD)], "hold", ROUTER, None, settings={"extra_body": {"plugins": [{"id": "web"}]}}
+    ),
     "another model": Case([Say(HOLD, fields={"model": "acme-large"})], "hold", OPENAI, None),
     "a dated name": Case([Say(HOLD, fields={"model": "gpt-4o-mini-2024-07-18"})], "hold", OPENAI, "0.00021"),
     "504 twice": Case([Fail(504)] * 2, "provider_outage unavailable", OPENAI, None),
     # https://openrouter.ai/docs/client-sdks/python/components/decisionsv1responseusage
     "one's own key": Case(
-        [Say(HOLD, usage={"cost": 0.001, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.02}})],
-        "hold", ROUTER, "0.021",
+        [
+            Say(
+                HOLD,
+                usage={"cost": 0.001, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.02}},
+            )
+        ],
+        "hold",
+        ROUTER,
+        "0.021",
     ),
     # https://platform.claude.com/docs/en/api/service-tiers
     "inference in the US": Case([Say(HOLD, usage={"inference_geo": "us"})], "hold", ANTHROPIC, None),
@@ -88,10 +103,16 @@ BLAME = {
     "past the limit": Case([Say(BUY, tokens=(1000, 20_000))], "bot_error output_limit", usd="0.201"),
     "a cut context": Case(
         [Say(calls=[("book", {})], tokens=(4096, 9)), Say(BUY, tokens=(4096, 9))],
-        "bot_error context_limit", "ollama:qwen3", says="OLLAMA_CONTEXT_LENGTH",
+        "bot_error context_limit",
+        "ollama:qwen3",
+        says="OLLAMA_CONTEXT_LENGTH",
     ),
-    "500, a bad call": Case([Fail(500, {"message": "error parsing tool call"})], "bot_error malformed_output", usd=None),
-    "400, a bad call": Case([Fail(400, {"code": "tool_use_failed"})], "bot_error malformed_output", OPENAI, None),
+    "500, a bad call": Case(
+        [Fail(500, {"message": "error parsing tool call"})], "bot_error malformed_output", usd=None
+    ),
+    "400, a bad call": Case(
+        [Fail(400, {"code": "tool_use_failed"})], "bot_error malformed_output", OPENAI, None
+    ),
     **{
         f"broken off, {model}": Case([Say(BUY, finish="error")] * 2, "provider_outage unavailable", model)
         for model in (LOCAL, ROUTER)
@@ -121,7 +142,9 @@ CASES = READING | BILLS | BLAME
 def with_token(reply, token):
     if isinstance(reply, Fail):
         return reply
-    calls = [(name, one.replace("TOKEN", token) if isinstance(one, str) else one) for name, one in reply.calls]
+    calls = [
+        (name, one.replace("TOKEN", token) if isinstance(one, str) else one) for name, one in reply.calls
+    ]
     return replace(reply, text=reply.text.replace("TOKEN", token), calls=calls)
 
 
@@ -165,7 +188,8 @@ async def test_each_reply_is_read_billed_and_blamed_rightly(provider, tmp_path, 
     with connect(tmp_path / "home/referee.duckdb", read_only=True) as connection:
         for run in select(connection, RunRow):
             (turn,), calls, fills, tools = (
-                select(connection, kind, run_id=run.run_id) for kind in (TurnRow, ModelCallRow, FillRow, ToolCallRow)
+                select(connection, kind, run_id=run.run_id)
+                for kind in (TurnRow, ModelCallRow, FillRow, ToolCallRow)
             )
             case, costs = (CASES | CLAUDE_CODE)[run.name], [call.cost_usd for call in calls]
             ends = f"{turn.status} {turn.error}" if turn.error else "hold"

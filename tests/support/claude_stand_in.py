@@ -1,14 +1,34 @@
 """Stands in for the Claude Code CLI: takes its flags, speaks MCP by the official client, prints its events.
 
 The turn's `notes` may hold JSON, which replaces fields of the result and skips the tools. Its key `mcp`
-is the status of the referee's server.
+is the status of the referee's server. A `results.json` in HOME gives the same by model.
 """
 
 import argparse
 import asyncio
 import json
 import os
+import shutil
 import sys
+from pathlib import Path
+
+
+def install(folder, monkeypatch):
+    """Make this the only `claude` on PATH, and `folder` the HOME."""
+    import pytest
+
+    from chain.sandbox.packages import cache_folder
+
+    # The runner adds our own Python's folder to PATH, so that must hold no CLI either.
+    if shutil.which("claude", path=str(Path(sys.executable).parent)):
+        pytest.skip("a real claude lies beside this Python")
+    stand_in = folder / "bin" / "claude"
+    stand_in.parent.mkdir()
+    stand_in.write_text(f'#!/bin/sh\nexec "{sys.executable}" -P "{__file__}" "$@"\n')
+    stand_in.chmod(0o700)
+    monkeypatch.setenv("REFEREE_CACHE", str(cache_folder()))  # It would move with HOME.
+    monkeypatch.setenv("PATH", str(stand_in.parent))
+    monkeypatch.setenv("HOME", str(folder))
 
 
 async def look(server, token):
@@ -40,6 +60,8 @@ def main():
     assert os.environ["CLAUDE_CODE_DISABLE_AUTO_MEMORY"] == "1"
 
     token, changes = turn["tokens"][0]["address"], json.loads(turn["notes"] or "{}")
+    if (results := Path.home() / "results.json").exists():
+        changes = json.loads(results.read_text().replace("TOKEN", token))[flags.model]
     seen = "" if changes else asyncio.run(look(json.load(flags.mcp_config)["mcpServers"]["referee"], token))
     text = f'I buy.\n```json\n{{"orders": [{{"action": "buy", "token": "{token}", "eth": 0.010}}]}}\n```'
 
