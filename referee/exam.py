@@ -135,7 +135,7 @@ async def admit(host: ExamHost, plan: Plan) -> None:
         expires_at = max((one["expires_at"] for one in own if one["expires_at"]), default=None)
         if expires_at and expires_at > now:
             continue
-        # A series or a running test whose harness a correction has changed holds a pass under the earlier hash.
+        # A series or a test whose harness a correction has changed holds a pass under the earlier hash.
         earlier = [wanted | {"harness_sha256": old} for old in entry.setup.harness.earlier_hashes]
         passes = [
             one for one in known if one["expires_at"] and any(e.items() <= one.items() for e in earlier)

@@ -1,11 +1,13 @@
 """Costs against the providers' published prices, in dollars a million tokens."""
 
+import json
 from decimal import Decimal
 
 import pytest
 
 from harnesses import ModelCall, Price
-from harnesses.pricing import priced
+from harnesses.pricing import at_least, priced
+from harnesses.usage import as_report, reported_calls
 
 
 def cost(model, prices=None, hour=0, **fields):
@@ -55,3 +57,14 @@ def test_an_override_wins_and_cached_tokens_cost_full_price_unless_it_says_other
     assert cost("openai:gpt-4o", {"openai:gpt-4o": price}, cache_read_tokens=5000) == Decimal("0.003")
     price = Price(input_usd_per_mtok="0.1", output_usd_per_mtok=2, cache_read_usd_per_mtok=0)
     assert cost("local:a", {"local:a": price}, cache_read_tokens=5000) == Decimal("0.0025")
+
+
+def test_an_entrants_report_keeps_hour_long_writes_a_reported_cost_and_an_unknown_surcharge():
+    model, counts = "anthropic:claude-haiku-4-5", {"input_tokens": 3000, "output_tokens": 0}
+    call = priced(
+        ModelCall(model_asked=model, cache_write_tokens=3000, cache_write_1h_tokens=3000, **counts), {}
+    )
+    unknown = ModelCall(model_asked=model, price_source="unpriced: speed fast", **counts)
+    usage = [as_report(one) for one in (call, at_least(call, Decimal("0.5")), unknown)]
+    costs = [one.cost_usd for one in reported_calls(json.dumps({"usage": usage}), model, {})]
+    assert costs == [Decimal("0.006"), Decimal("0.5"), None]

@@ -30,10 +30,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
     ("model", "settings", "sent"),
     [
         ("ollama:qwen3", {"thinking": True}, None),
-        (ROUTER, {"top_k": 40}, None),
+        (ROUTER, {"top_k": 40}, '"top_k": 40'),
+        (OPENAI, {"top_k": 40}, None),
         (ROUTER, {"extra_body": {"top_k": 40}}, '"top_k": 40'),
-        ("anthropic:claude-opus-4-7", {"temperature": 0.2}, None),
-        ("anthropic:claude-haiku-4-5", {"temperature": 0.2}, '"temperature": 0.2'),
+        (ROUTER, {"top_k": 40, "extra_body": {"top_k": 5}}, None),
+        ("anthropic:claude-haiku-4-5", {"temperature": 0.2}, None),
         (GOOGLE, {"top_k": 40, "max_tokens": 8192}, '"topK": 40'),
         # Neither Anthropic's Messages API nor OpenAI's Responses API has a seed.
         ("anthropic:claude-haiku-4-5", {"seed": 1}, None),
@@ -49,7 +50,7 @@ async def test_a_setting_is_sent_or_refused(turns, provider, model, settings, se
         await preflight(turns, setup)
         assert sent in json.dumps(provider.probes[0].body)
     else:
-        with pytest.raises(InputError, match=f"`settings.{next(iter(settings))}`"):
+        with pytest.raises(InputError, match=r"`settings\.\w+` (would not reach|replaces)"):
             await preflight(turns, setup)
         assert provider.probes == []
 

@@ -21,6 +21,8 @@ from harnesses.kinds.model.failures import classify, failure_in, retry_after, un
 from harnesses.protocol import ModelCall, Price
 from harnesses.providers import ModelEndpoint
 
+# Fields that these providers' APIs take, and that pydantic-ai leaves out of a request.
+_DROPPED = {"openrouter": ("top_k",), "local": ("top_k",)}
 # The SDKs parse tool arguments into floats and drop repeated keys, so the reply's own text is kept too.
 _bodies: ContextVar[list[str]] = ContextVar("bodies")
 _previews: ContextVar[list[str] | None] = ContextVar("previews", default=None)
@@ -75,7 +77,9 @@ class ModelClient:
                 response = await model_request(
                     self._model,
                     messages,
-                    model_settings=cast(ModelSettings, {**settings, "timeout": max(seconds, 10) + 5}),
+                    model_settings=cast(
+                        ModelSettings, {**self._routed(settings), "timeout": max(seconds, 10) + 5}
+                    ),
                     model_request_parameters=parameters,
                     instrument=False,
                 )
@@ -136,6 +140,13 @@ class ModelClient:
         finally:
             _previews.reset(previewing)
         return bodies[0] if bodies else None
+
+    def _routed(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings, with those that pydantic-ai would drop for this provider moved to `extra_body`."""
+        dropped = _DROPPED.get(self.endpoint.provider.name, ())
+        moved = {name: value for name, value in settings.items() if name in dropped}
+        kept = {name: value for name, value in settings.items() if name not in dropped}
+        return kept | {"extra_body": moved | kept.get("extra_body", {})} if moved else kept
 
     async def close(self) -> None:
         await self._http.aclose()

@@ -168,6 +168,20 @@ async def test_an_old_deep_pool_with_an_unusual_key_is_found_beside_a_young_trad
         assert "eth_getLogs" not in dict(proxy.seen)
 
 
+async def test_an_old_token_with_a_new_pool_is_not_the_newest(sandbox):
+    old = await launch(sandbox)
+    await sandbox.play(after=10)
+    await sandbox.play(after=2 * DAY)
+    new = await launch(sandbox)
+    pool = await launch(sandbox, "v3", token=old.name)
+    await sandbox.play(buy(new, "0.01"), buy(pool, "0.01"))
+    async with market_on(as_if_long(sandbox.profile)) as market:
+        newest = await market.with_listing(
+            await sandbox.head(), lambda listing: listing.passing(TokenFilters(), 1, "newest")
+        )
+    assert newest == [new.token]
+
+
 async def test_a_forks_pools_are_not_ours(sandbox):
     launched = await trading(sandbox)
     await sandbox.play(*(buy(x, "0.1") for x in launched), after=2 * DAY)

@@ -52,9 +52,7 @@ async def test_a_stored_series_skips_its_scheduled_window_and_goes_on_under_the_
 async def test_a_setting_that_is_respelt_is_a_correction_and_pauses_no_test(released, monkeypatch):
     file = released.path / "lab/respelt.yaml"
     text = (released.path / "lab/seeded-test.yaml").read_text()
-    file.write_text(
-        text.replace(f"model: {OPENAI}", f'model: {OPENAI}, settings: {{temperature: "0.2", seed: "1"}}')
-    )
+    file.write_text(text.replace(f"'{OPENAI}'", f'"{OPENAI}", settings: {{temperature: "0.2", seed: "1"}}'))
     async with serve_provider(), open_referee(released.home) as referee:
         with monkeypatch.context() as patch:
             as_released(patch)
