@@ -34,7 +34,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
         (OPENAI, {"top_k": 40}, None),
         (ROUTER, {"extra_body": {"top_k": 40}}, '"top_k": 40'),
         (ROUTER, {"top_k": 40, "extra_body": {"top_k": 5}}, None),
-        ("anthropic:claude-haiku-4-5", {"temperature": 0.2}, None),
+        ("anthropic:claude-haiku-4-5", {"temperature": 0.2}, '"temperature": 0.2'),
+        ("anthropic:claude-opus-4-7", {"temperature": 0.2}, None),
         (GOOGLE, {"top_k": 40, "max_tokens": 8192}, '"topK": 40'),
         # Neither Anthropic's Messages API nor OpenAI's Responses API has a seed.
         ("anthropic:claude-haiku-4-5", {"seed": 1}, None),

@@ -21,8 +21,6 @@ from harnesses.kinds.model.failures import classify, failure_in, retry_after, un
 from harnesses.protocol import ModelCall, Price
 from harnesses.providers import ModelEndpoint
 
-# Fields that these providers' APIs take, and that pydantic-ai leaves out of a request.
-_DROPPED = {"openrouter": ("top_k",), "local": ("top_k",)}
 # The SDKs parse tool arguments into floats and drop repeated keys, so the reply's own text is kept too.
 _bodies: ContextVar[list[str]] = ContextVar("bodies")
 _previews: ContextVar[list[str] | None] = ContextVar("previews", default=None)
@@ -141,12 +139,15 @@ class ModelClient:
             _previews.reset(previewing)
         return bodies[0] if bodies else None
 
-    def _routed(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """The settings, with those that pydantic-ai would drop for this provider moved to `extra_body`."""
-        dropped = _DROPPED.get(self.endpoint.provider.name, ())
-        moved = {name: value for name, value in settings.items() if name in dropped}
-        kept = {name: value for name, value in settings.items() if name not in dropped}
-        return kept | {"extra_body": moved | kept.get("extra_body", {})} if moved else kept
+    def _routed(self, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The settings, in the form in which pydantic-ai passes them on to this provider."""
+        provider = self.endpoint.provider.name
+        if provider == "anthropic" and settings.keys() & {"temperature", "top_p", "top_k"}:
+            # Later versions of the API take no sampling settings.
+            return {**settings, "extra_headers": {"anthropic-version": "2023-06-01"}}
+        if provider in ("openrouter", "local") and "top_k" in settings:
+            return {**settings, "extra_body": {"top_k": settings["top_k"], **settings.get("extra_body", {})}}
+        return settings
 
     async def close(self) -> None:
         await self._http.aclose()

@@ -126,9 +126,11 @@ class Probe:
 
 
 def _another(name: str, value: Any) -> Any:
-    """What a setting is compared with: its absence, or another value where absence may mean the same."""
-    if name == "max_tokens":
+    """What a setting is compared with: its absence, or another value where absence would not show if it is sent."""
+    if name in ("max_tokens", "top_k"):
         return value - 1 or 2
+    if name in ("temperature", "top_p"):
+        return value * 0.99 or 0.01
     return not value if name in ("cache", "parallel_tool_calls") else None
 
 

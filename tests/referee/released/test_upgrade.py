@@ -2,9 +2,13 @@
 
 import json
 
+import pytest
+
 from harnesses import manifest
+from referee import exam
 from referee import plan as plans
 from referee.api import operations
+from referee.core.errors import RefereeError
 from referee.home import Home
 from referee.registered.lookup import report
 from referee.registered.registrar import freeze_test, holding
@@ -70,3 +74,22 @@ async def test_a_void_says_when_it_compromises_a_test(released):
         assert (await operations.void(referee, first.window_id, "node fault"))["warning"] is None
         warning = (await operations.void(referee, second.window_id, "a bad day"))["warning"]
     assert f"{released.tests['seeded'][:12]} is compromised: window {second.window_id} is void" in warning
+
+
+async def test_a_live_series_sits_the_exam_again_by_itself_and_a_single_window_does_not(
+    released, monkeypatch
+):
+    async def sit(host, plan):
+        return {"result": "failed", "harness": "minimal", "model": OPENAI, "message": "it sat again"}
+
+    setup = shipped("minimal", OPENAI)
+    plan = plans.Plan(network="robinhood", entries=[plans.PlanEntry(name="minimal", setup=setup)])
+    async with open_referee(released.home) as referee:
+        (passed,) = await referee.store.read(exam.sittings)
+        earlier = {"harness_sha256": setup.harness.at_revision(1).sha256, "model": OPENAI}
+        monkeypatch.setattr(exam, "sittings", lambda _: [passed | exam._network(plan) | earlier])
+        monkeypatch.setattr(exam, "sit", sit)
+        with pytest.raises(RefereeError, match="referee exam"):
+            await exam.admit(referee, plan)
+        with pytest.raises(RefereeError, match="it sat again"):
+            await exam.admit(referee, plan.model_copy(update={"repeat": plans.Repeat(times=2)}))
