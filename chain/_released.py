@@ -5,6 +5,9 @@ endpoint Endpoint=RpcEndpoint SHUN_S=AVOID_S
 logs Page=LogPage
 older > older_pools Named=IdentifiedPools
 positions Appraisal=PortfolioValue Desk=PositionSimulator Estate=Portfolio Terms=PositionTerms
+positions.accrual > _released_accrual
+positions.closing close_position=chain._released_functions:close_position
+positions.wallets lasting_moves=chain._released_functions:lasting_moves
 positions.desk > positions.simulator Desk=PositionSimulator Estate=Portfolio
 positions.desk Appraisal=PortfolioValue PositionSimulator.liquidate(estates)=portfolios
 positions.position pair_sqrt_price=chain.venues.v2:pair_sqrt_price
@@ -27,7 +30,7 @@ sandbox.venues.v4 V4=ScriptedV4
 simulate Replayed=ReplayedFill
 simulate.attempt Stage=BlockContext Manner=AttemptOptions
 simulate.fills Verdict=StorageCheck verdict_on=check_storage
-simulate.impact Replay=ImpactReplay
+simulate.impact Replay=ImpactReplay payable_wei=chain._released_functions:payable_wei
 simulate.passages > simulate.hop_results Passage=HopResult passages=measure_hops
 simulate.probe Report=CallReport CONDUCTOR=PROBE_ADDRESS
 simulate.replay > simulate.fill_replay Replayed=ReplayedFill

@@ -1,5 +1,6 @@
-"""Released functions whose work has moved into the venues. `_released.py` gives them their old modules."""
+"""Released functions whose work has moved elsewhere. `_released.py` gives them their old modules."""
 
+from importlib import import_module
 from typing import Any
 
 from chain.profiles import Profile
@@ -37,3 +38,22 @@ def withdrawal(
 ) -> Any:
     venue: Any = venue_type(pool)
     return venue.withdrawal(Deposit(manager, pool, token, owner, liquidity, (0, 0), 0, 0), handle)
+
+
+def lasting_moves(wallet: Any, pool: Pool, block: int) -> int | None:
+    moves = [move for move in wallet.moves if move.pool == pool.id and not move.position]
+    return None if any(move.block > block for move in moves) else len(moves)
+
+
+async def close_position(context: Any, wallet: Any, position: Any, *_: Any, **__: Any) -> Any:
+    # This module is imported while those are still loading.
+    closing, wallets = (import_module(f"chain.positions.{name}") for name in ("closing", "wallets"))
+    return await closing.withdraw(context, wallets.with_positions(wallet, [position]), position)
+
+
+async def payable_wei(finder: Any, wallet: Any, buying: Any, proceeds_wei: int, moved: Any) -> int:
+    for hop in buying.hops:
+        added, _ = await import_module("chain.simulate.impact").net_trade(finder, wallet, hop)
+        left = max(0, await finder.reserve(hop.pool, hop.asset_in) + added)
+        proceeds_wei = min(proceeds_wei, int(left * (await finder.prices(buying))[hop.asset_in]))
+    return proceeds_wei

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Literal
 
 from chain import abi
@@ -257,9 +256,6 @@ class _OnlyPool:
 
     async def pools_of(self, token: Address, block: Block) -> Sequence[Pool]:
         return [self.pool] if token in (self.pool.token0, self.pool.token1) else []
-
-    async def surviving(self, pool: Pool, since_block: int, block: Block) -> Fraction:
-        return Fraction(1)
 
 
 async def _round_trip(network: Network, pool: Pool, block: Block) -> str:

@@ -33,11 +33,20 @@ class Memo:
         answer = await asyncio.shield(self._finding[asked])
         return answer
 
+    def peek(self, key: Hashable) -> Any:
+        """The answer for `key` if it is known, and otherwise None."""
+        return self._known.get(key)
+
+    def put(self, key: Hashable, answer: object) -> None:
+        """Keep an answer as the newest."""
+        self._known.pop(key, None)
+        self._known[key] = answer
+        if len(self._known) > self._size:
+            del self._known[next(iter(self._known))]
+
     def _keep(self, key: Hashable, task: asyncio.Task[Any]) -> None:
         if not task.cancelled() and task.exception() is None:
-            self._known[key] = task.result()
-            if len(self._known) > self._size:
-                del self._known[next(iter(self._known))]
+            self.put(key, task.result())
 
 
 class Memoized(Generic[_Key, _T]):

@@ -1,6 +1,7 @@
 """Packs many view calls into one `eth_call`, with no Multicall contract: the packer is set by an override."""
 
 import asyncio
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -34,6 +35,10 @@ _PACKER = "0x" + "".join(
 )
 
 
+_LOADER = "0x600035546000524760205260406000f3"
+"""Set over a contract's code, it answers a key with that word of storage and the contract's ETH balance."""
+
+
 class Read(NamedTuple):
     """One view call, and the gas that it may burn."""
 
@@ -58,7 +63,10 @@ def balance_of(asset: Address, owner: Address) -> Reading:
 class Reader:
     """Reads at one block. What concurrent tasks ask together goes in one pack."""
 
-    def __init__(self, rpc: Rpc, block: Block) -> None:
+    def __init__(self, rpc: Rpc, block: Block, *, loads: bool = False) -> None:
+        """With `loads`, the contracts that are read run the loader in place of their own code."""
+        self._loads = loads
+        self._loader = self if loads else Reader(rpc, block, loads=True)
         self._rpc = rpc
         self._block = block
         self._waiting: list[tuple[tuple[Read, ...], asyncio.Future[list[bytes | None]]]] = []
@@ -80,6 +88,20 @@ class Reader:
     async def words(self, *reads: Read) -> list[list[int]]:
         """Each reply's words; none where the call failed."""
         return [abi.words(reply or b"") for reply in await self.raw(*reads)]
+
+    async def storage(self, *keys: tuple[Address, int]) -> list[int]:
+        """The word at each contract and key."""
+        return [word for word, _ in await self._loaded(keys)]
+
+    async def ether(self, contract: Address) -> int:
+        """A contract's ETH balance."""
+        return (await self._loaded([(contract, 0)]))[0][1]
+
+    async def _loaded(self, keys: Sequence[tuple[Address, int]]) -> list[list[int]]:
+        found = await self._loader.words(*(Read(contract, f"0x{key:064x}", 10_000) for contract, key in keys))
+        if any(len(words) != 2 for words in found):
+            raise MarketOutageError("the node ignores code overrides in eth_call")
+        return found
 
     async def _send(self) -> None:
         seen = 0
@@ -108,6 +130,7 @@ class Reader:
             data = "".join(f"{to[2:]}{gas:08x}{len(data) // 2 - 1:04x}{data[2:]}" for to, data, gas in left)
             call = {"to": _PACKER_ADDRESS, "data": "0x" + data, "gas": hex(self._rpc.settings.call_gas)}
             override = {_PACKER_ADDRESS: {"code": _PACKER}}
+            override |= {read.to: {"code": _LOADER} for read in left if self._loads}
             try:
                 raw = abi.to_bytes(
                     await self._rpc.call("eth_call", [call, hex(self._block.number), override])

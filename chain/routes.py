@@ -4,16 +4,18 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from fractions import Fraction
 from functools import partial
+from math import isqrt
 from typing import NamedTuple
 
 from chain.gathering import gather_list
 from chain.memo import Memo
 from chain.network import Network
 from chain.reads import Read
-from chain.scan import PoolSource
+from chain.scan import PoolHistory, PoolSource, scan_pool
 from chain.trades import Hop, Route
 from chain.values import ETH, Address, Block, Pool
-from chain.venues import PoolState, Venue, venue_type
+from chain.venues import PoolEvent, PoolState, Venue, venue_type
+from chain.venues.pricing import Pricing
 from chain.venues.values import MILLION, reserves
 
 MAX_HOPS = 3
@@ -22,10 +24,7 @@ _MAX_UNLISTED_POOLS = 8
 """Of an asset's pools against assets that the profile does not list, how many are followed towards ETH."""
 _MAX_MEASURED_POOLS = 64
 """Of those pools, how many have their ticks read to find what they hold."""
-_REAL_DEPTH_WEI = 10**18
 _DEPTH_LASTS_S = 300
-_ARBITRAGE_COST = 1000
-"""In millionths, like a fee."""
 
 
 class _Ranked(NamedTuple):
@@ -36,11 +35,20 @@ class _Ranked(NamedTuple):
 class RouteFinder:
     """Finds routes among the pools at one block. Each read from the node is made once and cached."""
 
-    def __init__(self, network: Network, pools: PoolSource, block: Block, lasting: Memo) -> None:
+    def __init__(
+        self,
+        network: Network,
+        pools: PoolSource,
+        block: Block,
+        lasting: Memo,
+        checkpoints: Memo | None = None,
+    ) -> None:
         """`lasting` is shared between blocks: it keeps depths, which take a walk over ticks to read."""
         self.network, self.profile, self.block = network, network.profile, block
         self.reader = network.reader(block)
-        self.memo = Memo()
+        self.memo, self.checkpoints = Memo(), checkpoints or Memo()
+        """The second is shared between blocks, and keeps how far each wallet's shadows have been followed."""
+        self._words: dict[tuple[Address, int], int] = {}
         self._pools, self._lasting = pools, lasting
 
     async def routes(self, token: Address) -> list[Route]:
@@ -56,11 +64,33 @@ class RouteFinder:
         launch = next(route for route in deepest if route.pools[-1] == fullest)
         return list(dict.fromkeys([launch, *deepest]))[:_MAX_ROUTES]
 
-    async def arbitraged(self, hop: Hop) -> bool:
-        """Whether the asset bought has real depth here and elsewhere, so that its price would recover."""
-        if len(await self._routes(hop.asset_out, MAX_HOPS)) < 2:
-            return False
-        return await self.memo.get(("arbitraged", hop), lambda: self._arbitraged(hop))
+    async def arbitrage(self, buying: Hop, selling: bool, tokens: int) -> tuple[int, int]:
+        """For a trade of `tokens` in one pool: a PoolMove's `arbitraged` and `free_gap`.
+
+        Arbitrage spreads a move over the asset's pools by their liquidity, as far as the others can pay.
+        """
+        asset, rivals, own = buying.asset_out, [], None
+        for route in await self._routes(asset, MAX_HOPS):
+            last = route.hops[-1]
+            depth, price = await self._virtual_reserve(asset, last.pool), (await self.prices(route))[asset]
+            if last.pool == buying.pool:
+                own = depth, price, route
+            elif depth and price:
+                rivals.append((depth, price, route))
+        if not (own and own[1] and rivals and tokens):
+            return 0, 0
+        held = 0
+        for _, price, route in rivals:
+            last = route.hops[-1]
+            worth = (await self.prices(route))[last.asset_in] / price if selling else 1
+            held += int(await self._held(last.asset_in if selling else asset, last.pool) * worth)
+        depth = sum(one[0] for one in rivals)
+        _, price, route = max(rivals, key=lambda one: one[0])
+        crossed = set(route.hops) ^ set(own[2].hops)
+        fees = sum([fee(hop, state) for hop in crossed if (state := await self.state(hop.pool))])
+        gap = (own[1] / price if selling else price / own[1]) * (MILLION + fees) * MILLION
+        share = min(depth * MILLION // (depth + own[0]), held * MILLION // tokens)
+        return share, max(0, isqrt(int(gap)) - MILLION)
 
     def venue(self, pool: Pool) -> Venue:
         return self.network.venues[pool.venue]
@@ -81,13 +111,32 @@ class RouteFinder:
             ("reserve", pool.id, asset), lambda: self.venue(pool).reserve(self.reader, pool, state, asset)
         )
 
-    async def surviving(self, pool: Pool, since_block: int) -> Fraction:
-        """The share of the pool's liquidity that survived every removal since."""
+    async def words(self, keys: Sequence[tuple[Address, int]]) -> dict[tuple[Address, int], int]:
+        """Words of storage at this block, by contract and key."""
+        if new := [key for key in keys if key not in self._words]:
+            self._words.update(zip(new, await self.reader.storage(*new), strict=True))
+        return {key: self._words[key] for key in keys}
+
+    async def pricing(self, pool: Pool, reach: int) -> Pricing:
+        """The arithmetic of a pool that exists."""
+        state = await self.state(pool)
+        assert state
+        read = partial(self.venue(pool).pricing, self.reader, pool, state, reach)
+        return await self.memo.get(("pricing", pool.id, reach), read)
+
+    async def events(self, pool: Pool, since_block: int) -> Sequence[PoolEvent]:
+        """The pool's events after `since_block`, up to this block."""
         if since_block >= self.block.number:
-            return Fraction(1)
-        return await self.memo.get(
-            ("surviving", pool.id, since_block), lambda: self._pools.surviving(pool, since_block, self.block)
-        )
+            return ()
+        if isinstance(self._pools, PoolHistory):
+            read = partial(self._pools.swaps, pool, since_block, self.block)
+        else:
+            read = partial(scan_pool, self.network, pool, since_block + 1, self.block.number)
+        return await self.memo.get(("events", pool.id, since_block), read)
+
+    async def pools(self, asset: Address) -> Sequence[Pool]:
+        """All of the asset's known pools."""
+        return await self.memo.get(("pools", asset), lambda: self._pools.pools_of(asset, self.block))
 
     async def prices(self, route: Route) -> dict[Address, Fraction]:
         """Wei for one unit of each asset along a buying route, before fees. 0 beyond a pool with no price."""
@@ -96,22 +145,6 @@ class RouteFinder:
         for hop, state in zip(route.hops, states, strict=True):
             prices[hop.asset_out] = prices[hop.asset_in] * (_spot(hop, state) if state else 0)
         return prices
-
-    async def _arbitraged(self, hop: Hop) -> bool:
-        ranked = {one.route.pools[-1].id: one for one in await self._ranked(hop.asset_out, MAX_HOPS)}
-        own = ranked.pop(hop.pool.id, None)
-        if own is None or own.depth_wei <= _REAL_DEPTH_WEI:
-            return False
-        deep = [one for one in ranked.values() if one.depth_wei > max(_REAL_DEPTH_WEI, own.depth_wei // 4)]
-        # If a profitable price gap remains, nobody is arbitraging it, and a bot could take it in every block.
-        return bool(deep) and all([await self._in_line(own.route, one.route) for one in deep])
-
-    async def _in_line(self, one: Route, other: Route) -> bool:
-        """Whether two routes price their asset alike, within their fees and an arbitrageur's own costs."""
-        low, high = sorted([(await self.prices(route))[route.hops[-1].asset_out] for route in (one, other)])
-        hops = one.hops + other.hops
-        fees = sum([fee(hop, state) for hop in hops if (state := await self.state(hop.pool))])
-        return high * MILLION <= low * (MILLION + fees + _ARBITRAGE_COST)
 
     async def _routes(self, asset: Address, reach: int) -> list[Route]:
         """One route for each of the asset's pools, the oldest first."""
@@ -125,7 +158,7 @@ class RouteFinder:
 
     async def _candidates(self, asset: Address, reach: int) -> list[Pool]:
         """The asset's pools that are worth following towards ETH, the oldest first."""
-        known = await self.memo.get(("pools", asset), lambda: self._pools.pools_of(asset, self.block))
+        known = await self.pools(asset)
         quotes = set(self.profile.quotes)
         pools = [pool for pool in known if pool.other(asset) in quotes]
         if reach > 1:

@@ -2,8 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Sequence
-from fractions import Fraction
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from chain.logs import Log, LogFilter, fetch, pages
 from chain.network import Network
@@ -19,8 +18,13 @@ class PoolSource(Protocol):
     async def pools_of(self, token: Address, block: Block) -> Sequence[Pool]:
         """The token's pools at a block, older ones included."""
 
-    async def surviving(self, pool: Pool, since_block: int, block: Block) -> Fraction:
-        """The share of liquidity that survived every removal after `since_block`, up to `block`."""
+
+@runtime_checkable
+class PoolHistory(PoolSource, Protocol):
+    """A source that also keeps pools' events, which spares asking the node for them."""
+
+    async def swaps(self, pool: Pool, since_block: int, block: Block) -> Sequence[PoolEvent]:
+        """A pool's events after `since_block`, up to `block`, in order."""
 
 
 class Scan(NamedTuple):

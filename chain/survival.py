@@ -1,7 +1,7 @@
 """The share of a pool's liquidity that remains after every removal since some block.
 
-A bot's earlier fills are scaled by it when replayed, so that it cannot sell back into an emptied pool.
-Liquidity that was added and then removed is no loss; liquidity added after a removal does not restore it.
+It serves the released `Market.surviving`; simulation does not use it. Liquidity that was added and then taken out
+again is no loss, and liquidity that is added after a removal does not make up for it.
 """
 
 from collections import Counter

@@ -1,5 +1,6 @@
 """A paper wallet: the state that the chain would hold for it if its trades had been mined."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -35,6 +36,19 @@ def approve(permit2: Address, approval: Approval) -> Transaction:
         signature = "approve(address,address,uint160,uint48)"
         return Transaction(permit2, calldata(signature, token, spender, 2**160 - 1, 2**48 - 1))
     return Transaction(token, calldata("approve(address,uint256)", spender, 2**256 - 1))
+
+
+class SharedWord(NamedTuple):
+    """A word that is not the wallet's own, but that its trades changed, such as a token's count of sales."""
+
+    contract: Address
+    key: int
+    real: int
+    """Its value on the chain at the wallet's last fill."""
+    own: int
+    """What it would have been then."""
+    is_clock: bool = False
+    """It holds the time or the block of the latest trade."""
 
 
 class Withdrawal(NamedTuple):
@@ -74,10 +88,16 @@ class PoolMove(NamedTuple):
     """The part that moved the price."""
     amount_out: int
     """What left the pool, before taxes and hook fees."""
-    fleeting: bool = False
-    """Arbitrage would restore the price, so the move counts in its own block only."""
-    returned: int = 0
-    """Millionths of a buy's effect that the token was seen to undo, by reflection or by selling its tax."""
+    real: tuple[int, ...] = ()
+    """The real pool's reserves, or the root of its price, at that block. Empty in format 1."""
+    arbitraged: int = 0
+    """The millionths of this move that arbitrage with the asset's other pools could undo."""
+    free_gap: int = 0
+    """The millionths by which the root of the price can move before such arbitrage pays."""
+    position: tuple[int, int, int, int] | None = None
+    """In place of a swap, a position that is opened: its block, its two ticks and its liquidity."""
+    withdrawn: bool = False
+    """The position is closed instead."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,11 +109,16 @@ class Wallet:
     approvals: frozenset[Approval] = frozenset()
     moves: tuple[PoolMove, ...] = ()
     withdrawals: tuple[Withdrawal, ...] = ()
-    """Closed positions, with which the open ones share the swaps of that time."""
+    """Positions that were closed in format 1, which did not keep them among the moves."""
+    shared: Mapping[Address, tuple[SharedWord, ...]] = field(default_factory=dict, hash=False)
+    """By token."""
 
     def without_impact(self) -> Self:
-        """The same wallet without its own price impact."""
-        return replace(self, moves=())
+        """The same wallet, facing pools that its swaps never moved. Its open positions stay in them."""
+        open_in = Counter[str]()
+        for move in self.moves:
+            open_in[move.pool] += bool(move.position) * (-1 if move.withdrawn else 1)
+        return replace(self, moves=tuple(move for move in self.moves if move.position and open_in[move.pool]))
 
     def after(
         self,
@@ -111,7 +136,7 @@ class Wallet:
 
     def to_json(self) -> dict[str, Any]:
         """Equal wallets give equal JSON."""
-        return {
+        data: dict[str, Any] = {
             "address": self.address,
             "holdings": {
                 token: {"amount": str(held.amount), "slots": slots_to_json(held.slots), "doubt": held.doubt}
@@ -121,6 +146,10 @@ class Wallet:
             "moves": [_move_to_json(move) for move in self.moves],
             "withdrawals": [[one.pool, one.block, str(one.liquidity)] for one in self.withdrawals],
         }
+        shared = {
+            token: list(map(_word_to_json, words)) for token, words in sorted(self.shared.items()) if words
+        }
+        return data | ({"shared": shared} if shared else {})
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
@@ -134,18 +163,40 @@ class Wallet:
             frozenset(Approval(*approval) for approval in data["approvals"]),
             tuple(map(_move_from_json, data["moves"])),
             tuple(Withdrawal(pool, block, int(size)) for pool, block, size in data.get("withdrawals", ())),
+            {token: tuple(map(_word_from_json, words)) for token, words in data.get("shared", {}).items()},
         )
 
 
 def _move_to_json(move: PoolMove) -> dict[str, Any]:
-    return move._asdict() | {name: str(getattr(move, name)) for name in _AMOUNTS}
+    data = move._asdict() | {name: str(getattr(move, name)) for name in _AMOUNTS}
+    data |= {"real": list(map(str, move.real)), "position": list(map(str, move.position or ()))}
+    return {name: value for name, value in data.items() if value or name not in PoolMove._field_defaults}
 
 
 def _move_from_json(data: Mapping[str, Any]) -> PoolMove:
-    amounts = int(data["sent"]), int(data["amount_in"]), int(data["amount_out"])
+    position: Any = tuple(map(int, data.get("position", ())))
     return PoolMove(
-        data["pool"], data["block"], data["asset_in"], *amounts, data["fleeting"], data["returned"]
+        data["pool"],
+        data["block"],
+        data["asset_in"],
+        int(data["sent"]),
+        int(data["amount_in"]),
+        int(data["amount_out"]),
+        tuple(map(int, data.get("real", ()))),
+        # Format 1 marked a move as fleeting where arbitrage would undo all of it.
+        data.get("arbitraged", 10**6 if data.get("fleeting") else 0),
+        data.get("free_gap", 0),
+        position or None,
+        data.get("withdrawn", False),
     )
+
+
+def _word_to_json(word: SharedWord) -> list[Any]:
+    return [word.contract, hex(word.key), hex(word.real), hex(word.own), word.is_clock]
+
+
+def _word_from_json(data: list[Any]) -> SharedWord:
+    return SharedWord(data[0], int(data[1], 16), int(data[2], 16), int(data[3], 16), data[4])
 
 
 def slots_to_json(slots: Iterable[Slot]) -> list[list[str]]:

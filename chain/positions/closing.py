@@ -4,29 +4,27 @@ The amounts are the position's own accrual. The stand-in gives the gas, and show
 lets liquidity out whole.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
 from chain.positions import sizing
-from chain.positions.accrual import DEEP_ENOUGH, Accrued, accrue
 from chain.positions.opening import liquidity_venue, protocol_fee, real_sqrt_price
-from chain.positions.position import PIPS, Position, price_of
+from chain.positions.position import Position, price_of
 from chain.positions.values import ClosedPosition, buy_route
-from chain.positions.wallets import holding_exactly, lasting_moves
+from chain.positions.wallets import holding_exactly
 from chain.reads import balance_of
-from chain.routes import RouteFinder
-from chain.simulate import impact
 from chain.simulate.attempt import NOT_HELD, BlockContext
 from chain.simulate.reverts import reason_of
 from chain.simulate.script import Script, ScriptResult, SetupStep
+from chain.simulate.shadows import shadow_of
 from chain.trades import TradeOutcome
 from chain.values import ETH
-from chain.venues import PoolEvent, PoolState
+from chain.venues import PoolState
 from chain.venues.liquidity import Deposit
+from chain.venues.pricing import OwnRange, UnknownImpactError, point_of
 from chain.venues.ticks import held_at
-from chain.wallet import PoolMove, Wallet, Withdrawal, approve
+from chain.wallet import PoolMove, Wallet, approve
 
 _LARGEST_STAND_IN = 2**90
 _FEE_GAS = 60_000
@@ -44,34 +42,19 @@ class _StandIn(NamedTuple):
     doubt: str | None = None
 
 
-async def close_position(
-    context: BlockContext,
-    wallet: Wallet,
-    position: Position,
-    events: Sequence[PoolEvent],
-    own_liquidity: int,
-    *,
-    own_impact: bool,
-) -> ClosedPosition:
+class _Contents(NamedTuple):
+    tokens: int = 0
+    wei: int = 0
+    fees_wei: int = 0
+    doubt: str | None = None
+
+
+async def withdraw(context: BlockContext, wallet: Wallet, position: Position) -> ClosedPosition:
+    """The position must be among the wallet's moves."""
     pool, token, block = position.pool, position.token, context.finder.block
     state = await context.finder.state(pool)
     assert state, "a pool cannot cease to exist"
-    lasting = own_impact and not await context.finder.arbitraged(buy_route(pool, token).hops[0])
-    # The shadow models only this position, and the wallet's trades up to its opening.
-    alone = own_liquidity == position.liquidity and position.moves == lasting_moves(
-        wallet, pool, position.block
-    )
-    accrued = accrue(
-        position,
-        events,
-        own_liquidity=own_liquidity,
-        protocol_fee=await protocol_fee(context, pool, state),
-        shadowed=lasting and alone,
-    )
-    side, principal = int(token == pool.token1), position.principal(accrued.sqrt_price)
-    tokens, wei = (principal[index] + accrued.fees[index] for index in (side, 1 - side))
-    fees_wei = accrued.fees[1 - side] + int(accrued.fees[side] * price_of(pool, token, accrued.sqrt_price))
-
+    tokens, wei, fees_wei, unknown = await _contents(context, wallet, position, state)
     stand_in = await _stand_in(context, wallet, position, real_sqrt_price(state))
     sent = stand_in.script.transactions if stand_in.script else ()
     gas = stand_in.result.gas_used + _FEE_GAS if stand_in.result else _UNSIMULATED_GAS
@@ -98,49 +81,39 @@ async def close_position(
         return ClosedPosition(replace(outcome, reason=reason_of(stand_in.result.receipts[-1].data)), 0)
     held += int(tokens * stand_in.kept)
     slot = position.balance_contract, position.balance_key
-    if lasting:
-        wallet = await _with_its_impact(context.finder, wallet, position, accrued, state)
-    withdrawal = Withdrawal(pool.id, block.number, position.liquidity)
-    wallet = replace(wallet, withdrawals=(*wallet.withdrawals, withdrawal))
+    move = PoolMove(
+        pool.id, block.number, ETH, 0, 0, 0, point_of(state), position=position.key, withdrawn=True
+    )
+    wallet, doubt = wallet.after({}, moves=[move]), unknown or stand_in.doubt
     filled = replace(
         outcome,
         status="filled",
-        wallet=holding_exactly(wallet, token, slot, held, stand_in.doubt),
+        wallet=holding_exactly(wallet, token, slot, held, doubt),
         amount_out=wei,
-        unchecked_reason=stand_in.doubt,
+        unchecked_reason=doubt,
         costs={"fees_earned_wei": str(fees_wei)},
         held_after=held,
     )
     return ClosedPosition(filled, fees_wei)
 
 
-async def _with_its_impact(
-    finder: RouteFinder, wallet: Wallet, position: Position, accrued: Accrued, state: PoolState
-) -> Wallet:
-    """The wallet, with its impact adjusted for the part of the real swaps that the position absorbed."""
-    pool, order = position.pool, 1 if position.token == position.pool.token0 else -1
-    if accrued.shadow and state.liquidity >= DEEP_ENOUGH * position.liquidity:
-        if accrued.apart == (0, 0):
-            return wallet
-        # Amounts are counted, not worked out from prices: liquidity differs between ticks and over time.
-        buying, (more_tokens, more_wei) = buy_route(pool, position.token).hops[0], accrued.apart[::order]
-        kept = await finder.surviving(pool, position.block) if more_wei > 0 else 1
-        wei, tokens = await impact.net_trade(finder, wallet, buying)
-        wei, tokens = wei + int(more_wei * kept), tokens - int(more_tokens * kept)
-        if wei * tokens > 0:
-            asset, net, out = (buying.asset_in, wei, tokens) if wei > 0 else (position.token, -tokens, -wei)
-            # Where the fee stays in the pool, a buy's has already been counted.
-            aside = finder.venue(pool).sets_fee_aside
-            sent = net if wei > 0 and not aside else net * PIPS // (PIPS - pool.fee)
-            move = PoolMove(pool.id, finder.block.number, asset, sent, net if aside else sent, out)
-            return replace(wallet, moves=(*(one for one in wallet.moves if one.pool != pool.id), move))
-    # Without a shadow this is applied only where it lowers the value: the pool lacks the position's ETH.
-    tokens, wei = accrued.absorbed[::order]
-    if tokens < 0 < wei:
-        return wallet.after(
-            {}, moves=[PoolMove(pool.id, position.block, position.token, -tokens, -tokens, wei)]
-        )
-    return wallet
+async def _contents(context: BlockContext, wallet: Wallet, position: Position, state: PoolState) -> _Contents:
+    """What the position holds in the copy of the pool in which its tokens would be sold, with the lesser fees."""
+    pool, token = position.pool, position.token
+    try:
+        present = await shadow_of(context.finder, wallet, buy_route(pool, token).hops[0])
+    except UnknownImpactError as error:
+        return _Contents(doubt=f"the position cannot be followed: {error}")
+    assert present
+    shadow, pricing, _ = present
+    side, index = shadow.token_side, shadow.index_of(OwnRange(*position.key))
+    cuts = position.protocol_fee, await protocol_fee(context, pool, state)
+    earned = [pricing.worth(copy, index, cut)[1] for copy in shadow.copies for cut in cuts]
+    price = price_of(pool, token, pricing.sqrt_price(shadow.copies[side].point))
+    fees = min(earned, key=lambda one: one[1 - side] + one[side] * price)
+    principal, _ = pricing.worth(shadow.copies[side], index, 0)
+    tokens, wei = (principal[at] + fees[at] for at in (side, 1 - side))
+    return _Contents(tokens, wei, fees[1 - side] + int(fees[side] * price))
 
 
 async def _stand_in(context: BlockContext, wallet: Wallet, position: Position, sqrt_price: int) -> _StandIn:

@@ -7,7 +7,7 @@ from fractions import Fraction
 from chain.positions import sizing
 from chain.positions.position import Position, price_of
 from chain.positions.values import Bound, OpenedPosition, PositionError, PositionTerms, buy_route
-from chain.positions.wallets import balance_slot, holding_exactly, lasting_moves
+from chain.positions.wallets import balance_slot, holding_exactly
 from chain.reads import balance_of
 from chain.simulate import Simulator, impact, probe
 from chain.simulate.attempt import BlockContext
@@ -17,8 +17,9 @@ from chain.trades import Trade, TradeOutcome
 from chain.values import ETH, Address, Block, Pool
 from chain.venues import PoolState
 from chain.venues.liquidity import Deposit, LiquidityVenue
+from chain.venues.pricing import point_of
 from chain.venues.v2 import pair_sqrt_price
-from chain.wallet import Wallet, approve
+from chain.wallet import PoolMove, Wallet, approve
 
 _MARGIN = 10**6
 """Our tick prices differ from a pool's in their last digits, so a millionth less liquidity is asked for."""
@@ -176,9 +177,12 @@ async def open_position(
         block.number,
         sqrt_price,
         real_sqrt_price(state),
-        lasting_moves(after, pool, block.number) or 0,
+        sum(move.pool == pool.id for move in after.moves),
         await protocol_fee(context, pool, state),
         *slot,
+    )
+    after = after.after(
+        {}, moves=[PoolMove(pool.id, block.number, ETH, 0, 0, 0, point_of(state), position=position.key)]
     )
     outcome = replace(
         outcome, wallet=after, amount_in=spent, amount_out=left, held_after=result.after[tokens]
@@ -212,8 +216,11 @@ async def _plain_slot(
 async def _script_before(context: BlockContext, wallet: Wallet, pool: Pool, token: Address) -> Script:
     """A script in which the wallet holds its tokens and the pool has its earlier fills' impact."""
     replay = await impact.replay_of(context.finder, context.storage, wallet, buy_route(pool, token).hops[0])
+    replay = replay or impact.ImpactReplay()
+    if replay.doubt:
+        raise PositionError(replay.doubt)
     own = wallet.holdings[token].slots if token in wallet.holdings else ()
-    return Script(wallet.address, (*own, *(replay.slots if replay else ())), replay.steps if replay else ())
+    return Script(wallet.address, (*own, *replay.slots), ether=replay.ether)
 
 
 async def _price_after(context: BlockContext, pool: Pool, script: Script) -> int:

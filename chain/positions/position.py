@@ -29,13 +29,18 @@ class Position:
     """Where it was minted: with the wallet's own price impact."""
     real_sqrt_price: int
     moves: int
-    """How many of the wallet's fills had left lasting impact on the pool."""
+    """How many moves the wallet had made in the pool."""
     protocol_fee: int
     balance_contract: Address
     balance_key: int
     """Where the token keeps the wallet's balance, so that withdrawn tokens can be put there."""
     handle: int = 0
     """Of a position that was really minted: its id, or on V2 its LP tokens."""
+
+    @property
+    def key(self) -> tuple[int, int, int, int]:
+        """What names it among a wallet's moves in its pool."""
+        return self.block, self.tick_lower, self.tick_upper, self.liquidity
 
     def clip(self, sqrt_price: int) -> int:
         return max(sqrt_price_at(self.tick_lower), min(sqrt_price_at(self.tick_upper), sqrt_price))

@@ -4,23 +4,18 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from chain.errors import MarketOutageError
 from chain.positions import closing, opening
 from chain.positions.position import Position
 from chain.positions.values import Bound, ClosedPosition, OpenedPosition, PositionTerms, PositionWorth
-from chain.scan import PoolSource
+from chain.positions.wallets import with_positions
+from chain.scan import PoolHistory
 from chain.simulate import Simulator
 from chain.trades import Valuation
 from chain.values import Address, Block, Pool
-from chain.venues import PoolEvent
 from chain.wallet import Wallet
-
-
-class PoolHistory(PoolSource, Protocol):
-    async def swaps(self, pool: Pool, since_block: int, block: Block) -> Sequence[PoolEvent]:
-        """A pool's events after `since_block`, up to `block`, in order."""
 
 
 class Portfolio(NamedTuple):
@@ -40,7 +35,8 @@ class PositionSimulator:
     """Simulates liquidity positions. Every method may raise an outage."""
 
     def __init__(self, simulator: Simulator, pools: PoolHistory, *, own_impact: bool = True) -> None:
-        self._simulator, self._pools, self._own_impact = simulator, pools, own_impact
+        """`own_impact` has no effect: a wallet's moves say which of its trades the pools have met."""
+        self._simulator, self._pools = simulator, pools
 
     async def plan(
         self,
@@ -71,21 +67,15 @@ class PositionSimulator:
         """Raises PositionError if, with those `held`, it would pass `cap` of the pool's active liquidity."""
         state = await self._simulator.context(block).finder.state(terms.pool)
         room = cap * (state.liquidity if state else 0) - _liquidity_in(terms.pool, held)
-        return await opening.open_position(self._simulator, wallet, terms, min_tokens, room, block)
+        return await opening.open_position(
+            self._simulator, with_positions(wallet, held), terms, min_tokens, room, block
+        )
 
     async def close(
         self, wallet: Wallet, held: Sequence[Position], position: Position, block: Block
     ) -> ClosedPosition:
         """Withdraw one of the positions `held`."""
-        events = await self._pools.swaps(position.pool, position.block, block)
-        own = _liquidity_in(position.pool, held) + sum(
-            one.liquidity
-            for one in wallet.withdrawals
-            if one.pool == position.pool.id and one.block > position.block
-        )
-        return await closing.close_position(
-            self._simulator.context(block), wallet, position, events, own, own_impact=self._own_impact
-        )
+        return await closing.withdraw(self._simulator.context(block), with_positions(wallet, held), position)
 
     async def liquidate(
         self, portfolios: Sequence[Portfolio], block: Block, *, unmoved: bool, halvings: int

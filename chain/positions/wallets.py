@@ -1,7 +1,12 @@
 """What a position needs to know of a wallet, and to change in it."""
 
-from chain.values import Address, Pool
-from chain.wallet import CarriedStorage, Slot, Wallet
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from chain.positions.position import Position
+from chain.values import ETH, Address
+from chain.wallet import CarriedStorage, PoolMove, Slot, Wallet
 
 
 def balance_slot(wallet: Wallet, token: Address) -> tuple[Address, int] | None:
@@ -20,7 +25,15 @@ def holding_exactly(
     return wallet.after({token: CarriedStorage(amount, tuple(sorted(slots)), doubt)})
 
 
-def lasting_moves(wallet: Wallet, pool: Pool, block: int) -> int | None:
-    """How many fills have moved the pool, if all were made by this block and their impact still lasts."""
-    moves = [move for move in wallet.moves if move.pool == pool.id]
-    return None if any(move.fleeting or move.block > block for move in moves) else len(moves)
+def with_positions(wallet: Wallet, held: Sequence[Position]) -> Wallet:
+    """The wallet with a move for each position that it holds. One that was opened in format 1 has none."""
+    known = Counter(
+        (move.pool, move.position) for move in wallet.moves if move.position and not move.withdrawn
+    )
+    missing = []
+    for position in held:
+        known[position.pool.id, position.key] -= 1
+        if known[position.pool.id, position.key] < 0:
+            missing.append(PoolMove(position.pool.id, position.block, ETH, 0, 0, 0, position=position.key))
+    moves = sorted((*wallet.moves, *missing), key=lambda move: move.block) if missing else wallet.moves
+    return replace(wallet, moves=tuple(moves))

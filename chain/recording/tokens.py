@@ -3,7 +3,6 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from fractions import Fraction
 from typing import Literal, NamedTuple
 
 from chain import abi
@@ -14,6 +13,7 @@ from chain.recording.transfers import ObservedTaxes, usual_rate
 from chain.simulate import Simulator
 from chain.trades import Trade
 from chain.values import Address, Block, Pool
+from chain.venues import venue_type
 from chain.wallet import Wallet
 
 _TEST_SIZES_WEI = (10**15, 10**18)
@@ -73,13 +73,15 @@ async def _try_sale(simulator: Simulator, token: Address, head: Block) -> SaleTe
         return SaleTest("unsellable")
     if found.buy_tax_bps is None or found.sell_tax_bps is None:
         return SaleTest("irregular")
-    regular = await asyncio.gather(*(_round_trip(simulator, token, wei, head) for wei in _TEST_SIZES_WEI))
+    regular = await asyncio.gather(
+        *(_round_trip(simulator, token, wei, found.sell_tax_bps, head) for wei in _TEST_SIZES_WEI)
+    )
     return (
         SaleTest("ordinary", found.buy_tax_bps, found.sell_tax_bps) if all(regular) else SaleTest("irregular")
     )
 
 
-async def _round_trip(simulator: Simulator, token: Address, wei: int, head: Block) -> bool:
+async def _round_trip(simulator: Simulator, token: Address, wei: int, tax_bps: int, head: Block) -> bool:
     """Whether a buy and an immediate sale go through, and the token keeps nothing but a balance."""
     try:
         bought = await simulator.quote(_TESTER, Trade("buy", token, wei), head)
@@ -88,7 +90,11 @@ async def _round_trip(simulator: Simulator, token: Address, wei: int, head: Bloc
         sold = await simulator.quote(bought.wallet, Trade("sell", token, bought.amount_out), head)
     except NoRouteError:
         return False
-    return sold.amount_out > 0 and sold.checked and not any(move.returned for move in sold.wallet.moves)
+    if not (sold.amount_out and sold.checked):
+        return False
+    # More reaches the pool than the tax lets through if the token sells its own tax there too.
+    sale, on_curve = sold.wallet.moves[len(bought.wallet.moves)], venue_type(sold.route.pools[0]).is_curve
+    return on_curve or sale.amount_in * 10_000 <= sale.sent * (10_001 - tax_bps)
 
 
 class _Pools:
@@ -103,6 +109,3 @@ class _Pools:
 
     async def pools_of(self, token: Address, block: Block) -> Sequence[Pool]:
         return self._by_token.get(token, ())
-
-    async def surviving(self, pool: Pool, since_block: int, block: Block) -> Fraction:
-        return Fraction(1)

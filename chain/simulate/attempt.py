@@ -6,21 +6,23 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
+from chain.gathering import gather_list
 from chain.reads import balance_of
 from chain.routes import RouteFinder
 from chain.simulate import hop_results, impact
 from chain.simulate.reverts import NO_LIQUIDITY, TOO_LITTLE, reason_of
 from chain.simulate.runner import Runner
-from chain.simulate.script import Script, ScriptResult, SetupStep, sink_of
-from chain.simulate.storage import Storage
+from chain.simulate.script import Script, ScriptResult, SetupStep, StorageScan, sink_of
+from chain.simulate.shared import SharedState, Watched, shared_state
+from chain.simulate.storage import NOT_OVERRIDDEN, Storage
 from chain.trades import Hop, Route, Trade
 from chain.values import ETH, Address, Transaction
 from chain.venues import universal_router
 from chain.venues.values import MILLION
-from chain.wallet import Approval, CarriedStorage, Wallet, approve
+from chain.wallet import Approval, CarriedStorage, Slot, Wallet, approve
 
 NOT_HELD = CarriedStorage(0)
-NOT_OVERRIDDEN = "the wallet's own price impact is unknown: a token's balance could not be overridden"
+NOT_MOVED = "the wallet's own price impact is unknown: the trade that moves the curve reverted"
 
 
 class BlockContext(NamedTuple):
@@ -63,6 +65,8 @@ class Attempt(NamedTuple):
     flags: tuple[str, ...]
     doubt: str | None = None
     """Why its amounts, or its revert, may be the simulation's fault and not the market's."""
+    shared: SharedState = SharedState()
+    watched: Watched = Watched()
 
     @property
     def rough(self) -> bool:
@@ -96,7 +100,21 @@ async def attempt(
     context: BlockContext, wallet: Wallet, trade: Trade, route: Route, options: AttemptOptions
 ) -> Attempt:
     """Simulate a trade for a wallet, after its own impact."""
-    return await _Draft(context, wallet, trade, route, options).run()
+    shared = await shared_state(context.finder, wallet, trade.token)
+    if shared.overwritten is None:
+        return await _Draft(context, wallet, trade, route, options).run(shared, shared.slots)
+    added, overwritten = await gather_list(
+        *(
+            _Draft(context, wallet, trade, route, options).run(shared, one)
+            for one in (shared.slots, shared.overwritten)
+        )
+    )
+    # A word that decides the wallet's balance is a total, to which other people's changes add.
+    return (
+        overwritten
+        if overwritten.held_before == added.held_before and overwritten.received < added.received
+        else added
+    )
 
 
 class _Draft:
@@ -114,31 +132,29 @@ class _Draft:
         self._replays = {pool: one for before in options.earlier for pool, one in before.replays.items()}
         self._needs: list[Approval] = []
         self._transactions: list[Transaction] = []
-        self._sweeps = False
+        self._sweeps, self._watched = False, Watched()
         self._l1_fees_wei: Sequence[int] = ()
 
-    async def run(self) -> Attempt:
-        await self._prepare()
+    async def run(self, shared: SharedState, shared_slots: tuple[Slot, ...]) -> Attempt:
+        await self._prepare(shared_slots)
         script, result = await (self._offered() if self._route.offer else self._swapped())
         trade, finder = self._trade, self._context.finder
         spent, received = measure(trade.side, trade.token, script, result)
-        moved = self._moved(script, result)
-        flags = [] if all(moved.values()) else ["impact_not_replayed"]
-        if trade.side == "sell" and result.ok and self._wallet.moves:
-            payable = await impact.payable_wei(finder, self._wallet, self._buying, received, moved)
-            if self._route.offer:
-                payable = payable * self._route.offer.kept // MILLION
-            flags += ["capped"] * (payable < received)
-            received = payable
+        flags = []
+        if (
+            trade.side == "sell"
+            and (offer := self._route.offer)
+            and received * offer.kept // MILLION < received
+        ):
+            flags, received = ["capped"], received * offer.kept // MILLION
         flags += ["partial"] * (result.ok and spent < trade.amount_in)
 
         reason = None if result.ok else reason_of(result.receipts[-1].data)
         if not reason and not spent and not received:
             reason = NO_LIQUIDITY
-        elif not reason and (self._route.offer or "capped" in flags) and received < self._options.min_out:
+        elif not reason and self._route.offer and received < self._options.min_out:
             reason = TOO_LITTLE
-        replayed = (self._replays[pool.id] for pool in self._route.pools if moved.get(pool.id))
-        gas = result.gas_used + sum(one.prepaid_gas for one in replayed)
+        gas = result.gas_used
         l1_wei = 0 if result.has_l1_gas else sum(self._l1_fees_wei[: len(result.receipts)])
         gas_wei = gas * finder.block.base_fee_wei + l1_wei
         amounts = (0, 0) if reason else (spent, received)
@@ -155,43 +171,66 @@ class _Draft:
             needs,
             self._replays,
             tuple(flags),
-            await self._doubt(result, moved),
+            self._doubt(script, result, failed=bool(reason)),
+            shared,
+            self._watched,
         )
 
-    async def _doubt(self, result: ScriptResult, moved: Mapping[str, bool]) -> str | None:
-        """Why a result is unreliable: an impact replay failed because its balance override did not work."""
-        token = self._trade.token
-        if self._trade.side == "sell" and not result.before[balance_of(token, self._wallet.address)]:
+    def _doubt(self, script: Script, result: ScriptResult, *, failed: bool) -> str | None:
+        """A trade in a pool that could not be moved says nothing of what the wallet would really get."""
+        if self._trade.side == "sell" and not result.before[balance_of(self._trade.token, script.wallet)]:
             # With no balance to sell, the pools' state makes no difference.
             return None
-        for pool, replay in self._replays.items():
-            if replay.spends and not moved[pool]:
-                asset, amount = replay.spends
-                if not await self._context.storage.reads_back(asset, replay.slots, amount):
-                    return NOT_OVERRIDDEN
+        worked = dict(zip(script.setup, result.setup_ok, strict=True))
+        for replay in self._replays.values():
+            if replay.doubt:
+                return replay.doubt
+            if replay.steps and not worked[replay.steps[-1]]:
+                return NOT_MOVED
+            if replay.may_lack_funds and failed:
+                return NOT_OVERRIDDEN
         return None
 
-    async def _prepare(self) -> None:
+    async def _prepare(self, shared: tuple[Slot, ...]) -> None:
         finder, _, storage = self._context
         wallet, token, earlier = self._wallet, self._trade.token, self._options.earlier
+        selling = self._trade.side == "sell"
         for hop in self._buying.hops:
-            if found := await impact.replay_of(finder, storage, wallet, hop):
+            await impact.prepare(finder, storage, wallet, hop)
+            if found := await impact.replay_of(finder, storage, wallet, hop, selling=selling, shared=shared):
                 self._replays.setdefault(hop.pool.id, found)
 
-        assets = {token, *self._between}
-        slots = {slot for asset in assets for slot in wallet.holdings.get(asset, NOT_HELD).slots}
-        slots.update(slot for one in self._replays.values() for slot in one.slots)
-        slots.update(slot for before in earlier for slot in before.script.slots)
+        own = (
+            slot for asset in (token, *self._between) for slot in wallet.holdings.get(asset, NOT_HELD).slots
+        )
+        words = {slot[:2]: slot for slot in (*shared, *own)}
+        # Two pools with one custodian each ask for enough of an asset, and the larger balance is kept.
+        words |= {
+            slot[:2]: slot for slot in sorted(slot for one in self._replays.values() for slot in one.slots)
+        }
+        words |= {slot[:2]: slot for before in earlier for slot in before.script.slots}
+        pools = {*self._replays, *(pool.id for pool in self._route.pools)}
+        claims = [
+            (pool, self._replays[pool].slots if pool in self._replays else ()) for pool in sorted(pools)
+        ]
+        claims += [(token, shared), *(claim for before in earlier for claim in before.script.claims)]
         readings = [balance_of(asset, wallet.address) for asset in (ETH, token, *self._between)]
         readings += [balance_of(asset, self._profile.universal_router) for asset in self._routed]
         self._script = Script(
-            wallet.address, tuple(sorted(slots)), readings=tuple(readings), delay_s=self._options.delay_s
+            wallet.address,
+            tuple(sorted(words.values())),
+            readings=tuple(readings),
+            delay_s=self._options.delay_s,
+            ether=tuple(sorted(one for replay in self._replays.values() for one in replay.ether)),
+            claims=tuple(claims),
         )
         if self._options.kept:
             readings += hop_results.readings(self._profile, self._route)
             holding = wallet.holdings.get(token, NOT_HELD)
-            rough = self._options.rough
-            scans = () if rough else await storage.scans(wallet.address, token, holding, self._buying)
+            scans: tuple[StorageScan, ...] = ()
+            if not self._options.rough:
+                self._watched = await storage.watched(token, self._buying, wallet.shared.get(token, ()))
+                scans = await storage.scans(wallet.address, token, holding, self._buying, self._watched.real)
             self._script = self._script._replace(readings=tuple(dict.fromkeys(readings)), scans=scans)
 
     async def _offered(self) -> tuple[Script, ScriptResult]:
@@ -281,7 +320,3 @@ class _Draft:
             )
         steps += [step for one in self._replays.values() for step in one.steps]
         return (*steps, *(SetupStep(sent, True) for before in earlier for sent in before.script.transactions))
-
-    def _moved(self, script: Script, result: ScriptResult) -> dict[str, bool]:
-        worked = dict(zip(script.setup, result.setup_ok, strict=True))
-        return {pool: worked[one.steps[-1]] for pool, one in self._replays.items()}

@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from chain.simulate import hop_results, impact, probe, storage
-from chain.simulate.attempt import NOT_HELD, Attempt, AttemptOptions, BlockContext, attempt, buying, measure
+from chain.simulate.attempt import NOT_HELD, Attempt, AttemptOptions, BlockContext, attempt, buying
 from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale
 from chain.simulate.reverts import TOO_LITTLE
+from chain.simulate.shared import shared_after
 from chain.trades import Route, Trade, TradeOutcome
 from chain.values import ETH
 from chain.venues import venue_type
@@ -61,21 +62,25 @@ async def outcome_of(context: BlockContext, wallet: Wallet, tried: Attempt) -> T
     if route.hops:
         way_in = buying(trade, route)
         found = await hop_results.measure_hops(finder, route, result, tried.spent, tried.received)
-        fleeting = {hop.pool.id: await finder.arbitraged(hop) for hop in way_in.hops}
-        moves = hop_results.moves(found, tried.spent, finder.block.number, fleeting)
-        if "capped" in tried.flags:
-            _, simulated = measure(trade.side, trade.token, tried.script, result)
-            moves = [one._replace(amount_out=one.amount_out * tried.received // simulated) for one in moves]
-        elif not tried.rough:
+        moves = await hop_results.moves(finder, found, result, tried.spent, trade.side == "sell")
+        if not tried.rough:
             prices = await finder.prices(way_in)
             costs = hop_results.costs(finder.profile, found, prices, result, tried.spent, tried.received)
     else:
         asset_in = trade.token if trade.side == "sell" else ETH
         pools = impact.unknown_pools(trade.token)
         moves = [PoolMove(pools, finder.block.number, asset_in, tried.spent, tried.spent, tried.received)]
-    slots = () if unseen else storage.carried(holding, result.slots)
+    own = [slot for slot in result.slots if slot[:2] not in tried.watched.real]
+    slots = () if unseen else storage.carried(holding, own)
     doubt = (holding.doubt if holding.amount else None) or tried.doubt
-    if outcome.held_after and (unseen or not (result.slots or tried.rough)):
+    if result.slots:
+        before = wallet.shared.get(trade.token, ())
+        words, missed = shared_after(
+            before, tried.shared, tried.watched, tried.script.slots, result.slots, finder.block
+        )
+        shared = {token: one for token, one in {**wallet.shared, trade.token: words}.items() if one}
+        wallet, doubt = replace(wallet, shared=shared), doubt or missed
+    if outcome.held_after and (unseen or not (own or tried.rough)):
         slots, doubt = (), doubt or NOT_FOUND
     return replace(
         outcome,
@@ -172,7 +177,6 @@ def _request(tried: Attempt, block: int) -> dict[str, Any]:
     request = {"method": tried.result.method, "probe": probe.code_hash(), "block": block}
     request |= {"side": tried.trade.side, "token": tried.trade.token, **tried.script.to_json()}
     # Adjustments made after the simulation are stored, so that a replay gives the stored amounts.
-    request["added_gas"] = tried.gas_used - tried.result.gas_used
     if tried.reason and tried.result.ok:
         request["refused"] = tried.reason
     elif "capped" in tried.flags:

@@ -14,6 +14,7 @@ from chain.simulate.script import ScriptResult
 from chain.trades import Hop, Route
 from chain.values import ETH, Address
 from chain.venues import PoolState, venue_type, venues_of
+from chain.venues.pricing import point_of
 from chain.venues.values import MILLION
 from chain.venues.venue import SimulatedSwap
 from chain.wallet import PoolMove
@@ -31,8 +32,6 @@ class HopResult(NamedTuple):
     left: int
     fee: int
     """In millionths."""
-    returned: int = 0
-    """As in a Move."""
 
 
 class _Shortfall(NamedTuple):
@@ -64,21 +63,27 @@ async def measure_hops(
     for hop, state in zip(route.hops, states, strict=True):
         state = state or PoolState(0)
         sent, final = found[-1].left if found else spent, received if hop == route.hops[-1] else None
-        if not (measured := _by_logs(finder, hop, state, result, sent)):
+        if not (measured := _by_logs(finder, hop, state, result)):
             swap = SimulatedSwap(route.hops, result.before, result.change, sent, final)
             measured = HopResult(hop, *finder.venue(hop.pool).amounts(hop, state, swap), fee(hop, state))
         found.append(measured)
     return found
 
 
-def moves(found: Sequence[HopResult], spent: int, block: int, fleeting: Mapping[str, bool]) -> list[PoolMove]:
+async def moves(
+    finder: RouteFinder, found: Sequence[HopResult], result: ScriptResult, spent: int, selling: bool
+) -> list[PoolMove]:
     """The hop results as a wallet remembers them."""
     made = []
-    for index, (hop, arrived, left, charged, returned) in enumerate(found):
-        moving = arrived * (MILLION - charged) // MILLION if venue_type(hop.pool).sets_fee_aside else arrived
-        sent = max(arrived, spent if index == 0 else 0)
+    for index, (hop, arrived, left, charged) in enumerate(found):
+        amounts = finder.venue(hop.pool).moved(hop, arrived, left, charged, result.change)
+        sent, real = (
+            max(arrived, spent if index == 0 else 0),
+            point_of(await finder.state(hop.pool) or PoolState(0)),
+        )
+        arbitrage = await finder.arbitrage(hop.reversed() if selling else hop, selling, amounts[not selling])
         made.append(
-            PoolMove(hop.pool.id, block, hop.asset_in, sent, moving, left, fleeting[hop.pool.id], returned)
+            PoolMove(hop.pool.id, finder.block.number, hop.asset_in, sent, *amounts, real, *arbitrage)
         )
     return made
 
@@ -158,14 +163,12 @@ def _hook_part(
     return max(0, min(lost, claimed + result.change(balance_of(asset, hop.pool.hooks))))
 
 
-def _by_logs(
-    finder: RouteFinder, hop: Hop, state: PoolState, result: ScriptResult, sent: int
-) -> HopResult | None:
+def _by_logs(finder: RouteFinder, hop: Hop, state: PoolState, result: ScriptResult) -> HopResult | None:
     venue, side_in = finder.venue(hop.pool), int(hop.asset_in == hop.pool.token1)
     emitter, router = venue.custodian(hop.pool), venue.router(hop.pool)
     logs = (log for receipt in result.receipts for log in receipt.logs or ())
     arrived = left = reflected = 0
-    event, charged, sold_back = None, None, False
+    event, charged = None, None
     for index, log in enumerate(log for log in logs if log["address"].lower() == emitter):
         if not log["topics"] or log["topics"][0] not in venue.shapes:
             continue
@@ -174,7 +177,6 @@ def _by_logs(
             continue
         if router != emitter and abi.word(router) not in log["topics"]:
             # The token sold its own tax here, through another router.
-            sold_back = True
             continue
         amounts = event.amount0, event.amount1
         arrived, left = arrived + amounts[side_in], left - amounts[1 - side_in]
@@ -183,11 +185,4 @@ def _by_logs(
             reflected = venue.reflected(log["data"], side_in)
     if charged is None:
         return None
-    left += reflected
-    # A reflection moves only one of the two reserves, so it does half as much to the price as a swap.
-    kept = 1 - Fraction(reflected, 2 * max(1, left))
-    if sold_back and 0 < arrived < sent:
-        kept = Fraction(arrived, sent) ** 2
-    return HopResult(
-        hop, max(0, arrived), max(0, left), charged or fee(hop, state), int((1 - kept) * MILLION)
-    )
+    return HopResult(hop, max(0, arrived), max(0, left + reflected), charged or fee(hop, state))

@@ -11,13 +11,14 @@ from chain.memo import Memo, Memoized
 from chain.reads import balance_of
 from chain.simulate import fills
 from chain.simulate.attempt import NOT_HELD, Attempt, AttemptOptions, BlockContext, attempt
-from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale
+from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale, sold_out
 from chain.simulate.script import Script
 from chain.trades import Route, Trade, Valuation
 from chain.values import Address
 from chain.wallet import Wallet
 
 Offers: TypeAlias = Callable[[Wallet, Trade], Awaitable[Route]]
+_SOLD_OUT = "with the wallet's buys the curve would have sold out, so what it would bring is not known"
 
 
 class _Sale(NamedTuple):
@@ -77,7 +78,8 @@ class Liquidation:
         if not amount:
             return _Sale(Valuation(token, 0))
         routes, halted = await self.ways_out(token)
-        estimated = routes if fills.lost(holding) else halted
+        closed = [route for route in routes if await sold_out(self._context.finder, wallet, route.hops[0])]
+        estimated = routes if fills.lost(holding) else halted + closed
         sales = [await self._estimated(wallet, token, amount, route) for route in estimated]
         if simulated := [route for route in routes if route not in estimated]:
             options = AttemptOptions(packed=self._packed and holding.plain, earlier=earlier)
@@ -91,6 +93,11 @@ class Liquidation:
         best = max(sales, key=lambda sale: (sale.valuation.value_wei, sale.valuation.sold))
         # A route whose simulation is in doubt might have been the best one.
         doubts = [holding.doubt if best.valuation.sold else None, *(sale.doubt for sale in sales)]
+        doubts += [
+            _SOLD_OUT
+            for route, sale in zip(estimated, sales, strict=False)
+            if route in closed and sale is best
+        ]
         if doubt := next(filter(None, doubts), None):
             return _Sale(replace(best.valuation, checked=False, note=doubt), best.made)
         return best

@@ -32,7 +32,7 @@ FUNDS_WEI = 2**96
 
 _READER: Address = "0x" + b"referee clerk".ljust(20).hex()
 _FUNDED = {"balance": hex(FUNDS_WEI)}
-_SCAN_GAS = 1_500_000
+_SCAN_GAS, _KEY_GAS = 1_500_000, 2_600
 _MAX_TRANSACTION_GAS = 16_000_000
 _REVERT_BYTES = 420
 _WARMED_BY_APPROVALS = 20_000
@@ -88,7 +88,7 @@ async def _simulate(network: Network, script: Script, block: Block, l1_gas: int)
         {"calls": calls} for calls in ([setup, trade] if script.delay_s else [setup + trade])
     ]
     blocks[0]["stateOverrides"] = _overrides(
-        network, script.slots, [script.wallet, sink, _READER, charges.SENDER, charges.TRANSFER.to]
+        network, [script], [script.wallet, sink, _READER, charges.SENDER, charges.TRANSFER.to]
     )
     if script.scans:
         scanners = {scan.contract: {"code": probe.code("scanner")} for scan in script.scans}
@@ -139,7 +139,7 @@ async def _called(
 async def _call(
     network: Network, scripts: Sequence[Script], block: Block, origin: Address, swapped: dict[Address, str]
 ) -> list[ScriptResult]:
-    overrides = _overrides(network, (slot for script in scripts for slot in script.slots), [_READER])
+    overrides = _overrides(network, scripts, [_READER])
     for script in scripts:
         overrides[script.wallet] = {**_FUNDED, "code": probe.code("probe")}
     for contract, code in swapped.items():
@@ -236,12 +236,15 @@ def _simulated(
     return ScriptResult(SIMULATE, setup_ok, own, before, after, _slots(script, left)), l1_gas
 
 
-def _overrides(network: Network, slots: Iterable[Slot], funded: Iterable[Address]) -> dict[Address, Any]:
+def _overrides(network: Network, scripts: Sequence[Script], funded: Iterable[Address]) -> dict[Address, Any]:
     overrides: dict[Address, Any] = dict.fromkeys(funded, _FUNDED)
     overrides[PROBE_ADDRESS] = {**_FUNDED, "code": probe.code("probe")}
     # ETH that a stranger left in the router would come back as our refund.
     overrides[network.profile.universal_router] = {"balance": "0x0"}
-    for contract, key, word in slots:
+    # Where scripts differ on a balance, the largest is enough for each.
+    for owner, wei in sorted(one for script in scripts for one in script.ether):
+        overrides[owner] = {"balance": hex(wei)}
+    for contract, key, word in (slot for script in scripts for slot in script.slots):
         diff = overrides.setdefault(contract, {}).setdefault("stateDiff", {})
         diff[f"0x{key:064x}"] = f"0x{word:064x}"
     return overrides
@@ -260,7 +263,12 @@ def _reading(reading: Reading) -> str:
 def _scans(script: Script) -> list[str]:
     asked = "0x" + b"scan".hex() + script.wallet[2:].zfill(64)
     return [
-        probe.call(contract, asked + "".join(f"{key:064x}" for key in keys), _SCAN_GAS, WHOLE_REPLY)
+        probe.call(
+            contract,
+            asked + "".join(f"{key:064x}" for key in keys),
+            _SCAN_GAS + _KEY_GAS * len(keys),
+            WHOLE_REPLY,
+        )
         for contract, keys in script.scans
     ]
 

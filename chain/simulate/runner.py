@@ -23,7 +23,6 @@ class Runner:
         self._network, self._block, self._lasting = network, block, lasting
         self._l1_fees = Memo()
         self._waiting: list[_Waiting] = []
-        self._words: dict[tuple[str, int], int] = {}
         self._watching: set[asyncio.Task[None]] = set()
         self._sending: set[asyncio.Task[None]] = set()
 
@@ -60,15 +59,9 @@ class Runner:
         return Transaction(self._network.profile.universal_router, noise, 10**18)
 
     def _pack(self, script: Script) -> asyncio.Future[ScriptResult]:
-        # A call has one set of overrides, so two states of one wallet cannot share it.
-        if any(self._words.get(slot[:2], slot.word) != slot.word for slot in script.slots):
-            self._send_waiting()
         if not self._waiting:
             _start(self._send_when_quiet(self._waiting), self._watching)
         self._waiting.append((script, answer := asyncio.get_running_loop().create_future()))
-        self._words.update((slot[:2], slot.word) for slot in script.slots)
-        if len(self._waiting) >= self._network.profile.rpc.call_gas // _GAS_OF_A_SCRIPT:
-            self._send_waiting()
         return answer
 
     async def _send_when_quiet(self, pack: list[_Waiting]) -> None:
@@ -84,8 +77,10 @@ class Runner:
                 await asyncio.sleep(0)
 
     def _send_waiting(self) -> None:
-        _start(self._send(self._waiting), self._sending)
-        self._waiting, self._words = [], {}
+        size = self._network.profile.rpc.call_gas // _GAS_OF_A_SCRIPT
+        for pack in _packs(self._waiting, size):
+            _start(self._send(pack), self._sending)
+        self._waiting = []
 
     async def _send(self, pack: list[_Waiting]) -> None:
         try:
@@ -98,6 +93,24 @@ class Runner:
             for _, answer in pack:
                 if not answer.done():
                     answer.set_exception(error)
+
+
+def _packs(waiting: Sequence[_Waiting], size: int) -> list[list[_Waiting]]:
+    """A call has one set of overrides, so it takes only scripts that agree on every word, pool and token."""
+    packs: list[tuple[list[_Waiting], dict[object, object]]] = []
+    for one in waiting:
+        needs: dict[object, object] = {
+            **dict(one[0].claims),
+            **{slot[:2]: slot.word for slot in one[0].slots},
+        }
+        for pack, agreed in packs:
+            if len(pack) < size and all(agreed.get(key, need) == need for key, need in needs.items()):
+                pack.append(one)
+                agreed.update(needs)
+                break
+        else:
+            packs.append(([one], needs))
+    return [pack for pack, _ in packs]
 
 
 def _start(work: Coroutine[Any, Any, None], tasks: set[asyncio.Task[None]]) -> None:

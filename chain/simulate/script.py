@@ -44,6 +44,11 @@ class Script(NamedTuple):
     delay_s: int = 0
     """Puts all but the setup in a later block, where the node can."""
 
+    ether: tuple[tuple[Address, int], ...] = ()
+    """Contracts whose ETH balance is overridden, each with that balance."""
+    claims: tuple[tuple[str, tuple[Slot, ...]], ...] = ()
+    """Each pool and token that it trades in, with its overrides there. Scripts in one call must agree on these."""
+
     def to_json(self) -> dict[str, Any]:
         """All that decides the amounts and the gas."""
         return {
@@ -52,7 +57,7 @@ class Script(NamedTuple):
             "setup": [[transaction_to_json(step.transaction), *step[1:]] for step in self.setup],
             "transactions": [transaction_to_json(one) for one in self.transactions],
             "readings": [list(reading) for reading in self.readings],
-        }
+        } | ({"ether": [[owner, str(wei)] for owner, wei in self.ether]} if self.ether else {})
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
@@ -63,6 +68,7 @@ class Script(NamedTuple):
             tuple(SetupStep(transaction_from_json(sent), *how) for sent, *how in data["setup"]),
             tuple(map(transaction_from_json, data["transactions"])),
             tuple(Reading(*reading) for reading in data["readings"]),
+            ether=tuple((owner, int(wei)) for owner, wei in data.get("ether", ())),
         )
 
 

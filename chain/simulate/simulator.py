@@ -20,7 +20,8 @@ from chain.simulate.inspection import inspect
 from chain.simulate.liquidation import Liquidation
 from chain.simulate.methods import FUNDS_WEI
 from chain.simulate.runner import Runner
-from chain.simulate.script import APPROVAL_GAS, SWAP_GAS, Script
+from chain.simulate.script import APPROVAL_GAS, SWAP_GAS
+from chain.simulate.shared import shared_state
 from chain.simulate.storage import Storage
 from chain.trades import Inspection, Route, Trade, TradeOutcome, Valuation
 from chain.values import Address, Block
@@ -43,13 +44,13 @@ class Simulator:
         self._aggregators = Aggregators(
             network.profile.chain_id, network.profile.aggregators if aggregators else ()
         )
-        self._lasting = Memo(10_000)
+        self._lasting, self._checkpoints = Memo(10_000), Memo(50_000)
         self._contexts: dict[Block, BlockContext] = {}
 
     def context(self, block: Block) -> BlockContext:
         """The pools at a block, and the runner that takes any wallet's calls to it."""
         if (context := self._contexts.pop(block, None)) is None:
-            finder = RouteFinder(self._network, self._pools, block, self._lasting)
+            finder = RouteFinder(self._network, self._pools, block, self._lasting, self._checkpoints)
             runner = Runner(self._network, block, self._lasting)
             context = BlockContext(finder, runner, Storage(finder, runner, self._lasting))
         self._contexts[block] = context
@@ -95,16 +96,12 @@ class Simulator:
         holding = wallet.holdings.get(token, NOT_HELD)
         if not holding.slots:
             return holding.amount
-        finder, runner, storage = self.context(block)
-        replays = []
-        if not holding.plain and wallet.moves:
-            # A reflecting token has paid the wallet a share of its own taxes.
-            hops = {route.hops[-1]: None for route in await finder.routes(token)}
-            replays = [one for hop in hops if (one := await impact.replay_of(finder, storage, wallet, hop))]
-        reading = balance_of(token, wallet.address)
-        slots = (*holding.slots, *(slot for one in replays for slot in one.slots))
-        setup = tuple(step for one in replays for step in one.steps)
-        return (await runner.run(Script(wallet.address, slots, setup, readings=(reading,)))).before[reading]
+        finder, _, storage = self.context(block)
+        # A reflecting token has paid the wallet a share of its own taxes, which its shared words record.
+        shared = await shared_state(finder, wallet, token)
+        return await storage.read_simulated(
+            balance_of(token, wallet.address), (*shared.slots, *holding.slots)
+        )
 
     async def liquidate(
         self,
@@ -185,7 +182,7 @@ class Simulator:
         if unmoved_too and (moved or (route.offer and route.offer.sold_before)):
             work.append(attempt(context, wallet.without_impact(), trade, route, AttemptOptions()))
         (tried, *unmoved), _ = await asyncio.gather(
-            gather_list(*work), gather_list(*map(context.finder.arbitraged, buying(trade, route).hops))
+            gather_list(*work), gather_list(*map(context.finder.state, route.pools))
         )
         plain = unmoved[0] if unmoved else tried
         outcome = await fills.outcome_of(context, wallet, tried)

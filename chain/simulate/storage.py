@@ -1,27 +1,49 @@
 """Finds where a token keeps what it knows about an address."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 from chain import abi
+from chain.gathering import gather_list
 from chain.memo import Memo
-from chain.reads import balance_of
+from chain.reads import Read, Reading, balance_of
 from chain.routes import RouteFinder
 from chain.rpc import RpcError
 from chain.simulate.overrides import Key, find_balance_override
 from chain.simulate.probe import PROBE_ADDRESS
 from chain.simulate.runner import Runner
 from chain.simulate.script import SWAP_GAS, Script, StorageScan, sink_of
+from chain.simulate.shared import Watched
 from chain.trades import Route
 from chain.values import Address, Transaction
-from chain.wallet import CarriedStorage, Slot
+from chain.wallet import CarriedStorage, SharedWord, Slot
 
 _OPENZEPPELIN_5 = 0x52C63247E1F47DB19D5CE0460030C497F067CA4CEBF71BA98EEADABE20BACE00
 _SOLADY = "000000000000000087a211a2"
-_MAX_LISTED_KEYS = 64
+_MAX_LISTED_KEYS, _MAX_WATCHED_KEYS = 64, 256
+_STRANGER = sink_of(PROBE_ADDRESS)
 _LISTED_BUY_WEI = 10**13
 _RETRY_AFTER_S = 300
+_LOW_SLOTS = 64
+"""A contract's plain variables lie in its first slots."""
+NOT_OVERRIDDEN = "the wallet's own price impact is unknown: a token's balance could not be overridden"
+
+
+class BalanceWord(NamedTuple):
+    """Where a token keeps one holder's balance, and how that word is read."""
+
+    slot: Slot
+    real_balance: int
+    balance: int
+    """What the real word reads as, beside the wallet's overrides of the token's shared storage."""
+    unit: int = 1
+    """What one more token adds to the word."""
+
+    def holding(self, amount: int) -> Slot:
+        """The override that gives the holder this balance."""
+        return self.slot._replace(word=(self.slot.word + (amount - self.balance) * self.unit) % 2**256)
 
 
 class _NoOverrideError(Exception):
@@ -35,7 +57,12 @@ class Storage:
         self._finder, self._runner, self._lasting = finder, runner, lasting
 
     async def scans(
-        self, wallet: Address, token: Address, holding: CarriedStorage, buying: Route
+        self,
+        wallet: Address,
+        token: Address,
+        holding: CarriedStorage,
+        buying: Route,
+        watched: Iterable[Key] = (),
     ) -> tuple[StorageScan, ...]:
         """Where to look for the wallet after a trade. Access lists add what the scanner would not try."""
 
@@ -46,7 +73,11 @@ class Storage:
         async def any_unusual() -> bool:
             return bool(await self._lasting.get(("keys", token, wallet), unusual))
 
-        keys = {(token, key) for key in _named_keys(wallet)} | {slot[:2] for slot in holding.slots}
+        keys = (
+            {(token, key) for key in _named_keys(wallet)}
+            | {slot[:2] for slot in holding.slots}
+            | set(watched)
+        )
         if await self._lasting.get(("unusual", token), any_unusual):
             keys |= await self._lasting.get(("keys", token, wallet), unusual)
         contracts = sorted({contract for contract, _ in keys})
@@ -54,38 +85,107 @@ class Storage:
             StorageScan(one, tuple(sorted(key for at, key in keys if at == one))) for one in contracts
         )
 
-    async def balance_override(self, token: Address) -> tuple[Slot, ...]:
-        """An override that gives the probe plenty of a token. Empty if its balance cannot be found."""
+    async def watched(self, token: Address, buying: Route, carried: Sequence[SharedWord]) -> Watched:
+        """The words that a trade may change and that are neither the wallet's nor its pools'."""
+        keys, other_pools = await self._finder.memo.get(
+            ("watched", token, buying.hops), lambda: self._shared_keys(token, buying)
+        )
+        return Watched(await self._finder.words([*keys, *(word[:2] for word in carried)]), other_pools)
+
+    async def balance_override(self, token: Address, holder: Address = PROBE_ADDRESS) -> tuple[Slot, ...]:
+        """An override that gives the holder a large balance. Empty if its balance cannot be found."""
 
         async def found() -> tuple[Slot, ...]:
-            # A token may be broken only temporarily, so a failed search is cached for a short time.
+            # A token may only be broken for a while, so a failed search is kept for a short time only.
             period = self._finder.block.time // _RETRY_AFTER_S
             if slots := await self._lasting.get(
-                ("override", token, period), lambda: self._balance_override(token)
+                ("override", token, holder, period), lambda: self._balance_override(token, holder)
             ):
                 return slots
             raise _NoOverrideError
 
         try:
-            return await self._lasting.get(("override", token), found)
+            return await self._lasting.get(("override", token, holder), found)
         except _NoOverrideError:
             return ()
 
-    async def reads_back(self, token: Address, slots: tuple[Slot, ...], amount: int) -> bool:
-        """Whether these overrides give the probe at least `amount` of a token at this block."""
-        read = partial(self._probe_balance, token, slots)
-        return await self._finder.memo.get(("read back", token, slots), read) >= amount
+    async def balance_word(
+        self, token: Address, holder: Address, shared: tuple[Slot, ...]
+    ) -> BalanceWord | None:
+        """How to give the holder an exact balance at this block. None if no way was found."""
+        get = self._finder.memo.get
+        word = await get(("balance word", token, holder), lambda: self._balance_word(token, holder))
+        if word is None or word.slot.word == word.real_balance > 0:
+            return word
+        return await get(
+            ("unit", token, holder, shared), lambda: self._with_unit(token, holder, shared, word)
+        )
 
-    async def _balance_override(self, token: Address) -> tuple[Slot, ...]:
-        listed = await self._listed(PROBE_ADDRESS, token, Route())
-        keys = sorted(listed) or [(token, key) for key in _usual_keys(PROBE_ADDRESS)]
-        slot = await find_balance_override(keys, partial(self._probe_balance, token))
+    async def ether_of(self, contract: Address) -> int:
+        return await self._finder.memo.get(("ether", contract), lambda: self._finder.reader.ether(contract))
+
+    async def read_simulated(self, reading: Reading, slots: Sequence[Slot] = ()) -> int:
+        """A view's first word, at the time at which trades are simulated."""
+        script = Script(_STRANGER, tuple(slots), readings=(reading,))
+        return (await self._runner.run(script)).before[reading]
+
+    async def _balance_override(self, token: Address, holder: Address) -> tuple[Slot, ...]:
+        listed = await self._listed(holder, token, Route())
+        keys = sorted(listed) or [(token, key) for key in _usual_keys(holder)]
+        slot = await find_balance_override(keys, partial(self.read_simulated, balance_of(token, holder)))
         return (slot,) if slot else ()
 
-    async def _probe_balance(self, token: Address, slots: Sequence[Slot]) -> int:
-        reading = balance_of(token, PROBE_ADDRESS)
-        script = Script(sink_of(PROBE_ADDRESS), tuple(slots), readings=(reading,))
-        return (await self._runner.run(script)).before[reading]
+    async def _balance_word(self, token: Address, holder: Address) -> BalanceWord | None:
+        for contract, key, _ in await self.balance_override(token, holder):
+            words, balance = await asyncio.gather(
+                self._finder.words([(contract, key)]), self._finder.read(Read(*balance_of(token, holder)))
+            )
+            if balance:
+                return BalanceWord(Slot(contract, key, words[contract, key]), balance[0], balance[0])
+        return None
+
+    async def _with_unit(
+        self, token: Address, holder: Address, shared: tuple[Slot, ...], word: BalanceWord
+    ) -> BalanceWord | None:
+        """The word may hold the balance beside other fields, or as shares of the supply."""
+
+        async def read(slot: Slot) -> int:
+            others = (one for one in shared if one[:2] != slot[:2])
+            return await self.read_simulated(balance_of(token, holder), [*others, slot])
+
+        async def works(candidate: BalanceWord) -> bool:
+            wanted = candidate.balance + candidate.balance // 16 + 100
+            return abs(await read(candidate.holding(wanted)) - wanted) <= 2
+
+        word = word._replace(balance=await read(word.slot))
+        for units in (
+            [1, word.slot.word // max(1, word.balance) or 1],
+            [1 << bit for bit in range(8, 200, 8)],
+        ):
+            candidates = [word._replace(unit=unit) for unit in dict.fromkeys(units)]
+            for candidate, ok in zip(candidates, await gather_list(*map(works, candidates)), strict=True):
+                if ok:
+                    return candidate
+        return None
+
+    async def _shared_keys(self, token: Address, buying: Route) -> tuple[set[Key], set[Key]]:
+        finder, profile, listed = self._finder, self._finder.profile, set[Key]()
+        routers = {finder.venue(pool).router(pool) for pool in buying.pools}
+        if len(routers) == 1 and await finder.network.supports("eth_createAccessList"):
+            trip = finder.venue(buying.pools[0]).round_trip(buying.hops, _STRANGER, _LISTED_BUY_WEI)
+            listed = await self._access_list(trip, even_if_reverted=True)
+        on_route = {finder.venue(pool).custodian(pool) for pool in buying.pools}
+        off_route = {finder.venue(pool).custodian(pool) for pool in await finder.pools(token)} - on_route
+        off_route &= {contract for contract, _ in listed}
+        passing = {profile.weth, profile.permit2, *routers, *(hop.asset_in for hop in buying.hops)}
+        skipped, elsewhere = on_route | off_route | passing, _balance_keys(*off_route)
+        unchanged = _balance_keys(*on_route, *routers, _STRANGER)
+        keys = sorted(key for key in listed if key[0] not in skipped and key[1] not in unchanged)
+        # Where there is no access list, a token's plain variables and its own balance are still seen.
+        usual = {
+            (token, key) for key in (*range(_LOW_SLOTS), *(() if listed else _usual_keys(token)[:_LOW_SLOTS]))
+        }
+        return usual | set(keys[:_MAX_WATCHED_KEYS]), {key for key in keys if key[1] in elsewhere}
 
     async def _listed(self, wallet: Address, token: Address, buying: Route) -> set[Key]:
         """The keys that a buy and a `balanceOf` touch for this wallet but not for another address."""
@@ -109,7 +209,7 @@ class Storage:
             calls.append(self._finder.venue(hops[0].pool).swap(hops, owner, _LISTED_BUY_WEI, 0))
         return calls
 
-    async def _access_list(self, sent: Transaction) -> set[Key]:
+    async def _access_list(self, sent: Transaction, *, even_if_reverted: bool = False) -> set[Key]:
         # Not every node takes overrides here, so the sender is an address that really holds ETH.
         call = {"from": self._finder.profile.weth, "to": sent.to, "data": sent.data}
         call |= {"value": hex(sent.value_wei), "gas": hex(SWAP_GAS)}
@@ -120,7 +220,7 @@ class Storage:
         except RpcError:
             # An access list only adds keys to the scan. The test sale detects what the scan misses.
             return set()
-        entries = () if reply.get("error") else reply.get("accessList") or ()
+        entries = () if reply.get("error") and not even_if_reverted else reply.get("accessList") or ()
         return {(one["address"].lower(), int(key, 16)) for one in entries for key in one["storageKeys"]}
 
 
@@ -136,6 +236,11 @@ def _named_keys(owner: Address) -> tuple[int, ...]:
     return int(abi.keccak(owner + _SOLADY), 16), _hash(int(owner, 16), _OPENZEPPELIN_5)
 
 
+def _balance_keys(*owners: Address) -> set[int]:
+    return {key for owner in owners for key in _usual_keys(owner)}
+
+
+@lru_cache(maxsize=256)
 def _usual_keys(owner: Address) -> list[int]:
     """What the scanner tries by itself, and the named keys."""
     number = int(owner, 16)

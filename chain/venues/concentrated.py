@@ -1,14 +1,17 @@
 """What V3 and V4 share: pools with ranges of liquidity, whose earlier state is worked out from logs."""
 
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from math import floor, log
 
 from chain.reads import Reader
-from chain.values import Address, Pool, Transaction
-from chain.venues.ticks import MAX_TICK, amounts, sqrt_price_at
-from chain.venues.universal_router import UniswapVenue, swap_exact_out
+from chain.trades import Hop
+from chain.values import Address, Pool
+from chain.venues.pricing import Pricing
+from chain.venues.ranges import RangeStorage, read_ranges
+from chain.venues.ticks import MAX_TICK, amounts, sqrt_price_at, tick_at
+from chain.venues.universal_router import UniswapVenue
 from chain.venues.values import (
     MILLION,
     LiquidityRange,
@@ -18,7 +21,6 @@ from chain.venues.values import (
     PoolTerms,
     RebuiltPool,
 )
-from chain.venues.venue import UNLIMITED, CachedRead, NetTrade
 
 
 class ConcentratedVenue(UniswapVenue):
@@ -52,12 +54,16 @@ class ConcentratedVenue(UniswapVenue):
         tiny = abs(start - root) * 10**9 < root
         return start**2 if tiny or abs(net - needed) <= needed / 10**6 + 2 else None
 
-    async def replay(
-        self, read: CachedRead, state: PoolState, trade: NetTrade, to: Address
-    ) -> list[Transaction]:
-        hop, wanted, most, _ = trade
-        exact = [swap_exact_out(self.profile, [hop], to, wanted, most)] if wanted < UNLIMITED else []
-        return [*exact, self.swap([hop], to, most, 0)]
+    @abstractmethod
+    def storage(self, pool: Pool) -> RangeStorage:
+        """Where the pool keeps its state."""
+
+    async def pricing(self, reader: Reader, pool: Pool, state: PoolState, reach: int) -> Pricing:
+        def fee_on_net(side: int, protocol_fee: int) -> Fraction:
+            whole = self.fee(Hop(pool, (pool.token0, pool.token1)[side]), state)
+            return self.lp_fee(whole, protocol_fee, side) / max(MILLION - whole, 1)
+
+        return await read_ranges(reader, self.storage(pool), pool.tick_spacing, state, reach, fee_on_net)
 
 
 def ranges_after(ranges: Iterable[LiquidityRange], events: Iterable[PoolEvent]) -> tuple[LiquidityRange, ...]:
@@ -82,7 +88,7 @@ def rebuild_concentrated(terms: PoolTerms, past: PoolPast, events: Sequence[Pool
         # Where the ranges are unknown, the liquidity after the swap is taken to have held all through it.
         ranges = [LiquidityRange(-MAX_TICK, MAX_TICK, swap.liquidity)]
         price = _price_before(swap, ranges if past.ranges is None else ranges_after(past.ranges, earlier))
-        tick = swap.tick if price == swap.sqrt_price_x96 else _tick_at(price)
+        tick = swap.tick if price == swap.sqrt_price_x96 else tick_at(price)
         liquidity = swap.liquidity - _active(_changes(earlier), tick)
     else:
         return None
@@ -114,11 +120,6 @@ def _price_before(swap: PoolEvent, ranges: Sequence[LiquidityRange]) -> int:
         price, left = edge, left - room - room // 10**9
         liquidity += -changes[tick] if took0 else changes[tick]
     return price if any(one.liquidity for one in ranges) else swap.sqrt_price_x96
-
-
-def _tick_at(sqrt_price: int) -> int:
-    tick = floor(2 * log(sqrt_price / 2**96, 1.0001))
-    return tick + (sqrt_price_at(tick + 1) <= sqrt_price) - (sqrt_price_at(tick) > sqrt_price)
 
 
 def _changes(events: Iterable[PoolEvent]) -> list[LiquidityRange]:

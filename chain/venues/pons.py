@@ -1,8 +1,7 @@
 """Pons V2 bonding curves. A curve's `token0` is its quote asset."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from fractions import Fraction
 from math import isqrt
 from typing import ClassVar, Literal, NamedTuple
 
@@ -12,6 +11,8 @@ from chain.profiles import Pons, Profile
 from chain.reads import Read, Reader, Reading, balance_of
 from chain.trades import Hop
 from chain.values import ETH, Address, Pool, Transaction
+from chain.venues.pricing import Placement, Point, PoolCopy, Pricing, SimulatedRead, Swap, point_of
+from chain.venues.product import ProductPricing
 from chain.venues.v4 import keyed_pool
 from chain.venues.values import (
     MILLION,
@@ -24,7 +25,7 @@ from chain.venues.values import (
     place,
     reserves,
 )
-from chain.venues.venue import CachedRead, NetTrade, QuoterCall, SimulatedSwap, Venue
+from chain.venues.venue import CachedRead, QuoterCall, SimulatedSwap, Venue
 from chain.wallet import Approval
 
 TOKEN_LAUNCHED = abi.topic("TokenLaunched(address,address,address,address,uint256,uint256)")
@@ -34,6 +35,8 @@ _VIEWS = ("getReserves()", "realQuoteReserve()", "feeBps()", "creatorTaxBps()", 
 _ON_CURVE, _SWEPT, _IN_POOL = 0, 1, 2
 _SWEPT_RESERVES = slice(11, 13)
 """Where the factory's record of a token keeps the last reserves of its swept curve."""
+_BPS, _LEAST_NET_BPS = 10_000, 100
+"""However high the snipe tax is, a hundredth of a buy reaches the reserves."""
 _SMALLEST_USABLE_SALE = 10_000
 """A sale's proceeds are rounded down to a base unit, so a smaller one does not show the curve's price."""
 
@@ -49,6 +52,48 @@ def curve_trade(hop: Hop, recipient: Address, amount_in: int, min_out: int) -> T
     name = "buy" if hop.asset_in == hop.pool.token0 else "sell"
     data = abi.calldata(f"{name}(uint256,uint256,address)", amount_in, min_out, recipient)
     return Transaction(hop.pool.id, data, amount_in if hop.asset_in == ETH else 0)
+
+
+def _snipe_tax(curve: Address) -> Reading:
+    return Reading(curve, abi.calldata("currentSnipeTaxBps(address)", curve))
+
+
+class _CurvePricing(ProductPricing):
+    """A curve's storage layout is not known, so a copy is put on the node by the one trade that leads to it."""
+
+    def __init__(self, pool: Pool, state: PoolState, sellable: int, sniped: bool) -> None:
+        super().__init__(point_of(state), 0)
+        self._curve, self._state, self._sniped = pool.id, state, sniped
+        self._reserved = max(1, state.reserve1 - sellable)
+
+    def after(self, real: Point, event: PoolEvent) -> Point:
+        return real[0] + event.amount0, real[1] + event.amount1
+
+    def swapped(self, copy: PoolCopy, swap: Swap, paid: int) -> tuple[PoolCopy, int]:
+        after, got = super().swapped(copy, swap, paid)
+        (quote, tokens), phantom = after.point, self._state.phantom
+        if not swap.side and tokens <= self._reserved + self._reserved // MILLION**2:
+            last = quote * tokens // self._reserved, self._reserved
+            return PoolCopy(last, closed=True), copy.point[1] - self._reserved
+        if quote < phantom:
+            return after._replace(point=(phantom, quote * tokens // phantom)), copy.point[0] - phantom
+        return after, got
+
+    async def placement(self, copy: PoolCopy, sides_paid: Collection[int], read: SimulatedRead) -> Placement:
+        (quote, tokens), (net, returned) = self.real, self.changes(copy)
+        if copy.closed:
+            # The curve refunds what its last buy does not need.
+            net = 2 * (quote * tokens // self._reserved - quote) + 2
+        elif net * tokens <= 2 * quote:
+            # A trade whose output rounds to nothing would revert.
+            return Placement(trade=(1, returned) if returned * quote > 2 * tokens else None)
+        charges = [self._state.fee // 100, self._state.tax_bps]
+        snipe = await read(_snipe_tax(self._curve)) if self._sniped else 0
+        charges.append(min(snipe, _BPS - sum(charges) - _LEAST_NET_BPS))
+        gross = -(-net * _BPS // (_BPS - sum(charges)))
+        while gross - 1 - sum((gross - 1) * bps // _BPS for bps in charges) >= net:
+            gross -= 1
+        return Placement(trade=(0, gross))
 
 
 class PonsCurves(Venue):
@@ -167,7 +212,7 @@ class PonsCurves(Venue):
 
     async def quote(self, ask: QuoterCall, reader: Reader, hop: Hop, amount: int) -> int:
         curve, state = hop.pool.id, await self.state(reader, hop.pool)
-        (snipe,) = await reader.words(Read(curve, abi.calldata("currentSnipeTaxBps(address)", curve)))
+        (snipe,) = await reader.words(Read(*_snipe_tax(curve)))
         if state is None or not snipe:
             return 0
         if hop.asset_in == hop.pool.token1:
@@ -195,21 +240,14 @@ class PonsCurves(Venue):
         if quote > 0:
             return quote, max(0, -tokens)
         # The last buy can sweep the curve, which then reads as empty.
-        net = int(swap.sent / self.buy_markup(state))
+        net = swap.sent * (MILLION - state.fee - 100 * state.tax_bps) // MILLION
         return net, self.estimate(hop, state, swap.sent) if swap.received is None else swap.received
 
-    def buy_markup(self, state: PoolState) -> Fraction:
-        return Fraction(MILLION, MILLION - state.fee - 100 * state.tax_bps)
-
-    async def replay(
-        self, read: CachedRead, state: PoolState, trade: NetTrade, to: Address
-    ) -> list[Transaction]:
-        limit = state.reserve0
-        if trade.hop.asset_in == trade.hop.pool.token0:
-            # A buy that took the last sellable token would close the curve.
-            sellable = await read(Read(trade.hop.pool.id, abi.selector("sellableTokens()")))
-            limit = sellable[0] * (MILLION - 1) // MILLION if sellable else 0
-        return await super().replay(read, state, trade._replace(wanted=min(trade.wanted, limit)), to)
+    async def pricing(self, reader: Reader, pool: Pool, state: PoolState, reach: int) -> Pricing:
+        sellable, snipe = await reader.words(
+            Read(pool.id, abi.selector("sellableTokens()")), Read(*_snipe_tax(pool.id))
+        )
+        return _CurvePricing(pool, state, sum(sellable[:1]), any(snipe))
 
     def _record(self, token: Address) -> Read:
         return Read(self.settings.factory, abi.calldata("getLaunchedToken(address)", token))

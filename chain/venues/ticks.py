@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from decimal import Context, Decimal
 from functools import lru_cache
+from math import floor, log
 
 from chain import abi
 from chain.reads import Read, Reader
@@ -21,6 +22,12 @@ _EXACT = Context(prec=60)
 def sqrt_price_at(tick: int) -> int:
     """The price's root times 2**96. It agrees with Uniswap's to nine digits or more, not to the last."""
     return int(_EXACT.multiply(_EXACT.sqrt(_EXACT.power(Decimal("1.0001"), tick)), 2**96))
+
+
+def tick_at(sqrt_price: int) -> int:
+    """The highest tick at or below a price."""
+    tick = floor(2 * log(sqrt_price / 2**96, 1.0001))
+    return tick + (sqrt_price_at(tick + 1) <= sqrt_price) - (sqrt_price_at(tick) > sqrt_price)
 
 
 def amounts(liquidity: int, sqrt_low: int, sqrt_high: int) -> tuple[int, int]:

@@ -40,7 +40,7 @@ _EMPTY = _Tail("0" * 64)
 
 
 class UniswapVenue(LiquidityVenue):
-    """A venue that the Universal Router reaches. A fork with its own router overrides these three methods."""
+    """A venue that the Universal Router reaches. A fork with its own router overrides these methods."""
 
     def router(self, pool: Pool) -> Address:
         return self.profile.universal_router
@@ -49,6 +49,10 @@ class UniswapVenue(LiquidityVenue):
         self, hops: Sequence[Hop], to: Address, amount: int, min_out: int, min_balance: int | None = None
     ) -> Transaction:
         return swap(self.profile, hops, to, amount, min_out, min_balance=min_balance)
+
+    def round_trip(self, hops: Sequence[Hop], to: Address, amount: int) -> Transaction:
+        # To a token, a transfer to its pool is a sale.
+        return swap(self.profile, hops, ITSELF, amount, 0, pass_to=self.custodian(hops[-1].pool))
 
     def approvals(self, hop: Hop) -> tuple[Approval, ...]:
         token, profile = hop.asset_in, self.profile
@@ -67,13 +71,14 @@ def swap(
     min_out: int,
     *,
     min_balance: int | None = None,
+    pass_to: Address | None = None,
 ) -> Transaction:
     """An exact-input swap. WETH at either end is paid or received as ETH; unspent input comes back.
 
     V3 and V4 compare `min_out` with what the pool sends, before a token's tax. `min_balance` also
-    checks what the recipient holds in the end.
+    checks what the recipient holds in the end. With `pass_to`, the router then sends it what it has bought.
     """
-    data = _swap_form(profile.weth, tuple(hops), min_balance is not None)
+    data = _swap_form(profile.weth, tuple(hops), min_balance is not None, pass_to)
     words = _tuple(recipient, amount_in, min_out, min_balance or 0)
     for index, blank in enumerate(_BLANKS):
         data = data.replace(blank[2:], words[64 * index : 64 * index + 64])
@@ -83,7 +88,7 @@ def swap(
 
 
 @lru_cache(maxsize=4096)
-def _swap_form(weth: Address, hops: tuple[Hop, ...], checks_balance: bool) -> str:
+def _swap_form(weth: Address, hops: tuple[Hop, ...], checks_balance: bool, pass_to: Address | None) -> str:
     """A route's calldata, with blanks for what differs between wallets."""
     recipient, amount_in, min_out, min_balance = _BLANKS
     asset_in, asset_out = hops[0].asset_in, hops[-1].asset_out
@@ -106,6 +111,8 @@ def _swap_form(weth: Address, hops: tuple[Hop, ...], checks_balance: bool) -> st
     if asset_in == ETH:
         commands.append((_SWEEP, _tuple(ETH, recipient, 0)))
     commands += [(_SWEEP, _tuple(hop.asset_in, recipient, 0)) for hop in hops[1:] if hop.pool.venue == "v3"]
+    if pass_to:
+        commands.append((_SWEEP, _tuple(asset_out, pass_to, 0)))
     if checks_balance:
         commands.append((_BALANCE_CHECK, _tuple(recipient, asset_out, min_balance)))
     return _calldata(commands)

@@ -1,6 +1,6 @@
 """Uniswap V2 pairs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from math import isqrt
 from typing import ClassVar
@@ -12,6 +12,16 @@ from chain.reads import Read, Reader, Reading, balance_of
 from chain.trades import Hop
 from chain.values import ETH, Address, Pool, Transaction
 from chain.venues.liquidity import Deposit
+from chain.venues.pricing import (
+    Placement,
+    Point,
+    PoolCopy,
+    Pricing,
+    SimulatedRead,
+    UnknownImpactError,
+    point_of,
+)
+from chain.venues.product import ProductPricing
 from chain.venues.universal_router import DEADLINE, UniswapVenue
 from chain.venues.values import (
     Identity,
@@ -23,6 +33,7 @@ from chain.venues.values import (
     place,
 )
 from chain.venues.venue import CachedRead, QuoterCall, SimulatedSwap
+from chain.wallet import Slot
 
 FEE = 3000
 PAIR_CREATED = abi.topic("PairCreated(address,address,address,uint256)")
@@ -30,13 +41,31 @@ SYNC = abi.topic("Sync(uint112,uint112)")
 SWAP = abi.topic("Swap(address,uint256,uint256,uint256,uint256,address)")
 MINT = abi.topic("Mint(address,uint256,uint256)")
 BURN = abi.topic("Burn(address,uint256,uint256,address)")
-_HISTORY_GAS = 10_416
+_RESERVES_SLOT = 8
+"""The two sums of past prices follow it."""
 _PROTOCOL_FEE = 6 | 6 << 4
 """A sixth of the fee, in both directions, packed as V3 does."""
 
 
 def pair_sqrt_price(reserve0: int, reserve1: int) -> int:
     return isqrt((reserve1 << 192) // reserve0) if reserve0 else 0
+
+
+class _PairPricing(ProductPricing):
+    def __init__(self, pool: Pool, state: PoolState, words: Sequence[int]) -> None:
+        super().__init__(point_of(state), state.fee)
+        self._pair, self._words = pool.id, words
+
+    def after(self, real: Point, event: PoolEvent) -> Point:
+        return event.reserve0, event.reserve1
+
+    async def placement(self, copy: PoolCopy, sides_paid: Collection[int], read: SimulatedRead) -> Placement:
+        reserve0, reserve1 = (min(held, 2**112 - 1) for held in copy.point)
+        words = {0: self._words[0] >> 224 << 224 | reserve1 << 112 | reserve0}
+        # A sum's first write costs more gas than later ones, and the wallet has paid for it.
+        words |= {at: 1 for at in (1, 2) if not self._words[at]}
+        slots = tuple(Slot(self._pair, _RESERVES_SLOT + at, word) for at, word in words.items())
+        return Placement(slots, self.changes(copy), self.real)
 
 
 class UniswapV2(UniswapVenue):
@@ -127,12 +156,22 @@ class UniswapV2(UniswapVenue):
             left = max(left, self.estimate(hop, replace(state, reserve0=held0, reserve1=held1), arrived))
         return arrived, left
 
-    def reflected(self, data: str, side_in: int) -> int:
+    def reflected(self, log: Log, side_in: int) -> int:
         # The pair logs it as an input of the asset that it sent.
-        return abi.words(data)[1 - side_in]
+        return abi.words(log["data"])[1 - side_in]
 
-    async def history_gas(self, reader: Reader, pool: Pool) -> int:
-        return _HISTORY_GAS
+    def moved(
+        self, hop: Hop, arrived: int, left: int, fee: int, change: Callable[[Reading], int]
+    ) -> tuple[int, int]:
+        # The balances include what the token itself did in the pair, by a reflection or by selling its tax.
+        came, went = map(change, self.readings(hop))
+        return (max(arrived, came), -went) if came > 0 > went else (arrived, left)
+
+    async def pricing(self, reader: Reader, pool: Pool, state: PoolState, reach: int) -> Pricing:
+        words = await reader.storage(*((pool.id, _RESERVES_SLOT + at) for at in range(3)))
+        if words[0] % 2**224 != state.reserve1 << 112 | state.reserve0:
+            raise UnknownImpactError("the pair's storage is not laid out as Uniswap's")
+        return _PairPricing(pool, state, words)
 
     @staticmethod
     def deposit(made: Deposit) -> Transaction:

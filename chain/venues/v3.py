@@ -11,6 +11,7 @@ from chain.trades import Hop
 from chain.values import ETH, Address, Pool, Transaction
 from chain.venues.concentrated import ConcentratedVenue
 from chain.venues.liquidity import Deposit
+from chain.venues.ranges import RangeStorage
 from chain.venues.ticks import walk_reserve
 from chain.venues.universal_router import DEADLINE
 from chain.venues.values import Identity, PoolEvent, PoolState, place
@@ -21,8 +22,6 @@ INITIALIZE = abi.topic("Initialize(uint160,int24)")
 SWAP = abi.topic("Swap(address,address,int256,int256,uint160,uint128,int24)")
 MINT = abi.topic("Mint(address,address,int24,int24,uint128,uint256,uint256)")
 BURN = abi.topic("Burn(address,int24,int24,uint128,uint256,uint256)")
-_HISTORY_GAS, _LONG_HISTORY_GAS = 3_876, 11_000
-"""The first is exact. The second is a ceiling, for a pool that keeps several observations."""
 _ALL = 2**128 - 1
 
 
@@ -94,9 +93,8 @@ class UniswapV3(ConcentratedVenue):
         answer = await ask(abi.calldata(signature, (hop.asset_in, hop.asset_out, amount, hop.pool.fee, 0)))
         return answer[0] if answer else 0
 
-    async def history_gas(self, reader: Reader, pool: Pool) -> int:
-        (slot0,) = await reader.words(Read(pool.id, abi.selector("slot0()")))
-        return _HISTORY_GAS if slot0[3:5] == [1, 1] else _LONG_HISTORY_GAS
+    def storage(self, pool: Pool) -> RangeStorage:
+        return RangeStorage(pool.id, price=0, liquidity=4)
 
     @staticmethod
     def deposit(made: Deposit) -> Transaction:

@@ -12,6 +12,7 @@ from chain.trades import Hop
 from chain.values import ETH, Address, Pool, Transaction
 from chain.venues.concentrated import ConcentratedVenue
 from chain.venues.liquidity import Deposit
+from chain.venues.ranges import RangeStorage
 from chain.venues.ticks import walk_reserve
 from chain.venues.universal_router import DEADLINE, ITSELF, OPEN_DELTA, WHOLE_BALANCE
 from chain.venues.values import (
@@ -32,6 +33,7 @@ SWAP = abi.topic("Swap(bytes32,address,int128,int128,uint160,uint128,int24,uint2
 MODIFY_LIQUIDITY = abi.topic("ModifyLiquidity(bytes32,address,int24,int24,int256,bytes32)")
 DYNAMIC_FEE = 0x800000
 _USUAL_KEYS = ((100, 1), (500, 10), (2500, 25), (3000, 60), (10_000, 200))
+_POOLS_SLOT = 6
 KEY = "(address,address,uint24,int24,address)"
 _MINT, _BURN, _SETTLE, _TAKE, _SWEEP, _WRAP, _UNWRAP = 0x02, 0x03, 0x0B, 0x0E, 0x14, 0x15, 0x16
 
@@ -167,6 +169,10 @@ class UniswapV4(ConcentratedVenue):
     @staticmethod
     def lp_fee(whole: int, protocol_fee: int, side: int) -> Fraction:
         return Fraction(max(whole - (protocol_fee >> 12 * side & 0xFFF), 0))
+
+    def storage(self, pool: Pool) -> RangeStorage:
+        first = int(abi.keccak(abi.to_bytes(pool.id) + _POOLS_SLOT.to_bytes(32)), 16)
+        return RangeStorage(self._pool_manager, price=first, liquidity=first + 3)
 
     def deposit_approvals(self, manager: Address, token: Address) -> list[Approval]:
         return [Approval(token, self.profile.permit2), Approval(token, manager, through_permit2=True)]

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from fractions import Fraction
-from math import ceil
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from pydantic import BaseModel
@@ -13,6 +12,7 @@ from chain.profiles import Profile
 from chain.reads import Read, Reader, Reading, balance_of
 from chain.trades import Hop
 from chain.values import Address, Pool, Transaction, VenueName
+from chain.venues.pricing import Pricing
 from chain.venues.values import (
     MILLION,
     Identity,
@@ -26,7 +26,6 @@ from chain.venues.values import (
 from chain.wallet import Approval
 
 VENUE_TYPES: dict[VenueName, type["Venue"]] = {}
-UNLIMITED = 2**127
 
 CachedRead: TypeAlias = Callable[[Read], Awaitable[list[int]]]
 QuoterCall: TypeAlias = Callable[[str], Awaitable[list[int]]]
@@ -41,16 +40,6 @@ class SimulatedSwap(NamedTuple):
     sent: int
     received: int | None
     """What the wallet got, if this is the last hop."""
-
-
-class NetTrade(NamedTuple):
-    """A wallet's own impact on a pool: take `wanted` out of it, for an input of at most `most`."""
-
-    hop: Hop
-    wanted: int
-    most: int
-    markup: Fraction
-    """What must be sent for one unit to move the price."""
 
 
 class Venue(ABC):
@@ -218,23 +207,16 @@ class Venue(ABC):
 
     # A wallet's own impact
 
-    async def history_gas(self, reader: Reader, pool: Pool) -> int:
-        """The gas that the first swap of a second pays to update the pool's price history."""
-        return 0
+    def moved(
+        self, hop: Hop, arrived: int, left: int, fee: int, change: Callable[[Reading], int]
+    ) -> tuple[int, int]:
+        """The input that moved the pool's price in a simulated trade, and the output."""
+        return (arrived * (MILLION - fee) // MILLION if self.sets_fee_aside else arrived), left
 
-    def buy_markup(self, state: PoolState) -> Fraction | None:
-        """A replayed buy's markup, where the pool's state shows it better than the wallet's last buy does."""
-        return None
+    @abstractmethod
+    async def pricing(self, reader: Reader, pool: Pool, state: PoolState, reach: int) -> Pricing:
+        """The pool's arithmetic. If that raises OutOfReachError, it is asked for again with `reach` one higher."""
 
-    async def replay(
-        self, read: CachedRead, state: PoolState, trade: NetTrade, to: Address
-    ) -> list[Transaction]:
-        """The swaps that make a net trade. Each is sent only if the one before it failed."""
-        (reserve_in, reserve_out), amount = reserves(trade.hop, state), trade.most
-        # A curve's fees are in the markup.
-        kept, beyond = MILLION if self.is_curve else MILLION - state.fee, trade.wanted + 1
-        if beyond < reserve_out:
-            # This falls just short of buying one unit more, so in a quiet pool it is what the wallet paid.
-            needed = beyond * reserve_in * MILLION // ((reserve_out - beyond) * kept) - 1
-            amount = min(amount, ceil(max(0, needed) * trade.markup))
-        return [self.swap([trade.hop], to, amount, 0)] if amount else []
+    def round_trip(self, hops: Sequence[Hop], to: Address, amount: int) -> Transaction:
+        """A transaction that touches the storage which a buy touches, and if it can, that of a sale too."""
+        return self.swap(hops, to, amount, 0)

@@ -36,7 +36,6 @@ _EVENTS = dict.fromkeys(PoolEvent._fields, "VARCHAR") | {
     "amount1": "BIGNUM",
 }
 _ANCHOR = "(kind != 'liquidity' OR liquidity = '0')"
-_REMOVAL = "kind = 'sync' OR (kind = 'liquidity' AND (liquidity LIKE '-%' OR least(amount0, amount1) < 0))"
 
 _Result = TypeVar("_Result")
 log = structlog.get_logger()
@@ -160,17 +159,6 @@ class Cache:
             in0, out0, in1, out1 = (int(total or 0) for total in totals)
             found[pool] = Activity(venue, trades, in0 - out0, in1 - out1, in1 + out1)
         return found
-
-    async def last_removal(self, pool: str, first: int, last: int) -> int | None:
-        """The last of these blocks in which liquidity may have left a pool."""
-        rows = await self._select(
-            f"SELECT max(block) FROM events WHERE pool = ? AND block BETWEEN ? AND ? AND ({_REMOVAL})",
-            pool,
-            first,
-            last,
-        )
-        block: int | None = rows[0][0]
-        return block
 
     async def touched(self, first: int, last: int) -> set[str]:
         """The pools with any event in blocks `first` to `last`."""

@@ -24,7 +24,6 @@ from referee.market.valuer import Valuer
 
 _Result = TypeVar("_Result")
 
-_STRETCH = 2**15
 _TOKENS_KEPT = 20_000
 _LOOK_BACK_QUERIES = 100
 
@@ -41,8 +40,6 @@ class Market:
         self._tokens: dict[Address, TokenInfo] = {}
         self._trims = 0
         self._listings = Memoized(self._listing, size=4)
-        self._shares = Memoized(self._share, size=5000)
-        self._last_removal = Memoized(self._find_last_removal, size=2000)
         self._header = Memoized(network.block)
 
     async def __aenter__(self) -> Self:
@@ -86,9 +83,10 @@ class Market:
         if venue_type(pool).is_curve or since_block >= block.number:
             return Fraction(1)
         await self._reach(block)
-        if await self._last_removal((pool.id, since_block - since_block % _STRETCH, block)) <= since_block:
+        events = await self._events(pool, since_block + 1, block.number, block)
+        if not any(map(may_remove, events)):
             return Fraction(1)
-        return await self._shares((pool, since_block, block))
+        return surviving_share(await self._from_anchor(pool, since_block, block) + events, since_block)
 
     async def touched(self, tokens: Iterable[Address], since_block: int, block: Block) -> set[Address]:
         """The tokens whose price in ETH may have moved: a pool on their way to ETH has new logs."""
@@ -102,7 +100,7 @@ class Market:
         await self._follower.reach(block, history=history)
         if self._trims != self._follower.trims:
             self._trims = self._follower.trims
-            for stale in (self._listings, self._shares, self._last_removal, self._header):
+            for stale in (self._listings, self._header):
                 stale.clear()
 
     async def _retry_if_trimmed(
@@ -157,22 +155,6 @@ class Market:
         if max(first, pool.created_block) >= floor:
             return cached
         return await scan_pool(self.network, pool, first, min(last, floor - 1)) + cached
-
-    async def _find_last_removal(self, key: tuple[str, int, Block]) -> int:
-        """No removal came after this block. One query serves all books whose fills lie in one stretch."""
-        pool, first, block = key
-        first = max(first, (await self._follower.reach(block)).events_from)
-        return await self._cache.last_removal(pool, first, block.number) or first - 1
-
-    async def _share(self, key: tuple[Pool, int, Block]) -> Fraction:
-        pool, since_block, block = key
-        events = await self._events(pool, since_block + 1, block.number, block)
-        if not any(map(may_remove, events)):
-            return Fraction(1)
-        # V2 logs carry their reserves, so only a bare sync needs what came before.
-        if venue_type(pool).range_topics or events[0].kind == "sync":
-            events = await self._from_anchor(pool, since_block, block) + events
-        return surviving_share(events, since_block)
 
     async def _from_anchor(self, pool: Pool, last: int, block: Block) -> list[PoolEvent]:
         """The events from the last one that tells the pool's price, up to block `last`."""

@@ -27,7 +27,6 @@ from chain.positions import Bound, Portfolio, PositionError, PositionSimulator
 from chain.sandbox import PoolSpec, TokenSpec
 from chain.scan import scan_pool
 from chain.simulate import Simulator
-from chain.survival import surviving_share
 from chain.trades import Trade
 from chain.wallet import Wallet
 from referee.core.book import Book, LedgerEntry, Worth
@@ -93,11 +92,6 @@ class LoggedPools:
 
     async def swaps(self, pool, since_block, block):
         return [event for event in await self._all(pool, block) if event.block > since_block]
-
-    async def surviving(self, pool, since_block, block):
-        if pool.venue == "pons":
-            return Fraction(1)
-        return surviving_share(await self._all(pool, block), since_block)
 
     async def _all(self, pool, block):
         if (pool.id, block) not in self._events:

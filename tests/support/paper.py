@@ -26,16 +26,13 @@ FULL, NO_LISTS, BY_CALL, BARE = NODES = (
 
 
 class ScriptedPools:
-    """The sandbox's own list of pools, much quicker to start than a Market. It sees no removals."""
+    """The sandbox's own list of pools, much quicker to start than a Market."""
 
     def __init__(self, sandbox):
         self._sandbox = sandbox
 
     async def pools_of(self, token, block):
         return [pool for pool in self._sandbox.pools.values() if token in (pool.token0, pool.token1)]
-
-    async def surviving(self, pool, since_block, block):
-        return Fraction(1)
 
 
 class Paper:
@@ -114,8 +111,7 @@ async def mine(sandbox, side, token, transactions, address=ADDRESS):
 async def on_paper(sandbox, token, story, missing=FULL):
     """A story's steps: `("buy", wei)`, `("sell", share)`, seconds to wait, or a sandbox action."""
     outcomes = []
-    pulled = any(isinstance(step, dict) and step["do"] == "remove_liquidity" for step in story)
-    async with sandbox.undone(), paper_on(sandbox, missing, market=pulled) as paper:
+    async with sandbox.undone(), paper_on(sandbox, missing) as paper:
         for step in story:
             if isinstance(step, tuple):
                 outcomes.append(await getattr(paper, step[0])(token, step[1]))

@@ -1,0 +1,130 @@
+"""A pool as it would be with one wallet's trades and positions in it, taken through other people's real events.
+
+Logs do not show what other people would have done at another price. So there are two copies of the pool, and each
+resolves every doubt against one kind of trade: `copies[side]` is the worst for a wallet that pays in that side.
+"""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import NamedTuple, Self
+
+from chain.values import Pool
+from chain.venues import PoolEvent
+from chain.venues.pricing import OwnRange, Point, PoolCopy, Pricing, Swap
+from chain.venues.values import MILLION
+from chain.wallet import PoolMove
+
+
+class Step(NamedTuple):
+    """A real event, with the pool's arithmetic before and after it."""
+
+    event: PoolEvent
+    earlier: Pricing
+    pricing: Pricing
+
+
+class _Difference(NamedTuple):
+    """Tokens by which other people's buys in a copy differed from their real buys, and that they still hold."""
+
+    tokens: int = 0
+    rate: Fraction = Fraction(0)
+    """The largest share of a real buy by which one differed."""
+
+
+class Shadow(NamedTuple):
+    """The two copies after some of the wallet's moves, and after all real events up to `block`."""
+
+    block: int
+    token_side: int
+    """The side that is bought on the way from ETH."""
+    real: Point
+    copies: tuple[PoolCopy, ...]
+    differences: tuple[_Difference, ...] = (_Difference(), _Difference())
+    arbitrage: tuple[tuple[PoolMove, int, int], ...] = ()
+    """This block's moves that arbitrage may undo, each with its side and its change of the price's root."""
+
+    def followed(self, steps: Sequence[Step], moves: Sequence[PoolMove], pool: Pool, now: Pricing) -> Self:
+        """After more events and moves. A move comes after the events of its block."""
+        shadow, at = self, 0
+        for move in moves:
+            while at < len(steps) and steps[at].event.block <= move.block:
+                shadow, at = shadow._after_event(steps[at]), at + 1
+            pricing = steps[at].earlier if at < len(steps) else now
+            shadow = shadow.in_block(move.block, pricing).at_real(move.real or shadow.real, pricing)
+            shadow = shadow._after_move(move, int(move.asset_in == pool.token1), pricing)
+        for step in steps[at:]:
+            shadow = shadow._after_event(step)
+        return shadow
+
+    def in_block(self, block: int, pricing: Pricing) -> Self:
+        """In a later block, arbitrage may have undone the wallet's moves. It is assumed where that hurts."""
+        if block <= self.block:
+            return self
+        copies, real = list(self.copies), pricing.sqrt_price(self.real)
+        for move, side, change in self.arbitrage:
+            price, gap = pricing.sqrt_price(copies[1 - side].point), MILLION + move.free_gap
+            excess = price - real * gap // MILLION if side else real * MILLION // gap - price
+            if (back := min(excess, change) * move.arbitraged // MILLION) > 0:
+                copies[1 - side] = pricing.at_price(copies[1 - side], price - back if side else price + back)
+        return self._replace(block=block, copies=tuple(copies), arbitrage=())
+
+    def at_real(self, real: Point, pricing: Pricing) -> Self:
+        """With the real pool in a known state. A change that no log explained counts as one event."""
+        return self if real == self.real else self._after_change(real, pricing, pricing)
+
+    def _after_event(self, step: Step) -> Self:
+        event, earlier, pricing = step
+        shadow, real = self.in_block(event.block, earlier), pricing.after(self.real, event)
+        dry = event.kind == "swap" and pricing.ran_dry(event)
+        return shadow._after_change(real, earlier, pricing, dry=dry)
+
+    def _after_change(self, real: Point, earlier: Pricing, pricing: Pricing, *, dry: bool = False) -> Self:
+        if (swap := pricing.swap_between(self.real, real)) is None:
+            copies = (pricing.resized(self.copies[i], i, self.real, real, earlier) for i in (0, 1))
+            return self._replace(real=real, copies=tuple(copies))
+        taken = [self._after_swap(side, swap, pricing) for side in (0, 1)]
+        after, end = [copy for copy, _ in taken], pricing.sqrt_price(real)
+        if dry and (pricing.sqrt_price(after[swap.side].point) < end) == swap.side:
+            # Its real input may have been of any size, so it also takes whatever the wallet left in its way.
+            after[swap.side] = pricing.at_price(after[swap.side], end)
+        return self._replace(real=real, copies=tuple(after), differences=(taken[0][1], taken[1][1]))
+
+    def _after_swap(self, side: int, swap: Swap, pricing: Pricing) -> tuple[PoolCopy, _Difference]:
+        """A buyer spends the same. A seller sells the same amount, or the same share of what it bought."""
+        (tokens, rate), sign = self.differences[side], 1 if side == self.token_side else -1
+        if swap.side == self.token_side:
+            part = min(tokens, int(swap.paid * rate)) if tokens else 0
+            copy, _ = pricing.swapped(self.copies[side], swap, max(0, swap.paid + sign * part))
+            return copy, _Difference(tokens - part, rate) if part < tokens else _Difference()
+        copy, got = pricing.swapped(self.copies[side], swap, swap.paid)
+        # Two units are rounding.
+        if swap.got and (more := sign * (got - swap.got)) > 2:
+            return copy, _Difference(tokens + more, max(rate, Fraction(more, swap.got)))
+        return copy, self.differences[side]
+
+    def _after_move(self, move: PoolMove, side: int, pricing: Pricing) -> Self:
+        if move.position:
+            own = OwnRange(*move.position)
+            if not move.withdrawn:
+                return self._replace(copies=tuple(pricing.deposited(copy, own) for copy in self.copies))
+            index = self.index_of(own)
+            return self._replace(copies=tuple(pricing.withdrawn(copy, index) for copy in self.copies))
+        swap = Swap(self.copies[side].point, side, move.amount_in, move.amount_out)
+        copies = tuple(pricing.swapped(copy, swap, swap.paid)[0] for copy in self.copies)
+        if not move.arbitraged:
+            return self._replace(copies=copies)
+        was, now = (pricing.sqrt_price(one[1 - side].point) for one in (self.copies, copies))
+        return self._replace(copies=copies, arbitrage=(*self.arbitrage, (move, side, abs(now - was))))
+
+    def index_of(self, own: OwnRange) -> int:
+        """Where each copy has this position."""
+        return [one[:4] for one in self.copies[0].ranges].index(own[:4])
+
+
+def steps_of(events: Sequence[PoolEvent], now: Pricing) -> list[Step]:
+    """The events up to the present, with the liquidity of their time, which is found by undoing them."""
+    steps = []
+    for event in reversed(events):
+        steps.append(Step(event, now.before(event), now))
+        now = steps[-1].earlier
+    return steps[::-1]
