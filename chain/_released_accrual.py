@@ -1,4 +1,4 @@
-"""Applies a pool's real swaps to a position. The wallet's own trades are not among them."""
+"""The released arithmetic of positions, for programs that import it. The referee uses `chain.shadow`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

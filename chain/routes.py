@@ -128,10 +128,12 @@ class RouteFinder:
         """The pool's events after `since_block`, up to this block."""
         if since_block >= self.block.number:
             return ()
-        if isinstance(self._pools, PoolHistory):
-            read = partial(self._pools.swaps, pool, since_block, self.block)
-        else:
-            read = partial(scan_pool, self.network, pool, since_block + 1, self.block.number)
+
+        async def read() -> Sequence[PoolEvent]:
+            if isinstance(self._pools, PoolHistory):
+                return await self._pools.swaps(pool, since_block, self.block)
+            return await scan_pool(self.network, pool, since_block + 1, self.block.number)
+
         return await self.memo.get(("events", pool.id, since_block), read)
 
     async def pools(self, asset: Address) -> Sequence[Pool]:

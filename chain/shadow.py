@@ -1,7 +1,7 @@
-"""A pool as it would be with one wallet's trades and positions in it, taken through other people's real events.
+"""A pool as it would be with one wallet's trades and positions in it, after other people's real events.
 
-Logs do not show what other people would have done at another price. So there are two copies of the pool, and each
-resolves every doubt against one kind of trade: `copies[side]` is the worst for a wallet that pays in that side.
+Logs do not show what other people would have done at another price. So there are two copies of the pool.
+`copies[side]` takes whichever possibility is worse for a wallet that pays in that side.
 """
 
 from collections.abc import Sequence
@@ -24,11 +24,22 @@ class Step(NamedTuple):
 
 
 class _Difference(NamedTuple):
-    """Tokens by which other people's buys in a copy differed from their real buys, and that they still hold."""
+    """The tokens by which other people's holdings in a copy differ from their real ones."""
 
     tokens: int = 0
     rate: Fraction = Fraction(0)
     """The largest share of a real buy by which one differed."""
+
+
+class _Exposed(NamedTuple):
+    """A part of one of the wallet's moves that arbitrage may yet undo. The last two are as in a PoolMove."""
+
+    side: int
+    change: Fraction
+    """As a share of the root of the price."""
+    arbitraged: int
+    free_gap: int
+    """-1 once the part beyond that gap has been dealt with."""
 
 
 class Shadow(NamedTuple):
@@ -40,8 +51,7 @@ class Shadow(NamedTuple):
     real: Point
     copies: tuple[PoolCopy, ...]
     differences: tuple[_Difference, ...] = (_Difference(), _Difference())
-    arbitrage: tuple[tuple[PoolMove, int, int], ...] = ()
-    """This block's moves that arbitrage may undo, each with its side and its change of the price's root."""
+    exposed: tuple[_Exposed, ...] = ()
 
     def followed(self, steps: Sequence[Step], moves: Sequence[PoolMove], pool: Pool, now: Pricing) -> Self:
         """After more events and moves. A move comes after the events of its block."""
@@ -60,13 +70,24 @@ class Shadow(NamedTuple):
         """In a later block, arbitrage may have undone the wallet's moves. It is assumed where that hurts."""
         if block <= self.block:
             return self
-        copies, real = list(self.copies), pricing.sqrt_price(self.real)
-        for move, side, change in self.arbitrage:
-            price, gap = pricing.sqrt_price(copies[1 - side].point), MILLION + move.free_gap
-            excess = price - real * gap // MILLION if side else real * MILLION // gap - price
-            if (back := min(excess, change) * move.arbitraged // MILLION) > 0:
-                copies[1 - side] = pricing.at_price(copies[1 - side], price - back if side else price + back)
-        return self._replace(block=block, copies=tuple(copies), arbitrage=())
+        return self._after_arbitrage(pricing, at_any_gap=False)._replace(block=block)
+
+    def _after_arbitrage(self, pricing: Pricing, *, at_any_gap: bool) -> Self:
+        """At first it undoes only what exceeds the fees. Once others trade, any of it may exceed them."""
+        if not any(at_any_gap or one.free_gap >= 0 for one in self.exposed):
+            return self
+        copies, real, left = list(self.copies), pricing.sqrt_price(self.real), []
+        for one in self.exposed:
+            price, gap = pricing.sqrt_price(copies[1 - one.side].point), MILLION + one.free_gap
+            part = change = int(price * one.change)
+            if not at_any_gap:
+                excess = price - real * gap // MILLION if one.side else real * MILLION // gap - price
+                part = max(0, min(change, excess)) if one.free_gap >= 0 else 0
+                left += [one._replace(change=Fraction(change - part, price), free_gap=-1)] * (part < change)
+            if back := part * one.arbitraged // MILLION:
+                moved = price - back if one.side else price + back
+                copies[1 - one.side] = pricing.at_price(copies[1 - one.side], max(moved, 1))
+        return self._replace(copies=tuple(copies), exposed=tuple(left))
 
     def at_real(self, real: Point, pricing: Pricing) -> Self:
         """With the real pool in a known state. A change that no log explained counts as one event."""
@@ -75,6 +96,8 @@ class Shadow(NamedTuple):
     def _after_event(self, step: Step) -> Self:
         event, earlier, pricing = step
         shadow, real = self.in_block(event.block, earlier), pricing.after(self.real, event)
+        if event.kind == "swap":
+            shadow = shadow._after_arbitrage(earlier, at_any_gap=True)
         dry = event.kind == "swap" and pricing.ran_dry(event)
         return shadow._after_change(real, earlier, pricing, dry=dry)
 
@@ -109,12 +132,23 @@ class Shadow(NamedTuple):
                 return self._replace(copies=tuple(pricing.deposited(copy, own) for copy in self.copies))
             index = self.index_of(own)
             return self._replace(copies=tuple(pricing.withdrawn(copy, index) for copy in self.copies))
-        swap = Swap(self.copies[side].point, side, move.amount_in, move.amount_out)
-        copies = tuple(pricing.swapped(copy, swap, swap.paid)[0] for copy in self.copies)
+        used, paid = self.copies[side], move.amount_in
+        if move.sqrt_price:
+            paid = (
+                pricing.changes(pricing.at_price(used, move.sqrt_price))[side] - pricing.changes(used)[side]
+            )
+        copies = [
+            pricing.swapped(copy, Swap(used.point, side, paid, move.amount_out), paid)[0]
+            for copy in self.copies
+        ]
+        for at in (0, 1):
+            if move.sqrt_price and self.copies[at].point == used.point:
+                copies[at] = pricing.at_price(copies[at], move.sqrt_price)
         if not move.arbitraged:
-            return self._replace(copies=copies)
+            return self._replace(copies=tuple(copies))
         was, now = (pricing.sqrt_price(one[1 - side].point) for one in (self.copies, copies))
-        return self._replace(copies=copies, arbitrage=(*self.arbitrage, (move, side, abs(now - was))))
+        exposed = _Exposed(side, Fraction(abs(now - was), now), move.arbitraged, move.free_gap)
+        return self._replace(copies=tuple(copies), exposed=(*self.exposed, exposed))
 
     def index_of(self, own: OwnRange) -> int:
         """Where each copy has this position."""

@@ -1,7 +1,7 @@
 """The share of a pool's liquidity that remains after every removal since some block.
 
-It serves the released `Market.surviving`; simulation does not use it. Liquidity that was added and then taken out
-again is no loss, and liquidity that is added after a removal does not make up for it.
+It serves the released `Market.surviving`; simulation does not use it. Liquidity that was added and then
+taken out again is no loss, and liquidity that is added after a removal does not make up for it.
 """
 
 from collections import Counter

@@ -94,6 +94,8 @@ class PoolMove(NamedTuple):
     """The millionths of this move that arbitrage with the asset's other pools could undo."""
     free_gap: int = 0
     """The millionths by which the root of the price can move before such arbitrage pays."""
+    sqrt_price: int = 0
+    """In a pool with ranges, the root of the price after the swap. It shows even an unseen fee."""
     position: tuple[int, int, int, int] | None = None
     """In place of a swap, a position that is opened: its block, its two ticks and its liquidity."""
     withdrawn: bool = False
@@ -169,6 +171,7 @@ class Wallet:
 
 def _move_to_json(move: PoolMove) -> dict[str, Any]:
     data = move._asdict() | {name: str(getattr(move, name)) for name in _AMOUNTS}
+    data |= {"sqrt_price": move.sqrt_price and str(move.sqrt_price)}
     data |= {"real": list(map(str, move.real)), "position": list(map(str, move.position or ()))}
     return {name: value for name, value in data.items() if value or name not in PoolMove._field_defaults}
 
@@ -186,6 +189,7 @@ def _move_from_json(data: Mapping[str, Any]) -> PoolMove:
         # Format 1 marked a move as fleeting where arbitrage would undo all of it.
         data.get("arbitraged", 10**6 if data.get("fleeting") else 0),
         data.get("free_gap", 0),
+        int(data.get("sqrt_price", 0)),
         position or None,
         data.get("withdrawn", False),
     )

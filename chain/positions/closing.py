@@ -98,7 +98,7 @@ async def withdraw(context: BlockContext, wallet: Wallet, position: Position) ->
 
 
 async def _contents(context: BlockContext, wallet: Wallet, position: Position, state: PoolState) -> _Contents:
-    """What the position holds in the copy of the pool in which its tokens would be sold, with the lesser fees."""
+    """The position in the copy of the pool that is worst for a sale, with the lower of the copies' fees."""
     pool, token = position.pool, position.token
     try:
         present = await shadow_of(context.finder, wallet, buy_route(pool, token).hops[0])

@@ -1,7 +1,7 @@
 """One trade along one route: builds its script, runs it and measures it by balances."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
@@ -137,16 +137,20 @@ class _Draft:
 
     async def run(self, shared: SharedState, shared_slots: tuple[Slot, ...]) -> Attempt:
         await self._prepare(shared_slots)
-        script, result = await (self._offered() if self._route.offer else self._swapped())
+        sending = self._offered() if self._route.offer else self._swapped()
+        if self._watched.keys:
+            # The outcome needs their real values. Asking now puts that read in the simulation's batch.
+            (script, result), _ = await asyncio.gather(
+                sending, self._context.finder.words(sorted(self._watched.keys))
+            )
+        else:
+            script, result = await sending
         trade, finder = self._trade, self._context.finder
         spent, received = measure(trade.side, trade.token, script, result)
         flags = []
-        if (
-            trade.side == "sell"
-            and (offer := self._route.offer)
-            and received * offer.kept // MILLION < received
-        ):
-            flags, received = ["capped"], received * offer.kept // MILLION
+        kept = self._route.offer.kept if self._route.offer and self._wallet.moves else MILLION
+        if trade.side == "sell" and received * kept // MILLION < received:
+            flags, received = ["capped"], received * kept // MILLION
         flags += ["partial"] * (result.ok and spent < trade.amount_in)
 
         reason = None if result.ok else reason_of(result.receipts[-1].data)
@@ -195,8 +199,12 @@ class _Draft:
         finder, _, storage = self._context
         wallet, token, earlier = self._wallet, self._trade.token, self._options.earlier
         selling = self._trade.side == "sell"
+        scanning = self._options.kept and not self._options.rough
+        reads: list[Awaitable[object]] = [
+            impact.prepare(finder, storage, wallet, hop) for hop in self._buying.hops
+        ]
+        await gather_list(*reads, *([self._watch()] if scanning else []))
         for hop in self._buying.hops:
-            await impact.prepare(finder, storage, wallet, hop)
             if found := await impact.replay_of(finder, storage, wallet, hop, selling=selling, shared=shared):
                 self._replays.setdefault(hop.pool.id, found)
 
@@ -228,10 +236,15 @@ class _Draft:
             readings += hop_results.readings(self._profile, self._route)
             holding = wallet.holdings.get(token, NOT_HELD)
             scans: tuple[StorageScan, ...] = ()
-            if not self._options.rough:
-                self._watched = await storage.watched(token, self._buying, wallet.shared.get(token, ()))
-                scans = await storage.scans(wallet.address, token, holding, self._buying, self._watched.real)
+            if scanning:
+                scans = await storage.scans(wallet.address, token, holding, self._buying, self._watched.keys)
             self._script = self._script._replace(readings=tuple(dict.fromkeys(readings)), scans=scans)
+
+    async def _watch(self) -> None:
+        token = self._trade.token
+        self._watched = await self._context.storage.watched(
+            token, self._buying, self._wallet.shared.get(token, ())
+        )
 
     async def _offered(self) -> tuple[Script, ScriptResult]:
         offer = self._route.offer

@@ -12,7 +12,7 @@ from chain.simulate.shared import shared_after
 from chain.trades import Route, Trade, TradeOutcome
 from chain.values import ETH
 from chain.venues import venue_type
-from chain.wallet import CarriedStorage, PoolMove, Wallet
+from chain.wallet import CarriedStorage, PoolMove, SharedWord, Wallet
 
 NOT_FOUND = "the token's balance could not be found in its storage"
 NOT_SIMULATED = "the aggregator gave no transaction to simulate"
@@ -70,14 +70,11 @@ async def outcome_of(context: BlockContext, wallet: Wallet, tried: Attempt) -> T
         asset_in = trade.token if trade.side == "sell" else ETH
         pools = impact.unknown_pools(trade.token)
         moves = [PoolMove(pools, finder.block.number, asset_in, tried.spent, tried.spent, tried.received)]
-    own = [slot for slot in result.slots if slot[:2] not in tried.watched.real]
+    own = [slot for slot in result.slots if slot[:2] not in tried.watched.keys]
     slots = () if unseen else storage.carried(holding, own)
     doubt = (holding.doubt if holding.amount else None) or tried.doubt
     if result.slots:
-        before = wallet.shared.get(trade.token, ())
-        words, missed = shared_after(
-            before, tried.shared, tried.watched, tried.script.slots, result.slots, finder.block
-        )
+        words, missed = await _shared_words(context, wallet, tried)
         shared = {token: one for token, one in {**wallet.shared, trade.token: words}.items() if one}
         wallet, doubt = replace(wallet, shared=shared), doubt or missed
     if outcome.held_after and (unseen or not (own or tried.rough)):
@@ -93,6 +90,21 @@ async def outcome_of(context: BlockContext, wallet: Wallet, tried: Attempt) -> T
         unchecked_reason=doubt,
         costs=costs,
     )
+
+
+async def _shared_words(
+    context: BlockContext, wallet: Wallet, tried: Attempt
+) -> tuple[tuple[SharedWord, ...], str | None]:
+    finder, token = context.finder, tried.trade.token
+    reals = await finder.words(sorted(tried.watched.keys))
+    before, used, found = wallet.shared.get(token, ()), tried.script.slots, tried.result.slots
+    words, missed = shared_after(before, tried.shared, tried.watched, reals, used, found, finder.block)
+    if words and tried.route.hops:
+        # The pool's balance may lie at an unusual key. It is carried with the pool, not here.
+        pool = buying(tried.trade, tried.route).pools[-1]
+        held = await context.storage.balance_override(token, finder.venue(pool).custodian(pool))
+        words = tuple(word for word in words if word[:2] not in [slot[:2] for slot in held])
+    return words, missed
 
 
 async def check_storage(

@@ -14,6 +14,7 @@ from chain.simulate.script import ScriptResult
 from chain.trades import Hop, Route
 from chain.values import ETH, Address
 from chain.venues import PoolState, venue_type, venues_of
+from chain.venues.concentrated import ConcentratedVenue
 from chain.venues.pricing import point_of
 from chain.venues.values import MILLION
 from chain.venues.venue import SimulatedSwap
@@ -49,6 +50,7 @@ def readings(profile: Profile, route: Route) -> list[Reading]:
     found = []
     for hop in route.hops:
         found += venues_of(profile)[hop.pool.venue].readings(hop)
+        found += _price_reading(profile, hop)
         if hop.pool.hooks != ETH:
             found += [balance_of(asset, hop.pool.hooks) for asset in (hop.asset_in, hop.asset_out)]
     return found
@@ -82,10 +84,16 @@ async def moves(
             point_of(await finder.state(hop.pool) or PoolState(0)),
         )
         arbitrage = await finder.arbitrage(hop.reversed() if selling else hop, selling, amounts[not selling])
+        price = sum(result.after[one] for one in _price_reading(finder.profile, hop))
         made.append(
-            PoolMove(hop.pool.id, finder.block.number, hop.asset_in, sent, *amounts, real, *arbitrage)
+            PoolMove(hop.pool.id, finder.block.number, hop.asset_in, sent, *amounts, real, *arbitrage, price)
         )
     return made
+
+
+def _price_reading(profile: Profile, hop: Hop) -> list[Reading]:
+    venue = venues_of(profile)[hop.pool.venue]
+    return venue.price_readings(hop.pool) if isinstance(venue, ConcentratedVenue) else []
 
 
 def costs(

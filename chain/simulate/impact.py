@@ -37,7 +37,7 @@ async def replay_of(
     selling: bool = False,
     shared: tuple[Slot, ...] = (),
 ) -> ImpactReplay | None:
-    """None where the wallet has not moved this pool. `shared` are the wallet's other overrides of the token."""
+    """None where the wallet has not moved this pool. `shared` are its overrides of the token's storage."""
     pool = buying.pool
     side = int(buying.asset_in == pool.token1) ^ selling
     try:
@@ -53,11 +53,8 @@ async def replay_of(
         return await _by_trade(finder, storage, wallet, buying, *placement.trade)
 
     holder, assets = venue.custodian(pool), (pool.token0, pool.token1)
-    if placement.reserves:
-        changed = [0, 1]
-    else:
-        # Such a pool does not look at its balances. It needs only enough of what it pays out.
-        changed = [1 - side] * (placement.changes[1 - side] > 0)
+    # A pool that does not compare its balances with reserves needs only enough of what it pays out.
+    changed = [0, 1] if placement.reserves else [1 - side] * (placement.changes[1 - side] > 0)
     if changed and assets[changed[0]] == ETH:
         balance = await storage.ether_of(holder) + placement.changes[changed[0]] + _ROUNDING
         return ImpactReplay(slots=placement.slots, ether=((holder, balance),))

@@ -65,7 +65,7 @@ async def _simulate(network: Network, script: Script, block: Block, l1_gas: int)
         return call | {"value": hex(transaction.value_wei), "gas": hex(gas)}
 
     def probed(by: Address, calls: Sequence[str]) -> dict[str, str]:
-        gas = 400_000 + sum(20_000 + 40 * len(call) + int(call[42:50], 16) * 33 // 32 for call in calls)
+        gas = 400_000 + sum(20_000 + 300 * len(call) + int(call[42:50], 16) * 33 // 32 for call in calls)
         return sent(by, Transaction(PROBE_ADDRESS, probe.program(calls)), min(gas, _MAX_TRANSACTION_GAS))
 
     readings = [_reading(one) for one in script.readings]

@@ -47,7 +47,7 @@ class Script(NamedTuple):
     ether: tuple[tuple[Address, int], ...] = ()
     """Contracts whose ETH balance is overridden, each with that balance."""
     claims: tuple[tuple[str, tuple[Slot, ...]], ...] = ()
-    """Each pool and token that it trades in, with its overrides there. Scripts in one call must agree on these."""
+    """Each pool and token that it trades in, with its overrides. Packed scripts must agree on them."""
 
     def to_json(self) -> dict[str, Any]:
         """All that decides the amounts and the gas."""

@@ -1,6 +1,6 @@
 """Carries what a wallet's trades changed in storage that a token shares between all its holders."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from chain.routes import RouteFinder
@@ -23,10 +23,10 @@ class SharedState(NamedTuple):
 
 
 class Watched(NamedTuple):
-    """The words to compare before and after a trade, with their real values."""
+    """The words to compare before and after a trade."""
 
-    real: Mapping[Key, int] = {}
-    other_pools: Collection[Key] = ()
+    keys: frozenset[Key] = frozenset()
+    other_pools: frozenset[Key] = frozenset()
     """Those among them that are the token's balances in pools off the route."""
 
 
@@ -49,6 +49,7 @@ def shared_after(
     before: Sequence[SharedWord],
     state: SharedState,
     watched: Watched,
+    reals: Mapping[Key, int],
     used: Sequence[Slot],
     found: Sequence[Slot],
     block: Block,
@@ -56,7 +57,7 @@ def shared_after(
     """The words to carry after a trade that began from the overrides `used`, and a doubt if one is missed."""
     given, after, carried = ({slot[:2]: slot.word for slot in one} for one in (used, found, state.slots))
     words, doubt, clocks = [], None, {word[:2] for word in before if word.is_clock}
-    for key, real in sorted(watched.real.items()):
+    for key, real in sorted(reals.items()):
         was, now = given.get(key, real), after.get(key, 0)
         if key in watched.other_pools:
             doubt = MOVES_ANOTHER_POOL if now != was else doubt

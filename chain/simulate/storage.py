@@ -90,7 +90,7 @@ class Storage:
         keys, other_pools = await self._finder.memo.get(
             ("watched", token, buying.hops), lambda: self._shared_keys(token, buying)
         )
-        return Watched(await self._finder.words([*keys, *(word[:2] for word in carried)]), other_pools)
+        return Watched(frozenset({*keys, *(word[:2] for word in carried)}), frozenset(other_pools))
 
     async def balance_override(self, token: Address, holder: Address = PROBE_ADDRESS) -> tuple[Slot, ...]:
         """An override that gives the holder a large balance. Empty if its balance cannot be found."""
@@ -178,14 +178,15 @@ class Storage:
         off_route = {finder.venue(pool).custodian(pool) for pool in await finder.pools(token)} - on_route
         off_route &= {contract for contract, _ in listed}
         passing = {profile.weth, profile.permit2, *routers, *(hop.asset_in for hop in buying.hops)}
-        skipped, elsewhere = on_route | off_route | passing, _balance_keys(*off_route)
+        skipped = on_route | off_route | passing
+        elsewhere = {slot[:2] for holder in off_route for slot in await self.balance_override(token, holder)}
         unchanged = _balance_keys(*on_route, *routers, _STRANGER)
         keys = sorted(key for key in listed if key[0] not in skipped and key[1] not in unchanged)
         # Where there is no access list, a token's plain variables and its own balance are still seen.
         usual = {
             (token, key) for key in (*range(_LOW_SLOTS), *(() if listed else _usual_keys(token)[:_LOW_SLOTS]))
         }
-        return usual | set(keys[:_MAX_WATCHED_KEYS]), {key for key in keys if key[1] in elsewhere}
+        return usual | elsewhere | set(keys[:_MAX_WATCHED_KEYS]), elsewhere
 
     async def _listed(self, wallet: Address, token: Address, buying: Route) -> set[Key]:
         """The keys that a buy and a `balanceOf` touch for this wallet but not for another address."""

@@ -59,7 +59,7 @@ def _snipe_tax(curve: Address) -> Reading:
 
 
 class _CurvePricing(ProductPricing):
-    """A curve's storage layout is not known, so a copy is put on the node by the one trade that leads to it."""
+    """A curve's storage layout is not known, so the node's curve is moved by one trade."""
 
     def __init__(self, pool: Pool, state: PoolState, sellable: int, sniped: bool) -> None:
         super().__init__(point_of(state), 0)

@@ -98,7 +98,7 @@ class Pricing(Protocol):
         """The copy after a swap like this one with the input `paid`, and the output."""
 
     def resized(self, copy: PoolCopy, side: int, before: Point, after: Point, earlier: Self) -> PoolCopy:
-        """The copy after other people changed the liquidity, in the way that is worst for paying in `side`."""
+        """The copy after other people changed the liquidity, as is worst for paying in `side`."""
 
     def deposited(self, copy: PoolCopy, own: OwnRange) -> PoolCopy:
         """The copy with a new position."""
@@ -116,4 +116,4 @@ class Pricing(Protocol):
         """How much more of each asset the copy holds than the real pool."""
 
     async def placement(self, copy: PoolCopy, sides_paid: Collection[int], read: SimulatedRead) -> Placement:
-        """`sides_paid` are those on which the wallet has traded, and so has written the pool's fee counters."""
+        """`sides_paid` are those that the wallet has paid in, which wrote the pool's fee counters."""

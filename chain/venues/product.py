@@ -46,7 +46,7 @@ class ProductPricing(ABC):
         return False
 
     def swapped(self, copy: PoolCopy, swap: Swap, paid: int) -> tuple[PoolCopy, int]:
-        # The output is scaled from the one seen, since a tax or a reflection makes it differ from the formula.
+        # The output is scaled from the one seen, which a reflection can make differ from the formula.
         side, here, there = swap.side, copy.point, swap.before
         above = swap.got * paid * here[1 - side] * (there[side] * MILLION + swap.paid * self._kept)
         below = swap.paid * there[1 - side] * (here[side] * MILLION + paid * self._kept)

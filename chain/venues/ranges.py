@@ -47,7 +47,7 @@ class RangeStorage(NamedTuple):
 
 
 FeeOnNet = Callable[[int, int], Fraction]
-"""From the side paid in and the packed protocol fee: what liquidity earns for each unit that moves the price."""
+"""From a side and the packed protocol fee: what liquidity earns for each unit that moves the price."""
 
 
 async def read_ranges(
@@ -152,7 +152,7 @@ class RangePricing:
         (price,), (real,) = copy.point, after
         if earlier is self or price == real or (price > real) == side:
             return copy
-        # The copy holds more than the real pool of what it would pay the wallet. A deposit adds nothing to that.
+        # The copy has more than the real pool to pay the wallet with. A deposit must not add to that.
         extra = earlier._between(real, price)[1 - side]
         if self._between(real, price)[1 - side] <= extra:
             return copy

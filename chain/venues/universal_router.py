@@ -40,7 +40,7 @@ _EMPTY = _Tail("0" * 64)
 
 
 class UniswapVenue(LiquidityVenue):
-    """A venue that the Universal Router reaches. A fork with its own router overrides these methods."""
+    """A venue that the Universal Router reaches. A fork with its own router overrides the first three methods."""
 
     def router(self, pool: Pool) -> Address:
         return self.profile.universal_router
@@ -50,10 +50,6 @@ class UniswapVenue(LiquidityVenue):
     ) -> Transaction:
         return swap(self.profile, hops, to, amount, min_out, min_balance=min_balance)
 
-    def round_trip(self, hops: Sequence[Hop], to: Address, amount: int) -> Transaction:
-        # To a token, a transfer to its pool is a sale.
-        return swap(self.profile, hops, ITSELF, amount, 0, pass_to=self.custodian(hops[-1].pool))
-
     def approvals(self, hop: Hop) -> tuple[Approval, ...]:
         token, profile = hop.asset_in, self.profile
         needs = (
@@ -61,6 +57,12 @@ class UniswapVenue(LiquidityVenue):
             Approval(token, profile.universal_router, through_permit2=True),
         )
         return () if token in (ETH, profile.weth) else needs
+
+    def round_trip(self, hops: Sequence[Hop], to: Address, amount: int) -> Transaction:
+        if self.router(hops[0].pool) != self.profile.universal_router:
+            return super().round_trip(hops, to, amount)
+        # To a token, a transfer to its pool is a sale.
+        return swap(self.profile, hops, ITSELF, amount, 0, pass_to=self.custodian(hops[-1].pool))
 
 
 def swap(

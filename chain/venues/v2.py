@@ -41,8 +41,8 @@ SYNC = abi.topic("Sync(uint112,uint112)")
 SWAP = abi.topic("Swap(address,uint256,uint256,uint256,uint256,address)")
 MINT = abi.topic("Mint(address,uint256,uint256)")
 BURN = abi.topic("Burn(address,uint256,uint256,address)")
-_RESERVES_SLOT = 8
-"""The two sums of past prices follow it."""
+_SEARCHED_SLOTS = 16
+"""Uniswap packs the reserves in slot 8, and a fork may keep them elsewhere."""
 _PROTOCOL_FEE = 6 | 6 << 4
 """A sixth of the fee, in both directions, packed as V3 does."""
 
@@ -52,19 +52,22 @@ def pair_sqrt_price(reserve0: int, reserve1: int) -> int:
 
 
 class _PairPricing(ProductPricing):
-    def __init__(self, pool: Pool, state: PoolState, words: Sequence[int]) -> None:
+    def __init__(self, pool: Pool, state: PoolState, slot: int, words: Sequence[int]) -> None:
+        """`words` start at `slot`: the packed reserves and two sums of past prices, or a word a reserve."""
         super().__init__(point_of(state), state.fee)
-        self._pair, self._words = pool.id, words
+        self._pair, self._slot, self._words = pool.id, slot, words
 
     def after(self, real: Point, event: PoolEvent) -> Point:
         return event.reserve0, event.reserve1
 
     async def placement(self, copy: PoolCopy, sides_paid: Collection[int], read: SimulatedRead) -> Placement:
         reserve0, reserve1 = (min(held, 2**112 - 1) for held in copy.point)
-        words = {0: self._words[0] >> 224 << 224 | reserve1 << 112 | reserve0}
-        # A sum's first write costs more gas than later ones, and the wallet has paid for it.
-        words |= {at: 1 for at in (1, 2) if not self._words[at]}
-        slots = tuple(Slot(self._pair, _RESERVES_SLOT + at, word) for at, word in words.items())
+        words = {0: reserve0, 1: reserve1}
+        if tuple(self._words[:2]) != self.real:
+            # A sum's first write costs more gas than later ones, and the wallet has paid for it.
+            words = {at: 1 for at in (1, 2) if not self._words[at]}
+            words[0] = self._words[0] >> 224 << 224 | reserve1 << 112 | reserve0
+        slots = tuple(Slot(self._pair, self._slot + at, word) for at, word in words.items())
         return Placement(slots, self.changes(copy), self.real)
 
 
@@ -156,9 +159,9 @@ class UniswapV2(UniswapVenue):
             left = max(left, self.estimate(hop, replace(state, reserve0=held0, reserve1=held1), arrived))
         return arrived, left
 
-    def reflected(self, log: Log, side_in: int) -> int:
+    def reflected(self, data: str, side_in: int) -> int:
         # The pair logs it as an input of the asset that it sent.
-        return abi.words(log["data"])[1 - side_in]
+        return abi.words(data)[1 - side_in]
 
     def moved(
         self, hop: Hop, arrived: int, left: int, fee: int, change: Callable[[Reading], int]
@@ -168,10 +171,12 @@ class UniswapV2(UniswapVenue):
         return (max(arrived, came), -went) if came > 0 > went else (arrived, left)
 
     async def pricing(self, reader: Reader, pool: Pool, state: PoolState, reach: int) -> Pricing:
-        words = await reader.storage(*((pool.id, _RESERVES_SLOT + at) for at in range(3)))
-        if words[0] % 2**224 != state.reserve1 << 112 | state.reserve0:
-            raise UnknownImpactError("the pair's storage is not laid out as Uniswap's")
-        return _PairPricing(pool, state, words)
+        words = await reader.storage(*((pool.id, slot) for slot in range(_SEARCHED_SLOTS + 2)))
+        for slot in range(_SEARCHED_SLOTS):
+            packed = words[slot] % 2**224 == state.reserve1 << 112 | state.reserve0
+            if packed or words[slot : slot + 2] == [state.reserve0, state.reserve1]:
+                return _PairPricing(pool, state, slot, words[slot : slot + 3])
+        raise UnknownImpactError("the pair's reserves were not found in its storage")
 
     @staticmethod
     def deposit(made: Deposit) -> Transaction:

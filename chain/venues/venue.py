@@ -215,7 +215,7 @@ class Venue(ABC):
 
     @abstractmethod
     async def pricing(self, reader: Reader, pool: Pool, state: PoolState, reach: int) -> Pricing:
-        """The pool's arithmetic. If that raises OutOfReachError, it is asked for again with `reach` one higher."""
+        """The pool's arithmetic. After an OutOfReachError it is asked for with `reach` one higher."""
 
     def round_trip(self, hops: Sequence[Hop], to: Address, amount: int) -> Transaction:
         """A transaction that touches the storage which a buy touches, and if it can, that of a sale too."""

@@ -36,10 +36,24 @@ async def test_the_last_buy_is_refunded_and_cannot_be_made_twice(sandbox, curve,
     assert (bought.checked, bought.flags) == (True, ("partial",))
     assert bought.amount_in < CENT // 3
 
-    async with paper_on(sandbox, missing) as paper:
+    async with sandbox.undone(), paper_on(sandbox, missing) as paper:
         await paper.buy(x.token)
-        assert (await paper.quote("buy", x.token, CENT)).amount_out < bought.amount_out // 1000
-        assert 0.9 * bought.amount_in < (await paper.sell(x.token)).amount_out < bought.amount_in
+        again, (mark,), sale = (
+            await paper.quote("buy", x.token, CENT),
+            await paper.marks(),
+            await paper.sell(x.token),
+        )
+    await mine(sandbox, "buy", x.token, bought.transactions)
+
+    # The wallet's own buy has closed the curve, as it does when it is mined.
+    assert (
+        again.status
+        == sale.status
+        == (await mine(sandbox, "sell", x.token, sale.transactions)).status
+        == "reverted"
+    )
+    assert not mark.checked
+    assert 0.9 * bought.amount_in < mark.value_wei < bought.amount_in
 
 
 @methods

@@ -1,7 +1,10 @@
 """A wallet's own price impact, against the same trades really mined."""
 
+from functools import partial
+
 import pytest
 
+from chain.trades import Trade
 from tests.support.markets import buy, sell
 from tests.support.paper import BARE, CENT, FULL, both_ways, error_bp, on_paper, paper_on
 from tests.support.sandbox import launch
@@ -100,9 +103,7 @@ async def test_slices_cannot_drain_a_pool_twice(sandbox, venue, kind):
 
     paper, mined = (sum(pair[side].amount_out for pair in sales) for side in (0, 1))
     assert paper < 1.1 * CENT
-    assert 0.97 * mined < paper < 1.005 * mined
-    # This token refuses the contract that replays a sale, so arithmetic stands in.
-    assert ("impact_not_replayed" in sales[-1][0].flags) == (kind != "plain")
+    assert paper == pytest.approx(mined, rel=1e-9)
 
 
 async def test_tokens_bought_elsewhere_move_the_pool_they_are_sold_in(sandbox):
@@ -118,23 +119,31 @@ async def test_tokens_bought_elsewhere_move_the_pool_they_are_sold_in(sandbox):
     assert sales[3].amount_out < 0.97 * sales[2].amount_out < 0.97**2 * sales[1].amount_out
 
 
-async def test_a_replay_over_the_tokens_limit_uses_the_unmoved_pool_and_says_so(sandbox):
+async def test_buys_whose_sum_is_over_the_tokens_limit_still_move_the_pool(sandbox):
     x = await launch(sandbox, "v2", kind="max_transaction")
-    *_, third = await on_paper(sandbox, x.token, [BUY, BUY, BUY])
-    assert (third.flags, third.amount_out) == (("impact_not_replayed",), third.unmoved_out)
+    pairs = await both_ways(sandbox, x.token, [BUY, BUY, BUY])
+    assert [(paper.amount_out, paper.checked) for paper, _ in pairs] == [
+        (one.amount_out, True) for _, one in pairs
+    ]
 
 
-@pytest.mark.parametrize(
-    ("depth", "tokens", "recovers"), [("2", "20%", True), ("0.01", "0.1%", False), ("2", "19%", False)]
-)
-async def test_impact_fades_only_where_a_second_pool_is_deep_and_at_the_same_price(
-    sandbox, depth, tokens, recovers
-):
-    x = await launch(sandbox, "v2", depth="4", tokens="40%")
-    await launch(sandbox, "v3", token=x.name, depth=depth, tokens=tokens)
+@pytest.mark.parametrize(("depth", "tokens", "undone"), [("2", "20%", 0.5), ("0.002", "0.02%", 0.001)])
+async def test_arbitrage_with_a_second_pool_counts_only_against_the_wallet(sandbox, depth, tokens, undone):
+    x = await launch(sandbox, "v2", depth="2", tokens="20%")
+    await launch(sandbox, "v3", token=x.name, depth=depth, tokens=tokens, fee=10_000)
     async with paper_on(sandbox) as paper:
-        first = await paper.quote("buy", x.token, CENT)
-        paper.wallet = first.wallet
-        assert (await paper.quote("buy", x.token, CENT)).amount_out < first.amount_out
+        bought = await paper.quote("buy", x.token, 10 * CENT)
+
+        async def sale_and_buy():
+            block, fill = await paper.network.head(), partial(paper.simulator.fill, bought.wallet)
+            sale = await fill(Trade("sell", x.token, bought.amount_out), bought.route.reversed(), 0, block)
+            return sale, await fill(Trade("buy", x.token, CENT), bought.route, 0, block)
+
+        sale, again = await sale_and_buy()
         await sandbox.play()
-        assert ((await paper.quote("buy", x.token, CENT)).amount_out == first.amount_out) == recovers
+        later_sale, later_again = await sale_and_buy()
+
+    assert later_again.amount_out == again.amount_out
+    # The buy raised the price by 10%, and arbitrage pays on the 8.7% beyond the two pools' fees.
+    lost = (sale.amount_out - later_sale.amount_out) / (sale.amount_out - sale.unmoved_out)
+    assert lost == pytest.approx(0.87 * undone, rel=0.05)

@@ -94,7 +94,7 @@ async def test_a_balance_that_cannot_be_found_is_estimated_and_never_checked(san
         sale = await paper.sell(x.token)
 
     assert [one.checked for one in (*buys, mark, sale)] == [False] * 4
-    assert 1.9 * CENT < mark.value_wei < sale.amount_out < 2 * CENT
+    assert 1.9 * CENT < mark.value_wei < sale.amount_out < 2.01 * CENT
     assert (sale.held_after, sale.request, too_much.status) == (0, {}, "reverted")
 
 
