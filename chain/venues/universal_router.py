@@ -40,7 +40,7 @@ _EMPTY = _Tail("0" * 64)
 
 
 class UniswapVenue(LiquidityVenue):
-    """A venue that the Universal Router reaches. A fork with its own router overrides the first three methods."""
+    """A venue that the Universal Router reaches. A fork with its own router overrides three methods."""
 
     def router(self, pool: Pool) -> Address:
         return self.profile.universal_router
