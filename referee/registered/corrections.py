@@ -28,6 +28,11 @@ CORRECTIONS: Mapping[str, str] = {
         "A node's throttle is retried, and never turns `eth_simulateV1` off. KyberSwap's answer that its "
         "filters left no pool means no route."
     ),
+    "own_impact": (
+        "A run's own price impact and its positions are followed through other people's real swaps, taking "
+        "the worse for the run where their reaction is not known. What its trades change in a token's shared "
+        "storage is carried. A fill or mark whose impact cannot be applied is unchecked."
+    ),
     "base_blocks": "Base's profile has 0.2 s blocks, log spans of 500 and an endpoint that serves logs.",
     "model_replies": (
         "A model's reasoning is never read as its decision, and a server's wrapping of a decision is undone. "
