@@ -1,6 +1,6 @@
 """Closes a position. The chain never held it, so a stand-in of the same range is minted and withdrawn.
 
-The amounts are the position's own accrual. The stand-in gives the gas, and shows whether the token still
+The amounts come from the wallet's shadow. The stand-in gives the gas, and shows whether the token still
 lets liquidity out whole.
 """
 
