@@ -10,15 +10,16 @@ from typing import Any, Literal
 import structlog
 import tenacity
 
-from referee import doctor, exam, recordings
+from referee import doctor, exam, recordings, sweeps
 from referee.clock import WallClock
 from referee.core.errors import InputError, RefereeError
 from referee.home import Home
 from referee.market_access import MarketAccess, open_market_access, private_market_access
 from referee.networks import SANDBOX, load_profile
 from referee.plan import Plan
+from referee.players import Players, fits_a_child, jobs_for
 from referee.store import Store, queries
-from referee.store.tables import ClosingRow, OpeningRow, PlanRow, WindowRow
+from referee.store.tables import ClosingRow, OpeningRow, WindowRow
 from referee.turns import Turns
 from referee.window import WindowContext, next_opening, opens_when_ready, play, schedule, seal
 from referee.window.mined import SentFills
@@ -62,13 +63,24 @@ class Referee:
         self.troubles: dict[str, str] = {}
         """Why a window is not being played, by id."""
         self._playing: dict[str, asyncio.Task[None]] = {}
+        self._series_of: dict[str, str] = {}
+        """The series of each window in `_playing`."""
+        self._jobs: dict[str, tuple[int, asyncio.Semaphore]] = {}
+        """How many windows of a sweep are played at once, by its series."""
+        self._players = Players(home.path, store)
         self._tasks: set[asyncio.Task[Any]] = set()
         self._accesses: dict[str, MarketAccess] = {}
         self._opened = AsyncExitStack()
         self._one_at_a_time = asyncio.Lock()
 
-    async def start(self, plan: Plan, planned_at: datetime | None = None, *, play: bool = True) -> WindowRow:
-        """Check a plan and schedule its first window. Nothing is stored if the check fails."""
+    async def start(
+        self, plan: Plan, planned_at: datetime | None = None, *, play: bool = True, jobs: int | None = 1
+    ) -> WindowRow:
+        """Check a plan and schedule its first window. Nothing is stored if the check fails.
+
+        A sweep plays `jobs` windows at once; None is as many as suit this machine.
+        """
+        jobs = jobs_for(plan, jobs)
         now, opens_at = datetime.now(UTC), planned_at or plan.start
         if opens_at and opens_at < now and not plan.virtual:
             raise InputError(f"`start` is in the past ({opens_at:%Y-%m-%d %H:%M} UTC); move it or remove it")
@@ -79,13 +91,17 @@ class Referee:
             await asyncio.to_thread(recordings.keep, self.home.recordings, recording)
         row = await schedule(self.store, plan, opens_at)
         if play:
+            self._set_jobs(row, plan, jobs)
             self._play(row, plan, admitted=True)
+            if jobs > 1:
+                await self._repeat(row, plan)
         return row
 
-    async def resume(self, series_id: str | None = None) -> None:
+    async def resume(self, series_id: str | None = None, *, jobs: int | None = 1) -> None:
         """Resume every series, or one, from its stored rows."""
         for row in await self.store.read(queries.windows_to_resume, series_id):
             plan = await self._plan_of(row)
+            self._set_jobs(row, plan, jobs_for(plan, jobs))
             if await self._closing_of(row.window_id):
                 await self._repeat(row, plan)
             else:
@@ -102,8 +118,17 @@ class Referee:
             raise RefereeError(self.troubles.get(window_id, f"window {window_id} is not being played"))
         return closing
 
+    async def wait_series(self, series_id: str, seconds: float) -> bool:
+        """Whether none of the series' windows is in play, as soon as one of them ends or after `seconds`."""
+        if tasks := [self._playing[one] for one, series in self._series_of.items() if series == series_id]:
+            await asyncio.wait(tasks, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        return not self.is_playing_series(series_id)
+
     def is_playing(self, window_id: str) -> bool:
         return window_id in self._playing
+
+    def is_playing_series(self, series_id: str) -> bool:
+        return series_id in self._series_of.values()
 
     async def idle(self) -> None:
         """Wait until no window is in play."""
@@ -124,7 +149,9 @@ class Referee:
                 await asyncio.wait(tasks)
             await self.store.settle()
             # A window may have just opened or closed: its successor must be stopped too.
-            await self._schedule_after(await self.store.read(queries.latest_window, series_id), plan)
+            latest = await self.store.read(queries.latest_window, series_id)
+            while await self._schedule_after(latest, plan):
+                pass
             rows = await self.store.read(queries.unfinished_windows, series_id=series_id)
             if not rows:
                 raise InputError(f"window {window_id} has ended already")
@@ -163,7 +190,24 @@ class Referee:
             for task in self._tasks:
                 task.cancel()
             await asyncio.wait(self._tasks)
+        await self._players.close()
         await self._opened.aclose()
+
+    async def play_for_writer(self, row: WindowRow, plan: Plan, seen: datetime | None) -> str | None:
+        """Play a window in a child process of the writer. Returns why it failed, if it did."""
+        self.turns.environment.reload()
+        try:
+            await self._play_here(row, plan, seen, None, on_opening=lambda: None)
+        except Exception as error:
+            cause = _root(error)
+            if not isinstance(cause, RefereeError | OSError):
+                log.exception("a window failed", window=row.window_id)
+            return str(cause) or type(cause).__name__
+        return None
+
+    def _set_jobs(self, row: WindowRow, plan: Plan, jobs: int) -> None:
+        if plan.is_sweep and plan.virtual and not self.is_playing_series(row.series_id):
+            self._jobs[row.series_id] = jobs, asyncio.Semaphore(jobs)
 
     def _forget(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
@@ -199,8 +243,10 @@ class Referee:
                 wait=tenacity.wait_exponential(RETRY_S[0], max=RETRY_S[1]),
             )
             task = self.spawn(retrying(self._play_or_report, row, plan, admitted, stop_reason))
-            self._playing[row.window_id] = task
-            task.add_done_callback(lambda _: self._playing.pop(row.window_id))
+            self._playing[row.window_id], self._series_of[row.window_id] = task, row.series_id
+            task.add_done_callback(
+                lambda _: (self._playing.pop(row.window_id), self._series_of.pop(row.window_id))
+            )
 
     async def _play_or_report(
         self, row: WindowRow, plan: Plan, admitted: bool, stop_reason: str | None
@@ -237,14 +283,27 @@ class Referee:
                 )
                 return
         self.turns.set_limits(plan.providers)
+        jobs, places = self._jobs.get(row.series_id, (1, nullcontext()))
+        async with places:
+            if jobs > 1 and not stop_reason and fits_a_child(plan, self.turns):
+                self.troubles.pop(row.window_id, None)
+                await self._players.play(row, plan, seen)
+            else:
+                await self._play_here(
+                    row, plan, seen, stop_reason, lambda: stop_reason or self.spawn(self._repeat(row, plan))
+                )
+
+    async def _play_here(
+        self,
+        row: WindowRow,
+        plan: Plan,
+        seen: datetime | None,
+        stop_reason: str | None,
+        on_opening: Callable[[], object],
+    ) -> None:
         async with self._access_for(row, plan, seen) as access:
             context = await WindowContext(
-                row,
-                plan,
-                access,
-                self.store,
-                self.turns,
-                on_opening=lambda: stop_reason or self.spawn(self._repeat(row, plan)),
+                row, plan, access, self.store, self.turns, on_opening=on_opening
             ).load()
             self.troubles.pop(row.window_id, None)
             async with self.surround(context) as given:
@@ -291,7 +350,7 @@ class Referee:
         market = await asyncio.to_thread(private_market, row, kept)
         mined = None
         if plan.rules.fills == "mined":
-            mined = (await self.store.read(lambda connection: SentFills(connection, row.window_id))).send_to
+            mined = (await self.store.read(SentFills, row.window_id)).send_to
         async with private_market_access(
             market, row.planned_at, virtual_now, version=version, mask=mask_of(row), mined=mined
         ) as access:
@@ -299,11 +358,23 @@ class Referee:
 
     async def _repeat(self, row: WindowRow, plan: Plan) -> None:
         async with self._one_at_a_time:
-            if following := await self._schedule_after(row, plan):
+            while following := await self._schedule_after(row, plan):
                 self._play(following, plan)
 
     async def _schedule_after(self, row: WindowRow, plan: Plan) -> WindowRow | None:
         """Schedule the next window of a series, if it is due and not there yet."""
+        if plan.is_sweep and plan.virtual:
+            scheduled, unfinished, stopped = await self.store.read(queries.series_counts, row.series_id)
+            jobs = self._jobs[row.series_id][0] if row.series_id in self._jobs else 1
+            if (
+                stopped
+                or unfinished >= jobs
+                or scheduled >= (plan.windows or 0) + plan.held_out * bool(plan.chosen)
+            ):
+                return None
+            last = await self.store.read(queries.latest_window, row.series_id)
+            gap = plan.repeat.every or plan.rules.duration + plan.rules.research_time
+            return await schedule(self.store, plan, last.planned_at + gap, after=last)
         opening, closing = await self._opening_of(row.window_id), await self._closing_of(row.window_id)
         opens_at = next_opening(plan, row, opening, closing, datetime.now(UTC))
         if not opens_at or (await self.store.read(queries.latest_window, row.series_id)).repeat > row.repeat:
@@ -311,8 +382,7 @@ class Referee:
         return await schedule(self.store, plan, opens_at, after=row)
 
     async def _plan_of(self, row: WindowRow) -> Plan:
-        (stored,) = await self.store.select(PlanRow, series_id=row.series_id)
-        return Plan.from_json(stored.plan).up_to_date()
+        return (await self.store.read(sweeps.stored_plan, row.series_id)).up_to_date()
 
     async def _opening_of(self, window_id: str) -> OpeningRow | None:
         return await self.store.first(OpeningRow, window_id=window_id)

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from canonical import Json
 from chain.sandbox import Edge, MarketScript
 from harnesses import HarnessError, Price, ProviderLimits, Setup
 from referee import files
@@ -17,12 +18,14 @@ from referee.core.rules import Rules, expand_preset
 from referee.core.text import clean
 from referee.core.trial import TrialTerms
 from referee.core.units import Duration, format_duration
+from referee.matrix import HoldOut, Matrix, check_size, combinations, held_out_of, label, vary
 from referee.networks import SANDBOX, locate_profile
 from referee.recordings import PrivateMarket, RecordingFile, read_markets
 from referee.turns import load_harness
 from referee.turns.loading import up_to_date
 
 MAX_RUNS = 10_000
+MAX_SWEEP_RUNS = 100_000
 RANDOM_TRADER = "random"
 
 
@@ -106,6 +109,7 @@ class Bot(_Part):
     harness: str = Field(min_length=1)
     model: str | None = None
     settings: dict[str, Any] = {}
+    matrix: Matrix = {}
     copies: Whole = Field(default=3, ge=1, le=MAX_RUNS)
     name: str | None = Field(default=None, min_length=1, max_length=80)
 
@@ -156,6 +160,7 @@ class WindowFile(_Terms):
     generator: Generator = 2
     market: str | None = None
     markets: Annotated[list[str], BeforeValidator(lambda v: v if isinstance(v, list) else [v])] = []
+    hold_out: HoldOut | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -176,6 +181,8 @@ class PlanEntry(_Part):
     name: str
     setup: Setup
     copies: int = 1
+    matrix: Json | None = None
+    """Its values, if a matrix made it."""
 
 
 class Plan(_Terms):
@@ -189,6 +196,9 @@ class Plan(_Terms):
     purpose: Literal["window", "exam", "trial"] = "window"
     registration: str | None = None
     trial: TrialTerms | None = None
+    held_out: int = 0
+    """The series' last windows, which only the `chosen` entry plays."""
+    chosen: str | None = None
 
     @property
     def turn_s(self) -> float:
@@ -221,6 +231,22 @@ class Plan(_Terms):
         """Whether the seed makes the market. Otherwise `generator` has no effect."""
         return self.network == SANDBOX and not (self.market or self.markets)
 
+    @property
+    def is_sweep(self) -> bool:
+        """A series with an end, which has a matrix or else several markets on the virtual clock."""
+        if self.purpose != "window" or self.registration or self.entrants or not self.repeat.times:
+            return False
+        return any(entry.matrix for entry in self.entries) or (self.virtual and self.repeat.times > 1)
+
+    @property
+    def windows(self) -> int | None:
+        """How many windows every entry plays. None is without end."""
+        return self.repeat.times and self.repeat.times - self.held_out
+
+    def entries_of(self, repeat: int) -> list[PlanEntry]:
+        held_out = self.windows is not None and repeat >= self.windows
+        return [entry for entry in self.entries if not held_out or entry.name == self.chosen]
+
     def market_of(self, repeat: int) -> PrivateMarket | None:
         """The market of one window of the series, counting from 0."""
         return self.markets[repeat % len(self.markets)] if self.markets else self.market
@@ -242,6 +268,16 @@ class Plan(_Terms):
             raise ValueError("`fills: mined` plays on the virtual clock; remove `clock`")
         if self.repeat.every is not None and self.repeat.every < self.rules.duration:
             raise ValueError("the windows would overlap; make `repeat.every` at least `duration`")
+        total = runs * (self.repeat.times or 1)
+        if total > MAX_SWEEP_RUNS and (self.held_out or any(entry.matrix for entry in self.entries)):
+            raise ValueError(
+                f"a sweep has at most {MAX_SWEEP_RUNS:,} runs, not {total:,}; "
+                "use fewer values, `copies` or markets"
+            )
+        if self.held_out and not (self.is_sweep and self.virtual and (self.seeded or self.markets[1:])):
+            raise ValueError(
+                "`hold_out` needs seeded markets or `markets`, the virtual clock and no `entrants`"
+            )
         if self.planted_edge and not self.seeded:
             raise ValueError("`planted_edge` is for a sandbox market that the seed makes; remove it")
         if self.planted_edge and self.generator == 1:
@@ -283,6 +319,8 @@ def resolve(file: WindowFile, base: Path, source: str) -> Plan:
             "entries": _entries(file.bots, base),
             **_markets(file, base),
         }
+        if file.hold_out:
+            found["held_out"] = held_out_of(file.hold_out, found.get("repeat", file.repeat).times)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     return files.validate({key: getattr(file, key) for key in _Terms.model_fields} | found, Plan, source)
@@ -314,32 +352,41 @@ def _markets(file: WindowFile, base: Path) -> dict[str, Any]:
 
 
 def _entries(bots: list[Bot], base: Path) -> list[PlanEntry]:
-    setups = [_setup(bot, base, f"`bots[{index}]`") for index, bot in enumerate(bots)]
+    check_size(bot.matrix for bot in bots)
+    made = [
+        (f"`bots[{index}]`", bot, values, _setup(bot, values, base, f"`bots[{index}]`"))
+        for index, bot in enumerate(bots)
+        for values in combinations(bot.matrix)
+    ]
     entries: dict[str, PlanEntry] = {}
-    plain = Counter(setup.harness.name for setup in setups)
-    for index, (bot, setup) in enumerate(zip(bots, setups, strict=True)):
+    lines = Counter({key: setup.harness.name for key, _, _, setup in made}.values())
+    for key, bot, values, setup in made:
+        differs = label(bot.matrix, values)
         if setup.id in entries:
             raise InputError(
-                f"`bots[{index}]` is the same setup as an earlier one; raise its `copies` instead"
+                f"{key}{f' with {clean(differs)}' * bool(differs)} is the same setup as an earlier one; "
+                + ("keep one of them" if differs else "raise its `copies` instead")
             )
-        shared = plain[setup.harness.name] > 1
-        name = clean(bot.name or f"{setup.harness.name} {setup.model or '' if shared else ''}")
+        shared = lines[setup.harness.name] > 1 and "model" not in bot.matrix
+        stem = bot.name or f"{setup.harness.name} {setup.model or '' if shared else ''}"
+        alone = differs and not bot.name and sum(bool(other.matrix) for other in bots) == 1
+        name = clean(differs if alone else f"{stem} {differs}")
         if any(entry.name == name for entry in entries.values()):
-            if bot.name:
-                raise InputError(f"`bots[{index}].name` is taken by an earlier bot; choose another")
+            if bot.name and not differs:
+                raise InputError(f"{key[:-1]}.name` is taken by an earlier bot; choose another")
             name = f"{name} {setup.id[:6]}"
-        entries[setup.id] = PlanEntry(name=name, setup=setup, copies=bot.copies)
+        entries[setup.id] = PlanEntry(name=name, setup=setup, copies=bot.copies, matrix=values or None)
     return list(entries.values())
 
 
-def _setup(bot: Bot, base: Path, key: str) -> Setup:
+def _setup(bot: Bot, values: Json, base: Path, key: str) -> Setup:
     try:
         setup = Setup(harness=load_harness(bot.harness, base), model=bot.model, settings=bot.settings)
-        setup = up_to_date(setup)
+        setup = up_to_date(vary(setup, values, base))
         _ = setup.id
     except (InputError, HarnessError) as error:
         raise InputError(f"{key}: {error}") from None
-    if setup.harness.kind == "builtin" and (bot.model or bot.settings):
+    if setup.harness.kind == "builtin" and (setup.model or setup.settings):
         raise InputError(f"{key}: `{setup.harness.name}` uses no model; remove `model` and `settings`")
     if unknown := set(setup.harness.manifest.actions or ()) - ACTIONS.keys():
         raise InputError(

@@ -1,7 +1,9 @@
 """Builds a whole referee: the one place where its parts are made and given to each other."""
 
+import asyncio
 import gc
 import shutil
+import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass
@@ -14,6 +16,7 @@ from referee.entrants.api.server import EntrantApi, EntrantOptions
 from referee.entrants.lobby import Lobby
 from referee.home import Home
 from referee.http import LOOPBACK, http_url, listen, reserve
+from referee.players import WritersStore
 from referee.store import Store
 from referee.trials.operations import surround
 from referee.turns import Turns, api
@@ -62,8 +65,8 @@ async def open_referee(
         shutil.rmtree(home.scratch / "snapshots", ignore_errors=True)
         store = Store(home.store)
         stack.push_async_callback(store.close)
-        socket = stack.enter_context(reserve(port))
-        urls = {"loopback": http_url(*socket.getsockname())}
+        listening = stack.enter_context(reserve(port))
+        urls = {"loopback": http_url(*listening.getsockname())}
 
         runners: dict[str, TurnRunner] = {}
         checks: dict[str, SetupCheck] = {}
@@ -93,7 +96,7 @@ async def open_referee(
 
         app = await stack.enter_async_context(application(referee))
         app.add_routes(api.routes(turns))
-        await stack.enter_async_context(listen(app, LOOPBACK, socket))
+        await stack.enter_async_context(listen(app, LOOPBACK, listening))
         if workers and workers.tools_port:
             await stack.enter_async_context(api.serve(turns, workers.tools_host, workers.tools_port))
         if entrants:
@@ -104,3 +107,11 @@ async def open_referee(
         # Windows stop before the servers do, so that no bot is blamed for losing its tools.
         stack.push_async_callback(referee.close)
         yield referee
+
+
+async def play_for_writer(home: Home, writer: socket.socket) -> None:
+    """Be one of the child processes of `referee.players`, until the writer leaves."""
+    gc.set_threshold(_YOUNG_OBJECTS)
+    store = WritersStore(*await asyncio.open_connection(sock=writer))
+    async with api.open_turns(home.scratch / "runs", home.dotenvs) as turns:
+        await store.serve(Referee(home, store, turns, keeps_going=False).play_for_writer)

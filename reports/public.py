@@ -19,7 +19,7 @@ WHILE_OPEN: Mapping[str, Sequence[str]] = {
         *("window_id", "series_id", "repeat", "purpose", "registration", "network", "sandbox", "profile"),
         *("clock", "rules", "rules_sha256", "rules_text", "scheduled_at", "planned_at"),
         *("referee_version", "referee_commit", "referee_dirty", "market_kind", "masked"),
-        *("generator", "planted_edge"),
+        *("generator", "planted_edge", "sweep_markets", "sweep_held_out"),
     ),
     "openings": ("window_id", "opens_at", "closes_at", "block", "block_hash", "eth_usd", "stake_wei"),
     "runs": ("run_id", "window_id", "position", "name", "role", "copy", "setup_id", "harness_sha256"),

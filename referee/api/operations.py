@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from canonical import Json
 from referee.api.seasons import season
 from referee.api.setups import alias, exam
+from referee.api.sweeps import choose, wait_series
 from referee.core.errors import InputError
 from referee.core.replies import Voided, WindowProgress
 from referee.core.text import given_reason
@@ -33,22 +34,22 @@ async def snapshot(referee: Referee) -> Json:
     return {"path": str(path)}
 
 
-async def start(referee: Referee, plan: Json, play: bool = True) -> WindowProgress:
-    row = await referee.start(Plan.from_json(plan), play=play)
+async def start(referee: Referee, plan: Json, play: bool = True, jobs: int | None = 1) -> WindowProgress:
+    row = await referee.start(Plan.from_json(plan), play=play, jobs=jobs)
     return await referee.store.read(progress, row.window_id)
 
 
-async def run(referee: Referee, plan: Json) -> WindowProgress:
+async def run(referee: Referee, plan: Json, jobs: int | None = 1) -> WindowProgress:
     """Start a plan. If an equal plan was interrupted, that one is resumed instead."""
-    wanted, unfinished = Plan.from_json(plan), await referee.store.read(queries.unfinished_windows)
+    wanted, unfinished = Plan.from_json(plan), await referee.store.read(queries.interrupted_windows)
     for row in sorted(unfinished, key=lambda row: row.scheduled_at):
         (stored,) = await referee.store.select(PlanRow, series_id=row.series_id)
         # A plan of format 1 names no generator, and the file that it came from resolves to the latest.
         earlier = Plan.from_json({"generator": wanted.generator} | stored.plan)
-        if earlier == wanted and not referee.is_playing(row.window_id):
-            await referee.resume(row.series_id)
+        if earlier == wanted and not referee.is_playing_series(row.series_id):
+            await referee.resume(row.series_id, jobs=jobs)
             return await wait(referee, row.window_id, 0) | {"resumed": True}
-    return await start(referee, plan)
+    return await start(referee, plan, jobs=jobs)
 
 
 async def wait(referee: Referee, window: str, seconds: float) -> WindowProgress:
@@ -91,6 +92,6 @@ OPERATIONS: dict[str, Callable[..., Awaitable[object]]] = {
     for operation in (
         *(query, snapshot, start, run, wait, stop, void, exam, alias, season, trial),
         *(freeze_test, advance_test, deviate_test, abandon_test),
-        *(invite, retire),
+        *(invite, retire, choose, wait_series),
     )
 }

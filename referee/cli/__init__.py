@@ -19,6 +19,7 @@ from referee.cli import (
     serve,
     starter,
     store,
+    sweeps,
     trial,
     twin,
     verify,
@@ -38,6 +39,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(play.app)
+app.add_typer(sweeps.app)
 app.add_typer(starter.app)
 app.add_typer(serve.app)
 app.add_typer(doctor.app)

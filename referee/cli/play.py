@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from referee.cli.console import HomeOption, JsonOption, answer, note, say, wait_for
+from referee.cli.sweeps import JobsOption, play_sweep, print_comparison
 from referee.core.errors import InputError, RefereeError
 from referee.core.replies import WindowProgress, WindowResult
 
@@ -53,12 +54,18 @@ def run(
     mask: Annotated[
         bool, typer.Option("--mask", help="Hide a recording's names, addresses and dates.")
     ] = False,
+    jobs: JobsOption = None,
+    dry_run: Annotated[
+        bool,
+        typer.Option("--dry-run", help="Say how many runs it is and what it may cost, and play nothing."),
+    ] = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Play a window in the foreground. After an interruption, the same command takes it up again."""
+    """Play a window or a sweep. After an interruption, the same command takes it up again."""
     from referee import files
     from referee.plan import WindowFile, resolve
+    from referee.sweeps import describe_size, size_of
 
     if file is None and not market:
         raise InputError("give a window's FILE, or `--market` with a recording; `referee init` writes a file")
@@ -73,7 +80,15 @@ def run(
     if mask:
         given["mask"] = True
     plan = resolve(files.validate(given, WindowFile, source), file.parent if file else Path(), source)
-    wait_for(_play(plan, home, as_json))
+    if dry_run:
+        answer(size_of(plan), as_json, lambda size: say(describe_size(size)))
+        return
+    if plan.is_sweep or any(entry.matrix for entry in plan.entries):
+        note(describe_size(size_of(plan)))
+    if plan.is_sweep and plan.virtual and plan.repeat.times != 1:
+        wait_for(play_sweep(home, as_json, "run", plan=plan.model_dump(mode="json"), jobs=jobs))
+    else:
+        wait_for(_play(plan, home, as_json))
 
 
 async def _play(plan: "Plan", home: Path | None, as_json: bool, *, with_site: bool = False) -> None:
@@ -93,7 +108,13 @@ async def _play(plan: "Plan", home: Path | None, as_json: bool, *, with_site: bo
             results.append(result)
             if not as_json:
                 print_window(result)
-        more: dict[str, Any] = {"earlier": results[:-1]} if results[1:] else {}
+        more: dict[str, Any] = {}
+        if results[1:]:
+            summary = await operate("query", name="comparison", arguments={"series": first["series"]})
+            more = {"earlier": results[:-1], "comparison": summary["answer"]}
+            if not as_json:
+                say()
+                print_comparison(summary["answer"])
         if with_site:
             more["page"] = (await asyncio.to_thread(write_site, home, Home.find(home).path / "site"))["page"]
         if as_json:

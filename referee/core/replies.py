@@ -53,6 +53,31 @@ class WindowProgress(WindowSummary):
     resumed: NotRequired[bool]
 
 
+class SeriesProgress(TypedDict):
+    """`under_way` adds up the open windows' shares of their turns. `wait_series` adds the last two keys."""
+
+    series: str
+    windows: list[str]
+    planned: int
+    played: int
+    under_way: float
+    cut_short: list[str]
+    ended: NotRequired[bool]
+    trouble: NotRequired[str | None]
+
+
+class SweepSize(TypedDict):
+    """`cap_usd` is the sum of the runs' dollar caps; None if a run with a model has none."""
+
+    setups: int
+    markets: int
+    held_out: int
+    runs: int
+    random_runs: int
+    model_turns: int
+    cap_usd: str | None
+
+
 class HomeStatus(TypedDict):
     """The unfinished windows, how many have ended and the last of those. `explain` adds the other keys."""
 

@@ -24,6 +24,7 @@ from referee.turns import load_harness
 _NOT_FOR_TESTS = {
     "seed": "a test's seeds are drawn at the freeze, so that nobody can rehearse them; remove it",
     "entrants": "a test's setups are frozen with it, so it has no open seats; remove it",
+    "hold_out": "a test plays all its markets with every setup; remove it",
     "repeat": "a test has `windows` and `every` instead",
     "market": "one market counts once as evidence; list one for each window under `markets`",
 }

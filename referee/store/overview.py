@@ -98,6 +98,26 @@ def status(connection: "DuckDBPyConnection") -> HomeStatus:
     return {"windows": unfinished, "ended": len(ended), "last": _summary(ended[-1]) if ended else None}
 
 
+def find_series(connection: "DuckDBPyConnection", window: str | None) -> str:
+    """The series of a window. With None or `last`, that of the latest window that is no exam or trial."""
+    if window not in (None, "last"):
+        return _find(connection, str(window)).series_id
+    query = "SELECT arg_max(series_id, scheduled_at) FROM windows WHERE purpose = 'window'"
+    if (series := connection.execute(query).fetchall()[0][0]) is None:
+        raise InputError("this home has no window yet; play some with `referee run`")
+    return str(series)
+
+
+def comparison(connection: "DuckDBPyConnection", series: str | None, baseline: str | None = None) -> object:
+    from reports import ReportError
+    from reports.comparison import compare
+
+    try:
+        return compare(connection, find_series(connection, series), baseline)
+    except ReportError as error:
+        raise InputError(str(error)) from None
+
+
 def read_only_query(connection: "DuckDBPyConnection", query: str) -> tuple[list[Any], list[Any]]:
     """The columns and rows of the operator's own SQL, which can neither write nor reach another file."""
     connection.execute("SET enable_external_access = false; BEGIN TRANSACTION READ ONLY")
@@ -174,4 +194,5 @@ QUERIES: dict[str, Callable[..., object]] = {
     "window": show_window,
     "progress": progress,
     "status": status,
+    "comparison": comparison,
 }

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 
 from duckdb import DuckDBPyConnection
 
+from referee.core.replies import SeriesProgress
+from referee.core.rules import Rules
 from referee.store.rows import OF_WINDOW, Row, select
 from referee.store.tables import TABLES, ClosingRow, RecordRow, RunRow, SetupRow, WindowRow
 
@@ -21,6 +23,42 @@ def windows_to_resume(connection: DuckDBPyConnection, series_id: str | None) -> 
         SELECT (series_id, max(repeat)) FROM windows JOIN plans USING (series_id)
         WHERE (plan ->> '$.repeat.times') IS DISTINCT FROM '1' GROUP BY series_id))"""
     return select(connection, WindowRow, where, [series_id])
+
+
+def interrupted_windows(connection: DuckDBPyConnection) -> list[WindowRow]:
+    """The unfinished windows, and the latest of each sweep that was cut off between two windows."""
+    where = f"""{_UNFINISHED} OR window_id IN (
+        SELECT arg_max(window_id, repeat) FROM windows LEFT JOIN closings USING (window_id) GROUP BY series_id
+        HAVING count(*) < max(sweep_markets) AND NOT bool_or(state = 'stopped'))"""
+    return select(connection, WindowRow, where)
+
+
+def series_counts(connection: DuckDBPyConnection, series_id: str) -> tuple[int, int, int]:
+    """How many of a series' windows are scheduled, how many are unfinished, and how many were stopped."""
+    query = """SELECT count(*), count(*) - count(state), count(*) FILTER (state = 'stopped')
+        FROM windows LEFT JOIN closings USING (window_id) WHERE series_id = ?"""
+    return connection.execute(query, [series_id]).fetchall()[0]
+
+
+def series_progress(connection: DuckDBPyConnection, series_id: str) -> SeriesProgress:
+    latest = latest_window(connection, series_id)
+    query = """SELECT window_id, state, closings.reason FROM windows LEFT JOIN closings USING (window_id)
+        WHERE series_id = ? ORDER BY repeat"""
+    rows = connection.execute(query, [series_id]).fetchall()
+    query = """SELECT max(turn) FROM wakes JOIN runs USING (run_id) WHERE window_id IN ? GROUP BY window_id"""
+    unfinished = [window_id for window_id, state, _ in rows if not state]
+    turns = connection.execute(query, [unfinished]).fetchall() if unfinished else []
+    planned = latest.sweep_markets or len(rows)
+    return {
+        "series": series_id,
+        "windows": [window_id for window_id, _, _ in rows],
+        "planned": planned + (latest.sweep_held_out or 0) * (len(rows) > planned),
+        "played": len(rows) - len(unfinished),
+        "under_way": sum(turn for (turn,) in turns) / (Rules.model_validate(latest.rules).turns + 1),
+        "cut_short": [
+            f"window {one} was {state}: {why}" for one, state, why in rows if state not in (None, "closed")
+        ],
+    }
 
 
 def latest_window(connection: DuckDBPyConnection, series_id: str) -> WindowRow:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 
 from duckdb import DuckDBPyConnection
 
@@ -55,17 +56,17 @@ async def close(context: WindowContext, stop_reason: str | None = None) -> None:
 
 async def seal(store: Store, closing: ClosingRow, marks: Sequence[MarkRow] = ()) -> None:
     """Commit the end of a window and its digests as one."""
+    await store.transact(partial(_write_seal, closing, marks))
+
+
+def _write_seal(closing: ClosingRow, marks: Sequence[MarkRow], connection: DuckDBPyConnection) -> list[Row]:
     window_id = closing.window_id
-
-    def write(connection: DuckDBPyConnection) -> list[Row]:
-        insert(connection, [closing, *marks])
-        about = {"window": window_id, "version": DIGEST_VERSION}
-        runs = run_digests(connection, window_id)
-        entries = [("run_closed", run_id, about | {"digest": digest}) for run_id, digest in runs.items()]
-        whole = about | {"state": closing.state, "digest": window_digest(connection, window_id)}
-        return [closing, *marks, *append_records(connection, [*entries, ("window_closed", window_id, whole)])]
-
-    await store.transact(write)
+    insert(connection, [closing, *marks])
+    about = {"window": window_id, "version": DIGEST_VERSION}
+    runs = run_digests(connection, window_id)
+    entries = [("run_closed", run_id, about | {"digest": digest}) for run_id, digest in runs.items()]
+    whole = about | {"state": closing.state, "digest": window_digest(connection, window_id)}
+    return [closing, *marks, *append_records(connection, [*entries, ("window_closed", window_id, whole)])]
 
 
 async def _closing_block(context: WindowContext) -> Block:

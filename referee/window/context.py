@@ -13,6 +13,7 @@ from chain.positions import PositionSimulator
 from chain.values import Block
 from harnesses import Setup
 from referee.core.hashing import derive_seed
+from referee.core.rules import Rules
 from referee.market_access import MarketAccess
 from referee.plan import Plan
 from referee.store import Store, queries
@@ -57,7 +58,9 @@ class WindowContext:
 
     async def load(self) -> Self:
         """Load the window's state from its stored rows. A new window has none yet."""
-        await self.store.read(self._load)
+        self.opening, self._incidents, self.views, self.runs = await self.store.read(
+            _load, self.row, self.rules
+        )
         return self
 
     @property
@@ -102,23 +105,30 @@ class WindowContext:
     def _opening_block(self) -> tuple[int, str] | None:
         return (self.opening.block, self.opening.block_hash) if self.opening else None
 
-    def _load(self, connection: DuckDBPyConnection) -> None:
-        self.opening = first(connection, OpeningRow, window_id=self.id)
-        incidents = select(connection, IncidentRow, window_id=self.id)
-        self._incidents = max((row.number for row in incidents), default=0)
-        self.views = queries.view_digests(connection, self.id)
-        setups: dict[str, Setup] = {}
-        runs = {}
-        for row in sorted(select(connection, RunRow, window_id=self.id), key=lambda row: row.position):
-            if row.setup_id not in setups:
-                setups[row.setup_id] = load_setup(connection, row.setup_id)
-            seed = derive_seed(self.row.seed, "run", row.position)
-            runs[row.run_id] = Run(row, setups[row.setup_id], seed, self.rules)
-        for kind in RUN_TABLES:
-            by_run: dict[str, list[Any]] = defaultdict(list)
-            found: Sequence[Any] = select(connection, kind, window_id=self.id)
-            for one in found:
-                by_run[one.run_id].append(one)
-            for run_id, rows in by_run.items():
-                runs[run_id].apply(rows)
-        self.runs = list(runs.values())
+
+def _load(
+    connection: DuckDBPyConnection, window: WindowRow, rules: Rules
+) -> tuple[OpeningRow | None, int, set[str], list[Run]]:
+    """The opening, the number of incidents, the digests of the views, and the runs."""
+    window_id = window.window_id
+    incidents = select(connection, IncidentRow, window_id=window_id)
+    setups: dict[str, Setup] = {}
+    runs = {}
+    for row in sorted(select(connection, RunRow, window_id=window_id), key=lambda row: row.position):
+        if row.setup_id not in setups:
+            setups[row.setup_id] = load_setup(connection, row.setup_id)
+        seed = derive_seed(window.seed, "run", row.position)
+        runs[row.run_id] = Run(row, setups[row.setup_id], seed, rules)
+    for kind in RUN_TABLES:
+        by_run: dict[str, list[Any]] = defaultdict(list)
+        found: Sequence[Any] = select(connection, kind, window_id=window_id)
+        for one in found:
+            by_run[one.run_id].append(one)
+        for run_id, rows in by_run.items():
+            runs[run_id].apply(rows)
+    return (
+        first(connection, OpeningRow, window_id=window_id),
+        max((row.number for row in incidents), default=0),
+        queries.view_digests(connection, window_id),
+        list(runs.values()),
+    )

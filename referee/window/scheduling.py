@@ -39,7 +39,8 @@ async def schedule(
         setup=Setup(harness=load_harness(RANDOM_TRADER, Path())),
         copies=plan.random_traders,
     )
-    seats = [(entry, copy) for entry in (*plan.entries, traders) for copy in range(1, entry.copies + 1)]
+    entries = [*plan.entries_of(row.repeat), traders]
+    seats = [(entry, copy) for entry in entries for copy in range(1, entry.copies + 1)]
     runs = [
         run_row(row, position, entry, copy, "random" if entry is traders else "bot")
         for position, (entry, copy) in enumerate(seats, 1)
@@ -60,7 +61,7 @@ async def schedule(
         rows.append(PlanRow(series_id=row.series_id, plan=plan.model_dump(mode="json")))
 
     def write(connection: DuckDBPyConnection) -> list[Row]:
-        for entry in (*plan.entries, traders):
+        for entry in entries:
             insert(connection, setup_rows(entry.setup) if entry.copies else [], if_absent=True)
         insert(connection, rows)
         return [*rows, *append_records(connection, [("window_scheduled", row.window_id, body)])]
@@ -140,4 +141,6 @@ def _window_row(plan: Plan, planned_at: datetime | None, after: WindowRow | None
         recording=recording.public() if recording else None,
         generator=plan.generator if plan.seeded else None,
         planted_edge=plan.planted_edge.text if plan.planted_edge else None,
+        sweep_markets=plan.windows if plan.is_sweep else None,
+        sweep_held_out=plan.held_out if plan.is_sweep else None,
     )

@@ -83,4 +83,5 @@ def run_row(
         setup_id=entry.setup.id,
         harness_sha256=entry.setup.harness.sha256,
         wallet=derive_address(row.seed, position),
+        matrix=entry.matrix,
     )

@@ -40,6 +40,10 @@ class WindowRow(Row, table="windows", key="window_id"):
     recording: Annotated[Json | None, "The recording played: its hash, chain, times and blocks."] = None
     generator: Annotated[int | None, "What wrote the market from the seed, if it did; null is 1."] = None
     planted_edge: Annotated[str | None, "The signal and size of an edge planted in a seeded market."] = None
+    sweep_markets: Annotated[
+        int | None, "If its series is a sweep, how many windows every setup plays. Later ones are held out."
+    ] = None
+    sweep_held_out: Annotated[int | None, "How many more the sweep holds out for the chosen setup."] = None
 
 
 class OpeningRow(Row, table="openings", key="window_id"):
@@ -81,6 +85,7 @@ class RunRow(Row, table="runs", key="run_id"):
     setup_id: Annotated[str, "The setup."]
     harness_sha256: Annotated[str, "The setup's harness."]
     wallet: Annotated[str, "The paper wallet's address. Nobody has its key."]
+    matrix: Annotated[Json | None, "The setup's value for each key, if a matrix made it."] = None
 
 
 class IncidentRow(Row, table="incidents", key="window_id number"):
