@@ -1,12 +1,13 @@
-"""Measures false positives and power beside a t-test. `python -m prereg.calibration` prints the table."""
+"""Measures false positives and power beside a t-test. `python -m prereg.calibration` prints the tables."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from prereg import gaming
 from prereg.evidence import Floats, e_path
 from prereg.shapes import SHAPES, Shape, draw_copies
 
@@ -52,24 +53,38 @@ def _t_passes(scores: Floats) -> NDArray[np.bool_]:
     return np.asarray((n > 1) & (mean > t.ppf(1 - ALPHA, freedom) * np.sqrt(variance / n)))
 
 
+def shapes_table(tests: int, seed: int) -> Iterator[str]:
+    yield f"Percent of {tests:,} tests that claim a profit by {' / '.join(map(str, LOOKS))} windows.\n"
+    yield "| Returns | True mean | Betting test, every look | t-test, one look | t-test, every look |"
+    yield "|---|---|---|---|---|"
+    for edge in EDGES:
+        for shape in SHAPES:
+            rates = calibrate(shape, edge, tests=tests, seed=seed)
+            columns = (rates.betting, rates.t_once, rates.t_peeking)
+            cells = " | ".join(" / ".join(f"{100 * rate:.1f}" for rate in column) for column in columns)
+            yield f"| {shape.replace('_', ' ')} | {f'{edge:+.0%}' if edge else '0'} | {cells} |"
+
+
+TABLES: dict[str, Callable[[int, int], Iterator[str]]] = {
+    "shapes": shapes_table,
+    "drift": gaming.drift_table,
+    "bots": gaming.bots_table,
+}
+"""Each takes the number of tests and a seed, and gives lines of Markdown."""
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m prereg.calibration", description=__doc__)
     parser.add_argument("--tests", type=int, default=20_000, help="simulated tests for each row")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--table", choices=TABLES, help="print only this table")
     options = parser.parse_args()
     if options.tests < 1 or options.seed < 0:
         parser.error("--tests must be 1 or more, and --seed 0 or more")
-    print(
-        f"Percent of {options.tests:,} tests that claim a profit by {' / '.join(map(str, LOOKS))} windows.\n"
-    )
-    print("| Returns | True mean | Betting test, every look | t-test, one look | t-test, every look |")
-    print("|---|---|---|---|---|")
-    for edge in EDGES:
-        for shape in SHAPES:
-            rates = calibrate(shape, edge, tests=options.tests, seed=options.seed)
-            columns = (rates.betting, rates.t_once, rates.t_peeking)
-            cells = " | ".join(" / ".join(f"{100 * rate:.1f}" for rate in column) for column in columns)
-            print(f"| {shape.replace('_', ' ')} | {f'{edge:+.0%}' if edge else '0'} | {cells} |", flush=True)
+    for name in [options.table] if options.table else TABLES:
+        for line in TABLES[name](options.tests, options.seed):
+            print(line, flush=True)
+        print()
 
 
 if __name__ == "__main__":

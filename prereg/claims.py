@@ -4,12 +4,12 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, Self
 
-from prereg.evidence import e_path, lower_bound, noise_floor, p_value, win_score
+from prereg.evidence import e_path, lower_bound, noise_floor, p_value, present_p, win_score
 from prereg.scores import RunOutcome
 from prereg.stored_windows import Window
 
@@ -23,7 +23,10 @@ class Pairing:
     other: Sequence[RunOutcome] = ()
 
     def without_voids(self) -> "Pairing | None":
-        own, other = [r for r in self.own if not r.void], [r for r in self.other if not r.void]
+        return self.without(lambda run: run.void)
+
+    def without(self, left_out: Callable[[RunOutcome], bool]) -> "Pairing | None":
+        own, other = ([run for run in side if not left_out(run)] for side in (self.own, self.other))
         return Pairing(self.window, own, other) if own and (other or not self.other) else None
 
 
@@ -46,6 +49,8 @@ class Evidence:
     runs: int
     missing: dict[str, int]
     """Runs with a part unknown, by cause: `lost`, `no_quote`, `unpriced` or `no_control`."""
+    own_mean: float | None = None
+    """In a comparison, the claimant's mean return before compute. It must be above holding ETH's 0."""
 
     @property
     def windows(self) -> int:
@@ -54,6 +59,13 @@ class Evidence:
     @property
     def clears_floor(self) -> bool:
         return self.lead is not None and self.floor is not None and self.lead > self.floor
+
+    @property
+    def beats_holding(self) -> bool:
+        return self.own_mean is None or self.own_mean > 0
+
+    def under_first_method(self) -> Self:
+        return replace(self, p=p_value(self.e_path), own_mean=None)
 
     @property
     def missing_share(self) -> Fraction:
@@ -141,7 +153,8 @@ def weigh_wins(pairings: Sequence[Pairing], *, alpha: float = 0.05) -> Evidence:
         own_copies.append([float(score) for score in own])
         other_copies.append([float(best if score is None else score) for score in other])
     leads = [statistics.fmean(a) - statistics.fmean(b) for a, b in zip(own_copies, other_copies, strict=True)]
-    return _evidence(pairings, scores, leads, noise_floor(own_copies, other_copies), missing, 1.0, alpha)
+    found = _evidence(pairings, scores, leads, noise_floor(own_copies, other_copies), missing, 1.0, alpha)
+    return replace(found, own_mean=statistics.fmean(map(statistics.fmean, own_copies)) if scores else None)
 
 
 def has_sure_bill(run: RunOutcome) -> bool:
@@ -192,7 +205,7 @@ def _evidence(
         window_ids=tuple(pairing.window.window_id for pairing in pairings),
         scores=tuple(scores),
         e_path=tuple(path.tolist()),
-        p=p_value(path),
+        p=present_p(path),
         mean=statistics.fmean(scores) if scores else None,
         median=statistics.median(scores) if scores else None,
         lower_bound=lower_bound(scores, loss, alpha) if scores else None,
@@ -205,31 +218,55 @@ def _evidence(
 
 @dataclass(frozen=True, slots=True)
 class WeighedClaim:
-    """A claim weighed with void runs kept and with them left out. It must hold both ways."""
+    """A claim weighed with and without void runs, and self-dealing runs. It must hold every way."""
 
     with_voids: Evidence
     without_voids: Evidence
+    without_self_dealing: tuple[Evidence, ...] = ()
+    """With voids kept, and then with them left out if there are any. Empty if no run is flagged."""
+
+    @property
+    def ways(self) -> tuple[Evidence, ...]:
+        return self.with_voids, self.without_voids, *self.without_self_dealing
 
     @property
     def p(self) -> float:
-        return max(self.with_voids.p, self.without_voids.p)
+        return max(way.p for way in self.ways)
 
     @property
     def clears_floor(self) -> bool:
-        return self.with_voids.clears_floor and self.without_voids.clears_floor
+        return all(way.clears_floor for way in self.ways)
+
+    @property
+    def beats_holding(self) -> bool:
+        return all(way.beats_holding for way in self.ways)
 
     @property
     def has_voids(self) -> bool:
         return self.with_voids.runs != self.without_voids.runs
 
+    def under_first_method(self) -> "WeighedClaim":
+        kept, without, *others = (way.under_first_method() for way in self.ways)
+        return WeighedClaim(kept, without, tuple(others))
+
     def to_json(self) -> dict[str, Any]:
-        """The figures with voids kept; `without_voids` is null if nothing is void."""
-        without = self.without_voids.to_json() if self.has_voids else None
-        return {**self.with_voids.to_json(), "without_voids": without}
+        """The figures with every run kept. A `without_` key is null if there is nothing to leave out."""
+        weakest = max(self.without_self_dealing, key=lambda way: way.p, default=None)
+        return {
+            **self.with_voids.to_json(),
+            "without_voids": self.without_voids.to_json() if self.has_voids else None,
+            "without_self_dealing": weakest and weakest.to_json(),
+        }
 
 
 def both_ways(pairings: Sequence[Pairing], weigh: Callable[[Sequence[Pairing]], Evidence]) -> WeighedClaim:
-    kept = weigh(pairings)
-    if not any(run.void for pairing in pairings for run in (*pairing.own, *pairing.other)):
-        return WeighedClaim(kept, kept)
-    return WeighedClaim(kept, weigh([left for pairing in pairings if (left := pairing.without_voids())]))
+    def without(left_out: Callable[[RunOutcome], bool]) -> Evidence:
+        return weigh([left for pairing in pairings if (left := pairing.without(left_out))])
+
+    runs = [run for pairing in pairings for run in (*pairing.own, *pairing.other)]
+    kept, voids, flagged = weigh(pairings), any(run.void for run in runs), []
+    if any(run.self_dealing for run in runs):
+        flagged.append(without(lambda run: run.self_dealing))
+        if voids:
+            flagged.append(without(lambda run: run.self_dealing or run.void))
+    return WeighedClaim(kept, without(lambda run: run.void) if voids else kept, tuple(flagged))

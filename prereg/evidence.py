@@ -35,8 +35,13 @@ def e_path(scores: ArrayLike, loss: float = 1.0) -> Floats:
     return e_value(log_growth(scores, loss).cumsum(axis=-2))
 
 
+def present_p(path: ArrayLike) -> float:
+    """A p-value for all the windows played. It stays valid however often it is checked."""
+    return 1.0 / float(np.max(np.asarray(path)[-1:], initial=1.0))
+
+
 def p_value(path: ArrayLike) -> float:
-    """A p-value that stays valid however often it is checked, by Ville's inequality."""
+    """The first method's p-value, from the highest e-value. It tests only the windows up to that peak."""
     return 1.0 / float(np.max(path, initial=1.0))
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from prereg.evidence import BETS, FLOOR_Z, Floats, e_value, log_growth
 from prereg.shapes import Shape, draw_copies, draw_random_traders
@@ -40,38 +41,64 @@ class Power:
     """The windows needed for an 80% chance of passing. None if that is more than `HORIZON`."""
 
 
+@dataclass(frozen=True, slots=True)
+class Pool:
+    """Windows to sample from. Each array has one value for each window."""
+
+    scores: Floats
+    leads: Floats
+    variances: Floats
+    """The variance of the lead that is due to the luck of the copies."""
+    returns: Floats
+    """The claimant's mean return."""
+
+    def pick(self, windows: NDArray[np.int64]) -> "Pool":
+        return Pool(self.scores[windows], self.leads[windows], self.variances[windows], self.returns[windows])
+
+
 def simulate(design: Design, shape: Shape, planned: int) -> Power:
-    """Play seeded tests that look after every window and stop once they pass the test and the floor."""
+    """The power of a design on invented returns."""
     rng = np.random.default_rng(0)
-    scores, leads, variances = _pool(rng, design, shape)
-    steps = np.column_stack([log_growth(scores, design.loss), leads, variances])
-    totals, peaks = np.zeros((_TESTS, 1, len(BETS) + 2)), np.ones((_TESTS, 1))
+    return Power(shape, *play_tests(rng, design, _pool(rng, design, shape), planned))
+
+
+def play_tests(
+    rng: np.random.Generator, design: Design, pool: Pool, planned: int
+) -> tuple[float, int | None]:
+    """Play tests that stop once they pass. Returns a `Power`'s chance and windows needed."""
+    steps = np.column_stack([log_growth(pool.scores, design.loss), pool.returns, pool.leads, pool.variances])
+    totals = np.zeros((_TESTS, 1, len(BETS) + 3))
     passed_at: list[int] = []
     played, wanted = 0, int(TARGET * _TESTS)
     while len(totals) and (played < planned or (len(passed_at) < wanted and played < HORIZON)):
         paths = totals + steps[rng.integers(len(steps), size=(len(totals), _BLOCK))].cumsum(axis=1)
-        best = np.maximum(peaks, np.maximum.accumulate(e_value(paths[..., :-2]), axis=1))
-        passes = (best >= design.threshold) & (paths[..., -2] > FLOOR_Z * np.sqrt(paths[..., -1]))
+        earns = (paths[..., -3] > 0) & (paths[..., -2] > FLOOR_Z * np.sqrt(paths[..., -1]))
+        passes = (e_value(paths[..., :-3]) >= design.threshold) & earns
         done = passes.any(axis=1)
         passed_at += (played + 1 + passes[done].argmax(axis=1)).tolist()
-        totals, peaks, played = paths[~done, -1:], best[~done, -1:], played + _BLOCK
+        totals, played = paths[~done, -1:], played + _BLOCK
     needed = sorted(passed_at)[wanted - 1] if len(passed_at) >= wanted else None
-    return Power(shape, sum(at <= planned for at in passed_at) / _TESTS, needed)
+    return sum(at <= planned for at in passed_at) / _TESTS, needed
 
 
-def _pool(rng: np.random.Generator, design: Design, shape: Shape) -> tuple[Floats, Floats, Floats]:
-    """Simulated windows to sample from: each one's score, its lead, and the variance of that lead."""
+def _pool(rng: np.random.Generator, design: Design, shape: Shape) -> Pool:
     windows, rivals = 30_000 if design.rivals else 200_000, min(design.rivals, _MOST_RIVALS)
     own = draw_copies(rng, shape, design.edge, windows, min(design.copies, _MOST_COPIES))
     if not rivals:
         own = (1 + own) * (1 + design.edge) / (1 + own.mean()) - 1  # Makes the sample's mean the edge.
-        return own.mean(axis=1), own.mean(axis=1), _variance(own)
+        return pool_of(own)
     if design.random_rivals:
-        other = draw_random_traders(rng, shape, windows, rivals)
-    else:
-        other = draw_copies(rng, shape, 0.0, windows, rivals)
+        return pool_of(own, draw_random_traders(rng, shape, windows, rivals))
+    return pool_of(own, draw_copies(rng, shape, 0.0, windows, rivals))
+
+
+def pool_of(own: Floats, other: Floats | None = None) -> Pool:
+    """From returns by window and copy. With no other side, the claim is about money."""
+    means = own.mean(axis=1)
+    if other is None:
+        return Pool(means, means, _variance(own), means)
     wins = np.sign(own[:, :, np.newaxis] - other[:, np.newaxis, :]).mean(axis=(1, 2))
-    return wins, own.mean(axis=1) - other.mean(axis=1), _variance(own) + _variance(other)
+    return Pool(wins, means - other.mean(axis=1), _variance(own) + _variance(other), means)
 
 
 def _variance(copies: Floats) -> Floats:

@@ -14,7 +14,9 @@ from canonical.model import Canonical
 from prereg.markets import MarketKind, market_kind
 from prereg.study import Hypothesis, Study
 
-METHOD = "betting(0.1,0.3,0.6,1)+holm+floor/1"
+METHOD = "betting(0.1,0.3,0.6,1)+holm+floor/2"
+FIRST_METHOD = "betting(0.1,0.3,0.6,1)+holm+floor/1"
+"""It used the highest e-value, and did not compare with holding ETH. Tests frozen under it keep it."""
 
 _PART_OF_KEY = {
     **dict.fromkeys(("title", "authors", "data_seen"), "description"),

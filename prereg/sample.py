@@ -7,7 +7,7 @@ from itertools import pairwise, takewhile
 from typing import Any
 
 from prereg.records import iso
-from prereg.registration import METHOD, Registration, commitment, window_seed
+from prereg.registration import FIRST_METHOD, METHOD, Registration, commitment, window_seed
 from prereg.registry import RegisteredTest
 from prereg.scores import RunOutcome
 from prereg.stored_windows import Window, independent
@@ -99,7 +99,7 @@ class Sample:
         test = self.test
         if not test.intact:
             yield "the stored registration does not have the frozen hash"
-        if test.current.method != METHOD:
+        if test.current.method not in (METHOD, FIRST_METHOD):
             yield f"it registered the method {test.current.method}, and this referee has {METHOD}"
         if test.ending is None:
             return

@@ -105,6 +105,8 @@ class RunOutcome:
     """Why the run, or its window, is void."""
     unknown_behaviour: bool = False
     """It traded a token whose taxes or sale the recording does not know."""
+    self_dealing: bool = False
+    """It has a gain that rests on one counterparty, or on depth that was there only briefly."""
 
     @property
     def window_id(self) -> str:
@@ -150,6 +152,7 @@ class RunOutcome:
             "void": self.void,
             "block_changed": self.block_changed,
             UNKNOWN_BEHAVIOUR: self.unknown_behaviour,
+            "self_dealing": self.self_dealing,
         }
         return tuple(flag for flag, up in raised.items() if up)
 

@@ -1,6 +1,5 @@
 """Each setup's evidence on a board. Nobody registered it, so it is corrected for every setup ever tried."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from functools import partial
 from itertools import takewhile
 
 from prereg.claims import Pairing, WeighedClaim, both_ways, has_sure_bill, weigh_money, weigh_wins
-from prereg.diagnostics import deflated_sharpe_of, sharpe
+from prereg.diagnostics import deflated_sharpe_of
 from prereg.evidence import holm
 from prereg.scores import RunOutcome
 from prereg.stored_windows import independent
@@ -26,7 +25,7 @@ class Finding:
 
     @property
     def passes(self) -> bool:
-        return self.adjusted_p <= ALPHA and self.evidence.clears_floor
+        return self.adjusted_p <= ALPHA and self.evidence.clears_floor and self.evidence.beats_holding
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -91,8 +90,6 @@ def standings(runs: Sequence[RunOutcome], *, tried: int) -> dict[str, SetupStand
     net = findings({setup: both_ways(pairings, weigh_money) for setup, pairings in billed.items()})
     wins = findings({s: both_ways(_against(p, controls), weigh_wins) for s, p in played.items()})
     returns = {setup: finding.evidence.with_voids.scores for setup, finding in gross.items()}
-    ratios = [ratio for scores in returns.values() if (ratio := sharpe(scores)) is not None]
-    spread = statistics.variance(ratios) if len(ratios) > 1 else None
     return {
         setup: SetupStanding(
             setup_id=setup,
@@ -101,7 +98,8 @@ def standings(runs: Sequence[RunOutcome], *, tried: int) -> dict[str, SetupStand
             before_compute=gross[setup],
             after_compute=net.get(setup),
             beats_random=wins[setup],
-            deflated_sharpe=deflated_sharpe_of(returns[setup], tried, spread),
+            # The variance of the setups' own ratios is not used: one steady loser makes it enormous.
+            deflated_sharpe=deflated_sharpe_of(returns[setup], tried, None),
         )
         for setup, pairings in played.items()
     }

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from prereg.claims import Pairing, Side, WeighedClaim, both_ways, weigh_money, weigh_wins
 from prereg.evidence import holm
-from prereg.registration import Registration
+from prereg.registration import FIRST_METHOD, METHOD, Registration
 from prereg.registry import RegisteredTest, registered_tests
 from prereg.sample import Sample
 from prereg.scores import RunOutcome, outcomes
@@ -48,7 +48,8 @@ class HypothesisResult:
 
     @property
     def passes(self) -> bool:
-        return self.passes_test and self.evidence.clears_floor and not self.too_much_missing
+        earns = self.evidence.clears_floor and self.evidence.beats_holding
+        return self.passes_test and earns and not self.too_much_missing
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -63,6 +64,8 @@ class Verdict:
     setups_tried: int
     earlier_tests: int
     """Tests frozen before this one on the same network and kind of market, whatever their results."""
+    corrected: list[HypothesisResult] | None = None
+    """If it was frozen under the first method: the same windows under the present one."""
 
     @property
     def test(self) -> RegisteredTest:
@@ -133,11 +136,13 @@ def verdicts(connection: "DuckDBPyConnection", runs: Sequence[RunOutcome] | None
         if any(deviation.parts for deviation in test.deviations):
             unchanged = [window for window in sample.counted if _as_frozen(sample, window)]
             original = weigh(frozen, unchanged[: frozen.windows])
+        present = test.current.model_copy(update={"method": METHOD})
         found.append(
             Verdict(
                 sample=sample,
                 results=weigh(test.current, sample.counted),
                 original=original,
+                corrected=weigh(present, sample.counted) if test.current.method == FIRST_METHOD else None,
                 faults=sample.faults(),
                 setups_tried=tried,
                 earlier_tests=sum(
@@ -220,6 +225,8 @@ def _results(
         )
         for one in hypotheses
     }
+    if registration.method == FIRST_METHOD:
+        weighed = {key: claim.under_first_method() for key, claim in weighed.items()}
 
     def corrected(family: list[Hypothesis]) -> dict[str, float]:
         raw = [weighed[one.id].p * attempts[one.id].penalty for one in family]

@@ -12,6 +12,7 @@ TOO_FEW = "Too few windows to tell profit from a loss that has not happened yet.
 THESE_DATES = "Applies to these dates only: a second season must show it again."
 NO_PROOF = "Not shown is no proof that there is no edge."
 WINNING_IS_NOT_EARNING = "Winning often is not earning: holding ETH wins against most traders who pay fees."
+OVERTURNED = "That is under the method it was frozen with; the corrected method does not support it."
 _WHERE = {
     "live": "",
     "recorded": " on recorded markets",
@@ -58,11 +59,34 @@ def sentence(verdict: Verdict, result: HypothesisResult) -> str:
     elif ruling == "running":
         text = f"after {seen}, of at most {verdict.test.current.windows}, it is still open whether {said}."
     elif result.passes_test:
-        text = f"the test that {said} passed over {seen}, but the lead is not above the noise floor."
+        text = f"the test that {said} passed over {seen}, but {shortfall(result)}."
     else:
         text = f"{seen} did not show that {said}."
+    if ruling == "supported" and _overturned(verdict, result):
+        text += f" {OVERTURNED}"
     label, why = ruling.replace("_", " "), verdict.why_exploratory(result)
     return f"Exploratory, because {why}; {label}: {text}" if why else f"{label.capitalize()}: {text}"
+
+
+def shortfall(result: HypothesisResult) -> str:
+    """Why a claim that passed the betting test is still not shown."""
+    ways, sides = result.evidence.ways, result.sides
+    lead = min(way.lead or 0 for way in ways)
+    if lead < 0:
+        rival = sides[1].name if sides[1:] else "holding ETH"
+        return f"{sides[0].name} earned {_points(-lead)} a window less than {rival}"
+    if not result.evidence.beats_holding:
+        return f"{sides[0].name} earned no more than holding ETH"
+    return "the lead is not above the noise floor"
+
+
+def _points(share: float) -> str:
+    return f"{100 * share:.2g}%" if share < 0.01 else f"{share:.1%}"
+
+
+def _overturned(verdict: Verdict, result: HypothesisResult) -> bool:
+    again = (one for one in verdict.corrected or () if one.hypothesis == result.hypothesis)
+    return result.passes and not all(one.passes for one in again)
 
 
 def summary(verdict: Verdict) -> str:
@@ -81,6 +105,8 @@ def summary(verdict: Verdict) -> str:
         f"{supported} of {len(primary)} hypotheses {'is' if supported == 1 else 'are'} supported after {seen}"
     )
     text += f", of at most {registration.windows}." if verdict.status == "running" else "."
+    if overturned := sum(_overturned(verdict, result) for result in primary):
+        text += f" The corrected method does not support {overturned} of them."
     label = verdict.status.replace("_", " ") + " in full" * (verdict.status == "not_shown" and supported > 0)
     return f"Exploratory; {label}: {text}" if verdict.exploratory else f"{label.capitalize()}: {text}"
 
@@ -104,6 +130,9 @@ def cautions(verdict: Verdict, result: HypothesisResult) -> list[str]:
         ),
         f"These markets have a planted edge ({planted_edge}).": planted_edge is not None,
         WINNING_IS_NOT_EARNING: ruling == "supported" and not money,
+        "Some runs are flagged for self-dealing, so the claim must also hold without them.": bool(
+            result.evidence.without_self_dealing
+        ),
         NO_PROOF: ruling == "not_shown",
         "Its model and compute are self-reported.": result.sides[0].self_reported,
     }
@@ -148,6 +177,8 @@ def to_json(verdict: Verdict) -> dict[str, Any]:
             for result in verdict.results
         ],
         "original": verdict.original and [_figures(result) for result in verdict.original],
+        "method": test.current.method,
+        "corrected": verdict.corrected and [_figures(result) for result in verdict.corrected],
         "windows": verdict.sample.to_json(),
         "deviations": [deviation.to_json() for deviation in test.deviations],
         "corrections": [correction.to_json() for correction in test.corrections],

@@ -76,6 +76,10 @@ def print_verdict(found: Json) -> None:
         outcome = "passes" if one["passes"] else "does not pass"
         say(f"As frozen, over the windows played as frozen, {one['id']} {outcome}: {one['claim']}")
         _print_hypothesis(one, found)
+    for one in found["corrected"] or ():
+        say()
+        outcome = "passes" if one["passes"] else "does not pass"
+        say(f"Under the corrected method, {one['id']} {outcome}, with adjusted p {one['adjusted_p']:.3g}.")
     say()
     for line in _account(found):
         say(line)
@@ -89,7 +93,12 @@ def _print_hypothesis(one: Json, found: Json) -> None:
     if account["counted"] == one["windows"]:
         clock = ", on the virtual clock" * account["virtual_clock"]
         say(f"Dates: {account['first_opened']} to {account['last_closed']}{clock}.")
-    money, both = one["question"] == "makes_money", [one, *filter(None, [one["without_voids"]])]
+    ways = {
+        "All windows": one,
+        "Without voids": one["without_voids"],
+        "Without self-dealing": one["without_self_dealing"],
+    }
+    money, both = one["question"] == "makes_money", [part for part in ways.values() if part]
     show = _signed if money else _win_share
     rows = [
         ["Windows", *(part["windows"] for part in both)],
@@ -100,11 +109,12 @@ def _print_hypothesis(one: Json, found: Json) -> None:
             *(show(p["lower_bound"]) for p in both),
         ],
         *([] if money else [["Difference in mean return", *(_signed(part["lead"]) for part in both)]]),
+        *([["Own mean return", *(_signed(p["own_mean"]) for p in both)]] * (one["own_mean"] is not None)),
         ["Noise floor", *("unknown" if p["floor"] is None else f"{p['floor']:.2%}" for p in both)],
         ["p", *(f"{part['p']:.3g}" for part in both)],
         [f"Adjusted p (passes at {found['alpha']:g})", f"{one['adjusted_p']:.3g}"],
     ]
-    table(["Figure", "All windows", "Without voids"][: len(both) + 1], rows, numbers=(1, 2))
+    table(["Figure", *(name for name, part in ways.items() if part)], rows, numbers=(1, 2, 3))
     say()
     sides = [
         [

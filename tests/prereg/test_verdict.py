@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 from pydantic import ValidationError
 
-from prereg.registration import changes
+from prereg.registration import FIRST_METHOD, METHOD, changes
 from prereg.sizing import expense, sizings
 from prereg.verdict import verdicts
 from prereg.verdict_text import TOO_FEW
@@ -69,14 +69,43 @@ def test_the_floor_gates_a_test_that_passed(history):
     assert "noise floor" in test.verdict()["sentence"]
 
 
+def test_a_verdict_is_about_all_its_windows_and_the_first_method_shows_that_beside_its_own():
+    found = {}
+    for method in (METHOD, FIRST_METHOD):
+        test = Frozen(History(), method=method, stop="at_last_window", windows=12)
+        test.play(*DOUBLINGS, *["-0.9"] * 6)
+        found[method] = test.verdict()
+    new, old = found.values()
+    assert (new["status"], new["hypotheses"][0]["p"], new["corrected"]) == ("not_shown", 1, None)
+    assert (old["status"], old["hypotheses"][0]["p"]) == ("supported", pytest.approx(p_of_doublings(6)))
+    assert (old["corrected"][0]["passes"], old["corrected"][0]["p"]) == (False, 1)
+    assert "the corrected method does not support it" in old["sentence"]
+
+
+@pytest.mark.parametrize("idle", [Played("0", fills=[]), "-0.0001"])
+def test_doing_nothing_does_not_beat_random(history, idle):
+    test = Frozen(history, hypotheses=[WINS], windows=6)
+    test.play(*[idle] * 6)
+    assert test.verdict()["status"] == "not_shown"
+    assert test.verdict()["sentence"].endswith("but bot earned no more than holding ETH.")
+
+
+def test_a_bot_that_wins_more_often_and_earns_less_is_told_so(history):
+    test = Frozen(history, hypotheses=[WINS], windows=13)
+    test.play(*["0.01"] * 12)
+    test.play("0.01", others={"random": ["2.291", "2.291"]})
+    # Random traders made (12 x -7.5% + 229.1%) / 13 = 10.7%.
+    assert test.verdict()["sentence"].endswith("but bot earned 9.7% a window less than random traders.")
+
+
 def test_a_comparison_says_wins_more_often(history):
     hypothesis = {"id": "h", "question": "Beats setup", "setup": "bot", "against": "rival"}
     test = Frozen(history, hypotheses=[hypothesis], setups={"bot": entry("bot"), "rival": entry("rival")})
-    test.play(*["-0.1"] * 6, others={"rival": ["-0.2", Played("-0.3", turns=["provider_outage"])]})
+    test.play(*["0.1"] * 6, others={"rival": ["-0.2", Played("-0.3", turns=["provider_outage"])]})
     verdict = test.verdict()
     assert verdict["sentence"] == "Supported: bot wins more often than rival, over 6 windows."
     sides = [(s["mean_after_compute"], s["outage_share"]) for s in verdict["hypotheses"][0]["sides"]]
-    assert sides == [(pytest.approx(-0.1), 0), (pytest.approx(-0.25), 0.5)]
+    assert sides == [(pytest.approx(0.1), 0), (pytest.approx(-0.25), 0.5)]
     assert "earns more" not in json.dumps(verdict)
 
 
