@@ -81,10 +81,12 @@ class Window:
     planted_edge: str | None = None
 
     @property
-    def market_key(self) -> tuple[int, str, bool, int, str]:
+    def market_key(self) -> tuple[int, str, bool, int, str, int]:
         """Windows are compared only if this key is equal. Live networks sort first."""
         kind = MARKET_KINDS.index(self.market_kind)
-        return kind, self.network, self.masked, self.generator, self.planted_edge or ""
+        # Saved logs name their own network, so two chains can share a name.
+        chain_id = self.recording.chain_id if self.recording and self.market_kind == "recorded" else 0
+        return kind, self.network, self.masked, self.generator, self.planted_edge or "", chain_id
 
     @property
     def opened(self) -> bool:

@@ -72,6 +72,8 @@ def board_id(window: Window, season: Season | None = None) -> str:
     named: list[object] = [window.network, window.sandbox, window.rules_sha256, season and season.name]
     if window.generator != 1:
         named += [window.generator, window.planted_edge]
+    if window.recording and window.market_kind == "recorded":
+        named.append(window.recording.chain_id)
     kind = (
         market_label(window.market_kind) + "-masked" * window.masked + "-planted" * bool(window.planted_edge)
     )
@@ -166,6 +168,7 @@ class _Boards:
         return {
             "runs": len(runs),
             "void_runs": sum(run.void for run in runs),
+            "unknown_behaviour_runs": sum(run.unknown_behaviour for run in runs),
             "unvalued_runs": sum(not run.void for run in runs) - len(kept),
             "statuses": dict(sorted(Counter(run.status for run in runs).items())),
             "mean": _mean(counted, lambda run: run.score),

@@ -96,6 +96,12 @@ def test_a_void_leaves_the_mean_and_the_mean_with_it_is_shown():
     assert (row["mean_rank"], row["mean_windows"], row["windows"]) == (1, 1, 2)
 
 
+def test_a_row_counts_its_runs_that_are_flagged_for_unknown_behaviour():
+    history = History()
+    history.window({"a": [Played("0.1", flags=["unknown_behaviour"]), "0"], "b": ["0"]})
+    assert {name: row["unknown_behaviour_runs"] for name, row in rows_of(history).items()} == {"a": 1, "b": 0}
+
+
 def test_one_unpriced_run_makes_after_compute_unpriced():
     history = History()
     paid = Played("0.1", calls=[{"cost_usd": Decimal(2), "input_tokens": 5, "output_tokens": 5}])

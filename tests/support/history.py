@@ -31,6 +31,8 @@ class Played:
     """Fields of each model call, in turn 1 unless they say otherwise."""
     events: Sequence[str] = ()
     marked: bool = True
+    flags: Sequence[str] = ()
+    """Those of each fill."""
 
 
 def setup_id(name: str) -> str:
@@ -157,7 +159,16 @@ def _filled(kind: type[Row], **given: Any) -> Row:
 def _run_rows(run_id: str, run: Played, time: datetime, *, closed: bool) -> list[Row]:
     rows = [_filled(t.TurnRow, run_id=run_id, turn=n, status=one) for n, one in enumerate(run.turns, 1)]
     for n, status in enumerate(run.fills, 1):
-        rows.append(_filled(t.FillRow, run_id=run_id, order_id=f"{run_id}-{n}", number=n, status=status))
+        rows.append(
+            _filled(
+                t.FillRow,
+                run_id=run_id,
+                order_id=f"{run_id}-{n}",
+                number=n,
+                status=status,
+                flags=list(run.flags),
+            )
+        )
     for n, event in enumerate(run.events, 1):
         rows.append(_filled(t.OrderEventRow, run_id=run_id, order_id=f"{run_id}-{n}", number=n, event=event))
     for n, call in enumerate(run.calls, 1):
