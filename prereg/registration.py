@@ -64,7 +64,8 @@ class Registration(Study, Canonical):
     """Its canonical JSON is what is hashed and published."""
 
     format: Literal[1] = 1
-    method: str = METHOD
+    method: str = FIRST_METHOD
+    """A registration file is resolved to `METHOD`, unless it was frozen under another."""
     network: str
     chain_id: int | None
     sandbox: bool

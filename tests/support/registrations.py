@@ -3,7 +3,7 @@
 from typing import Any
 
 from prereg import verdict_text
-from prereg.registration import Registration, commitment, document_sha256, window_seed
+from prereg.registration import METHOD, Registration, commitment, document_sha256, window_seed
 from prereg.verdict import verdicts
 from referee.core.rules import Rules
 from tests.support.history import History, harness_sha256, setup_id
@@ -54,7 +54,7 @@ class Frozen:
     def __init__(self, history: History, **changed: Any) -> None:
         self.history, self.played = history, 0
         self.secret = f"secret {len(verdicts(history.connection))}"
-        self.terms = changed | {"seed_commitment": commitment(self.secret)}
+        self.terms = {"method": METHOD} | changed | {"seed_commitment": commitment(self.secret)}
         document = registration(**self.terms).to_json()
         self.sha256 = document_sha256(document)
         history.record("freeze", self.sha256, registration=document)
