@@ -119,7 +119,7 @@ def print_comparison(found: Json) -> None:
         say(f"Held out: {_counted(held['planned'], 'market')}. `referee choose NAME` plays them.")
     if found["left_out"] or found["void_runs"]:
         say(
-            f"Left out: {_counted(found['left_out'], 'window')} (open, stopped, skipped, void or overlapping), "
+            f"Left out: {_counted(found['left_out'], 'window')} (not closed, void or overlapping), "
             f"and {_counted(found['void_runs'], 'void run')}."
         )
     say(f"Setups ever tried in this home: {found['setups_tried']}. {found['label']}")
