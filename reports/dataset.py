@@ -5,17 +5,21 @@ import json
 from pathlib import Path
 
 from canonical import Json
+from prereg.views import CREATE_VIEWS
 from reports.public import Public, PublicColumn, PublicTable
 from reports.schema import run_schema
 
 FORMAT, VERSION = "onchain-referee/dataset", 2
 MANIFEST, DICTIONARY, CHECKSUMS, RUN_SCHEMA = "dataset.json", "README.md", "SHA256SUMS", "run.schema.json"
+VIEWS = "views.sql"
 
 _INTRODUCTION = """\
 # An onchain-referee dataset
 
 One Parquet file a table. `referee verify THIS_FOLDER` rebuilds every book and checks the record log;
-`referee report --dataset THIS_FOLDER --out site` rebuilds the site.
+`referee report --dataset THIS_FOLDER --out site` rebuilds the site. In this folder,
+`duckdb -init views.sql` gives each table, and the views `scores`, `trades`, `token_pnl`, `equity` and
+`prices`.
 
 - The money is paper. `windows.market_kind` is live, recorded (a real market, acted out later), invented
   or shared. Where it is null, the market is invented if `sandbox` is true, and live if not.
@@ -27,7 +31,8 @@ One Parquet file a table. `referee verify THIS_FOLDER` rebuilds every book and c
 
 
 def dataset_files(public: Public) -> list[str]:
-    return [MANIFEST, DICTIONARY, CHECKSUMS, RUN_SCHEMA, *(f"{name}.parquet" for name in public.tables)]
+    tables = (f"{name}.parquet" for name in public.tables)
+    return [MANIFEST, DICTIONARY, CHECKSUMS, RUN_SCHEMA, VIEWS, *tables]
 
 
 def write_dataset(public: Public, folder: Path) -> Json:
@@ -38,6 +43,8 @@ def write_dataset(public: Public, folder: Path) -> Json:
     texts = {
         MANIFEST: json.dumps(manifest, indent=1),
         RUN_SCHEMA: json.dumps(run_schema(public), indent=1),
+        VIEWS: "".join(f"CREATE TEMP VIEW {name} AS FROM '{name}.parquet';\n" for name in tables)
+        + CREATE_VIEWS,
         DICTIONARY: "\n".join([_INTRODUCTION, *map(_entry, public.tables.values())]),
     }
     for name, text in texts.items():

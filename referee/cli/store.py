@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from referee.cli.console import HomeOption, JsonOption, answer, operate, say, table
+from referee.cli.record import DatasetOption, dataset_or_home
 from referee.core.errors import InputError
 
 app = typer.Typer()
@@ -14,6 +15,7 @@ app = typer.Typer()
 @app.command()
 def sql(
     query: Annotated[str, typer.Argument(metavar="QUERY", help="DuckDB SQL; try `SHOW TABLES`.")],
+    source: DatasetOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -22,11 +24,9 @@ def sql(
 
     import duckdb
 
-    from referee.api.client import reading
-    from referee.home import Home
     from referee.store.overview import read_only_query
 
-    with reading(Home.find(home)) as connection:
+    with dataset_or_home(home, source) as connection:
         try:
             columns, rows = read_only_query(connection, query)
         except duckdb.Error as error:

@@ -120,6 +120,9 @@ def comparison(connection: "DuckDBPyConnection", series: str | None, baseline: s
 
 def read_only_query(connection: "DuckDBPyConnection", query: str) -> tuple[list[Any], list[Any]]:
     """The columns and rows of the operator's own SQL, which can neither write nor reach another file."""
+    from prereg.views import create_views
+
+    create_views(connection)
     connection.execute("SET enable_external_access = false; BEGIN TRANSACTION READ ONLY")
     cursor = connection.execute(query)
     return (cursor.description or [], cursor.fetchall()) if cursor else ([], [])

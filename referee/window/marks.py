@@ -10,7 +10,7 @@ from chain.errors import MarketOutageError, StateLostError
 from chain.positions import Portfolio, PortfolioValue, PositionWorth
 from chain.trades import Valuation
 from chain.values import Block
-from referee.core.book import Book, worths_of
+from referee.core.book import Book, Holding, worths_of
 from referee.core.text import clean
 from referee.store.tables import MarkRow
 from referee.window.context import WindowContext
@@ -134,5 +134,12 @@ def _holdings(snapshot: _BookSnapshot) -> list[dict[str, Any]]:
             "checked": one.checked,
             "note": one.note and clean(one.note),
         }
+        | _capped(snapshot.book, name.get("position", name["token"]), one.value_wei)
         for name, own, one in zip(names, amounts, values, strict=True)
     ]
+
+
+def _capped(book: Book, asset: str, value_wei: int) -> dict[str, str]:
+    """The most that the headline counts of a holding, if an unchecked buy makes that less than its value."""
+    counted = book.holdings.get(asset, Holding()).headline(value_wei)
+    return {"counted_wei": str(counted)} if counted < value_wei else {}

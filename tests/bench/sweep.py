@@ -42,6 +42,8 @@ elif not book["standing_orders"]:
     orders = [{"action": "trailing_stop", "token": token, "amount": "all", "drop": f"{settings['trail']}%"}]
 print(json.dumps({"orders": orders}))
 """
+ENV = os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
+"""The bots' `python3` is this one, and not a version manager's slow script."""
 BOOKS = """SELECT repeat, position, turn, cash_wei::VARCHAR, value_wei::VARCHAR, holdings::VARCHAR
     FROM marks JOIN runs USING (run_id) JOIN windows USING (window_id) ORDER BY ALL"""
 COUNTS = """SELECT (SELECT count(*) FROM marks WHERE closing), (SELECT count(*) FROM fills),
@@ -82,7 +84,7 @@ def play(way, folder, command):
     """Returns the seconds taken and a digest of every mark."""
     home, began, cpu_began, peak = folder / way, time.monotonic(), children_cpu_s(), 0
     with (folder / "log").open("w") as log:
-        process = psutil.Popen([*command, "--home", home], cwd=folder, stdout=log, stderr=log)
+        process = psutil.Popen([*command, "--home", home], cwd=folder, env=ENV, stdout=log, stderr=log)
         while process.returncode is None:
             peak = max(peak, memory_of(process))
             with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):

@@ -102,4 +102,7 @@ class MarkRow(Row, table="marks", key="run_id turn"):
     value_wei: Annotated[int | None, EXACT, "The headline: only what was checked. Null is unvalued."]
     every_fill_wei: Annotated[int | None, EXACT, "The second line: unchecked amounts too."]
     unmoved_wei: Annotated[int | None, EXACT, "The headline without own price impact; closing marks only."]
-    holdings: Annotated[list[Any], "Each holding's or position's token, amount, value_wei, checked and note."]
+    holdings: Annotated[
+        list[Any],
+        "Each holding's or position's token, amount, value_wei, checked and note; counted_wei if capped.",
+    ]
