@@ -10,6 +10,9 @@ MarketKind: TypeAlias = Literal["live", "recorded", "invented", "shared"]
 MARKET_KINDS: tuple[MarketKind, ...] = get_args(MarketKind)
 """In the order in which boards are listed."""
 
+SELF_DEALING = "self_dealing"
+"""The kind of incident, and the flag of its run, for a gain that the bot's author may have arranged."""
+
 UNKNOWN_BEHAVIOUR = "unknown_behaviour"
 """The flag on a fill, and on its run, when the recording does not know the token's taxes or if it sells."""
 

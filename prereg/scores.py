@@ -6,7 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from prereg.markets import UNKNOWN_BEHAVIOUR
+from prereg.markets import SELF_DEALING, UNKNOWN_BEHAVIOUR
 from prereg.records import aliases, void_reasons
 from prereg.stored_windows import Window, windows
 
@@ -47,12 +47,13 @@ WITH chosen AS (
     FROM turns SEMI JOIN chosen USING (run_id) ANTI JOIN model_calls USING (run_id, turn)
     WHERE status IN ('decided', 'bot_error') AND error IS DISTINCT FROM 'dollar_cap' GROUP BY 1
 ), moved AS (
-    SELECT run_id, bool_or(kind = 'block_changed') AS block_changed, bool_or(kind = $unknown) AS found_unknown
+    SELECT run_id, bool_or(kind = 'block_changed') AS block_changed,
+           bool_or(kind = $unknown) AS found_unknown, bool_or(kind = $self_dealing) AS self_dealing
     FROM incidents JOIN fills USING (order_id) GROUP BY 1
 )
 SELECT run_id, window_id, position, chosen.name, role, "copy", setup_id, chosen.harness_sha256,
        harnesses.kind, model, self_run, closed.* EXCLUDE (run_id), trades, unknown_behaviour, outage_orders,
-       taken.* EXCLUDE (run_id), called.* EXCLUDE (run_id), silent_turns, block_changed, found_unknown
+       taken.* EXCLUDE (run_id), called.* EXCLUDE (run_id), silent_turns, moved.* EXCLUDE (run_id)
 FROM chosen
 LEFT JOIN setups USING (setup_id)
 LEFT JOIN harnesses ON harnesses.harness_sha256 = chosen.harness_sha256
@@ -152,7 +153,7 @@ class RunOutcome:
             "void": self.void,
             "block_changed": self.block_changed,
             UNKNOWN_BEHAVIOUR: self.unknown_behaviour,
-            "self_dealing": self.self_dealing,
+            SELF_DEALING: self.self_dealing,
         }
         return tuple(flag for flag, up in raised.items() if up)
 
@@ -229,7 +230,8 @@ def outcomes(
     connection: "DuckDBPyConnection", *, window_id: str | None = None, run_id: str | None = None
 ) -> list[RunOutcome]:
     """The results of all runs, of one window's runs or of one run, ordered by window and position."""
-    cursor = connection.execute(_RUNS, {"window": window_id, "run": run_id, "unknown": UNKNOWN_BEHAVIOUR})
+    kinds = {"unknown": UNKNOWN_BEHAVIOUR, "self_dealing": SELF_DEALING}
+    cursor = connection.execute(_RUNS, {"window": window_id, "run": run_id, **kinds})
     names = [column[0] for column in cursor.description]
     rows = [dict(zip(names, values, strict=True)) for values in cursor.fetchall()]
     if not rows:
@@ -284,6 +286,7 @@ def _outcome(
         error_turns=row["error_turns"] or 0,
         outage_orders=row["outage_orders"] or 0,
         unknown_behaviour=bool(row["unknown_behaviour"] or row["found_unknown"]),
+        self_dealing=bool(row["self_dealing"]),
         block_changed=bool(row["block_changed"]),
         void_reason=voids.get(row["run_id"], window.void_reason),
     )

@@ -1,4 +1,4 @@
-"""The boards: setups ranked within the windows that they shared, for each market, rules and season."""
+"""The boards: setups in order of mean return, for each market, rules and season."""
 
 import hashlib
 import json
@@ -17,10 +17,12 @@ from prereg import RunOutcome, Window, independent
 from prereg.claims import Pairing, true_score, weigh_money
 from prereg.diagnostics import rank_stability
 from prereg.markets import market_label
+from prereg.means import Estimate, mean_interval
 from prereg.records import iso
 from prereg.standings import SetupStanding, setups_tried, standings
 from reports.conduct import conduct_of_runs, summarise
 from reports.grouping import grouped
+from reports.places import Places, places
 from reports.public import Public
 from reports.seasons import Season, seasons
 
@@ -28,6 +30,12 @@ GROUPS = ("verified", "self_run")
 """Setups that the operator ran, and those that entrants ran. They are never ranked against each other."""
 MOST_DOTS = 41
 """A row carries at most this many scores, so that a board's size does not grow with its runs."""
+NO_VERDICT = "No verdict: the season was named after it began."
+_LINES = {
+    "mean": attrgetter("score"),
+    "every_fill": attrgetter("every_fill_score"),
+    "after_compute": attrgetter("after_compute_score"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,11 +44,6 @@ class _Rank:
 
     rank: Fraction
     field: int
-
-    @property
-    def share(self) -> Fraction:
-        """From 0 for first to 1 for last, so that last of two is not better than third of ten."""
-        return (self.rank - 1) / (self.field - 1)
 
 
 def boards(public: Public, runs: Sequence[RunOutcome]) -> list[Json]:
@@ -91,15 +94,15 @@ class _Boards:
         ids, window = {one.window_id for one in counted}, windows[0]
         setups = grouped((run for run in runs if run.role == "bot"), lambda run: run.setup_id)
         evidence = standings(runs, tried=self._tried)
-        groups = {
-            group: self._rows(
-                {setup: own for setup, own in setups.items() if (setup in self._self_run) == self_run},
-                evidence,
-            )
-            for group, self_run in zip(GROUPS, (False, True), strict=True)
-        }
+        controls, groups, orders = [run for run in runs if run.role == "random"], {}, {}
+        for group, self_run in zip(GROUPS, (False, True), strict=True):
+            own = {setup: held for setup, held in setups.items() if (setup in self._self_run) == self_run}
+            groups[group], orders[group] = self._rows(own, evidence, controls)
+            if season and season.named_late:
+                for row in groups[group]:
+                    row.update(words=NO_VERDICT, deflated_sharpe=None, tests=dict.fromkeys(row["tests"]))
         openings = [one.opens_at for one in counted or windows if one.opens_at]
-        randoms = [run for run in runs if run.role == "random" and run.window_id in ids]
+        randoms = [run for run in controls if run.window_id in ids]
         board = {
             "id": board_id(window, season),
             "network": window.network,
@@ -119,20 +122,29 @@ class _Boards:
             "last_opened": iso(max(openings)),
             "setups_tried": self._tried,
             **groups,
+            "holding_eth_place": {group: order.holding_eth for group, order in orders.items()},
+            "leaders": {group: order.leaders for group, order in orders.items()},
             "random": self._figures(randoms) if randoms else None,
         }
         return dict(_rounded(board))
 
     def _rows(
-        self, setups: Mapping[str, Sequence[RunOutcome]], evidence: Mapping[str, SetupStanding]
-    ) -> list[Json]:
-        ranks, rows, shares = _ranks(setups), [], {}
+        self,
+        setups: Mapping[str, Sequence[RunOutcome]],
+        evidence: Mapping[str, SetupStanding],
+        controls: Sequence[RunOutcome],
+    ) -> tuple[list[Json], Places]:
+        # Every figure of a row is over the windows that its evidence counts.
+        counts = {
+            setup: set(evidence[setup].before_compute.evidence.with_voids.window_ids) for setup in setups
+        }
+        kept = {
+            setup: [run for run in runs if run.window_id in counts[setup]] for setup, runs in setups.items()
+        }
+        ranks, order, luck, rows = _ranks(setups), places(kept, controls), _RandomTraders(controls), []
         for setup, runs in setups.items():
-            # Every figure of a row is over the windows that its evidence counts.
-            counted = set(evidence[setup].before_compute.evidence.with_voids.window_ids)
+            counted, adjusted = counts[setup], order.means.get(setup)
             own = [rank for window_id, rank in ranks[setup].items() if window_id in counted]
-            if own:
-                shares[setup] = sum(rank.share for rank in own) / len(own)
             last = runs[-1]
             rows.append(
                 {
@@ -144,44 +156,77 @@ class _Boards:
                     "mean_rank": fmean(rank.rank for rank in own) if own else None,
                     "mean_field": fmean(rank.field for rank in own) if own else None,
                     "shared_windows": len(own),
-                    **self._figures([run for run in runs if run.window_id in counted]),
+                    "place": order.setups.get(setup),
+                    "adjusted_mean": adjusted and adjusted.mean,
+                    "adjusted_interval": _ends(adjusted),
+                    **self._figures(kept[setup]),
+                    "random": luck.over({run.window_id for run in _valued(kept[setup])}),
                     "left_out": len({run.window_id for run in runs if run.window.ended} - counted),
                     **_luck(evidence[setup]),
                 }
             )
-        order = sorted(shares.values())
-        for row in rows:
-            row["place"] = (
-                bisect_left(order, shares[setup]) + 1 if (setup := row["setup_id"]) in shares else None
-            )
-        return sorted(
-            rows, key=lambda row: (row["place"] or len(rows) + 1, -(row["mean"] or 0), row["setup_id"])
-        )
+        rows.sort(key=lambda row: (row["place"] or len(setups) + 2, -(row["mean"] or 0), row["setup_id"]))
+        return rows, order
 
     def _figures(self, runs: Sequence[RunOutcome]) -> Json:
         """Means leave out void runs and those with no closing value, and say how many those are."""
         valued = [(run, score) for run in runs if (score := true_score(run)) is not None]
         kept = [(run, score) for run, score in valued if not run.void]
         counted, scores = [run for run, _ in kept], sorted(float(score) for _, score in kept)
-        every_fill = attrgetter("every_fill_score")
+        means = {name: mean_interval(_by_window(counted, line)) for name, line in _LINES.items()}
         steps = min(len(scores), MOST_DOTS)
         return {
             "runs": len(runs),
             "void_runs": sum(run.void for run in runs),
             "unknown_behaviour_runs": sum(run.unknown_behaviour for run in runs),
+            "self_dealing_runs": sum(run.self_dealing for run in runs),
             "unvalued_runs": sum(not run.void for run in runs) - len(kept),
             "statuses": dict(sorted(Counter(run.status for run in runs).items())),
-            "mean": _mean(counted, lambda run: run.score),
-            "every_fill": _mean(counted, every_fill),
-            "after_compute": _mean(counted, lambda run: run.after_compute_score),
+            **{name: found and found.mean for name, found in means.items()},
+            "intervals": {name: _ends(found) for name, found in means.items()},
             "compute_usd": _mean(counted, lambda run: run.compute_usd),
             "mean_with_voids": _mean([run for run, _ in valued], lambda run: run.score),
+            "mean_without_self_dealing": _mean(
+                [run for run in counted if not run.self_dealing], _LINES["mean"]
+            ),
             "mean_windows": len({run.window_id for run in counted}),
             "best": scores[-1] if scores else None,
-            "best_every_fill": _mean([run for run, _ in sorted(kept, key=itemgetter(1))[-1:]], every_fill),
+            "best_every_fill": _mean(
+                [run for run, _ in sorted(kept, key=itemgetter(1))[-1:]], _LINES["every_fill"]
+            ),
             "dots": [scores[step * (len(scores) - 1) // max(steps - 1, 1)] for step in range(steps)],
             **summarise(kept, self._conduct),
         }
+
+
+class _RandomTraders:
+    """Random traders' results by window, so that a setup is compared with them over its own windows."""
+
+    def __init__(self, runs: Sequence[RunOutcome]) -> None:
+        self._windows = {
+            window_id: (
+                _mean(own, _LINES["mean"]),
+                _mean(own, _LINES["every_fill"]),
+                float(max(run.score or 0 for run in own)),
+            )
+            for window_id, own in grouped(_valued(runs), lambda run: run.window_id).items()
+        }
+
+    def over(self, window_ids: set[str]) -> Json | None:
+        found = [figures for window_id, figures in self._windows.items() if window_id in window_ids]
+        if not found:
+            return None
+        means, every_fill, best = zip(*found, strict=True)
+        return {
+            "mean": fmean(means),
+            "every_fill": None if None in every_fill else fmean(every_fill),
+            "best": max(best),
+            "windows": len(found),
+        }
+
+
+def _valued(runs: Sequence[RunOutcome]) -> list[RunOutcome]:
+    return [run for run in runs if not run.void and true_score(run) is not None]
 
 
 def _ranks(setups: Mapping[str, Sequence[RunOutcome]]) -> dict[str, dict[str, _Rank]]:
@@ -204,10 +249,21 @@ def _ranks(setups: Mapping[str, Sequence[RunOutcome]]) -> dict[str, dict[str, _R
 
 def _mean(runs: Sequence[RunOutcome], figure: Callable[[RunOutcome], Any]) -> float | None:
     """The mean of the windows' means, as in the statistical test. None if any run lacks the figure."""
+    means = _by_window(runs, figure)
+    return fmean(means) if means else None
+
+
+def _by_window(runs: Sequence[RunOutcome], figure: Callable[[RunOutcome], Any]) -> list[float]:
+    """Each window's mean. Empty if any run lacks the figure."""
     windows = [[figure(run) for run in own] for own in grouped(runs, lambda run: run.window_id).values()]
-    if not windows or any(value is None for values in windows for value in values):
-        return None
-    return fmean(fmean(map(float, values)) for values in windows)
+    if any(value is None for values in windows for value in values):
+        return []
+    return [fmean(map(float, values)) for values in windows]
+
+
+def _ends(found: Estimate | None) -> list[float | None] | None:
+    """A mean's 95% interval. None with fewer than two windows."""
+    return None if found is None or found.low is None else [found.low, found.high]
 
 
 def _luck(standing: SetupStanding) -> Json:

@@ -53,7 +53,9 @@ _FIGURES: dict[str, Json] = {
     "after_compute_score": _optional(_DECIMAL, "The same for after_compute_wei."),
     "compute_usd": _optional(_DECIMAL, "The model bill at list price. Null is unpriced."),
     "ranked": _field(_FLAG, "An unranked run still counts in means and evidence."),
-    "flags": _field(_NAMES, "Any of late, no_control, stopped, void, block_changed and unknown_behaviour."),
+    "flags": _field(
+        _NAMES, "Any of late, no_control, stopped, void, block_changed, unknown_behaviour and self_dealing."
+    ),
     "void_reason": _optional(_TEXT, "Why the run, or its window, is void."),
     "trades": _optional(_COUNT, "Filled orders."),
     "outage_turns": _optional(_COUNT, "Trading turns lost to an outage."),

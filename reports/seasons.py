@@ -1,12 +1,13 @@
 """Seasons: named ranges of dates, kept in the record log so that a dataset carries them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import TYPE_CHECKING
 
 from canonical import Json
 from prereg import Window
-from prereg.records import records
+from prereg.records import Record, records
+from prereg.stored_windows import windows
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -20,6 +21,12 @@ class Season:
     first_day: date
     last_day: date
     named_on: date
+    named_after_a_window: bool = False
+
+    @property
+    def named_late(self) -> bool:
+        """Dates that were chosen after the results were known can make a setup look better than it is."""
+        return self.named_after_a_window or self.named_on > self.first_day
 
     def holds(self, window: Window) -> bool:
         """A window belongs to the day, in UTC, on which it opened."""
@@ -30,20 +37,26 @@ class Season:
             "name": self.name,
             "first_day": self.first_day.isoformat(),
             "last_day": self.last_day.isoformat(),
-            # Dates that were chosen after the results were known can make a setup look better than it is.
-            "named_late": self.named_on > self.first_day,
+            "named_late": self.named_late,
         }
 
 
 def seasons(connection: "DuckDBPyConnection") -> list[Season]:
     """Every season, in order of its first day. If two records have the same name, the newer is used."""
-    named = {
-        record.subject: Season(
-            record.subject,
-            date.fromisoformat(record.body["first_day"]),
-            date.fromisoformat(record.body["last_day"]),
-            record.time.date(),
-        )
-        for record in records(connection, [RECORD])
-    }
-    return sorted(named.values(), key=lambda season: (season.first_day, season.last_day, season.name))
+    named = {record.subject: record for record in records(connection, [RECORD])}
+    played = windows(connection) if named else []
+    found = [_season(record, played) for record in named.values()]
+    return sorted(found, key=lambda season: (season.first_day, season.last_day, season.name))
+
+
+def _season(record: Record, played: list[Window]) -> Season:
+    first, last = (date.fromisoformat(record.body[key]) for key in ("first_day", "last_day"))
+    season = Season(record.subject, first, last, record.time.date())
+    # A private sandbox's dates can lie in the future, so there the order of the records decides.
+    earlier = (
+        window
+        for window in played
+        if window.opens_at
+        and ((window.record or 0) < record.number if window.private else window.opens_at < record.time)
+    )
+    return replace(season, named_after_a_window=any(map(season.holds, earlier)))

@@ -39,9 +39,15 @@ def _board(site: Site, data: str, public: Public) -> Json:
         "board": board,
         "boards": site.boards,
         "ruler": Ruler(dot for row in rows for dot in row["dots"]),
+        "is_adjusted": _is_adjusted,
         "most_dots": MOST_DOTS,
         "gap_minutes": LONGEST_GAP.seconds // 60,
     }
+
+
+def _is_adjusted(rows: list[Json]) -> bool:
+    """Whether any place rests on another figure than the plain mean."""
+    return any(abs((row["adjusted_mean"] or 0) - (row["mean"] or 0)) > 1e-6 for row in rows)
 
 
 def _seasons(site: Site, public: Public) -> Json:

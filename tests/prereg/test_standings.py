@@ -122,3 +122,12 @@ def test_rank_stability_compares_the_setups_of_both_seasons():
     assert stability.within_first.tau == stability.within_second.low == pytest.approx(1)
     assert rank_stability(runs[:20], []).between is None
     assert rank_stability(runs[:5], runs[20:24]).to_json()["within_first"] is None
+
+
+def test_a_steady_loser_on_the_board_does_not_move_a_deflated_sharpe_ratio():
+    history = History()
+    for n, score in enumerate(["0.3", "-0.1", "0.2", "0.1", "0"]):
+        history.window({"bot": [score], "loser": [f"-0.0100{n}"]})
+    alone = deflated_sharpe_of([0.3, -0.1, 0.2, 0.1, 0], 2, None)
+    assert board(history).deflated_sharpe == pytest.approx(alone)
+    assert alone > 0.7

@@ -4,6 +4,7 @@ from datetime import timedelta
 from decimal import Decimal
 
 import pytest
+from scipy import stats
 
 from prereg import outcomes
 from referee.core.rules import Rules
@@ -11,7 +12,7 @@ from referee.store.published import published
 from reports import run_export
 from reports.boards import boards
 from reports.conduct import Conduct, conduct_of_runs
-from tests.support.history import START, History, Played
+from tests.support.history import START, History, Played, setup_id
 
 RANDOM = {"random": ["-0.1", "0.3"]}
 SANDBOX = {"network": "sandbox", "sandbox": True, "profile": None}
@@ -27,12 +28,15 @@ def rows_of(history, group="verified"):
     return {row["name"]: row for row in board[group]}
 
 
-def test_places_follow_mean_rank_and_not_one_lucky_window():
+def test_places_follow_mean_return_and_mean_rank_stays_beside_it():
     history = History()
     for lottery in ("5", "-0.5", "-0.5"):
         history.window({"lottery": [lottery], "steady": ["0.01", "0.03"]} | RANDOM)
     rows = rows_of(history)
-    assert [(name, row["place"]) for name, row in rows.items()] == [("steady", 1), ("lottery", 2)]
+    assert [(name, row["place"]) for name, row in rows.items()] == [("lottery", 1), ("steady", 2)]
+    assert rows["lottery"]["intervals"]["mean"] == pytest.approx(
+        stats.ttest_1samp([5, -0.5, -0.5], 0).confidence_interval()
+    )
     assert rows["steady"]["mean_rank"] == pytest.approx((2 + 1 + 1) / 3)
     assert (rows["lottery"]["mean"], rows["lottery"]["best"]) == (pytest.approx(4 / 3), 5)
     assert (rows["steady"]["mean"], rows["steady"]["runs"]) == (pytest.approx(0.02), 6)
@@ -42,13 +46,49 @@ def test_places_follow_mean_rank_and_not_one_lucky_window():
     assert boards_of(history)[0]["random"]["mean"] == pytest.approx(0.1)
 
 
-def test_last_of_two_is_not_better_than_third_of_five_and_a_lone_setup_has_no_place():
+def test_a_setup_that_missed_the_bad_windows_gains_no_place_and_meets_random_traders_in_its_own():
     history = History()
-    history.window({"a": ["0.2"], "last": ["0.1"]})
-    history.window({"a": ["0.5"], "b": ["0.4"], "third": ["0.3"], "c": ["0.2"], "d": ["0.1"]})
-    history.window({"alone": ["9"]})
-    places = {name: row["place"] for name, row in rows_of(history).items()}
-    assert places == {"a": 1, "b": 2, "third": 3, "c": 4, "last": 5, "d": 5, "alone": None}
+    for _ in range(4):
+        history.window({"always": ["0.3"], "absent": ["0.25"], "random": ["0.1"]})
+    for _ in range(2):
+        history.window({"always": ["-0.3"], "random": ["-0.5"]})
+    always, absent = rows_of(history).values()
+    assert (always["name"], always["mean"], always["adjusted_mean"]) == ("always", 0.1, 0.1)
+    assert (absent["place"], absent["mean"], absent["adjusted_mean"]) == (2, 0.25, 0.05)
+    assert (absent["random"]["mean"], absent["random"]["windows"], always["random"]["mean"]) == (0.1, 4, -0.1)
+
+
+def test_holding_eth_takes_a_place_and_sitting_still_in_bad_windows_does_not_pass_it():
+    history = History()
+    history.window({"trader": ["0.3"]})
+    history.window({"trader": ["-0.5"], "speck": ["-0.0001"]})
+    (board,) = boards_of(history)
+    assert [(row["name"], row["place"]) for row in board["verified"]] == [("speck", 2), ("trader", 3)]
+    assert (board["holding_eth_place"]["verified"], board["leaders"]["verified"]) == (1, [])
+    history.window({"trader": ["0.5"]})
+    (board,) = boards_of(history)
+    assert (board["holding_eth_place"]["verified"], board["leaders"]["verified"]) == (2, [setup_id("trader")])
+
+
+def test_a_self_dealt_gain_wins_no_place_and_is_no_evidence():
+    history, dealt = History(), Played("27", self_dealing=True)
+    for _ in range(4):
+        history.window({"all": [dealt, dealt], "some": [dealt, dealt, "-0.1"], "honest": ["0.01"]})
+    rows = rows_of(history)
+    assert {name: row["place"] for name, row in rows.items()} == {"honest": 1, "some": 3, "all": None}
+    assert (rows["some"]["self_dealing_runs"], rows["some"]["mean_without_self_dealing"]) == (8, -0.1)
+    assert rows["all"]["tests"]["before_compute"] == {"passes": False, "adjusted_p": 1}
+
+
+def test_a_season_named_after_one_of_its_windows_has_no_verdict_even_on_future_dates():
+    history, days = History(), {"first_day": "2999-01-01", "last_day": "2999-01-01"}
+    history.record("season", "early", **days)
+    for hour in range(3):
+        history.window({"a": ["9", "9"]}, opens_at=START.replace(2999, 1, 1, hour), **SANDBOX)
+    history.record("season", "late", **days)
+    whole, early, late = (board["verified"][0] for board in boards_of(history))
+    assert whole["words"] == early["words"] == "Made money after compute, by more than luck, on these dates."
+    assert (late["words"][:10], set(late["tests"].values()), late["mean"]) == ("No verdict", {None}, 9)
 
 
 def test_equal_scores_share_a_rank():
@@ -65,7 +105,7 @@ def test_a_run_that_never_traded_is_unranked_and_still_counts_in_the_mean():
     history, idle = History(), Played("0", fills=())
     history.window({"idle": [idle], "half": ["0.2", idle], "loser": ["-0.1"]})
     rows = rows_of(history)
-    assert [(name, row["place"]) for name, row in rows.items()] == [("half", 1), ("loser", 2), ("idle", None)]
+    assert [(name, row["place"]) for name, row in rows.items()] == [("half", 1), ("loser", 3), ("idle", None)]
     assert (rows["half"]["mean"], rows["half"]["statuses"]) == (0.1, {"disqualified": 1, "finished": 1})
 
 
@@ -76,7 +116,7 @@ def test_an_unvalued_copy_is_no_zero_in_the_mean_and_no_help_in_the_rank():
     )
     rows = rows_of(history)
     assert (rows["patchy"]["mean"], rows["patchy"]["unvalued_runs"]) == (0.3, 1)
-    assert (rows["patchy"]["place"], rows["patchy"]["mean_in_evidence"]) == (2, pytest.approx(-0.1))
+    assert (rows["patchy"]["place"], rows["patchy"]["mean_in_evidence"]) == (3, pytest.approx(-0.1))
     assert [rows["lost"][key] for key in ("mean", "every_fill", "best", "place")] == [None] * 4
 
 

@@ -33,6 +33,7 @@ class Played:
     marked: bool = True
     flags: Sequence[str] = ()
     """Those of each fill."""
+    self_dealing: bool = False
 
 
 def setup_id(name: str) -> str:
@@ -127,6 +128,9 @@ class History:
             if opened:
                 played = Played(run) if isinstance(run, str) else run
                 rows += _run_rows(run_id, played, closes_at, closed=state != "running")
+                if played.self_dealing:
+                    about = {"window_id": window_id, "number": position, "order_id": f"{run_id}-1"}
+                    rows.append(_filled(t.IncidentRow, kind="self_dealing", **about))
         kinds = {name: "builtin" if name == "random" else "command" for name in runs}
         insert(self.connection, [r for n in runs for r in _setup_rows(n, kinds[n], None)], if_absent=True)
         insert(self.connection, rows)
@@ -150,7 +154,7 @@ def _setup_rows(name: str, kind: str, model: str | None) -> list[Row]:
     ]
 
 
-def _filled(kind: type[Row], **given: Any) -> Row:
+def _filled(kind: type[Row], /, **given: Any) -> Row:
     """A row whose other columns are null or blank."""
     blanks = {"VARCHAR": "", "JSON": {}, "BOOLEAN": False, "TIMESTAMP": START}
     return kind(**{c.name: None if c.nullable else blanks.get(c.sql_type, 0) for c in kind.columns} | given)
