@@ -75,7 +75,7 @@ def _event(dice, case):
             deposit["range"] = dice.choice((["-10%", "+10%"], ["-50%", "-5%"], ["+5%", "+100%"]))
         choices += [{"do": "remove_liquidity", "pool": name, "share": _percent(dice)}, deposit]
     if others := [one for one, spec in case.pools.items() if spec["token"] == token and one != name]:
-        choices += [{"align": name, "with": dice.choice(others)}] * 2
+        choices += [{"arbitrage": name, "with": dice.choice(others)}] * 2
     kind = case.tokens[token]["kind"]
     if kind == "rebasing":
         choices += [{"do": "rebase", "token": token, "change": dice.choice(("-20%", "+30%"))}]

@@ -7,17 +7,19 @@ A step is one of:
     {"order": "open", "token": "T", "eth": "0.01", "lower": "0.9", "upper": "1.1", "pool": "A"}
     {"order": "close"}                                 the oldest position
     {"wait": 60}                                       an empty block; orders with none between share a block
-    {"align": "B", "with": "A"}                        someone trades pool B to pool A's price
+    {"arbitrage": "A", "with": "B"}                    someone buys in the cheaper and sells in the dearer
     {"do": ...}                                        any action of a market script; it may revert
 
 Paper chooses each order's route, and the mined wallet sends the same order along it, one second after the
 paper's block, which is the time at which paper simulates it.
 """
 
+import math
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from fractions import Fraction
+from typing import NamedTuple
 
 from chain.errors import NoRouteError
 from chain.mined import MinedExchange, positions
@@ -27,7 +29,8 @@ from chain.positions import Bound, Portfolio, PositionError, PositionSimulator
 from chain.sandbox import PoolSpec, TokenSpec
 from chain.scan import scan_pool
 from chain.simulate import Simulator
-from chain.trades import Trade
+from chain.trades import Hop, Trade
+from chain.venues.values import reserves
 from chain.wallet import Wallet
 from referee.core.book import Book, LedgerEntry, Worth
 from referee.core.checks import Funds
@@ -79,6 +82,14 @@ class Comparison:
     @property
     def lead_bp(self):
         return self.last.lead_bp
+
+
+class _PoolTerms(NamedTuple):
+    name: str
+    wei: int
+    tokens: int
+    kept: float
+    """The share of an input that is left after the fee."""
 
 
 class LoggedPools:
@@ -159,19 +170,28 @@ class _World:
         return values
 
     async def _actions(self, step):
-        if "align" not in step:
+        if "arbitrage" not in step:
             return [step] if "do" in step else []
-        price, target = [await self._price(step[key]) for key in ("align", "with")]
-        if not (price and target):
+        pools = [await self._terms(step[key]) for key in ("arbitrage", "with")]
+        if None in pools:
             return []
-        return [{"do": "move_price", "pool": step["align"], "change": f"{float(target / price - 1):+.6%}"}]
+        cheap, dear = sorted(pools, key=lambda pool: pool.wei / pool.tokens)
+        # Two constant-product pools in a row act as one, and this input gains the most from that one.
+        across = dear.tokens + dear.kept * cheap.tokens
+        wei_in, wei_out = cheap.wei * dear.tokens / across, dear.wei * dear.kept * cheap.tokens / across
+        eth = (math.sqrt(wei_in * wei_out * cheap.kept) - wei_in) / cheap.kept / 1e18
+        trades = [
+            {"do": "buy", "pool": cheap.name, "by": "arbitrageur", "spend": f"{eth:.12f}"},
+            {"do": "sell", "pool": dear.name, "by": "arbitrageur", "amount": "100%"},
+        ]
+        return trades if eth > 1e-9 else []
 
-    async def _price(self, name):
+    async def _terms(self, name):
         pool = self.sandbox.pools[name]
         state = await self.network.venues[pool.venue].state(self.network.reader(self.block), pool)
-        if not (state and state.price):
-            return None
-        return 1 / state.price if pool.token0 in self.network.profile.quotes else state.price
+        quote = pool.token0 if pool.token0 in self.network.profile.quotes else pool.token1
+        wei, tokens = reserves(Hop(pool, quote), state)
+        return _PoolTerms(name, wei, tokens, 1 - state.fee / 10**6) if wei and tokens else None
 
 
 class _Paper(_World):

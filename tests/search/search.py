@@ -156,7 +156,7 @@ def _pruned(case):
     }
 
     def kept(items):
-        names = ("pool", "token", "align", "with")
+        names = ("pool", "token", "arbitrage", "with")
         return [one for one in items if all(one[key] in pools | tokens for key in names if key in one)]
 
     return replace(case, tokens=tokens, pools=pools, launch=kept(case.launch), steps=kept(case.steps))
