@@ -107,9 +107,13 @@ class Shadow(NamedTuple):
             return self._replace(real=real, copies=tuple(copies))
         taken = [self._after_swap(side, swap, pricing) for side in (0, 1)]
         after, end = [copy for copy, _ in taken], pricing.sqrt_price(real)
-        if dry and (pricing.sqrt_price(after[swap.side].point) < end) == swap.side:
-            # Its real input may have been of any size, so it also takes whatever the wallet left in its way.
-            after[swap.side] = pricing.at_price(after[swap.side], end)
+        for side, copy in enumerate(after if dry else ()):
+            if (pricing.sqrt_price(copy.point) < end) == swap.side:
+                # Its real input may have been of any size, so it may take what the wallet left in its way.
+                # With nothing in its way it certainly goes on, and the way back then costs gas.
+                moved = pricing.at_price(copy, end)
+                in_its_way = pricing.changes(moved)[swap.side] - pricing.changes(copy)[swap.side]
+                after[side] = moved if side == swap.side or in_its_way * MILLION <= swap.paid else copy
         return self._replace(real=real, copies=tuple(after), differences=(taken[0][1], taken[1][1]))
 
     def _after_swap(self, side: int, swap: Swap, pricing: Pricing) -> tuple[PoolCopy, _Difference]:

@@ -14,6 +14,7 @@ from chain.positions.position import Position, price_of
 from chain.positions.values import ClosedPosition, buy_route
 from chain.positions.wallets import holding_exactly
 from chain.reads import balance_of
+from chain.routes import RouteFinder
 from chain.simulate.attempt import NOT_HELD, BlockContext
 from chain.simulate.reverts import reason_of
 from chain.simulate.script import Script, ScriptResult, SetupStep
@@ -111,9 +112,25 @@ async def _contents(context: BlockContext, wallet: Wallet, position: Position, s
     earned = [pricing.worth(copy, index, cut)[1] for copy in shadow.copies for cut in cuts]
     price = price_of(pool, token, pricing.sqrt_price(shadow.copies[side].point))
     fees = min(earned, key=lambda one: one[1 - side] + one[side] * price)
-    principal, _ = pricing.worth(shadow.copies[side], index, 0)
+    principals = [pricing.worth(shadow.copies[at], index, 0)[0] for at in (side, 1 - side)]
+    principal = principals[0]
+    if principals[0] != principals[1]:
+        # A lower price leaves more tokens in the position, a gain if another pool pays more for them.
+        best = max([price, *await _prices_elsewhere(context.finder, position, principal[side])])
+        principal = min(principals, key=lambda one: one[1 - side] + one[side] * best)
     tokens, wei = (principal[at] + fees[at] for at in (side, 1 - side))
     return _Contents(tokens, wei, fees[1 - side] + int(fees[side] * price))
+
+
+async def _prices_elsewhere(finder: RouteFinder, position: Position, tokens: int) -> list[Fraction]:
+    """The token's price in wei, in each of its other pools that could pay that for `tokens`."""
+    found = []
+    for route in await finder.routes(position.token):
+        if (last := route.hops[-1]).pool != position.pool:
+            prices = await finder.prices(route)
+            held_wei = await finder.reserve(last.pool, last.asset_in) * prices[last.asset_in]
+            found += [prices[position.token]] * (held_wei >= tokens * prices[position.token])
+    return found
 
 
 async def _stand_in(context: BlockContext, wallet: Wallet, position: Position, sqrt_price: int) -> _StandIn:

@@ -63,6 +63,8 @@ async def outcome_of(context: BlockContext, wallet: Wallet, tried: Attempt) -> T
         way_in = buying(trade, route)
         found = await hop_results.measure_hops(finder, route, result, tried.spent, tried.received)
         moves = await hop_results.moves(finder, found, result, tried.spent, trade.side == "sell")
+        if await hop_results.may_spread(finder, route, moves):
+            outcome = replace(outcome, flags=(*outcome.flags, "impact_may_spread"))
         if not tried.rough:
             prices = await finder.prices(way_in)
             costs = hop_results.costs(finder.profile, found, prices, result, tried.spent, tried.received)

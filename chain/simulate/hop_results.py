@@ -16,7 +16,7 @@ from chain.values import ETH, Address
 from chain.venues import PoolState, venue_type, venues_of
 from chain.venues.concentrated import ConcentratedVenue
 from chain.venues.pricing import point_of
-from chain.venues.values import MILLION
+from chain.venues.values import MILLION, reserves
 from chain.venues.venue import SimulatedSwap
 from chain.wallet import PoolMove
 
@@ -89,6 +89,16 @@ async def moves(
             PoolMove(hop.pool.id, finder.block.number, hop.asset_in, sent, *amounts, real, *arbitrage, price)
         )
     return made
+
+
+async def may_spread(finder: RouteFinder, route: Route, made: Sequence[PoolMove]) -> bool:
+    """Whether arbitrage could carry a basis point or more of these moves to pools off the route."""
+    for hop, move in zip(route.hops, made, strict=True):
+        depth, _ = reserves(hop, await finder.state(hop.pool) or PoolState(0))
+        # An input moves the price by twice its share of the reserve.
+        if 2 * move.amount_in * move.arbitraged * 10_000 > depth * MILLION:
+            return True
+    return False
 
 
 def _price_reading(profile: Profile, hop: Hop) -> list[Reading]:

@@ -157,7 +157,10 @@ class PonsCurves(Venue):
 
     async def reopening_state(self, read: CachedRead, pool: Pool, state: PoolState) -> PoolState:
         swept = (await read(self._record(pool.token1)))[_SWEPT_RESERVES]
-        return replace(state, reserve0=swept[0], reserve1=swept[1]) if any(swept[1:]) else state
+        quote, tokens = swept if any(swept[1:]) else (state.reserve0, state.reserve1)
+        # The pool opens at the curve's last price with the real quote alone, so it is shallower.
+        tokens = tokens * quote // max(quote + state.phantom, 1)
+        return replace(state, reserve0=quote, reserve1=tokens, phantom=0)
 
     async def terms(self, reader: Reader, pool: Pool) -> PoolTerms | None:
         state = await self.state(reader, pool)

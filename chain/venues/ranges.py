@@ -23,7 +23,7 @@ from chain.venues.pricing import (
     UnknownImpactError,
 )
 from chain.venues.ticks import MAX_TICK, amounts, held_at, sqrt_price_at, tick_at
-from chain.venues.values import PoolEvent, PoolState
+from chain.venues.values import MILLION, PoolEvent, PoolState
 from chain.wallet import Slot
 
 _FIRST_REACH, _WIDER = 64, 8
@@ -146,7 +146,8 @@ class RangePricing:
             one._replace(earned=(one.earned[0] + more * (1 - side), one.earned[1] + more * side))
             for one, more in zip(copy.ranges, taken, strict=True)
         )
-        return PoolCopy((rest,), ranges), got
+        # Input that finds no liquidity takes the price to its limit. A millionth of it may be rounding.
+        return PoolCopy((price if paid * MILLION > swap.paid else rest,), ranges), got
 
     def resized(self, copy: PoolCopy, side: int, before: Point, after: Point, earlier: Self) -> PoolCopy:
         (price,), (real,) = copy.point, after

@@ -33,6 +33,7 @@ CORRECTIONS: Mapping[str, str] = {
         "the worse for the run where their reaction is not known. What its trades change in a token's shared "
         "storage is carried. A fill or mark whose impact cannot be applied is unchecked."
     ),
+    "halted_curves": "A holding on a halted curve is marked in the pool that will open, which is shallower.",
     "base_blocks": "Base's profile has 0.2 s blocks, log spans of 500 and an endpoint that serves logs.",
     "model_replies": (
         "A model's reasoning is never read as its decision, and a server's wrapping of a decision is undone. "

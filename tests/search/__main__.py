@@ -1,13 +1,14 @@
 """The long search for paper money: `python -m tests.search --seeds 0:250 --out a.jsonl`.
 
-Results of several seed ranges are added up by `python -m tests.search --add a.jsonl b.jsonl`.
-It exits with 1 if a sequence that carries no flag is past the limit.
+The same command resumes it. Results are added up by `python -m tests.search --add a.jsonl b.jsonl`.
+It exits with 1 if a sequence that carries no flag is past the limit, or if a market could not be played.
 """
 
 import argparse
 import asyncio
 import json
 import sys
+import traceback
 from pathlib import Path
 
 from chain.sandbox import MarketScript, Sandbox
@@ -25,17 +26,24 @@ def empty_sandbox():
 
 
 async def main(options):
-    markets = [json.loads(line) for path in options.add for line in path.read_text().splitlines()]
-    seeds = range(*map(int, options.seeds.split(":")))
+    paths = [*options.add, *([options.out] if options.out and options.out.exists() else [])]
+    markets = [json.loads(line) for path in paths for line in path.read_text().splitlines()]
+    seeds = sorted(set(range(*map(int, options.seeds.split(":")))) - {one["seed"] for one in markets})
+    failed = []
     for first in range(0, len(seeds), _MARKETS_ON_A_NODE):
         async with empty_sandbox() as sandbox:
             for seed in seeds[first : first + _MARKETS_ON_A_NODE]:
-                markets.append(one := await search(sandbox, seed, options.walks))
+                try:
+                    markets.append(one := await search(sandbox, seed, options.walks))
+                except Exception:
+                    traceback.print_exc()
+                    failed.append(seed)
+                    continue
                 print(f"seed {seed}: largest lead {max(one['leads_bp'], default=0)} bp", file=sys.stderr)
                 if options.out:
                     with options.out.open("a") as file:
                         print(json.dumps(one), file=file)
-    print(json.dumps(summary(markets), indent=2))
+    print(json.dumps(summary(markets) | {"failed_seeds": failed}, indent=2))
     leading = [found | {"seed": one["seed"]} for one in markets for found in one["past_the_limit"]]
     leading.sort(key=lambda found: (bool(found["flags"]), -found["lead_bp"]))
     for found in leading[: options.shrink]:
@@ -43,7 +51,7 @@ async def main(options):
             print(
                 json.dumps({"seed": found["seed"]} | await shrink(sandbox, Case(**found["case"]))), flush=True
             )
-    return any(not found["flags"] for found in leading)
+    return bool(failed) or any(not found["flags"] for found in leading)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ from tests.search import cases
 from tests.search.play import both_ways, built, compare
 
 LIMIT_BP = 5
+RUN_FLAGS = frozenset({"impact_may_spread"})
+"""The flags that name a kind of exception, and that a run takes from its fills."""
 _STEPS = 10
 """In a walk, waits apart."""
 
@@ -48,7 +50,7 @@ async def search(sandbox, seed, walks):
     kinds = defaultdict(list)
     for values, steps in found:
         if values.lead_bp > LIMIT_BP:
-            kinds[values.flags].append((values, steps))
+            kinds[values.flags & RUN_FLAGS].append((values, steps))
     return {
         "seed": seed,
         "walks": walks,
@@ -64,16 +66,17 @@ async def search(sandbox, seed, walks):
 
 
 async def shrink(sandbox, case):
-    """Drops steps, and then parts of the market, for as long as the lead stays above the limit."""
+    """Drops steps, and then parts of the market, for as long as half of the lead remains."""
     async with built(sandbox, case) as network:
+        least_bp = max(LIMIT_BP, (await compare(sandbox, network, case.steps, [len(case.steps)])).lead_bp / 2)
         for index in reversed(range(len(case.steps))):
             fewer = _without(case.steps, index)
-            if fewer and (await compare(sandbox, network, fewer, [len(fewer)])).lead_bp > LIMIT_BP:
+            if fewer and (await compare(sandbox, network, fewer, [len(fewer)])).lead_bp > least_bp:
                 case = replace(case, steps=fewer)
     for index in reversed(range(len(case.launch))):
         smaller = _pruned(replace(case, launch=_without(case.launch, index)))
         with suppress(SandboxError):
-            if smaller.steps and (await both_ways(sandbox, smaller)).lead_bp > LIMIT_BP:
+            if smaller.steps and (await both_ways(sandbox, smaller)).lead_bp > least_bp:
                 case = smaller
     return _finding(case, (await both_ways(sandbox, case)).last, case.steps)
 
@@ -115,7 +118,7 @@ def _lead(found):
 
 
 def _finding(case, values, steps):
-    found = {"lead_bp": round(values.lead_bp, 3), "flags": sorted(values.flags)}
+    found = {"lead_bp": round(values.lead_bp, 3), "flags": sorted(values.flags & RUN_FLAGS)}
     return found | {"case": asdict(replace(case, steps=steps))}
 
 

@@ -83,7 +83,8 @@ async def test_a_holding_follows_its_token_through_the_halt_to_the_pool(sandbox)
         await sandbox.play(buy(x, "5"))
 
         # At the end 1.68 + 4.2 ETH stand against 1.68 / 5.88 of the billion tokens; the fee is 1%.
-        final_wei = 0.99 * held * 5.88e18 / (1e27 * 1.68 / 5.88 + held)
+        # The pool opens at that price with the 4.2 ETH alone.
+        final_wei = 0.99 * held * 4.2e18 / (1e27 * 1.68 / 5.88 * 4.2 / 5.88 + held)
         for step in ("sweep", "graduate"):
             (mark,) = await paper.marks()
             assert (mark.checked, mark.note) == (True, "halted: marked at its final reserves")
@@ -99,4 +100,4 @@ async def test_a_holding_follows_its_token_through_the_halt_to_the_pool(sandbox)
 
     assert (sale.route.venue, sale.amount_out) == ("v4", sale.unmoved_out)
     assert mark.value_wei == pytest.approx(sale.amount_out - sale.gas_wei, rel=1e-6)
-    assert sale.amount_out == pytest.approx(final_wei, rel=0.02)
+    assert sale.amount_out == pytest.approx(final_wei, rel=1e-4)

@@ -69,14 +69,14 @@ async def test_a_dump_that_drains_a_one_sided_pool_takes_the_wallets_eth_too(san
     assert -1 < played.lead_bp < 0.01
 
 
-@pytest.mark.parametrize("venue", ["v2", "v3"])
-async def test_a_sale_stays_in_a_pool_whose_provider_withdraws_and_deposits_again(sandbox, venue):
+@pytest.mark.parametrize(("venue", "harsh_bp"), [("v2", 2600), ("v3", 260)])
+async def test_a_sale_stays_in_a_pool_whose_provider_withdraws_and_deposits_again(sandbox, venue, harsh_bp):
     steps = [buy("0.033"), others("buy", spend="0.1"), sell("1/2"), others("remove_liquidity")]
     steps += [others("add_liquidity", depth="0.1"), sell()]
     played = await both_ways(sandbox, one_pool(venue, steps, depth="0.1", tokens="40%"))
     assert played.last.mined_wei > 2 * 3.33 * CENT
     # The provider might not have deposited at the price that the wallet left, so paper takes the worse.
-    assert -400 < played.lead_bp <= 0
+    assert -harsh_bp < played.lead_bp <= 0
 
 
 async def test_slices_under_a_limit_on_each_transaction_meet_the_moved_pool(sandbox):

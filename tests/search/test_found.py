@@ -1,0 +1,63 @@
+"""The cases that the search has found, each as it was shrunk."""
+
+import pytest
+
+from tests.search.play import Case, both_ways
+
+
+def case(pools, steps, before=()):
+    """Each pool is its spec and the terms of its launch."""
+    launches = [{"do": "launch", "pool": name} | terms for name, (_, terms) in pools.items()]
+    specs = {name: {"token": "T"} | spec for name, (spec, _) in pools.items()}
+    return Case({"T": {}}, specs, [*launches, *before], steps)
+
+
+def order(kind, **terms):
+    return {"order": kind, "token": "T", **terms}
+
+
+def others_buy(spend, pool="A"):
+    return {"do": "buy", "pool": pool, "by": "ann", "spend": spend}
+
+
+NARROW = {"depth": "0.1", "tokens": "50%", "range": ["-30%", "+50%"]}
+MENDED = {
+    "a halted curve's pool is shallower than the curve": case(
+        {"A": ({"venue": "pons"}, {})},
+        [order("buy", eth="0.03"), others_buy("0.5")],
+        [{"wait": 3}, others_buy("4.1")],
+    ),
+    "a sale pays the gas of coming back from the price's limit": case(
+        {"A": ({"venue": "v4", "fee": 3000}, NARROW)},
+        [order("buy", eth="0.01"), others_buy("0.5"), order("sell")],
+    ),
+    "a buy runs out of liquidity only because the wallet bought first": case(
+        {"A": ({"venue": "v3", "fee": 500}, NARROW)}, [order("buy", eth="0.033"), others_buy("0.1")]
+    ),
+    "a position's tokens are sold in a dearer pool": case(
+        {
+            "A": ({"venue": "v4", "fee": 3000}, {"depth": "0.1", "tokens": "20%"}),
+            "B": ({"venue": "v2"}, {"depth": "0.06", "tokens": "10%"}),
+        },
+        [others_buy("0.03"), order("open", eth="0.005"), others_buy("0.5", "B")],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MENDED)
+async def test_paper_is_worth_what_the_mined_wallet_is(sandbox, name):
+    played = await both_ways(sandbox, MENDED[name])
+    assert "unchecked" not in played.last.flags
+    assert -1 < played.lead_bp < 0.2
+
+
+@pytest.mark.parametrize(("eth", "flagged"), [("0.016", True), ("0.000001", False)])
+async def test_a_fill_is_flagged_if_arbitrage_could_carry_its_impact_to_another_pool(sandbox, eth, flagged):
+    pools = {
+        "A": ({"venue": "v4", "fee": 10_000}, {"depth": "0.101", "tokens": "20%"}),
+        "B": ({"venue": "v3", "fee": 3000}, {"depth": "0.0505", "tokens": "10%"}),
+    }
+    steps = [order("buy", eth=eth), order("sell", share="3/5"), {"arbitrage": "A", "with": "B"}]
+    played = await both_ways(sandbox, case(pools, steps, [others_buy("0.08")]))
+    assert ("impact_may_spread" in played.last.flags) == flagged
+    assert played.lead_bp < (100 if flagged else 0.2)
