@@ -11,9 +11,11 @@ from referee.core.text import clean
 
 
 @contextmanager
-def progress_bar(*, shown: bool = True) -> Iterator[Callable[[SeriesProgress], None]]:
+def progress_bar(*, heading: str = "", shown: bool = True) -> Iterator[Callable[[SeriesProgress], None]]:
     """It is drawn on stderr. Where that is a pipe, each change of its text is printed as a line."""
     console = Console(stderr=True, quiet=not shown, markup=False, highlight=False, soft_wrap=True)
+    if heading:
+        console.print(heading)
     drawn = console.is_terminal or console.is_jupyter
     columns = (
         TextColumn("{task.description}", markup=False),

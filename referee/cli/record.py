@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from referee.api.sources import dataset_or_home
 from referee.cli.console import HomeOption, JsonOption, answer, say
 from referee.core.errors import InputError, RefereeError
 
 if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
     from reports import Public
 
 app = typer.Typer()
@@ -122,18 +121,6 @@ def write_site(
         "boards": [f"boards/{board['id']}.json" for board in site.boards],
         "head": site.head and site.head["digest"],
     }
-
-
-@contextmanager
-def dataset_or_home(home: Path | None, folder: Path | None) -> Iterator["DuckDBPyConnection"]:
-    from referee.api.client import reading
-    from referee.home import Home
-    from referee.store.published import blank_store, load_dataset
-
-    with blank_store() if folder else reading(Home.find(home)) as connection:
-        if folder and (problems := load_dataset(connection, folder)):
-            raise RefereeError(f"{folder}: {problems[0]}; download it again")
-        yield connection
 
 
 @contextmanager

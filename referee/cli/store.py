@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+from referee.api.sources import dataset_or_home
 from referee.cli.console import HomeOption, JsonOption, answer, operate, say, table
-from referee.cli.record import DatasetOption, dataset_or_home
+from referee.cli.record import DatasetOption
 from referee.core.errors import InputError
 
 app = typer.Typer()

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from canonical import Json
+from referee.api.sources import dataset_or_home
 from referee.cli import trial_results
 from referee.cli.console import HomeOption, JsonOption, answer, note, say, table, wait_for
-from referee.cli.record import DatasetOption, dataset_or_home
+from referee.cli.record import DatasetOption
 from referee.core.errors import InputError, RefereeError
 from referee.core.replies import TrialStarted
 

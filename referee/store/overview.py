@@ -7,6 +7,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+from canonical import Json
 from prereg import Window, outcomes, windows
 from prereg.records import iso
 from referee.core.errors import InputError
@@ -108,7 +109,7 @@ def find_series(connection: "DuckDBPyConnection", window: str | None) -> str:
     return str(series)
 
 
-def comparison(connection: "DuckDBPyConnection", series: str | None, baseline: str | None = None) -> object:
+def comparison(connection: "DuckDBPyConnection", series: str | None, baseline: str | None = None) -> Json:
     from reports import ReportError
     from reports.comparison import compare
 
