@@ -18,6 +18,8 @@ Status: TypeAlias = Literal[
 ]
 
 WEI_PER_ETH = 10**18
+IMPACT_FLAGS = ("impact_may_spread", "tax_may_be_sold")
+"""A run takes these from its fills. Each names a reaction to its trades that paper leaves out."""
 _PLACES = 18
 
 _RUNS = """
@@ -28,7 +30,8 @@ WITH chosen AS (
     FROM marks SEMI JOIN chosen USING (run_id) WHERE closing
 ), filled AS (
     SELECT run_id, count(*) FILTER (status = 'filled') AS trades,
-           bool_or(json_contains(flags, to_json($unknown))) AS unknown_behaviour
+           bool_or(json_contains(flags, to_json($unknown))) AS unknown_behaviour,
+           list_distinct(flatten(list(from_json(flags, '["VARCHAR"]')))) AS fill_flags
     FROM fills SEMI JOIN chosen USING (run_id) GROUP BY 1
 ), lost AS (
     SELECT run_id, count(DISTINCT order_id) AS outage_orders
@@ -53,7 +56,7 @@ WITH chosen AS (
 )
 SELECT run_id, window_id, position, chosen.name, role, "copy", setup_id, chosen.harness_sha256,
        harnesses.kind, model, self_run, closed.* EXCLUDE (run_id), trades, unknown_behaviour, outage_orders,
-       taken.* EXCLUDE (run_id), called.* EXCLUDE (run_id), silent_turns, moved.* EXCLUDE (run_id)
+       taken.* EXCLUDE (run_id), called.* EXCLUDE (run_id), silent_turns, moved.* EXCLUDE (run_id), fill_flags
 FROM chosen
 LEFT JOIN setups USING (setup_id)
 LEFT JOIN harnesses ON harnesses.harness_sha256 = chosen.harness_sha256
@@ -108,6 +111,8 @@ class RunOutcome:
     """It traded a token whose taxes or sale the recording does not know."""
     self_dealing: bool = False
     """It has a gain that rests on one counterparty, or on depth that was there only briefly."""
+    impact_flags: tuple[str, ...] = ()
+    """Those of `IMPACT_FLAGS` that one of its fills has."""
 
     @property
     def window_id(self) -> str:
@@ -155,7 +160,7 @@ class RunOutcome:
             UNKNOWN_BEHAVIOUR: self.unknown_behaviour,
             SELF_DEALING: self.self_dealing,
         }
-        return tuple(flag for flag, up in raised.items() if up)
+        return (*(flag for flag, up in raised.items() if up), *self.impact_flags)
 
     @property
     def compute_wei(self) -> int | None:
@@ -285,6 +290,7 @@ def _outcome(
         outage_turns=row["outage_turns"] or 0,
         error_turns=row["error_turns"] or 0,
         outage_orders=row["outage_orders"] or 0,
+        impact_flags=tuple(flag for flag in IMPACT_FLAGS if flag in (row["fill_flags"] or ())),
         unknown_behaviour=bool(row["unknown_behaviour"] or row["found_unknown"]),
         self_dealing=bool(row["self_dealing"]),
         block_changed=bool(row["block_changed"]),

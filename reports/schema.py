@@ -54,7 +54,9 @@ _FIGURES: dict[str, Json] = {
     "compute_usd": _optional(_DECIMAL, "The model bill at list price. Null is unpriced."),
     "ranked": _field(_FLAG, "An unranked run still counts in means and evidence."),
     "flags": _field(
-        _NAMES, "Any of late, no_control, stopped, void, block_changed, unknown_behaviour and self_dealing."
+        _NAMES,
+        "Any of late, no_control, stopped, void, block_changed, unknown_behaviour, self_dealing, "
+        "impact_may_spread and tax_may_be_sold.",
     ),
     "void_reason": _optional(_TEXT, "Why the run, or its window, is void."),
     "trades": _optional(_COUNT, "Filled orders."),

@@ -60,11 +60,13 @@ async def outcome_of(context: BlockContext, wallet: Wallet, tried: Attempt) -> T
 
     moves, costs = [], hop_results.UNKNOWN_COSTS
     if route.hops:
-        way_in = buying(trade, route)
+        way_in, selling = buying(trade, route), trade.side == "sell"
         found = await hop_results.measure_hops(finder, route, result, tried.spent, tried.received)
-        moves = await hop_results.moves(finder, found, result, tried.spent, trade.side == "sell")
-        if await hop_results.may_spread(finder, route, moves):
-            outcome = replace(outcome, flags=(*outcome.flags, "impact_may_spread"))
+        moves = await hop_results.moves(finder, found, result, tried.spent, selling)
+        flags = await hop_results.impact_flags(
+            finder, found, moves, selling, tried.spent if selling else tried.received
+        )
+        outcome = replace(outcome, flags=(*outcome.flags, *flags))
         if not tried.rough:
             prices = await finder.prices(way_in)
             costs = hop_results.costs(finder.profile, found, prices, result, tried.spent, tried.received)

@@ -91,14 +91,27 @@ async def moves(
     return made
 
 
-async def may_spread(finder: RouteFinder, route: Route, made: Sequence[PoolMove]) -> bool:
-    """Whether arbitrage could carry a basis point or more of these moves to pools off the route."""
-    for hop, move in zip(route.hops, made, strict=True):
-        depth, _ = reserves(hop, await finder.state(hop.pool) or PoolState(0))
+async def impact_flags(
+    finder: RouteFinder, found: Sequence[HopResult], made: Sequence[PoolMove], selling: bool, tokens: int
+) -> list[str]:
+    """Names the reactions that no shadow follows, where they could move a price by a basis point or more.
+
+    `tokens` is what the wallet sent or received.
+    """
+
+    async def moves_price(hop: Hop, amount_in: int) -> bool:
         # An input moves the price by twice its share of the reserve.
-        if 2 * move.amount_in * move.arbitraged * 10_000 > depth * MILLION:
-            return True
-    return False
+        return 2 * amount_in * 10_000 > reserves(hop, await finder.state(hop.pool) or PoolState(0))[0]
+
+    spread = [
+        await moves_price(one.hop, move.amount_in * move.arbitraged // MILLION)
+        for one, move in zip(found, made, strict=True)
+    ]
+    if selling:
+        taxed = await moves_price(found[0].hop, tokens - found[0].arrived)
+    else:
+        taxed = await moves_price(found[-1].hop.reversed(), found[-1].left - tokens)
+    return ["impact_may_spread"] * any(spread) + ["tax_may_be_sold"] * taxed
 
 
 def _price_reading(profile: Profile, hop: Hop) -> list[Reading]:

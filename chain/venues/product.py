@@ -51,6 +51,9 @@ class ProductPricing(ABC):
         above = swap.got * paid * here[1 - side] * (there[side] * MILLION + swap.paid * self._kept)
         below = swap.paid * there[1 - side] * (here[side] * MILLION + paid * self._kept)
         got = min(above // below, here[1 - side] - 1) if below else 0
+        if swap.got and not got:
+            # A swap with no output reverts.
+            return copy, 0
         point = (here[0] - got, here[1] + paid) if side else (here[0] + paid, here[1] - got)
         return copy._replace(point=point), got
 

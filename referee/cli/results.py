@@ -6,6 +6,7 @@ from typing import Any
 
 from canonical import Json
 from prereg.markets import UNKNOWN_BEHAVIOUR
+from prereg.scores import IMPACT_FLAGS
 from referee.cli.console import say, table
 from referee.core.replies import WindowResult, WindowSummary
 
@@ -73,6 +74,7 @@ def _print_ended(window: WindowResult) -> None:
             errors = f" ({run['error_turns']} errors)" * bool(run["error_turns"])
             status = run["status"].replace("_", " ") + errors
             status += ", unknown behaviour" * (UNKNOWN_BEHAVIOUR in run["flags"])
+            status += "".join(f", {flag.replace('_', ' ')}" for flag in IMPACT_FLAGS if flag in run["flags"])
             rows.append(
                 [
                     run["name"] * (run["copy"] == 1),

@@ -145,3 +145,12 @@ def test_importing_the_package_loads_no_heavy_library():
     subprocess.run(
         [sys.executable, "-c", f"import prereg, sys; assert not {heavy} & set(sys.modules)"], check=True
     )
+
+
+def test_a_run_takes_the_impact_flags_of_its_fills(history):
+    history.window({"a": [Played("0.1", flags=["partial", "tax_may_be_sold", "impact_may_spread"]), "0"]})
+    flagged, plain = outcomes(history.connection)
+    assert [flag for flag in flagged.flags if flag not in plain.flags] == [
+        "impact_may_spread",
+        "tax_may_be_sold",
+    ]

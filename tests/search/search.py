@@ -8,12 +8,11 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 
 from chain.sandbox import SandboxError
+from prereg.scores import IMPACT_FLAGS
 from tests.search import cases
 from tests.search.play import both_ways, built, compare
 
 LIMIT_BP = 5
-RUN_FLAGS = frozenset({"impact_may_spread"})
-"""The flags that name a kind of exception, and that a run takes from its fills."""
 _STEPS = 10
 """In a walk, waits apart."""
 
@@ -50,7 +49,7 @@ async def search(sandbox, seed, walks):
     kinds = defaultdict(list)
     for values, steps in found:
         if values.lead_bp > LIMIT_BP:
-            kinds[values.flags & RUN_FLAGS].append((values, steps))
+            kinds[values.flags.intersection(IMPACT_FLAGS)].append((values, steps))
     return {
         "seed": seed,
         "walks": walks,
@@ -118,7 +117,7 @@ def _lead(found):
 
 
 def _finding(case, values, steps):
-    found = {"lead_bp": round(values.lead_bp, 3), "flags": sorted(values.flags & RUN_FLAGS)}
+    found = {"lead_bp": round(values.lead_bp, 3), "flags": sorted(values.flags.intersection(IMPACT_FLAGS))}
     return found | {"case": asdict(replace(case, steps=steps))}
 
 

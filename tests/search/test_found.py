@@ -5,11 +5,11 @@ import pytest
 from tests.search.play import Case, both_ways
 
 
-def case(pools, steps, before=()):
+def case(pools, steps, before=(), kind="plain"):
     """Each pool is its spec and the terms of its launch."""
     launches = [{"do": "launch", "pool": name} | terms for name, (_, terms) in pools.items()]
     specs = {name: {"token": "T"} | spec for name, (spec, _) in pools.items()}
-    return Case({"T": {}}, specs, [*launches, *before], steps)
+    return Case({"T": {"kind": kind}}, specs, [*launches, *before], steps)
 
 
 def order(kind, **terms):
@@ -33,6 +33,10 @@ MENDED = {
     ),
     "a buy runs out of liquidity only because the wallet bought first": case(
         {"A": ({"venue": "v3", "fee": 500}, NARROW)}, [order("buy", eth="0.033"), others_buy("0.1")]
+    ),
+    "a buy that would get nothing after the wallet's pays nothing in": case(
+        {"A": ({"venue": "v2"}, {"depth": "1.2", "tokens": "50%"})},
+        [{"do": "remove_liquidity", "pool": "A"}, order("buy", eth="0.03"), others_buy("0.1")],
     ),
     "a position's tokens are sold in a dearer pool": case(
         {
@@ -61,3 +65,13 @@ async def test_a_fill_is_flagged_if_arbitrage_could_carry_its_impact_to_another_
     played = await both_ways(sandbox, case(pools, steps, [others_buy("0.08")]))
     assert ("impact_may_spread" in played.last.flags) == flagged
     assert played.lead_bp < (100 if flagged else 0.2)
+
+
+@pytest.mark.parametrize(("kind", "flagged"), [("taxed", True), ("plain", False)])
+async def test_a_fill_is_flagged_if_someone_could_sell_the_tax_that_it_paid(sandbox, kind, flagged):
+    pools = {"A": ({"venue": "v2"}, {"depth": "1", "tokens": "100%"})}
+    steps = [order("buy", eth="0.03"), {"do": "sell", "pool": "A", "by": "owner", "amount": "100%"}]
+    played = await both_ways(sandbox, case(pools, steps, kind=kind))
+    assert ("tax_may_be_sold" in played.last.flags) == flagged
+    # The tax is worth 0.003 ETH, so its sale takes 0.6% off a holding that is worth 73% of the stake.
+    assert played.lead_bp == pytest.approx(43 * flagged, abs=2)
