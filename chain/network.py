@@ -10,11 +10,12 @@ from typing import Any, Self
 from chain import abi
 from chain.errors import MarketOutageError
 from chain.faults import Fault
+from chain.memo import Memo
 from chain.prices import eth_usd
 from chain.profiles import Profile
 from chain.reads import Reader
 from chain.rpc import Rpc, RpcError
-from chain.values import ETH, Address, Block, Transaction
+from chain.values import ETH, Address, Block, Header, Transaction
 from chain.venues import venues_of
 
 _NODE_INTERFACE = abi.address(0xC8)
@@ -24,6 +25,7 @@ _PROBES: dict[str, list[Any]] = {
     "eth_createAccessList": [{"from": ETH, "to": ETH, "gas": hex(100_000)}, "latest"],
 }
 _PROBE_TRIES = 3
+_HEADERS_KEPT = 2000
 _ABSENT_FOR_S = 60
 """A method that was missing is asked for again after this long, since another backend may serve it."""
 
@@ -38,6 +40,9 @@ class Network:
         self._newest: Block | None = None
         self._served: set[str] = set()
         self._absent_until: dict[str, float] = {}
+        self._headers = Memo(_HEADERS_KEPT)
+        self.too_many_blocks = math.inf
+        """The node has said that a simulation cannot look this many blocks ahead."""
 
     async def __aenter__(self) -> Self:
         await self.rpc.__aenter__()
@@ -70,6 +75,15 @@ class Network:
     async def block(self, number: int) -> Block:
         """The block that is at this height now."""
         return await self._header(hex(number))
+
+    async def header(self, block: Block) -> Header:
+        """The rest of a block's header. It is read again only if this client did not read the block."""
+
+        async def read() -> Header:
+            found: Header = self._headers.peek((await self.block(block.number)).hash)
+            return found
+
+        return await self._headers.get(block.hash, read)
 
     async def has_changed(self, number: int, block_hash: str) -> bool:
         """Whether a stored block has left the chain: another has its place, or the chain ends before it."""
@@ -166,6 +180,8 @@ class Network:
         header = await self.ask("eth_getBlockByNumber", [tag, False])
         try:
             number, time, fee = (int(header[key], 16) for key in ("number", "timestamp", "baseFeePerGas"))
+            rest = Header(header.get("miner") or ETH, header.get("stateRoot") or header["hash"])
+            self._headers.put(header["hash"], rest)
             return Block(number, header["hash"], time, fee)
         except (KeyError, TypeError, ValueError):
             raise MarketOutageError(f"the node's header of block {tag} is incomplete") from None

@@ -33,6 +33,14 @@ class Block:
 
 
 @dataclass(frozen=True, slots=True)
+class Header:
+    """The fields of a block's header that only a simulation needs."""
+
+    coinbase: Address
+    state_root: str
+
+
+@dataclass(frozen=True, slots=True)
 class Pool:
     """A place where two assets trade: a Uniswap pool or a bonding curve."""
 

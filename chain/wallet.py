@@ -69,6 +69,8 @@ class CarriedStorage:
     """Empty when the balance could not be found in storage. Its sales can then only be estimated."""
     doubt: str | None = None
     """Why the holding may not behave as a real one does. Its fills and marks are then unchecked."""
+    packable: bool = False
+    """Its test sale brought the same from a contract as from the wallet, so an interim mark may pack it."""
 
     @property
     def plain(self) -> bool:
@@ -114,6 +116,8 @@ class Wallet:
     """Positions that were closed in format 1, which did not keep them among the moves."""
     shared: Mapping[Address, tuple[SharedWord, ...]] = field(default_factory=dict, hash=False)
     """By token."""
+    cash_wei: int = field(default=0, compare=False)
+    """The book's ETH, which a token can read. It is set before each simulation, and is not stored here."""
 
     def without_impact(self) -> Self:
         """The same wallet, facing pools that its swaps never moved. Its open positions stay in them."""
@@ -142,6 +146,7 @@ class Wallet:
             "address": self.address,
             "holdings": {
                 token: {"amount": str(held.amount), "slots": slots_to_json(held.slots), "doubt": held.doubt}
+                | ({"packable": True} if held.packable else {})
                 for token, held in sorted(self.holdings.items())
             },
             "approvals": [list(approval) for approval in sorted(self.approvals)],
@@ -159,7 +164,12 @@ class Wallet:
         return cls(
             data["address"],
             {
-                token: CarriedStorage(int(held["amount"]), slots_from_json(held["slots"]), held["doubt"])
+                token: CarriedStorage(
+                    int(held["amount"]),
+                    slots_from_json(held["slots"]),
+                    held["doubt"],
+                    held.get("packable", False),
+                )
                 for token, held in data["holdings"].items()
             },
             frozenset(Approval(*approval) for approval in data["approvals"]),

@@ -123,7 +123,13 @@ class MinedExchange:
         )
 
     async def liquidate(
-        self, portfolios: Sequence[Portfolio], block: Block, *, unmoved: bool, halvings: int
+        self,
+        portfolios: Sequence[Portfolio],
+        block: Block,
+        *,
+        unmoved: bool,
+        halvings: int,
+        interim: bool = False,
     ) -> list[PortfolioValue | MarketOutageError]:
         """Each portfolio as if it alone sold. Mined pools have really moved, so nothing is `unmoved`."""
         return [await self._value(portfolio, block, halvings) for portfolio in portfolios]

@@ -220,7 +220,7 @@ async def _script_before(context: BlockContext, wallet: Wallet, pool: Pool, toke
     if replay.doubt:
         raise PositionError(replay.doubt)
     own = wallet.holdings[token].slots if token in wallet.holdings else ()
-    return Script(wallet.address, (*own, *replay.slots), ether=replay.ether)
+    return Script(wallet.address, (*own, *replay.slots), ether=replay.ether, cash_wei=wallet.cash_wei)
 
 
 async def _price_after(context: BlockContext, pool: Pool, script: Script) -> int:

@@ -78,12 +78,20 @@ class PositionSimulator:
         return await closing.withdraw(self._simulator.context(block), with_positions(wallet, held), position)
 
     async def liquidate(
-        self, portfolios: Sequence[Portfolio], block: Block, *, unmoved: bool, halvings: int
+        self,
+        portfolios: Sequence[Portfolio],
+        block: Block,
+        *,
+        unmoved: bool,
+        halvings: int,
+        interim: bool = False,
     ) -> list[PortfolioValue | MarketOutageError]:
         """Withdraw each portfolio's positions, then sell all its tokens at full size."""
         withdrawn = await asyncio.gather(*(self._withdraw(portfolio, block) for portfolio in portfolios))
         books = [one[:2] for one in withdrawn if not isinstance(one, MarketOutageError)]
-        sales = iter(await self._simulator.liquidate(books, block, unmoved=unmoved, halvings=halvings))
+        sales = iter(
+            await self._simulator.liquidate(books, block, unmoved=unmoved, halvings=halvings, interim=interim)
+        )
         found: list[PortfolioValue | MarketOutageError] = []
         for portfolio, one in zip(portfolios, withdrawn, strict=True):
             if isinstance(one, MarketOutageError):

@@ -231,6 +231,7 @@ class _Draft:
             delay_s=self._options.delay_s,
             ether=tuple(sorted(one for replay in self._replays.values() for one in replay.ether)),
             claims=tuple(claims),
+            cash_wei=wallet.cash_wei,
         )
         if self._options.kept:
             readings += hop_results.readings(self._profile, self._route)

@@ -11,8 +11,7 @@ from chain.errors import MarketOutageError
 from chain.simulate.script import SimulatedReceipt
 from chain.values import Address, Transaction
 
-SENDER: Address = "0x" + b"referee gas sample".ljust(20).hex()
-TRANSFER = Transaction("0x" + b"referee gas payee".ljust(20).hex(), "0x", 1)
+TRANSFER_WEI = 1
 
 _TRANSFER_GAS = 21_000
 _TRANSFER_BYTES = 100
@@ -22,7 +21,7 @@ _TRACER: Address = "0x" + "e" * 40
 
 
 class Charges(NamedTuple):
-    """How a node charged for `TRANSFER`, after which its sender had `spent_wei` less."""
+    """How a node charged for the plain transfer, after which its sender had `spent_wei` less."""
 
     transfer: SimulatedReceipt
     spent_wei: int
@@ -37,11 +36,11 @@ class Charges(NamedTuple):
         self, wallet: Address, receipts: Sequence[SimulatedReceipt], balance_change_wei: int
     ) -> int:
         """What a wallet's transactions added to its ETH, without gas, refunds of gas or other fees."""
-        paid_wei, gas_wei = self.spent_wei - TRANSFER.value_wei, self.transfer.gas_used * self.base_fee_wei
+        paid_wei, gas_wei = self.spent_wei - TRANSFER_WEI, self.transfer.gas_used * self.base_fee_wei
         # Some nodes take gas from a simulated sender and some do not.
         taken_wei = sum(one.gas_used for one in receipts) * self.base_fee_wei if paid_wei else 0
         by_balance = balance_change_wei + taken_wei
-        if not _traced(SENDER, [self.transfer]):
+        if not any(map(_is_trace, self.transfer.logs or ())):
             if paid_wei not in (0, gas_wei):
                 raise MarketOutageError(
                     f"the node took {paid_wei} wei for gas worth {gas_wei} and does not trace transfers, "
@@ -54,7 +53,7 @@ class Charges(NamedTuple):
 
 
 def l1_gas_of(transaction: Transaction, transfer_l1_gas: int) -> int:
-    """No less than a transaction's L1 gas, given that of `TRANSFER`."""
+    """No less than a transaction's L1 gas, given that of the plain transfer."""
     return transfer_l1_gas * (_TRANSFER_BYTES + len(transaction.data) // 2) // _TRANSFER_BYTES
 
 

@@ -1,16 +1,19 @@
 """Turns an attempt into an outcome: the next wallet, the costs, and whether it is checked."""
 
-import asyncio
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from chain.abi import calldata
+from chain.gathering import gather_list
+from chain.reads import balance_of
 from chain.simulate import hop_results, impact, probe, storage
 from chain.simulate.attempt import NOT_HELD, Attempt, AttemptOptions, BlockContext, attempt, buying
 from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale
+from chain.simulate.methods import CALL, sends_without_code
 from chain.simulate.reverts import TOO_LITTLE
 from chain.simulate.shared import shared_after
 from chain.trades import Route, Trade, TradeOutcome
-from chain.values import ETH
+from chain.values import ETH, Transaction
 from chain.venues import venue_type
 from chain.wallet import CarriedStorage, PoolMove, SharedWord, Wallet
 
@@ -19,7 +22,8 @@ NOT_SIMULATED = "the aggregator gave no transaction to simulate"
 _DELAYS_S = (1, 3600)
 """Test sales are made at once, to find a cooldown, and an hour later, to find a delayed restriction."""
 _SAME_BALANCE = 1000
-_SAME_PROCEEDS = 50
+_SAME_PROCEEDS = 10_000
+_ROUNDING_WEI = 1000
 
 
 class StorageCheck(NamedTuple):
@@ -27,6 +31,7 @@ class StorageCheck(NamedTuple):
 
     found: bool = True
     doubt: str | None = None
+    packable: bool = False
 
 
 def lost(holding: CarriedStorage) -> bool:
@@ -112,43 +117,71 @@ async def _shared_words(
 
 
 async def check_storage(
-    context: BlockContext, wallet: Wallet, bought: Attempt, way_back: Route | None
+    context: BlockContext,
+    wallet: Wallet,
+    bought: Attempt,
+    way_back: Route | None,
+    outcome: TradeOutcome | None = None,
 ) -> StorageCheck:
-    """Sell in the simulation that bought, and again from the carried storage alone. The two must agree."""
-    carrying, token = (await outcome_of(context, wallet, bought)).wallet, bought.trade.token
+    """Sell the whole holding in the simulation that traded, and again from the carried storage alone.
+
+    The two must agree. `bought` may also be a sale that leaves some of the holding, and `outcome` is its own.
+    """
+    outcome, token = outcome or await outcome_of(context, wallet, bought), bought.trade.token
+    gained_wei = bought.result.change(balance_of(ETH, wallet.address)) - bought.gas_wei
+    carrying = replace(outcome.wallet, cash_wei=max(0, wallet.cash_wei + gained_wei))
     if lost(carrying.holdings[token]):
         return StorageCheck(False, NOT_FOUND)
     if way_back is None:
         return StorageCheck(doubt="no route was found for a test sale")
-    sale = Trade("sell", token, bought.received)
-    sales = await asyncio.gather(
-        *(
-            attempt(context, seller, sale, way_back, AttemptOptions(earlier=earlier, delay_s=delay_s))
-            for delay_s in _DELAYS_S
-            for seller, earlier in ((wallet, (bought,)), (carrying, ()))
-        )
-    )
+    sale = Trade("sell", token, bought.held_after)
+    # By `eth_call` no time can pass, and packing changes nothing.
+    by_call = bought.result.method == CALL
+    may_pack = carrying.holdings[token].plain and token not in carrying.shared and not way_back.offer
+    ways = [
+        (seller, AttemptOptions(earlier=earlier, delay_s=delay_s))
+        for delay_s in _DELAYS_S[: 1 if by_call else None]
+        for seller, earlier in ((wallet, (bought,)), (carrying, ()))
+    ]
+    ways += [(carrying, AttemptOptions(packed=True))] * (may_pack and not by_call)
+    sales = await gather_list(*(attempt(context, seller, sale, way_back, how) for seller, how in ways))
     # A curve's last buy halts it, which says nothing about the token.
     halts = "partial" in bought.flags and any(venue_type(one).is_curve for one in bought.route.pools[-1:])
-    for real, paper in zip(sales[::2], sales[1::2], strict=True):
+    for real, paper in zip(sales[::2], sales[1::2], strict=False):
         if abs(real.held_before - paper.held_before) * _SAME_BALANCE > real.held_before:
             return StorageCheck(False, NOT_FOUND)
         if real.reason and not paper.reason and not halts:
             return StorageCheck(doubt="a real buyer's test sale reverted, and ours did not")
-        if not real.reason and (paper.received - real.received) * _SAME_PROCEEDS > real.received:
+        if not real.reason and _pays_more(paper, real):
             return StorageCheck(doubt="our test sale paid more than a real buyer's")
-    return StorageCheck()
+    carried, packed = sales[1], sales[-1]
+    if by_call and not carried.reason and not await _moves_without_code(context, carried):
+        return StorageCheck(doubt="the test sale works from a contract, but a wallet cannot send the token")
+    alike = not (carried.reason or _pays_more(packed, carried) or _pays_more(carried, packed))
+    return StorageCheck(packable=may_pack and alike)
+
+
+def _pays_more(one: Attempt, other: Attempt) -> bool:
+    return (one.received - other.received - _ROUNDING_WEI) * _SAME_PROCEEDS > other.received
+
+
+async def _moves_without_code(context: BlockContext, sale: Attempt) -> bool:
+    """A sale by `eth_call` needs code in the wallet. Its first step, the transfer to the pool, needs none."""
+    finder = context.finder
+    if not sale.route.hops:
+        return True
+    pool = sale.route.pools[0]
+    data = calldata("transfer(address,uint256)", finder.venue(pool).custodian(pool), sale.spent)
+    return await sends_without_code(
+        finder.network, sale.script, Transaction(sale.trade.token, data), finder.block
+    )
 
 
 def judged(outcome: TradeOutcome, token: str, storage_check: StorageCheck) -> TradeOutcome:
-    """A buy's outcome with what the test sale showed."""
-    if not storage_check.doubt:
-        return outcome
-    held = outcome.wallet.holdings[token]
-    holding = CarriedStorage(held.amount, held.slots if storage_check.found else (), storage_check.doubt)
-    return replace(
-        outcome, wallet=outcome.wallet.after({token: holding}), unchecked_reason=storage_check.doubt
-    )
+    """A checked trade's outcome with what the test sale showed."""
+    held, (found, doubt, packable) = outcome.wallet.holdings[token], storage_check
+    holding = replace(held, slots=held.slots if found else (), doubt=doubt, packable=packable)
+    return replace(outcome, wallet=outcome.wallet.after({token: holding}), unchecked_reason=doubt)
 
 
 async def unsimulated(

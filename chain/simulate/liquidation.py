@@ -3,21 +3,26 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from chain.errors import MarketOutageError, NoRouteError
 from chain.gathering import gather_list
-from chain.memo import Memo, Memoized
+from chain.memo import Memoized
 from chain.reads import balance_of
 from chain.simulate import fills
 from chain.simulate.attempt import NOT_HELD, Attempt, AttemptOptions, BlockContext, attempt
 from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale, sold_out
+from chain.simulate.runner import Runner
 from chain.simulate.script import Script
 from chain.trades import Route, Trade, Valuation
 from chain.values import Address
 from chain.wallet import Wallet
 
 Offers: TypeAlias = Callable[[Wallet, Trade], Awaitable[Route]]
+_PACKED = AttemptOptions(packed=True)
+_PACKED_FROM = 4
+"""Holdings in one book. With fewer, each sale gets a call of its own, with exact gas."""
 _SOLD_OUT = "with the wallet's buys the curve would have sold out, so what it would bring is not known"
 
 
@@ -32,7 +37,6 @@ class Liquidation:
 
     def __init__(self, context: BlockContext, offers: Offers, *, halvings: int, packed: bool) -> None:
         self._context, self._offers, self._halvings, self._packed = context, offers, halvings, packed
-        self._reverts_alone = Memo()
         self.ways_out = Memoized(self._ways_out)
 
     async def value(
@@ -60,7 +64,10 @@ class Liquidation:
 
     async def _book(self, wallet: Wallet, book: Mapping[Address, int]) -> tuple[Valuation, ...]:
         tokens = sorted(book)
-        alone = await asyncio.gather(*(self._holding(wallet, token, book[token], ()) for token in tokens))
+        packed = await self._packed_sales(wallet, tokens) if self._packed else {}
+        alone = await asyncio.gather(
+            *(self._holding(wallet, token, book[token], (), packed.get(token, ())) for token in tokens)
+        )
         values, made = {}, list[Attempt]()
         for token, sale in zip(tokens, alone, strict=True):
             if sale.made and _linked(made, [sale.made.route]):
@@ -70,8 +77,40 @@ class Liquidation:
             made += [sale.made] if sale.made else []
         return tuple(values[token] for token in book)
 
+    async def _packed_sales(self, wallet: Wallet, tokens: Sequence[Address]) -> dict[Address, list[Attempt]]:
+        """The whole sales that succeed in a call that the book's own holdings share."""
+        held = {token: wallet.holdings.get(token, NOT_HELD) for token in tokens}
+        trades = [
+            Trade("sell", token, one.amount)
+            for token, one in held.items()
+            if one.packable and one.plain and token not in wallet.shared
+        ]
+        if len(trades) < _PACKED_FROM:
+            return {}
+
+        async def sell(trade: Trade, route: Route, runner: Runner) -> Attempt:
+            return await attempt(self._context._replace(runner=runner), wallet, trade, route, _PACKED)
+
+        ways = await gather_list(*(self.ways_out(trade.token) for trade in trades))
+        works = [
+            partial(sell, trade, route)
+            for trade, (routes, halted) in zip(trades, ways, strict=True)
+            for route in routes
+            if route not in halted
+        ]
+        found: dict[Address, list[Attempt]] = {}
+        for one in await self._context.runner.together(works):
+            if not one.reason and one.held_before == one.trade.amount_in:
+                found.setdefault(one.trade.token, []).append(one)
+        return found
+
     async def _holding(
-        self, wallet: Wallet, token: Address, amount: int, earlier: tuple[Attempt, ...]
+        self,
+        wallet: Wallet,
+        token: Address,
+        amount: int,
+        earlier: tuple[Attempt, ...],
+        packed: Sequence[Attempt] = (),
     ) -> _Sale:
         holding = wallet.holdings.get(token, NOT_HELD)
         amount = holding.amount or amount
@@ -82,8 +121,8 @@ class Liquidation:
         estimated = routes if fills.lost(holding) else halted + closed
         sales = [await self._estimated(wallet, token, amount, route) for route in estimated]
         if simulated := [route for route in routes if route not in estimated]:
-            options = AttemptOptions(packed=self._packed and holding.plain, earlier=earlier)
-            sales += await self._simulated(wallet, Trade("sell", token, amount), simulated, options)
+            trade, options = Trade("sell", token, amount), AttemptOptions(earlier=earlier)
+            sales += await self._simulated(wallet, trade, simulated, options, packed)
         if not any(sale.valuation.sold for sale in sales):
             sales += await self._offered(
                 wallet, token, sales[0].valuation.amount if sales else amount, bool(sales)
@@ -103,46 +142,41 @@ class Liquidation:
         return best
 
     async def _simulated(
-        self, wallet: Wallet, trade: Trade, routes: Sequence[Route], options: AttemptOptions
+        self,
+        wallet: Wallet,
+        trade: Trade,
+        routes: Sequence[Route],
+        options: AttemptOptions,
+        packed: Sequence[Attempt],
     ) -> list[_Sale]:
-        whole = await gather_list(*(self._whole(wallet, trade, route, options) for route in routes))
+        whole = [one for one in packed if one.route in routes]
+        if left := [route for route in routes if all(one.route != route for one in whole)]:
+            whole += await gather_list(*(self._whole(wallet, trade, route, options) for route in left))
         if any(not one.reason and "partial" not in one.flags for one in whole):
             return [_sale(one) for one in whole]
         halved = await asyncio.gather(*(self._halved(wallet, one, options) for one in whole))
         return [_sale(one) for one in halved]
 
     async def _whole(self, wallet: Wallet, trade: Trade, route: Route, options: AttemptOptions) -> Attempt:
-        tried = await self._attempt(wallet, trade, route, options, 0)
+        tried = await attempt(self._context, wallet, trade, route, options)
         if tried.held_before in (0, trade.amount_in):
             return tried
         # It has rebased since its last fill.
-        return await self._attempt(wallet, replace(trade, amount_in=tried.held_before), route, options, 0)
+        return await attempt(
+            self._context, wallet, replace(trade, amount_in=tried.held_before), route, options
+        )
 
     async def _halved(self, wallet: Wallet, whole: Attempt, options: AttemptOptions) -> Attempt:
         if not whole.reason:
             return whole
         parts = await asyncio.gather(
             *(
-                self._attempt(wallet, replace(whole.trade, amount_in=part), whole.route, options, times)
+                attempt(self._context, wallet, replace(whole.trade, amount_in=part), whole.route, options)
                 for times in range(1, self._halvings + 1)
                 if (part := whole.held_before >> times)
             )
         )
         return next((one for one in parts if not one.reason), whole)
-
-    async def _attempt(
-        self, wallet: Wallet, trade: Trade, route: Route, options: AttemptOptions, halved: int
-    ) -> Attempt:
-        tried = await attempt(self._context, wallet, trade, route, options)
-        if not (tried.reason and options.packed):
-            return tried
-
-        async def alone() -> Attempt:
-            return await attempt(self._context, wallet, trade, route, replace(options, packed=False))
-
-        # In a packed call the wallet is a contract, which some tokens refuse. One unpacked sale tests that.
-        sample = await self._reverts_alone.get((trade.token, route, halved), alone)
-        return tried if sample.reason else await alone()
 
     async def _estimated(self, wallet: Wallet, token: Address, amount: int, route: Route) -> _Sale:
         proceeds, _ = await estimated_sale(self._context.finder, wallet, route, amount)
@@ -156,7 +190,7 @@ class Liquidation:
             # An offer is for one amount, so a rebase must be known before asking.
             reading = balance_of(token, wallet.address)
             script = Script(wallet.address, slots, readings=(reading,))
-            amount = (await self._context.runner.run(script, packed=self._packed)).before[reading]
+            amount = (await self._context.runner.run(script)).before[reading]
         for times in range(1 if reverted else self._halvings + 1):
             if not amount >> times:
                 break

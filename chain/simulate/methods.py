@@ -1,7 +1,7 @@
 """Runs scripts on a node: by `eth_simulateV1`, or by `eth_call` with the probe as the wallet's code."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any
@@ -10,10 +10,13 @@ from chain import abi
 from chain.errors import MarketOutageError
 from chain.memo import Memo
 from chain.network import Network
+from chain.profiles import Profile
 from chain.reads import Reading
-from chain.simulate import charges, probe
+from chain.rpc import RpcError
+from chain.simulate import charges, disguise, probe
 from chain.simulate.probe import PROBE_ADDRESS, WHOLE_REPLY, CallReport
 from chain.simulate.script import (
+    FUNDS_WEI,
     READING_GAS,
     Script,
     ScriptResult,
@@ -21,16 +24,13 @@ from chain.simulate.script import (
     SimulatedReceipt,
     gas_limit,
     is_approval,
-    sink_of,
 )
-from chain.values import Address, Block, Transaction
+from chain.values import Address, Block, Header, Transaction
 from chain.wallet import Slot
 
 SIMULATE, CALL = "eth_simulateV1", "eth_call"
-FUNDS_WEI = 2**96
-"""The simulated wallet's ETH. It is ample, so only the book limits what a bot can afford."""
 
-_READER: Address = "0x" + b"referee clerk".ljust(20).hex()
+_TOO_MANY_BLOCKS = -38026
 _FUNDED = {"balance": hex(FUNDS_WEI)}
 _SCAN_GAS, _KEY_GAS = 1_500_000, 2_600
 _MAX_TRANSACTION_GAS = 16_000_000
@@ -46,65 +46,98 @@ async def best_method(network: Network) -> str:
 
 async def by_simulation(network: Network, script: Script, block: Block) -> ScriptResult:
     """Each of the wallet's transactions is one of the node's, so gas is exact and the wallet has no code."""
-    result, l1_gas = await _simulate(network, script, block, 0)
+    result, l1_gas = await _looking_ahead(network, script, block, 0)
     if not l1_gas or network.profile.l1_fee != "arbitrum":
         return result
     if not (result.ok and all(result.setup_ok)):
         # L1 gas comes out of a transaction's gas limit, and a real wallet would raise the limit by as much.
-        result, _ = await _simulate(network, script, block, l1_gas)
+        result, _ = await _looking_ahead(network, script, block, l1_gas)
     return result._replace(has_l1_gas=True)
 
 
-async def _simulate(network: Network, script: Script, block: Block, l1_gas: int) -> tuple[ScriptResult, int]:
-    """The result, and the L1 gas of a plain transfer. Gas limits leave room for `l1_gas` at that rate."""
-    price, sink = hex(block.base_fee_wei), sink_of(script.wallet)
+async def _looking_ahead(
+    network: Network, script: Script, block: Block, l1_gas: int
+) -> tuple[ScriptResult, int]:
+    """The result, and the L1 gas of a plain transfer. A delay passes in as many blocks as the node allows."""
+    header = await network.header(block)
+    *far, near = disguise.blocks_ahead(network.profile, script.delay_s)
+
+    async def simulate(ask: Callable[[str, Any], Awaitable[Any]], ahead: int) -> tuple[ScriptResult, int]:
+        blocks = _blocks(network.profile, script, block, header, l1_gas, ahead)
+        # Without validation some nodes show contracts a base fee of 0.
+        request = {"blockStateCalls": blocks, "traceTransfers": True, "validation": True}
+        reply = await ask(SIMULATE, [request, hex(block.number)])
+        try:
+            calls, answers = ([call for one in some for call in one["calls"]] for some in (blocks, reply))
+            return _simulated(script, calls, answers, block, disguise.helper_addresses(header).payer)
+        except (KeyError, IndexError, TypeError, ValueError):
+            raise MarketOutageError(f"the node's answer to {SIMULATE} is incomplete") from None
+
+    for ahead in far:
+        try:
+            if ahead < network.too_many_blocks:
+                return await simulate(network.rpc.call, ahead)
+        except RpcError as error:
+            # Only the node's own limit is remembered: another error may be this script's alone.
+            if error.code == _TOO_MANY_BLOCKS:
+                network.too_many_blocks = min(ahead, network.too_many_blocks)
+    return await simulate(network.ask, near)
+
+
+def _blocks(
+    profile: Profile, script: Script, block: Block, header: Header, l1_gas: int, ahead: int
+) -> list[dict[str, Any]]:
+    """Gas limits leave room for `l1_gas`, which is that of a plain transfer, at the same rate."""
+    price, helpers = hex(block.base_fee_wei), disguise.helper_addresses(header)
+    # A probe that spends a token is given it by an override, which is found for the probe's usual address.
+    spends = any(is_approval(step.transaction) and not step.by_wallet for step in script.setup)
+    place = PROBE_ADDRESS if spends else helpers.probe
+
+    def limit(transaction: Transaction, gas: int = 0) -> int:
+        return (gas or gas_limit(transaction)) + charges.l1_gas_of(transaction, l1_gas)
 
     def sent(by: Address, transaction: Transaction, gas: int = 0) -> dict[str, str]:
         call = {"from": by, "to": transaction.to, "data": transaction.data, "gasPrice": price}
-        gas = (gas or gas_limit(transaction)) + charges.l1_gas_of(transaction, l1_gas)
-        return call | {"value": hex(transaction.value_wei), "gas": hex(gas)}
+        return call | {"value": hex(transaction.value_wei), "gas": hex(limit(transaction, gas))}
 
-    def probed(by: Address, calls: Sequence[str]) -> dict[str, str]:
+    def probed(calls: Sequence[str], at: Address = place, *, undo: bool = False) -> dict[str, str]:
         gas = 400_000 + sum(20_000 + 300 * len(call) + int(call[42:50], 16) * 33 // 32 for call in calls)
-        return sent(by, Transaction(PROBE_ADDRESS, probe.program(calls)), min(gas, _MAX_TRANSACTION_GAS))
+        program = Transaction(at, probe.program(calls, undo=undo))
+        return sent(helpers.reader, program, min(gas, _MAX_TRANSACTION_GAS))
 
-    readings = [_reading(one) for one in script.readings]
     setup: list[dict[str, str]] = []
-    groups = [(by, list(steps)) for by, steps in groupby(script.setup, lambda step: step.by_wallet)]
-    # Each transaction costs the node time, so the first readings share one with the last setup steps.
-    riders = groups.pop()[1] if groups and not groups[-1][0] and not script.delay_s else []
-    for by_wallet, steps in groups:
+    for by_wallet, steps in groupby(script.setup, lambda step: step.by_wallet):
         if by_wallet:
             setup += [sent(script.wallet, step.transaction) for step in steps]
         else:
-            setup.append(probed(sink, [_step(step) for step in steps]))
-    trade = [probed(sink, [*map(_step, riders), *readings])]
+            setup.append(probed([_step(step) for step in steps]))
+    # A real wallet reads its balances outside any transaction, so what the readings write is undone.
+    readings = [_reading(one) for one in script.readings]
+    trade = [probed(readings, undo=True)]
     if script.transactions:
         trade += [sent(script.wallet, one) for one in script.transactions]
-        trade.append(sent(charges.SENDER, charges.TRANSFER))
-        trade.append(probed(_READER, [*readings, probe.eth_balance(charges.SENDER)]))
+        trade.append(sent(helpers.payer, Transaction(helpers.payee, "0x", charges.TRANSFER_WEI)))
+        trade.append(probed([*readings, probe.eth_balance(helpers.payer)], undo=True))
 
     blocks: list[dict[str, Any]] = [
         {"calls": calls} for calls in ([setup, trade] if script.delay_s else [setup + trade])
     ]
-    blocks[0]["stateOverrides"] = _overrides(
-        network, [script], [script.wallet, sink, _READER, charges.SENDER, charges.TRANSFER.to]
-    )
+    # Twice the gas limits leaves room for a node that also asks for an L1 fee.
+    funds_wei = script.funds_wei(2 * sum(map(limit, script.sent)) * block.base_fee_wei)
+    blocks[0]["stateOverrides"] = {
+        **dict.fromkeys((helpers.reader, helpers.payer, helpers.payee), _FUNDED),
+        **_overrides(profile, [script], place),
+        script.wallet: {"balance": hex(funds_wei)},
+    }
+    places = [(1, 1), (1 + ahead, 1 + script.delay_s)][: len(blocks)]
     if script.scans:
-        scanners = {scan.contract: {"code": probe.code("scanner")} for scan in script.scans}
-        blocks.append({"calls": [probed(_READER, _scans(script))], "stateOverrides": scanners})
-    for index, one in enumerate(blocks):
-        time = block.time + 1 + index * (script.delay_s or 1)
-        one["blockOverrides"] = {"time": hex(time), "baseFeePerGas": price}
-
-    reply = await network.ask(
-        SIMULATE, [{"blockStateCalls": blocks, "traceTransfers": True}, hex(block.number)]
-    )
-    try:
-        answers = [call for one in reply for call in one["calls"]]
-        return _simulated(script, [call for one in blocks for call in one["calls"]], answers, block)
-    except (KeyError, IndexError, TypeError, ValueError):
-        raise MarketOutageError(f"the node's answer to {SIMULATE} is incomplete") from None
+        codes = {scan.contract: "scanner" for scan in script.scans} | {PROBE_ADDRESS: "probe"}
+        scanners = {contract: {"code": probe.code(name)} for contract, name in codes.items()}
+        blocks.append({"calls": [probed(_scans(script), PROBE_ADDRESS)], "stateOverrides": scanners})
+        places.append((places[-1][0] + 1, places[-1][1] + 1))
+    for one, later in zip(blocks, places, strict=True):
+        one["blockOverrides"] = disguise.block_overrides(profile, block, header, *later)
+    return blocks
 
 
 async def by_call(network: Network, script: Script, block: Block, codes: Memo) -> ScriptResult:
@@ -126,22 +159,41 @@ async def by_call(network: Network, script: Script, block: Block, codes: Memo) -
 
 
 async def by_packed_call(network: Network, scripts: Sequence[Script], block: Block) -> list[ScriptResult]:
-    """Many scripts in one call, each undone before the next. Returns as many as the node's gas allowed."""
-    return await _call(network, scripts, block, _READER, {})
+    """One wallet's scripts in one call, each undone before the next. Returns as many as the gas allowed."""
+    return await _call(network, scripts, block, {})
+
+
+async def sends_without_code(network: Network, script: Script, sent: Transaction, block: Block) -> bool:
+    """Whether a transaction succeeds on a script's overrides, by an `eth_call` from the wallet as it is."""
+    overrides = _overrides(network.profile, [script], PROBE_ADDRESS)
+    del overrides[PROBE_ADDRESS]
+    overrides[script.wallet] = {"balance": hex(script.funds_wei(gas_limit(sent) * block.base_fee_wei))}
+    call = {"from": script.wallet, "to": sent.to, "data": sent.data, "gas": hex(gas_limit(sent))}
+    try:
+        reply = await network.rpc.call(
+            CALL, [call | {"gasPrice": hex(block.base_fee_wei)}, hex(block.number), overrides]
+        )
+    except RpcError as error:
+        if error.reverted:
+            return False
+        raise MarketOutageError(f"{CALL}: {error}") from None
+    return abi.words(reply)[:1] != [0]
 
 
 async def _called(
     network: Network, script: Script, block: Block, swapped: dict[Address, str]
 ) -> ScriptResult:
-    return (await _call(network, [script], block, script.wallet, swapped))[0]
+    return (await _call(network, [script], block, swapped))[0]
 
 
 async def _call(
-    network: Network, scripts: Sequence[Script], block: Block, origin: Address, swapped: dict[Address, str]
+    network: Network, scripts: Sequence[Script], block: Block, swapped: dict[Address, str]
 ) -> list[ScriptResult]:
-    overrides = _overrides(network, scripts, [_READER])
+    overrides, origin = _overrides(network.profile, scripts, PROBE_ADDRESS), scripts[0].wallet
     for script in scripts:
-        overrides[script.wallet] = {**_FUNDED, "code": probe.code("probe")}
+        # The node takes the whole call's gas from its origin before it begins.
+        funds_wei = script.funds_wei(0) + network.profile.rpc.call_gas * block.base_fee_wei
+        overrides[script.wallet] = {"balance": hex(funds_wei), "code": probe.code("probe")}
     for contract, code in swapped.items():
         overrides[contract] = {**overrides.get(contract, {}), "code": code}
     frames = [_frame(script) for script in scripts]
@@ -204,7 +256,7 @@ def _framed(script: Script, frame: Sequence[str], found: Sequence[CallReport]) -
 
 
 def _simulated(
-    script: Script, calls: Sequence[dict[str, str]], answers: Sequence[Any], block: Block
+    script: Script, calls: Sequence[dict[str, str]], answers: Sequence[Any], block: Block, payer: Address
 ) -> tuple[ScriptResult, int]:
     sent, transfer, probed = [], [], []
     for call, answer in zip(calls, answers, strict=True):
@@ -213,7 +265,7 @@ def _simulated(
         gas_used, logs = int(answer["gasUsed"], 16), answer.get("logs") or ()
         if call["from"] == script.wallet:
             sent.append(SimulatedReceipt(ok, gas_used, b"" if ok else data[:_REVERT_BYTES], logs))
-        elif call["from"] == charges.SENDER:
+        elif call["from"] == payer:
             transfer.append(SimulatedReceipt(ok, gas_used, b"", logs))
         else:
             probed += probe.reports(data)
@@ -236,11 +288,10 @@ def _simulated(
     return ScriptResult(SIMULATE, setup_ok, own, before, after, _slots(script, left)), l1_gas
 
 
-def _overrides(network: Network, scripts: Sequence[Script], funded: Iterable[Address]) -> dict[Address, Any]:
-    overrides: dict[Address, Any] = dict.fromkeys(funded, _FUNDED)
-    overrides[PROBE_ADDRESS] = {**_FUNDED, "code": probe.code("probe")}
+def _overrides(profile: Profile, scripts: Sequence[Script], probe_at: Address) -> dict[Address, Any]:
+    overrides: dict[Address, Any] = {probe_at: {**_FUNDED, "code": probe.code("probe")}}
     # ETH that a stranger left in the router would come back as our refund.
-    overrides[network.profile.universal_router] = {"balance": "0x0"}
+    overrides[profile.universal_router] = {"balance": "0x0"}
     # Where scripts differ on a balance, the largest is enough for each.
     for owner, wei in sorted(one for script in scripts for one in script.ether):
         overrides[owner] = {"balance": hex(wei)}

@@ -2,16 +2,18 @@
 
 import asyncio
 import hashlib
-from collections.abc import Coroutine, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 from chain import abi
+from chain.gathering import gather_list
 from chain.memo import Memo
 from chain.network import Network
 from chain.simulate.methods import SIMULATE, best_method, by_call, by_packed_call, by_simulation
 from chain.simulate.script import Script, ScriptResult
 from chain.values import ETH, Block, Transaction
 
+_T = TypeVar("_T")
 _GAS_OF_A_SCRIPT = 600_000
 _Waiting: TypeAlias = tuple[Script, asyncio.Future[ScriptResult]]
 
@@ -20,19 +22,40 @@ class Runner:
     """Sends a wallet's simulated calls to the node."""
 
     def __init__(self, network: Network, block: Block, lasting: Memo) -> None:
-        self._network, self._block, self._lasting = network, block, lasting
+        """`lasting` keeps contracts' code, so it should serve this block alone."""
+        self._network, self._block, self._codes = network, block, lasting
         self._l1_fees = Memo()
-        self._waiting: list[_Waiting] = []
-        self._watching: set[asyncio.Task[None]] = set()
-        self._sending: set[asyncio.Task[None]] = set()
 
     async def run(self, script: Script, *, packed: bool = False) -> ScriptResult:
-        """A packed script shares one `eth_call` with those sent beside it; the wallet is not its origin."""
-        if packed:
-            return await self._pack(script)
-        if await best_method(self._network) == SIMULATE:
+        """A packed script runs by `eth_call` on any node, so its wallet is a contract."""
+        if not packed and await best_method(self._network) == SIMULATE:
             return await by_simulation(self._network, script, self._block)
-        return await by_call(self._network, script, self._block, self._lasting)
+        return await by_call(self._network, script, self._block, self._codes)
+
+    async def together(self, works: Sequence[Callable[["Runner"], Coroutine[Any, Any, _T]]]) -> list[_T]:
+        """Do each piece of work with a runner of its own. Their first packed scripts share calls.
+
+        The calls wait for every piece, so what they hold does not depend on which was ready first.
+        """
+        seats = [_Seat(self) for _ in works]
+        tasks = [asyncio.create_task(work(seat)) for work, seat in zip(works, seats, strict=True)]
+        try:
+            for task, seat in zip(tasks, seats, strict=True):
+                task.add_done_callback(seat.leave)
+            waiting = [(script, seat.result) for seat in seats if (script := await seat.script)]
+            size = self._network.profile.rpc.call_gas // _GAS_OF_A_SCRIPT
+            await gather_list(*map(self._send, _packs(waiting, size)))
+            return await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    async def _send(self, pack: list[_Waiting]) -> None:
+        while pack:
+            results = await by_packed_call(self._network, [script for script, _ in pack], self._block)
+            for (_, answer), result in zip(pack, results, strict=False):
+                answer.set_result(result)
+            pack = pack[len(results) :]
 
     async def l1_fees_wei(self, transactions: Sequence[Transaction], *, exact: bool = True) -> list[int]:
         """The L1 data fee of each. Otherwise a ceiling, which transactions of about one size share."""
@@ -58,41 +81,26 @@ class Runner:
         noise = "0x" + hashlib.shake_128().hexdigest(size)
         return Transaction(self._network.profile.universal_router, noise, 10**18)
 
-    def _pack(self, script: Script) -> asyncio.Future[ScriptResult]:
-        if not self._waiting:
-            _start(self._send_when_quiet(self._waiting), self._watching)
-        self._waiting.append((script, answer := asyncio.get_running_loop().create_future()))
-        return answer
 
-    async def _send_when_quiet(self, pack: list[_Waiting]) -> None:
-        """Send a partly filled pack only once those in flight return, since more scripts may follow."""
-        seen = 0
-        while pack is self._waiting:
-            if self._sending:
-                await asyncio.wait(self._sending)
-            elif seen == len(pack):
-                self._send_waiting()
-            seen = len(pack)
-            for _ in range(5):
-                await asyncio.sleep(0)
+class _Seat(Runner):
+    """Runs one piece of a pack's work. Its first packed script waits for the pack."""
 
-    def _send_waiting(self) -> None:
-        size = self._network.profile.rpc.call_gas // _GAS_OF_A_SCRIPT
-        for pack in _packs(self._waiting, size):
-            _start(self._send(pack), self._sending)
-        self._waiting = []
+    def __init__(self, runner: Runner) -> None:
+        self._network, self._block = runner._network, runner._block
+        self._codes, self._l1_fees = runner._codes, runner._l1_fees
+        loop = asyncio.get_running_loop()
+        self.script: asyncio.Future[Script | None] = loop.create_future()
+        self.result: asyncio.Future[ScriptResult] = loop.create_future()
 
-    async def _send(self, pack: list[_Waiting]) -> None:
-        try:
-            while pack := [one for one in pack if not one[1].done()]:
-                results = await by_packed_call(self._network, [script for script, _ in pack], self._block)
-                for (_, answer), result in zip(pack, results, strict=False):
-                    if not answer.done():
-                        answer.set_result(result)
-        except Exception as error:
-            for _, answer in pack:
-                if not answer.done():
-                    answer.set_exception(error)
+    async def run(self, script: Script, *, packed: bool = False) -> ScriptResult:
+        if not packed or self.script.done():
+            return await super().run(script, packed=packed)
+        self.script.set_result(script)
+        return await self.result
+
+    def leave(self, _: object) -> None:
+        if not self.script.done():
+            self.script.set_result(None)
 
 
 def _packs(waiting: Sequence[_Waiting], size: int) -> list[list[_Waiting]]:
@@ -100,6 +108,7 @@ def _packs(waiting: Sequence[_Waiting], size: int) -> list[list[_Waiting]]:
     packs: list[tuple[list[_Waiting], dict[object, object]]] = []
     for one in waiting:
         needs: dict[object, object] = {
+            "wallet": one[0].wallet,
             **dict(one[0].claims),
             **{slot[:2]: slot.word for slot in one[0].slots},
         }
@@ -111,9 +120,3 @@ def _packs(waiting: Sequence[_Waiting], size: int) -> list[list[_Waiting]]:
         else:
             packs.append(([one], needs))
     return [pack for pack, _ in packs]
-
-
-def _start(work: Coroutine[Any, Any, None], tasks: set[asyncio.Task[None]]) -> None:
-    task = asyncio.create_task(work)
-    tasks.add(task)
-    task.add_done_callback(tasks.discard)

@@ -13,6 +13,8 @@ from chain.wallet import Slot, slots_from_json, slots_to_json
 SWAP_GAS = 1_500_000
 APPROVAL_GAS = 150_000
 READING_GAS = 300_000
+FUNDS_WEI = 2**96
+"""The ETH of the addresses that a simulation uses beside the wallet, and in format 1 of the wallet too."""
 
 
 class SetupStep(NamedTuple):
@@ -48,11 +50,23 @@ class Script(NamedTuple):
     """Contracts whose ETH balance is overridden, each with that balance."""
     claims: tuple[tuple[str, tuple[Slot, ...]], ...] = ()
     """Each pool and token that it trades in, with its overrides. Packed scripts must agree on them."""
+    cash_wei: int = 0
+    """The ETH that the wallet really has."""
+
+    def funds_wei(self, gas_wei: int) -> int:
+        """The wallet's ETH: its cash, or if that is less, what its transactions send and `gas_wei`."""
+        return max(self.cash_wei, sum(one.value_wei for one in self.sent) + gas_wei)
+
+    @property
+    def sent(self) -> list[Transaction]:
+        """All that the wallet sends, in the setup too."""
+        return [*(step.transaction for step in self.setup if step.by_wallet), *self.transactions]
 
     def to_json(self) -> dict[str, Any]:
         """All that decides the amounts and the gas."""
         return {
             "wallet": self.wallet,
+            "cash": str(self.cash_wei),
             "slots": slots_to_json(self.slots),
             "setup": [[transaction_to_json(step.transaction), *step[1:]] for step in self.setup],
             "transactions": [transaction_to_json(one) for one in self.transactions],
@@ -69,6 +83,7 @@ class Script(NamedTuple):
             tuple(map(transaction_from_json, data["transactions"])),
             tuple(Reading(*reading) for reading in data["readings"]),
             ether=tuple((owner, int(wei)) for owner, wei in data.get("ether", ())),
+            cash_wei=int(data.get("cash", FUNDS_WEI)),
         )
 
 

@@ -18,9 +18,8 @@ from chain.simulate import fills, impact
 from chain.simulate.attempt import NOT_HELD, Attempt, AttemptOptions, BlockContext, attempt, buying
 from chain.simulate.inspection import inspect
 from chain.simulate.liquidation import Liquidation
-from chain.simulate.methods import FUNDS_WEI
 from chain.simulate.runner import Runner
-from chain.simulate.script import APPROVAL_GAS, SWAP_GAS
+from chain.simulate.script import APPROVAL_GAS, FUNDS_WEI, SWAP_GAS
 from chain.simulate.shared import shared_state
 from chain.simulate.storage import Storage
 from chain.trades import Inspection, Route, Trade, TradeOutcome, Valuation
@@ -29,15 +28,12 @@ from chain.venues.values import MILLION
 from chain.wallet import Wallet
 
 _BLOCKS_KEPT = 8
-_VERDICT_LASTS_S = 60
-_BOOKS_AT_ONCE = 96
-"""Books valued at one time: enough to fill several packed calls. More would only use more memory."""
-_PACKED_ABOVE = 150
-"""Holdings in one round of marks. Up to here each gets a call of its own, with exact gas."""
+_BOOKS_AT_ONCE = 200
+"""Books valued at one time: enough to fill several batches of calls. More would only use more memory."""
 
 
 class Simulator:
-    """It funds the wallet with ETH itself, and reports amounts and gas. Every method may raise an outage."""
+    """It lends a wallet the ETH that it lacks, and reports amounts and gas. Any method may raise an outage."""
 
     def __init__(self, network: Network, pools: PoolSource, *, aggregators: bool = True) -> None:
         self._network, self._pools = network, pools
@@ -51,7 +47,7 @@ class Simulator:
         """The pools at a block, and the runner that takes any wallet's calls to it."""
         if (context := self._contexts.pop(block, None)) is None:
             finder = RouteFinder(self._network, self._pools, block, self._lasting, self._checkpoints)
-            runner = Runner(self._network, block, self._lasting)
+            runner = Runner(self._network, block, Memo())
             context = BlockContext(finder, runner, Storage(finder, runner, self._lasting))
         self._contexts[block] = context
         if len(self._contexts) > _BLOCKS_KEPT:
@@ -62,7 +58,7 @@ class Simulator:
         """The trade on its best route, with no minimum. If every route reverts, that revert.
 
         Only a fill has `unmoved_out`, which takes a second simulation. A `rough` quote has amounts and gas
-        but no costs, and its wallet cannot trade that token again.
+        but no costs and no test sale, and its wallet cannot trade that token again.
         """
         context = self.context(block)
         routes = [buying(trade, route) for route in await context.finder.routes(trade.token)]
@@ -110,29 +106,27 @@ class Simulator:
         *,
         unmoved: bool = False,
         halvings: int = 7,
+        interim: bool = False,
     ) -> list[tuple[Valuation, ...] | MarketOutageError]:
-        """The valuations of each book's holdings, or the outage that prevented them."""
-        packed = sum(len(book) for _, book in books) > _PACKED_ABOVE
-        liquidation = Liquidation(self.context(block), self._offer, halvings=halvings, packed=packed)
-        room, one_at_a_time = asyncio.Semaphore(_BOOKS_AT_ONCE), asyncio.Lock()
+        """The valuations of each book's holdings, or the outage that prevented them.
+
+        No call holds two books. With `interim`, a large book's sales may share one, which overstates gas.
+        """
+        liquidation = Liquidation(self.context(block), self._offer, halvings=halvings, packed=interim)
+        room = asyncio.Semaphore(_BOOKS_AT_ONCE)
 
         async def value(
             wallet: Wallet, book: Mapping[Address, int]
         ) -> tuple[Valuation, ...] | MarketOutageError:
             try:
                 async with room:
-                    if packed:
-                        # Books start one by one, so the node runs the first packs while later ones are built.
-                        async with one_at_a_time:
-                            await asyncio.sleep(0)
                     return await liquidation.value(wallet, book, unmoved=unmoved)
             except MarketOutageError as outage:
                 return outage
 
-        if packed:
-            # An outage is ignored here. Each book that holds the token meets it again and reports it.
-            tokens = {token for _, book in books for token in book}
-            await asyncio.gather(*map(liquidation.ways_out, sorted(tokens)), return_exceptions=True)
+        # An outage is ignored here. Each book that holds the token meets it again and reports it.
+        tokens = {token for _, book in books for token in book}
+        await asyncio.gather(*map(liquidation.ways_out, sorted(tokens)), return_exceptions=True)
         return await asyncio.gather(*(value(*one) for one in books))
 
     async def gas_reserve_wei(self, block: Block) -> int:
@@ -193,31 +187,23 @@ class Simulator:
     async def _finished(
         self, context: BlockContext, wallet: Wallet, outcome: TradeOutcome, tried: Attempt | None
     ) -> TradeOutcome:
-        """An attempt's outcome. A buy counts as checked only once a test sale agrees with it."""
-        if not (tried and tried.trade.side == "buy" and outcome.amount_out and outcome.checked):
+        """An attempt's outcome, once its own wallet has made a test sale of all that it leaves."""
+        if not tried or tried.rough or not (outcome.amount_out and outcome.checked and outcome.held_after):
             return outcome
-        token, time = tried.trade.token, context.finder.block.time
-        key = "verdict", token, tried.route.pools[-1:], time // _VERDICT_LASTS_S
-        return fills.judged(
-            outcome, token, await self._lasting.get(key, lambda: self._check_storage(context, wallet, tried))
-        )
-
-    async def _check_storage(
-        self, context: BlockContext, wallet: Wallet, bought: Attempt
-    ) -> fills.StorageCheck:
-        """Judged on a wallet with no history, since all wallets share the verdict."""
-        fresh, trade, route = Wallet(wallet.address), bought.trade, bought.route
-        if bought.rough or bought.script.setup or bought.script.slots:
-            bought = await attempt(context, fresh, trade, route, AttemptOptions(kept=True))
-        if not bought.received:
-            fresh, bought = wallet, await attempt(context, wallet, trade, route, AttemptOptions(kept=True))
-        way_back: Route | None = route.reversed()
+        trade, route = tried.trade, tried.route
+        way_out: Route | None = buying(trade, route).reversed()
+        if route.offer and trade.side == "sell":
+            # The aggregator's pools cannot be moved, so the carried sale would pay more whatever the token.
+            return outcome
         if route.offer:
-            way_back = None
+            way_out = None
             with contextlib.suppress(NoRouteError):
-                offered = await self._offer(fresh, Trade("sell", trade.token, bought.received))
-                way_back = offered if offered.offer and offered.offer.transaction else None
-        return await fills.check_storage(context, fresh, bought, way_back)
+                offered = await self._offer(wallet, Trade("sell", trade.token, outcome.held_after))
+                way_out = offered if offered.offer and offered.offer.transaction else None
+        found = await fills.check_storage(context, wallet, tried, way_out, outcome)
+        judged = fills.judged(outcome, trade.token, found)
+        # A sale's own proceeds came before what it wrote, so only the rest of the holding is in doubt.
+        return judged if trade.side == "buy" else replace(outcome, wallet=judged.wallet)
 
 
 def _sold_before(wallet: Wallet, trade: Trade) -> int:

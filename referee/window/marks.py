@@ -60,7 +60,7 @@ class MarkRound:
             await access.market.sync(block)
             portfolios = [snapshot.portfolio for snapshot in waiting]
             found = await self._context.position_simulator.liquidate(
-                portfolios, block, unmoved=self._closing, halvings=rules.halvings
+                portfolios, block, unmoved=self._closing, halvings=rules.halvings, interim=not self._closing
             )
             # State is read by block number, so check that the block with this number has not been replaced.
             if await access.network.has_changed(block.number, block.hash):

@@ -1,7 +1,7 @@
 """One run's state, computed from its stored rows in the same way in play and after a crash."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 
@@ -81,12 +81,16 @@ class Run:
     def wallet(self) -> Wallet:
         """The wallet for an order now. Without `own_impact`, an earlier turn's impact is gone."""
         if self._own_impact or not self._filled_at or self._filled_at >= max(self.woken.values()):
-            return self._wallet
-        return self._wallet.without_impact()
+            return self._funded
+        return self._funded.without_impact()
 
     @property
     def wallet_to_mark(self) -> Wallet:
-        return self._wallet if self._own_impact else self._wallet.without_impact()
+        return self._funded if self._own_impact else self._funded.without_impact()
+
+    @property
+    def _funded(self) -> Wallet:
+        return replace(self._wallet, cash_wei=self.book.cash_wei)
 
     def apply(self, rows: Iterable[Row]) -> None:
         """Take in rows that are committed."""

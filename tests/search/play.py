@@ -202,8 +202,12 @@ class _Paper(_World):
         self.position_simulator = PositionSimulator(self.simulator, self.pools)
         self.book, self.orders = Book().after([LedgerEntry("deposit", "cash", None, STAKE_WEI)]), {}
 
+    @property
+    def funded(self):
+        return replace(self.wallet, cash_wei=self.book.cash_wei)
+
     async def order(self, index, step):
-        simulator, wallet, block, kind = self.simulator, self.wallet, self.block, step["order"]
+        simulator, wallet, block, kind = self.simulator, self.funded, self.block, step["order"]
         token, held, position = self.sandbox.tokens.get(step.get("token")), [*self.positions.values()], None
         reserve_wei = await simulator.gas_reserve_wei(block)
         most = Funds(self.book, reserve_wei).spendable_wei - 2 * reserve_wei * (kind == "open")
@@ -250,7 +254,7 @@ class _Paper(_World):
     async def value(self):
         holdings = {token: one.amount for token, one in self.book.holdings.items()}
         (found,) = await self.position_simulator.liquidate(
-            [Portfolio(self.wallet, holdings, self.positions)],
+            [Portfolio(self.funded, holdings, self.positions)],
             self.block,
             unmoved=False,
             halvings=RULES.halvings,

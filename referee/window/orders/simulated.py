@@ -61,7 +61,7 @@ class ProjectedAccount:
         known = {**self.positions, **dict([simulated.position] if simulated.position else [])}
         return ProjectedAccount(
             replace(self.funds, book=book),
-            simulated.outcome.wallet,
+            replace(simulated.outcome.wallet, cash_wei=book.cash_wei),
             {name: known[name] for name in book.positions},
         )
 

@@ -43,7 +43,7 @@ async def quote_trigger(
     """None if the order has no executable price."""
     account = ProjectedAccount.of(run)
     trade = await swaps.trade_of(context, run, order, account, block)
-    outcome = await context.swaps.quote(account.wallet, trade, block)
+    outcome = await context.swaps.quote(account.wallet, trade, block, rough=True)
     price = swaps.executable_price(trade, outcome)
     return None if price is None else TriggerQuote(state, order, block, trade, outcome, price)
 

@@ -4,10 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-from chain import abi
-from chain.simulate import Simulator
-from chain.trades import Trade
-from chain.wallet import Wallet
 from tests.support.paper import BARE, CENT, FULL, mine, paper_on
 from tests.support.sandbox import launch
 
@@ -86,30 +82,23 @@ async def test_a_rebase_changes_the_amount_that_is_marked(sandbox):
             assert 0.96 * CENT < mark.value_wei < CENT
 
 
-async def test_many_books_are_packed_into_few_calls_and_never_valued_higher(sandbox):
-    kinds = [("v2", "taxed"), ("v3", "solady"), ("v4", "plain"), ("pons", "plain"), ("v2", "unsellable")]
+async def test_a_large_book_is_packed_into_one_call_between_turns_and_never_valued_higher(sandbox):
+    kinds = [("v2", "plain"), ("v3", "solady"), ("v4", "plain"), ("pons", "plain"), ("v3", "vyper")]
+    kinds += [("v4", "checks_code_size")]
     tokens = [(await launch(sandbox, venue, kind=kind)).token for venue, kind in kinds]
-    picky = (await launch(sandbox, "v4", kind="checks_code_size")).token
     async with paper_on(sandbox) as paper:
-        block, books = await paper.network.head(), []
-        for number in range(31):
-            wallet = Wallet(abi.address(abi.topic(f"run {number}")))
-            for token in tokens + [picky] * (number < 2):
-                trade = Trade("buy", token, CENT + number * 10**14)
-                wallet = (await paper.simulator.quote(wallet, trade, block)).wallet
-            books.append((wallet, {token: held.amount for token, held in wallet.holdings.items()}))
-        await paper.simulator.liquidate(books[:1], block)
-        calls = paper.network.rpc.calls
-        packed = await paper.simulator.liquidate(books, block)
-        calls = paper.network.rpc.calls - calls
-        exact = await Simulator(paper.network, paper.pools).liquidate(books[:2] + books[-2:], block)
+        for token in tokens:
+            await paper.buy(token)
+        exact, calls = await paper.marks(), paper.network.rpc.calls
+        packed = await paper.marks(interim=True)
+        calls, block = paper.network.rpc.calls - calls, await paper.network.head()
 
-    # Each book has moved the pools differently, so it takes its own call, and more where sales revert.
-    assert calls < 4 * len(books)
-    for estimates, values in zip(packed[:2] + packed[-2:], exact, strict=True):
-        for estimate, value in zip(estimates, values, strict=True):
-            assert replace(estimate, value_wei=0) == replace(value, value_wei=0)
-            assert 0 <= value.value_wei - estimate.value_wei < 300_000 * block.base_fee_wei
+    # The head, the pack, and the token that refuses contracts.
+    assert calls == 3
+    assert packed[-1] == exact[-1]
+    for estimate, value in zip(packed, exact, strict=True):
+        assert replace(estimate, value_wei=0) == replace(value, value_wei=0)
+        assert 0 <= value.value_wei - estimate.value_wei < 300_000 * block.base_fee_wei
 
 
 @pytest.mark.parametrize(
