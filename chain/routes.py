@@ -1,10 +1,11 @@
 """Finds the routes from ETH to a token at one block. The simulation then picks the best."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from math import isqrt
 from typing import NamedTuple
 
 from chain.gathering import gather_list
@@ -24,7 +25,8 @@ _MAX_UNLISTED_POOLS = 8
 """Of an asset's pools against assets that the profile does not list, how many are followed towards ETH."""
 _MAX_MEASURED_POOLS = 64
 """Of those pools, how many have their ticks read to find what they hold."""
-_DEPTH_LASTS_S = 300
+_SHORTLISTED_POOLS = 16
+_SHORTLIST_LASTS_S = 120
 
 
 class _Ranked(NamedTuple):
@@ -43,7 +45,7 @@ class RouteFinder:
         lasting: Memo,
         checkpoints: Memo | None = None,
     ) -> None:
-        """`lasting` is shared between blocks: it keeps depths, which take a walk over ticks to read."""
+        """`lasting` is shared between blocks. It keeps only what would be the same whoever asked first."""
         self.network, self.profile, self.block = network, network.profile, block
         self.reader = network.reader(block)
         self.memo, self.checkpoints = Memo(), checkpoints or Memo()
@@ -90,7 +92,7 @@ class RouteFinder:
         fees = sum([fee(hop, state) for hop in crossed if (state := await self.state(hop.pool))])
         gap = (own[1] / price if selling else price / own[1]) * (MILLION + fees) * MILLION
         share = min(depth * MILLION // (depth + own[0]), held * MILLION // tokens)
-        return share, max(0, isqrt(int(gap)) - MILLION)
+        return share, max(0, math.isqrt(int(gap)) - MILLION)
 
     def venue(self, pool: Pool) -> Venue:
         return self.network.venues[pool.venue]
@@ -182,13 +184,29 @@ class RouteFinder:
             return pools
         oldest, *others = pools
         if len(others) > _MAX_MEASURED_POOLS:
-            liquid = await self._lasting.get(
-                ("most liquid", asset, self.block.time // _DEPTH_LASTS_S),
-                partial(_largest, others, partial(self._virtual_reserve, asset), _MAX_MEASURED_POOLS),
-            )
-            ids = {pool.id for pool in liquid}
-            others = [pool for pool in others if pool.id in ids]
+            others = await self._shortlist(asset, others)
         return [oldest, *await _largest(others, partial(self._held, asset), _MAX_UNLISTED_POOLS - 1)]
+
+    async def _shortlist(self, asset: Address, pools: list[Pool]) -> list[Pool]:
+        """The pools that were deepest at a recent block, and all newer ones.
+
+        That block's number is a multiple of a fixed step, so the list is the same whoever needs it first.
+        """
+        step = math.ceil(_SHORTLIST_LASTS_S / self.profile.block_time_s)
+        number = self.block.number // step * step
+        old = [pool for pool in pools if pool.created_block <= number]
+
+        async def deepest() -> set[str]:
+            then = RouteFinder(self.network, self._pools, replace(self.block, number=number), self._lasting)
+            liquid = await _largest(old, partial(then._virtual_reserve, asset), _MAX_MEASURED_POOLS)
+            return {
+                pool.id for pool in await _largest(liquid, partial(then._held, asset), _SHORTLISTED_POOLS)
+            }
+
+        ids = await self._lasting.get(("shortlist", asset, number, len(old)), deepest)
+        new = [pool for pool in pools if pool.created_block > number]
+        new = await _largest(new, partial(self._virtual_reserve, asset), _MAX_MEASURED_POOLS)
+        return [*(pool for pool in old if pool.id in ids), *new]
 
     async def _virtual_reserve(self, asset: Address, pool: Pool) -> int:
         """The pool's liquidity at its price, in units of the asset. It needs no walk over ticks."""
@@ -196,9 +214,7 @@ class RouteFinder:
         return reserves(Hop(pool, asset), state)[0] if state else 0
 
     async def _held(self, asset: Address, pool: Pool) -> int:
-        """The pool's reserve of the asset. It is read again when the pool's liquidity halves."""
-        key = "held", pool.id, asset, _size(await self.state(pool)), self.block.time // _DEPTH_LASTS_S
-        return await self._lasting.get(key, lambda: self.reserve(pool, asset))
+        return await self.reserve(pool, asset)
 
     async def _open_pools(self, asset: Address, pools: Sequence[Pool]) -> list[Pool]:
         found = {}
@@ -241,15 +257,14 @@ class RouteFinder:
         return list(best.values())
 
     async def _ranked(self, asset: Address, reach: int) -> list[_Ranked]:
-        """The asset's routes, the deepest first. They are read again when any pool's liquidity halves."""
+        """The asset's routes, the deepest first."""
         routes = await self._routes(asset, reach)
 
         async def rank() -> list[_Ranked]:
             depths = await asyncio.gather(*map(self._depth_wei, routes))
             return sorted(map(_Ranked, routes, depths), key=lambda one: -one.depth_wei)
 
-        sizes = tuple([_size(await self.state(pool)) for route in routes for pool in route.pools])
-        return await self._lasting.get(("depths", *routes, sizes, self.block.time // _DEPTH_LASTS_S), rank)
+        return await self.memo.get(("ranked", asset, reach), rank)
 
     async def _depth_wei(self, route: Route) -> int:
         prices = await self.prices(route)
@@ -286,11 +301,6 @@ async def _largest(
 def _age(pool: Pool) -> tuple[int, str]:
     """Orders the oldest first. A pool from before the scanned blocks has no known age, and comes first."""
     return pool.created_block, pool.id
-
-
-def _size(state: PoolState | None) -> int | None:
-    """Changes when a pool's liquidity halves or doubles."""
-    return (state.liquidity or state.reserve0).bit_length() if state else None
 
 
 def _fee_order(route: Route) -> tuple[int, int]:

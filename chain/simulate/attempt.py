@@ -203,7 +203,9 @@ class _Draft:
         reads: list[Awaitable[object]] = [
             impact.prepare(finder, storage, wallet, hop) for hop in self._buying.hops
         ]
-        await gather_list(*reads, *([self._watch()] if scanning else []))
+        if scanning:
+            reads += [self._watch(), storage.unusual_keys(wallet.address, token, self._buying)]
+        await gather_list(*reads)
         for hop in self._buying.hops:
             if found := await impact.replay_of(finder, storage, wallet, hop, selling=selling, shared=shared):
                 self._replays.setdefault(hop.pool.id, found)

@@ -53,17 +53,24 @@ async def replay_of(
         return await _by_trade(finder, storage, wallet, buying, *placement.trade)
 
     holder, assets = venue.custodian(pool), (pool.token0, pool.token1)
-    # A pool that does not compare its balances with reserves needs only enough of what it pays out.
-    changed = [0, 1] if placement.reserves else [1 - side] * (placement.changes[1 - side] > 0)
-    if changed and assets[changed[0]] == ETH:
-        balance = await storage.ether_of(holder) + placement.changes[changed[0]] + _ROUNDING
-        return ImpactReplay(slots=placement.slots, ether=((holder, balance),))
-    balances = [await _balance(storage, placement, assets[at], at, holder, shared) for at in changed]
+    # A pool that does not compare its balances with reserves needs only what it has gained. A test sale
+    # follows a buy in the same simulation, so that holds for both of its assets.
+    changed = [at for at in (0, 1) if placement.reserves or placement.changes[at] > 0]
+    ether = [
+        (holder, await storage.ether_of(holder) + placement.changes[at] + _ROUNDING)
+        for at in changed
+        if assets[at] == ETH
+    ]
+    balances = [
+        await _balance(storage, placement, assets[at], at, holder, shared)
+        for at in changed
+        if assets[at] != ETH
+    ]
     if None not in balances:
-        return ImpactReplay(slots=(*placement.slots, *filter(None, balances)))
+        return ImpactReplay(slots=(*placement.slots, *filter(None, balances)), ether=tuple(ether))
     if placement.reserves:
         return ImpactReplay(doubt=NOT_OVERRIDDEN)
-    return ImpactReplay(slots=placement.slots, may_lack_funds=True)
+    return ImpactReplay(slots=placement.slots, ether=tuple(ether), may_lack_funds=True)
 
 
 async def prepare(finder: RouteFinder, storage: Storage, wallet: Wallet, buying: Hop) -> None:

@@ -33,7 +33,7 @@ _BOOKS_AT_ONCE = 200
 
 
 class Simulator:
-    """It lends a wallet the ETH that it lacks, and reports amounts and gas. Any method may raise an outage."""
+    """It lends a wallet ETH that it lacks, and reports amounts and gas. Any method may raise an outage."""
 
     def __init__(self, network: Network, pools: PoolSource, *, aggregators: bool = True) -> None:
         self._network, self._pools = network, pools

@@ -25,7 +25,6 @@ _SOLADY = "000000000000000087a211a2"
 _MAX_LISTED_KEYS, _MAX_WATCHED_KEYS = 64, 256
 _STRANGER = sink_of(PROBE_ADDRESS)
 _LISTED_BUY_WEI = 10**13
-_RETRY_AFTER_S = 300
 _LOW_SLOTS = 64
 """A contract's plain variables lie in its first slots."""
 NOT_OVERRIDDEN = "the wallet's own price impact is unknown: a token's balance could not be overridden"
@@ -46,12 +45,8 @@ class BalanceWord(NamedTuple):
         return self.slot._replace(word=(self.slot.word + (amount - self.balance) * self.unit) % 2**256)
 
 
-class _NoOverrideError(Exception):
-    """Keeps a failed search out of a Memo."""
-
-
 class Storage:
-    """Tokens' layouts, learnt at one block and kept in `lasting`."""
+    """Tokens' layouts at one block. `lasting` keeps earlier blocks' findings, which are tested before use."""
 
     def __init__(self, finder: RouteFinder, runner: Runner, lasting: Memo) -> None:
         self._finder, self._runner, self._lasting = finder, runner, lasting
@@ -65,25 +60,27 @@ class Storage:
         watched: Iterable[Key] = (),
     ) -> tuple[StorageScan, ...]:
         """Where to look for the wallet after a trade. Access lists add what the scanner would not try."""
-
-        async def unusual() -> set[Key]:
-            listed = await self._listed(wallet, token, buying)
-            return listed - {(token, key) for key in _usual_keys(wallet)} if listed else listed
-
-        async def any_unusual() -> bool:
-            return bool(await self._lasting.get(("keys", token, wallet), unusual))
-
         keys = (
             {(token, key) for key in _named_keys(wallet)}
             | {slot[:2] for slot in holding.slots}
             | set(watched)
         )
-        if await self._lasting.get(("unusual", token), any_unusual):
-            keys |= await self._lasting.get(("keys", token, wallet), unusual)
+        keys |= await self.unusual_keys(wallet, token, buying)
         contracts = sorted({contract for contract, _ in keys})
         return tuple(
             StorageScan(one, tuple(sorted(key for at, key in keys if at == one))) for one in contracts
         )
+
+    async def unusual_keys(self, wallet: Address, token: Address, buying: Route) -> set[Key]:
+        """The wallet's keys that the scanner would not try. It has none if a stranger has none."""
+
+        async def of(owner: Address) -> set[Key]:
+            async def find() -> set[Key]:
+                return await self._listed(owner, token, buying) - {(token, key) for key in _usual_keys(owner)}
+
+            return await self._finder.memo.get(("keys", token, owner, buying.hops), find)
+
+        return await of(_STRANGER) and await of(wallet)
 
     async def watched(self, token: Address, buying: Route, carried: Sequence[SharedWord]) -> Watched:
         """The words that a trade may change and that are neither the wallet's nor its pools'."""
@@ -95,19 +92,18 @@ class Storage:
     async def balance_override(self, token: Address, holder: Address = PROBE_ADDRESS) -> tuple[Slot, ...]:
         """An override that gives the holder a large balance. Empty if its balance cannot be found."""
 
-        async def found() -> tuple[Slot, ...]:
-            # A token may only be broken for a while, so a failed search is kept for a short time only.
-            period = self._finder.block.time // _RETRY_AFTER_S
-            if slots := await self._lasting.get(
-                ("override", token, holder, period), lambda: self._balance_override(token, holder)
-            ):
-                return slots
-            raise _NoOverrideError
+        key, read = ("override", token, holder), partial(self.read_simulated, balance_of(token, holder))
 
-        try:
-            return await self._lasting.get(("override", token, holder), found)
-        except _NoOverrideError:
-            return ()
+        async def find() -> tuple[Slot, ...]:
+            if known := self._lasting.peek(key):
+                raised, emptied = await asyncio.gather(read([known]), read([known._replace(word=0)]))
+                if raised > emptied:
+                    return (known,)
+            for slot in (found := await self._balance_override(token, holder)):
+                self._lasting.put(key, slot)
+            return found
+
+        return await self._finder.memo.get(key, find)
 
     async def balance_word(
         self, token: Address, holder: Address, shared: tuple[Slot, ...]
@@ -136,13 +132,20 @@ class Storage:
         return (slot,) if slot else ()
 
     async def _balance_word(self, token: Address, holder: Address) -> BalanceWord | None:
-        for contract, key, _ in await self.balance_override(token, holder):
+        async def at(slot: Slot) -> BalanceWord | None:
             words, balance = await asyncio.gather(
-                self._finder.words([(contract, key)]), self._finder.read(Read(*balance_of(token, holder)))
+                self._finder.words([slot[:2]]), self._finder.read(Read(*balance_of(token, holder)))
             )
-            if balance:
-                return BalanceWord(Slot(contract, key, words[contract, key]), balance[0], balance[0])
-        return None
+            return (
+                BalanceWord(slot._replace(word=words[slot[:2]]), balance[0], balance[0]) if balance else None
+            )
+
+        # A word that equals the balance needs no other test.
+        known = self._lasting.peek(("override", token, holder))
+        if known and (word := await at(known)) and word.slot.word == word.real_balance > 0:
+            return word
+        found = await self.balance_override(token, holder)
+        return await at(found[0]) if found else None
 
     async def _with_unit(
         self, token: Address, holder: Address, shared: tuple[Slot, ...], word: BalanceWord

@@ -69,7 +69,7 @@ async def test_a_popular_tokens_own_pool_is_routed_and_few_others_are_read_on_la
     assert list(route.pools) == [lead, launched]
     assert pools.asked["state"] < 200
     assert pools.asked["pools_of"] < 30
-    assert pools.asked["reserve"] == 0
+    assert pools.asked["reserve"] < 40
 
 
 @pytest.mark.parametrize("quote", [STABLE, STOCK])

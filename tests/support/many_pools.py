@@ -32,7 +32,7 @@ class ManyPools:
             self.add(quote, f"0x{1000 + len(self._states):040x}", reserve, 10**27)
 
     def finder(self, number=1):
-        profile = SimpleNamespace(weth=WETH, quotes=(ETH, WETH, STABLE))
+        profile = SimpleNamespace(weth=WETH, quotes=(ETH, WETH, STABLE), block_time_s=1)
         network = SimpleNamespace(profile=profile, venues={"v2": self}, reader=lambda block: None)
         return RouteFinder(network, self, Block(number, hex(number), number, 1), self._lasting)
 

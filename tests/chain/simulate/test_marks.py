@@ -86,16 +86,16 @@ async def test_a_large_book_is_packed_into_one_call_between_turns_and_never_valu
     kinds = [("v2", "plain"), ("v3", "solady"), ("v4", "plain"), ("pons", "plain"), ("v3", "vyper")]
     kinds += [("v4", "checks_code_size")]
     tokens = [(await launch(sandbox, venue, kind=kind)).token for venue, kind in kinds]
-    async with paper_on(sandbox) as paper:
+    async with paper_on(sandbox, delay_s=0) as paper:
         for token in tokens:
             await paper.buy(token)
-        exact, calls = await paper.marks(), paper.network.rpc.calls
+        exact, block = await paper.marks(), await paper.network.head()
+        paper.proxy.methods.clear()
         packed = await paper.marks(interim=True)
-        calls, block = paper.network.rpc.calls - calls, await paper.network.head()
 
-    # The head, the pack, and the token that refuses contracts.
-    assert calls == 3
-    assert packed[-1] == exact[-1]
+    # The token that refuses contracts is sold from the wallet as it is.
+    assert (paper.proxy.methods["eth_call"], paper.proxy.methods["eth_simulateV1"]) == (1, 1)
+    assert [one.token for one in packed if one in exact] == tokens[-1:]
     for estimate, value in zip(packed, exact, strict=True):
         assert replace(estimate, value_wei=0) == replace(value, value_wei=0)
         assert 0 <= value.value_wei - estimate.value_wei < 300_000 * block.base_fee_wei
