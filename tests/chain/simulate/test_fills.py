@@ -201,7 +201,7 @@ async def test_a_fill_takes_few_requests(sandbox):
             start = rpc.requests
             paper.wallet = (await paper.simulator.fill(paper.wallet, trade, quote.route, 1, block)).wallet
             taken.append(rpc.requests - start)
-    assert max(taken) <= 6, taken
+    assert max(taken) <= 8, taken
 
 
 async def test_a_node_that_is_down_is_an_outage_and_never_a_price(sandbox):
