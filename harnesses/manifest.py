@@ -14,6 +14,7 @@ from typing import Any, Literal, Self, TypeAlias
 import rfc8785
 from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_validator, model_validator
 
+from harnesses.choices import StructuredOutput, View
 from harnesses.errors import HarnessError
 from harnesses.folder import MANIFEST, canonical_files, read_folder
 from harnesses.providers import KEY_VARIABLES
@@ -31,6 +32,9 @@ _KINDS_OF_KEY = {
     "takes_settings": ("command",),
     "needs_programs": ("command",),
     "strategy": ("builtin",),
+    "view": ("model",),
+    "structured_output": ("model",),
+    "memory": ("model", "command"),
     "tools": ("model", "command", "remote"),
     "prompts": ("model", "command", "remote"),
 }
@@ -94,6 +98,10 @@ class Manifest(_Strict):
     actions: list[str] | None = None
     """The order actions offered. Left out, all that the window allows."""
     limits: Limits = Limits()
+    view: View | None = None
+    structured_output: StructuredOutput | None = None
+    memory: int | None = Field(default=None, ge=1, le=8000)
+    """How many characters of a run's last notes carry to the same copy's run in the next window."""
 
     @field_validator("name", "description", mode="before")
     @classmethod
@@ -116,6 +124,18 @@ class Manifest(_Strict):
     @classmethod
     def _empty_is_default(cls, limits: object) -> object:
         return {} if limits is None else limits
+
+    @field_validator("structured_output", mode="before")
+    @classmethod
+    def _on_or_off(cls, choice: object) -> object:
+        return {} if choice is True else None if choice is False else choice
+
+    @field_validator("memory", mode="before")
+    @classmethod
+    def _a_length(cls, memory: object) -> object:
+        if memory is True:
+            raise ValueError("expected the most characters to carry, such as `memory: 2000`")
+        return None if memory in (False, "0") else memory
 
     @field_validator("command", mode="before")
     @classmethod

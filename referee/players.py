@@ -38,6 +38,8 @@ def jobs_for(plan: Plan, asked: int | None) -> int:
         raise InputError(f"`jobs`: expected 1 to {MAX_JOBS}, got {asked}")
     if not (plan.is_sweep and plan.virtual):
         return 1
+    if any(entry.setup.harness.manifest.memory for entry in plan.entries):
+        return 1  # Each window needs the notes of the one before it.
     return asked or (1 if plan.providers else _default_jobs())
 
 

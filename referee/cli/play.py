@@ -36,7 +36,8 @@ def demo(
     bots = list(_DEMO_BOTS)
     bots += [{"harness": "trader", "model": model, "copies": 1}] if model else []
     file = files.validate({"network": "sandbox", "seed": seed, "bots": bots}, WindowFile, "demo")
-    wait_for(_play(resolve(file, Path(), "demo"), home, as_json, with_site=True))
+    note_cost(plan := resolve(file, Path(), "demo"))
+    wait_for(_play(plan, home, as_json, with_site=True))
 
 
 @app.command()
@@ -64,6 +65,7 @@ def run(
 ) -> None:
     """Play a window or a sweep. After an interruption, the same command takes it up again."""
     from referee import files
+    from referee.estimate import describe_cost, estimate_cost
     from referee.plan import WindowFile, resolve
     from referee.sweeps import describe_size, size_of
 
@@ -81,14 +83,25 @@ def run(
         given["mask"] = True
     plan = resolve(files.validate(given, WindowFile, source), file.parent if file else Path(), source)
     if dry_run:
-        answer(size_of(plan), as_json, lambda size: say(describe_size(size)))
+        size, cost = size_of(plan), estimate_cost(plan)
+        lines = [describe_size(size), *describe_cost(cost)]
+        answer({**size, "likely_cost": cost}, as_json, lambda _: [say(line) for line in lines])
         return
     if plan.is_sweep or any(entry.matrix for entry in plan.entries):
         note(describe_size(size_of(plan)))
+    note_cost(plan)
     if plan.is_sweep and plan.virtual and plan.repeat.times != 1:
         wait_for(play_sweep(home, as_json, "run", plan=plan.model_dump(mode="json"), jobs=jobs))
     else:
         wait_for(_play(plan, home, as_json))
+
+
+def note_cost(plan: "Plan") -> None:
+    """Say what a window's models are likely to cost, before it opens."""
+    from referee.estimate import describe_cost, estimate_cost
+
+    for line in describe_cost(estimate_cost(plan)):
+        note(line)
 
 
 async def _play(plan: "Plan", home: Path | None, as_json: bool, *, with_site: bool = False) -> None:

@@ -7,6 +7,7 @@ import typer
 
 from canonical import Json
 from referee.cli.console import HomeOption, JsonOption, answer, note, operate, say, table, wait_for
+from referee.cli.play import note_cost
 from referee.core.replies import Voided, WindowSummary
 
 app = typer.Typer(help="Start, list, show, stop and void windows.", no_args_is_help=True)
@@ -25,7 +26,8 @@ def start(
     from referee.home import Home
     from referee.plan import read_plan
 
-    plan = read_plan(file).model_dump(mode="json")
+    note_cost(read := read_plan(file))
+    plan = read.model_dump(mode="json")
 
     async def submit() -> Json:
         async with operator(Home.find(home)) as (call, own):

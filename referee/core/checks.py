@@ -38,6 +38,14 @@ class Funds:
     def releasing(self, order: str) -> "Funds":
         return replace(self, limit_buys={key: wei for key, wei in self.limit_buys.items() if key != order})
 
+    def buy_wei(self, size: int | Figure) -> int:
+        """What a buy spends. A share is of the spendable cash, and rounds down."""
+        if isinstance(size, int):
+            return size
+        if not (wei := int(self.spendable_wei * size.value)):
+            raise RefusalError("that share of the ETH that can be spent comes to nothing")
+        return wei
+
     def check_spend(self, wei: int, *, more_swaps: int = 0) -> None:
         """`more_swaps` is the gas that it needs beyond a buy and its sale."""
         if wei > (most := max(self.spendable_wei - more_swaps * self.gas_reserve_wei, 0)):

@@ -54,6 +54,10 @@ def _wei(value: object) -> int:
     return wei
 
 
+def _spend(value: object) -> int | Figure:
+    return _size(value) if str(value).strip().endswith("%") else _wei(value)
+
+
 def _figure(value: object) -> Figure:
     share = parse_share(value)
     return Figure(parse_number(value), False) if share is None else Figure(share, True)
@@ -85,6 +89,8 @@ def _text(description: str) -> WithJsonSchema:
 
 Token = Annotated[str, PlainValidator(_token), _text("Address")]
 Wei = Annotated[int, PlainValidator(_wei), _text('ETH, such as "0.01"')]
+# Scenarios' hashes cover this description, so it does not name the share of spendable cash.
+Spend = Annotated[int | Figure, PlainValidator(_spend), _text('ETH, such as "0.01"')]
 Size = Annotated[Figure, PlainValidator(_size), _text('"all", a share such as "50%", or tokens')]
 _PRICE = 'ETH for one token, or a share such as "90%"'
 Price = Annotated[Figure, PlainValidator(_figure), _text(_PRICE)]
@@ -105,7 +111,7 @@ class Buy(_Order):
 
     action: Literal["buy"]
     token: Token
-    eth: Wei
+    eth: Spend
     slippage_bps: Slippage = None
 
 

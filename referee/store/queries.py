@@ -66,6 +66,21 @@ def latest_window(connection: DuckDBPyConnection, series_id: str) -> WindowRow:
     return select(connection, WindowRow, where, [series_id])[0]
 
 
+def earlier_notes(
+    connection: DuckDBPyConnection, window: WindowRow, run: RunRow
+) -> Iterator[tuple[WindowRow, str]]:
+    """The last notes of this run's copy in each window up to this one of its series or test, latest first."""
+    query = """SELECT window_id, arg_max(notes, turn) FROM turns JOIN runs USING (run_id)
+        JOIN windows USING (window_id)
+        WHERE (series_id = ? OR registration = ?) AND purpose = 'window'
+            AND scheduled_at <= (SELECT scheduled_at FROM windows WHERE window_id = ?)
+            AND name = ? AND role = 'bot' AND "copy" = ? AND notes IS NOT NULL
+        GROUP BY window_id, scheduled_at ORDER BY scheduled_at DESC"""
+    values = [window.series_id, window.registration, window.window_id, run.name, run.copy]
+    for window_id, notes in connection.execute(query, values).fetchall():
+        yield select(connection, WindowRow, window_id=window_id)[0], notes
+
+
 def windows_for_entrants(connection: DuckDBPyConnection, /, **filters: object) -> list[WindowRow]:
     """The unfinished windows whose plans have seats for entrants."""
     with_seats = "series_id IN (SELECT series_id FROM plans WHERE (plan ->> '$.entrants.seats') IS NOT NULL)"

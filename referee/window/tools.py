@@ -1,5 +1,6 @@
 """Answers one run's tool calls. No tool can see another run."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 from pydantic import BaseModel
@@ -29,8 +30,9 @@ async def answer_tool(
     context: WindowContext, run: Run, preview: Book | None, name: str, arguments: BaseModel
 ) -> ToolReply:
     """`preview` stands in for the book before the opening."""
+    funds = Funds(preview, run.gas_reserve_wei) if preview else run.funds
     if isinstance(arguments, tools.Book):
-        return ToolReply(show_book(run, Funds(preview, run.gas_reserve_wei) if preview else run.funds))
+        return ToolReply(show_book(run, funds))
     if isinstance(arguments, tools.History):
         if context.plan.trial and context.plan.trial.notes_only:
             return ToolReply({"error": "No history is kept here. You have your book and your notes."})
@@ -40,7 +42,7 @@ async def answer_tool(
         if isinstance(arguments, tools.Quote):
             block = await access.head()
             await access.market.sync(block)
-            return await _quote(context, run, arguments, block)
+            return await _quote(context, run, funds, arguments, block)
         block = await _shared_block(context)
         reply = await answer_from_market(
             access.market, access.simulator, arguments, context.rules.tokens, block
@@ -69,11 +71,13 @@ async def _shared_block(context: WindowContext) -> Block:
     return block
 
 
-async def _quote(context: WindowContext, run: Run, arguments: tools.Quote, block: Block) -> ToolReply:
+async def _quote(
+    context: WindowContext, run: Run, funds: Funds, arguments: tools.Quote, block: Block
+) -> ToolReply:
     """Nothing in the reply counts as shown: the address came from the bot, perhaps from a stranger's text."""
     order = read_order(arguments.model_dump(), ["buy", "sell"])
     assert isinstance(order, Buy | Sell)
-    trade = await trade_of(context, run, order, ProjectedAccount.of(run), block)
+    trade = await trade_of(context, run, order, replace(ProjectedAccount.of(run), funds=funds), block)
     quote = await context.swaps.quote(run.wallet, trade, block)
     body = {"action": trade.side, "token": trade.token, "block": block.number, "venue": quote.route.venue}
     body |= {"gas_eth": format_units(quote.gas_wei), "checked": quote.checked}

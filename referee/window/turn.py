@@ -16,6 +16,7 @@ from referee.store.rows import Row
 from referee.store.tables import ModelCallRow, OrderRow, ToolCallRow, TurnRow, WakeRow
 from referee.turns import TurnResult
 from referee.window.context import WindowContext
+from referee.window.memory import carried_notes
 from referee.window.orders.state import OrderState
 from referee.window.run import Run
 from referee.window.tools import answer_tool
@@ -40,6 +41,8 @@ async def take_turn(
     view, turn = market_view.views[tuple(run.actions)], market_view.turn
     funds = replace(run.funds, book=preview or run.book, gas_reserve_wei=market_view.gas_reserve_wei)
     seen = {"plan": run.plan, "notes": run.notes, "results": show_results(run), "book": show_book(run, funds)}
+    if carried := await carried_notes(context, run):
+        seen |= {"notes": carried, "notes_carried": True}
     if context.plan.trial and context.plan.trial.notes_only:
         seen["results"] = []
         context.turns.release(run.id)
@@ -61,13 +64,16 @@ async def take_turn(
         )
         return []
     decision, verdict = _judge(context, market_view, result, shortened)
+    listed = market_view.tokens
+    if chosen := run.setup.harness.manifest.view:
+        listed = frozenset(token["address"] for token in chosen.listed(view.body | seen))
     ended = TurnRow(
         run_id=run.id,
         turn=turn,
         time=context.clock.now(),
         reply=result.answer.reply,
         log=result.answer.log or None,
-        shown=sorted((market_view.tokens | result.shown) - run.shown),
+        shown=sorted((listed | result.shown) - run.shown),
         seconds=time.monotonic() - began,
         **verdict,
     )

@@ -1,5 +1,6 @@
 """What the check before a window finds, from the real request and the server's replies."""
 
+import asyncio
 import json
 import time
 
@@ -7,9 +8,9 @@ import pytest
 
 from harnesses import ProviderLimits
 from harnesses.kinds.model import runner
+from referee.cli import play
 from referee.core.errors import InputError
 from referee.core.rules import Rules
-from referee.plan import read_plan
 from tests.support.providers import Fail, Say
 from tests.support.turns import preflight, shipped, take
 
@@ -24,6 +25,24 @@ DAILY = {
     ],
 }
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture
+def refused(provider, home, tmp_path, monkeypatch):
+    """Calls `referee run` in this process, and expects it to refuse a window of these bots."""
+    monkeypatch.setattr(play, "wait_for", asyncio.run)  # Only the main thread can handle signals.
+
+    async def run(message, *bots):
+        (tmp_path / "window.yaml").write_text(json.dumps({"network": "sandbox", "bots": bots}))
+        with pytest.raises(InputError, match=message):
+            await asyncio.to_thread(play.run, tmp_path / "window.yaml", home=home)
+
+    return run
 
 
 @pytest.mark.parametrize(
@@ -45,28 +64,37 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
         (OPENAI, {"extra_body": {"model": "gpt-4o"}}, None),
     ],
 )
-async def test_a_setting_is_sent_or_refused(turns, provider, model, settings, sent):
-    setup = shipped("trader", model, **settings)
+async def test_a_setting_is_sent_or_refused(turns, refused, provider, model, settings, sent):
     if sent:
-        await preflight(turns, setup)
+        await preflight(turns, shipped("trader", model, **settings))
         assert sent in json.dumps(provider.probes[0].body)
     else:
-        with pytest.raises(InputError, match=r"`settings\.\w+` (would not reach|replaces)"):
-            await preflight(turns, setup)
+        bot = {"harness": "trader", "model": model, "settings": settings}
+        await refused(r"`settings\.\w+` (would not reach|replaces)", bot)
         assert provider.probes == []
 
 
-async def test_claude_code_takes_no_settings(turns):
-    with pytest.raises(InputError, match="passes no `settings`"):
-        await preflight(turns, shipped("claude-code", "anthropic:claude-sonnet-4-6", temperature=0))
+async def test_claude_code_takes_no_settings(refused):
+    bot = {"harness": "claude-code", "model": "anthropic:claude-sonnet-4-6", "settings": {"temperature": 0}}
+    await refused("passes no `settings`", bot)
 
 
-def test_two_spellings_of_a_setting_are_one_setup(tmp_path):
+async def test_an_empty_system_prompt_is_refused(refused, tmp_path):
+    (tmp_path / "harness.yaml").write_text("{name: a, kind: model, prompts: {system: system.md}}")
+    (tmp_path / "system.md").write_text("\ufeff \r\n")
+    await refused(r"system\.md: is empty", {"harness": ".", "model": OPENAI})
+
+
+async def test_a_model_that_a_schema_would_not_constrain_is_refused(refused, provider):
+    await refused("would not constrain", {"harness": "small", "model": "anthropic:claude-3-haiku-20240307"})
+    assert provider.probes == []
+    await refused("ignores the decision's schema", {"harness": "small", "model": "local:a"})
+
+
+async def test_two_spellings_of_a_setting_are_one_setup(refused):
     spellings = [{"temperature": "0.2", "seed": None}, {"temperature": 0.2}]
     bots = [{"harness": "minimal", "model": OPENAI, "settings": one} for one in spellings]
-    (tmp_path / "window.yaml").write_text(json.dumps({"network": "sandbox", "bots": bots}))
-    with pytest.raises(InputError, match="the same setup"):
-        read_plan(tmp_path / "window.yaml")
+    await refused("the same setup", *bots)
 
 
 def counting(context=10**6, tools=True):
@@ -97,10 +125,9 @@ def counting(context=10**6, tools=True):
         ),
     ],
 )
-async def test_a_server_that_cannot_take_a_turn_is_refused(turns, provider, model, probe, message):
+async def test_a_server_that_cannot_take_a_turn_is_refused(refused, provider, model, probe, message):
     provider.probe = probe
-    with pytest.raises(InputError, match=message):
-        await preflight(turns, shipped("trader", model))
+    await refused(message, {"harness": "trader", "model": model})
 
 
 async def test_a_sound_server_is_sent_the_windows_schema_and_checked_again_after_an_outage(turns, provider):

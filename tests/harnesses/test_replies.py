@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
@@ -33,6 +34,7 @@ class Case:
     unwrapped: Any = ANY
     says: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
+    sends: str = ""
 
 
 def cli(ends, model="anthropic:claude-sonnet-4-6", usd=ANY, **result):
@@ -136,7 +138,25 @@ CLAUDE_CODE = {
     "a long context": cli("fill", "anthropic:claude-sonnet-4-6[1m]", "0.91155", result=BUY),
     "pending tools": cli("provider_outage unavailable", result=BUY, mcp="pending"),
 }
-CASES = READING | BILLS | BLAME
+SETTINGS = {
+    f"{name} for {model}": Case([Say(HOLD)], "hold", model, settings={name: value}, sends=sends)
+    for model, name, value, sends in [
+        (ROUTER, "top_k", 40, '"top_k": 40'),
+        (ANTHROPIC, "temperature", "0.2", '"temperature": 0.2'),
+        (GOOGLE, "top_k", 40, '"topK": 40'),
+        (OPENAI, "seed", 1, '"seed": 1'),
+    ]
+}
+PROGRAMS = {
+    name: Case([printed], "bot_error not_json", says=says)
+    for name, printed, says in [
+        ("a program's code fence", f"```json\n{HOLD}\n```", "in a code fence"),
+        ("a program's debug print", f"loading model\n{HOLD}", "It reads `loading model"),
+        ("a program's last print", f"{HOLD}\ndone", "`done` follows"),
+        ("a program's Python dictionary", "{'orders': []}", "double quotes"),
+    ]
+}
+CASES = READING | BILLS | BLAME | SETTINGS
 
 
 def with_token(reply, token):
@@ -160,7 +180,14 @@ async def test_each_reply_is_read_billed_and_blamed_rightly(provider, tmp_path, 
 
     def answer(asked):
         name = next(name for name in CASES if f"Case: {name}." in json.dumps(asked.body))
+        assert CASES[name].sends in json.dumps(asked.body)
         return with_token(left[name].pop(0), address(asked.turn))
+
+    for number, (name, case) in enumerate(PROGRAMS.items()):
+        (folder := tmp_path / f"program-{number}").mkdir()
+        command = [sys.executable, "-S", "-c", f"print({case.replies[0]!r})"]
+        (folder / "harness.yaml").write_text(json.dumps({"name": "a", "kind": "command", "command": command}))
+        bots.append({"name": name, "harness": folder.name})
 
     # The stand-in knows a case by its model, so each has another date in its name.
     results = {}
@@ -191,7 +218,7 @@ async def test_each_reply_is_read_billed_and_blamed_rightly(provider, tmp_path, 
                 select(connection, kind, run_id=run.run_id)
                 for kind in (TurnRow, ModelCallRow, FillRow, ToolCallRow)
             )
-            case, costs = (CASES | CLAUDE_CODE)[run.name], [call.cost_usd for call in calls]
+            case, costs = (CASES | CLAUDE_CODE | PROGRAMS)[run.name], [call.cost_usd for call in calls]
             ends = f"{turn.status} {turn.error}" if turn.error else "hold"
             found[run.name] = (
                 "fill" if fills else ends,

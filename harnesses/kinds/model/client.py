@@ -13,6 +13,7 @@ import httpx2
 from pydantic_ai.direct import model_request
 from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.settings import ModelSettings
 
 from harnesses.kinds.model.bill import billed
@@ -208,7 +209,9 @@ def _connect(endpoint: ModelEndpoint, api: str | None, http: httpx2.AsyncClient)
         from pydantic_ai.models.openrouter import OpenRouterModel
         from pydantic_ai.providers.openrouter import OpenRouterProvider
 
-        return OpenRouterModel(name, provider=OpenRouterProvider(**access))
+        # OpenRouter takes a schema for any model, and the check before a window finds one that ignores it.
+        profile = ModelProfile(supports_json_schema_output=True)
+        return OpenRouterModel(name, provider=OpenRouterProvider(**access), profile=profile)
     if provider.name == "ollama":
         from pydantic_ai.models.ollama import OllamaModel
         from pydantic_ai.providers.ollama import OllamaProvider

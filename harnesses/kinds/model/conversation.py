@@ -1,7 +1,6 @@
 """One turn of a model: asks, answers its tool calls, and stops at a decision, a limit or an outage."""
 
 import asyncio
-import json
 import time
 from collections.abc import Sequence
 
@@ -15,13 +14,16 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
 from canonical import Json
 from harnesses.kinds.model.client import Exchange, ModelClient
 from harnesses.kinds.model.failures import RAISE_CONTEXT, SMALLEST_CONTEXT
 from harnesses.kinds.model.limiter import LimitReachedError, ProviderLimiter
+from harnesses.kinds.model.prompt import compact, write_prompt
 from harnesses.kinds.model.settings import ModelSettings
+from harnesses.kinds.model.structured import decision_schema_for
 from harnesses.manifest import Setup
 from harnesses.protocol import MAX_REPLY_BYTES, Answer, Grant, ModelCall, Tools
 from harnesses.reading import DECIDE as DECIDE
@@ -57,6 +59,7 @@ class Conversation:
         self._calls: list[ModelCall] = []
         self._used_s = 0.0
         self._reply = ""
+        self._found: list[str] = []
 
     async def run(self, turn: Json, tools: Tools) -> Answer:
         try:
@@ -66,12 +69,14 @@ class Conversation:
         return answer.model_copy(update={"model_calls": self._calls})
 
     async def _decide(self, turn: Json, tools: Tools) -> str:
-        self._messages.append(_opening(self._setup, turn, self._grant))
-        parameters = offered(self._grant.tools, turn.get("decision_schema"))
+        manifest, prompt = self._setup.harness.manifest, write_prompt(self._setup.harness, turn, self._grant)
+        self._messages.append(ModelRequest([SystemPromptPart(prompt.system), UserPromptPart(prompt.user)]))
         steps = tool_calls = 0
         while True:
             if steps == self._grant.steps:
                 raise self._bot_error("step_limit", f"It had not decided after {steps} model calls.")
+            schema = decision_schema_for(manifest, turn, self._found)
+            parameters = offered(self._grant.tools, schema, structured=bool(manifest.structured_output))
             response, body, text = await self._ask(parameters)
             steps += 1
             if (decision := self._read(response, body, text)) is not None:
@@ -129,7 +134,9 @@ class Conversation:
             self._used_s += time.monotonic() - began
             raise self._out_of_time() from None
         self._used_s += time.monotonic() - began
-        return ToolReturnPart(call.tool_name, _compact(reply), tool_call_id=call.tool_call_id)
+        if call.tool_name == "list_tokens":
+            self._found += [token["address"] for token in reply.get("tokens", ())]
+        return ToolReturnPart(call.tool_name, compact(reply), tool_call_id=call.tool_call_id)
 
     async def _ask(self, parameters: ModelRequestParameters) -> tuple[ModelResponse, str, str]:
         """One answer, after one retry of a failure and as many waits on a 429 as the deadline allows."""
@@ -203,8 +210,16 @@ class Conversation:
         return _EndError(Answer(status="provider_outage", reply=self._reply, error=error, message=message))
 
 
-def offered(tools: Sequence[Json], decision_schema: Json | None) -> ModelRequestParameters:
-    """The tool definitions for the provider. With none, the request is plain text, which any model takes."""
+def offered(
+    tools: Sequence[Json], decision_schema: Json | None, *, structured: bool = False
+) -> ModelRequestParameters:
+    """The tool definitions for the provider. With none, the request is plain text, which any model takes.
+
+    A `structured` decision is constrained to its schema: as the whole answer, or as the call to `decide`.
+    """
+    if structured and decision_schema and not tools:
+        answer = OutputObjectDefinition(decision_schema, name="decision", strict=True)
+        return ModelRequestParameters(output_mode="native", output_object=answer)
     deciding = {
         "name": DECIDE,
         "description": "Give this turn's one decision. It ends the turn.",
@@ -216,39 +231,8 @@ def offered(tools: Sequence[Json], decision_schema: Json | None) -> ModelRequest
                 name=tool["name"],
                 description=tool["description"],
                 parameters_json_schema=tool["parameters"],
-                strict=False,
+                strict=structured and tool is deciding,
             )
             for tool in ([*tools, deciding] if tools else [])
         ]
     )
-
-
-def _opening(setup: Setup, turn: Json, grant: Grant) -> ModelRequest:
-    """The first messages of a turn. Text that never changes goes first, so that a provider can cache it."""
-    prompts, limits = setup.harness.prompts, grant.limits
-    rules, shown = dict(turn.get("rules", {})), dict(turn)
-    allowed = [f"{limits.tokens} tokens in all"] if limits.tokens else []
-    allowed += [f"{grant.steps} answers"] if grant.steps else []
-    if grant.tools:
-        shown.pop("decision_schema", None)
-        allowed.append(f"{limits.tool_calls} tool calls")
-        how = f"End each turn by calling `{DECIDE}` once."
-    else:
-        how = "Answer with one JSON object that fits the turn's `decision_schema`, and nothing else."
-    if allowed:
-        how += f" A turn may use {' and '.join(allowed)}; more loses the turn."
-    system = [prompts["system"], rules.pop("text", ""), how]
-    user = [
-        prompts.get(turn["phase"], ""),
-        f"You have {grant.seconds:.0f} seconds.",
-        _compact(shown | {"rules": rules}),
-    ]
-    return ModelRequest(parts=[SystemPromptPart(_paragraphs(system)), UserPromptPart(_paragraphs(user))])
-
-
-def _paragraphs(texts: Sequence[str]) -> str:
-    return "\n\n".join(text.strip() for text in texts if text.strip())
-
-
-def _compact(value: Json) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

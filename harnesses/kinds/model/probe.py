@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pydantic_ai.messages import ModelRequest, SystemPromptPart, UserPromptPart
+from pydantic_ai.models import ModelRequestParameters
 
 from canonical import Json
 from harnesses.errors import HarnessError
@@ -13,14 +14,18 @@ from harnesses.kinds.model.conversation import offered
 from harnesses.kinds.model.failures import RAISE_CONTEXT, SMALLEST_CONTEXT
 from harnesses.kinds.model.limiter import ProviderLimiter
 from harnesses.kinds.model.settings import ModelSettings
+from harnesses.kinds.model.structured import decision_schema_for
 from harnesses.manifest import Setup
 from harnesses.protocol import Price
+from harnesses.reading import read_answer
 
 _LOCAL_OUTPUT_TOKENS = 16
 # Filler stands in for the turn, at one token a word. These are low estimates, so that no server that could
 # play is refused. With tools, a conversation also holds their replies.
 _FILLER_WORDS, _FILLER_WORDS_WITH_TOOLS, _MORE_WORDS = 500, 2500, 50
 _NO_TOOLS = "turn them on at the server, or use a harness without tools, such as `minimal`"
+_NO_STRUCTURE = "use a harness without `structured_output`, or another model or server"
+_ADDRESS = "0x" + "0" * 40
 
 
 class Probe:
@@ -36,7 +41,11 @@ class Probe:
         seconds: float,
     ) -> None:
         self._client, self._limiter, self._setup = client, limiter, setup
-        self._schema, self._prices, self._seconds = schema, prices, seconds
+        self._prices, self._seconds = prices, seconds
+        manifest = setup.harness.manifest
+        turn = {"decision_schema": schema, "book": {"holdings": [{"token": _ADDRESS}]}}
+        self._schema = decision_schema_for(manifest, turn)
+        self._structured = bool(manifest.structured_output and schema)
         endpoint = client.endpoint
         self._self_hosted = not endpoint.provider.hosted or endpoint.url != endpoint.provider.default_url
         words = _FILLER_WORDS_WITH_TOOLS if setup.harness.tools else _FILLER_WORDS
@@ -46,6 +55,8 @@ class Probe:
         """Build the real request with and without each setting, and send neither."""
         given = ModelSettings.model_validate(self._setup.settings).model_dump(exclude_none=True)
         whole, model = await self._body(given), self._client.endpoint.model
+        if self._structured and (free := await self._body(given, free=True)) and whole in (None, free):
+            raise HarnessError(f"the decision's schema would not constrain {model}; {_NO_STRUCTURE}")
         if whole is None:
             return  # The request cannot be built, and `ask` says why.
         if given.get("extra_body"):
@@ -78,6 +89,8 @@ class Probe:
         }
         if exchange.failure in mends:
             raise HarnessError(f"{mends[exchange.failure]} ({exchange.detail})")
+        if self._structured and not self._setup.harness.tools and _is_free_text(exchange):
+            raise HarnessError(f"{endpoint.host} ignores the decision's schema; {_NO_STRUCTURE}")
         return exchange
 
     async def check_counts(self, tokens: int) -> None:
@@ -102,19 +115,22 @@ class Probe:
                 [self._opening(words)],
                 new=0,
                 settings=ModelSettings.model_validate(self._setup.settings).for_request(most),
-                parameters=offered(harness.tools if tools else [], self._schema),
+                parameters=self._offered() if tools else offered([], None),
                 seconds=self._seconds,
                 prices=self._prices,
             )
 
-    async def _body(self, settings: Mapping[str, Any]) -> Json | None:
+    def _offered(self, *, free: bool = False) -> ModelRequestParameters:
+        return offered(self._setup.harness.tools, self._schema, structured=self._structured and not free)
+
+    async def _body(self, settings: Mapping[str, Any], *, free: bool = False) -> Json | None:
         harness = self._setup.harness
         sent = await self._client.preview(
             [self._opening(0)],
             settings=ModelSettings.model_validate(settings).for_request(
                 harness.manifest.limits.output_tokens
             ),
-            parameters=offered(harness.tools, self._schema),
+            parameters=self._offered(free=free),
         )
         return json.loads(sent) if sent else None
 
@@ -125,8 +141,14 @@ class Probe:
         )
 
 
+def _is_free_text(exchange: Exchange) -> bool:
+    """Whether a finished answer holds no JSON object. One that is cut off may be reasoning alone."""
+    finished = exchange.response is not None and exchange.response.finish_reason == "stop"
+    return finished and "{" not in read_answer(exchange.text).text
+
+
 def _another(name: str, value: Any) -> Any:
-    """What a setting is compared with: its absence, or another value where absence would not show if it is sent."""
+    """What a setting is compared with: its absence, or another value where absence would show nothing."""
     if name in ("max_tokens", "top_k"):
         return value - 1 or 2
     if name in ("temperature", "top_p"):

@@ -28,7 +28,7 @@ async def trade_of(
     """The order at its exact size. A sale is sized from the token's own balance, which may have rebased."""
     label = await label_of(context.access, run, order.token, block)
     if isinstance(order, Buy | StandingBuy):
-        return Trade("buy", order.token, order.eth)
+        return Trade("buy", order.token, account.funds.buy_wei(order.eth))
     checks.check_held(order.token, account.funds.book)
     if held is None:
         held = await context.swaps.balance(account.wallet, order.token, block)
@@ -67,7 +67,7 @@ async def quote(
 ) -> SimulatedOrder:
     """If no later order of the decision trades the token (`last`), a cheaper, rough quote is enough."""
     if isinstance(order, Buy):
-        account.funds.check_spend(order.eth)
+        account.funds.check_spend(account.funds.buy_wei(order.eth))
     simulate = partial(context.swaps.quote, account.wallet, block=block, rough=last)
     trade, quoted = await _simulated(context, run, order, account, block, simulate)
     return _simulated_order(trade, quoted, terms_of(context, order, trade, quoted))
@@ -77,10 +77,10 @@ async def land(
     context: WindowContext, run: Run, order: Swap, terms: SwapTerms, account: ProjectedAccount, block: Block
 ) -> SimulatedOrder:
     if isinstance(order, Buy):
-        account.funds.check_spend(order.eth)
+        account.funds.check_spend(account.funds.buy_wei(order.eth))
 
     def fill(trade: Trade) -> Awaitable[TradeOutcome]:
-        # A share of a holding can differ from its quote, if an earlier order filled at another price.
+        # A share's size can differ from its quote, if an earlier order filled at another price.
         least = terms.min_out * trade.amount_in // terms.amount_in
         return context.swaps.fill(account.wallet, trade, terms.route, least, block)
 

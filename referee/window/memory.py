@@ -1,0 +1,40 @@
+"""The notes that a harness with `memory` carries from one window to the next."""
+
+from datetime import datetime
+
+from duckdb import DuckDBPyConnection
+
+from referee.store import queries
+from referee.store.tables import RunRow, WindowRow
+from referee.window.context import WindowContext
+from referee.window.run import Run
+
+
+async def carried_notes(context: WindowContext, run: Run) -> str:
+    """The same copy's notes from an earlier window, until the run writes its own.
+
+    They are read at each wake, because a research turn may come before the previous window has closed.
+    """
+    length = run.setup.harness.manifest.memory
+    if not length or run.notes:
+        return ""
+    return (await context.store.read(_latest_notes, context.row, run.row))[:length]
+
+
+def _latest_notes(connection: DuckDBPyConnection, window: WindowRow, run: RunRow) -> str:
+    for written_in, notes in queries.earlier_notes(connection, window, run):
+        if written_in.window_id == window.window_id:
+            break  # The run has emptied its notes.
+        if not _may_tell_the_future(written_in, window):
+            return notes
+    return ""
+
+
+def _may_tell_the_future(written_in: WindowRow, window: WindowRow) -> bool:
+    """Recordings are played in any order, so one takes notes only from a recording of an earlier time."""
+    if window.recording is None:
+        return False
+    if written_in.recording is None:
+        return True
+    ended = datetime.fromisoformat(written_in.recording["ends_at"])
+    return ended > datetime.fromisoformat(window.recording["opens_at"])
