@@ -131,7 +131,7 @@ def _setup_cost(plan: Plan, entry: PlanEntry) -> SetupCost:
 
 
 def _opening_tokens(plan: Plan, harness: Harness) -> int:
-    """Counts a token for each digit, short word and run of signs, which is more than most tokenizers do."""
+    """A rough count, with a token for each digit, short word and run of signs."""
     turn = sample_turn(plan.rules, harness)
     grant = Grant(run="", seed=0, seconds=plan.turn_s, limits=harness.manifest.limits, tools=harness.tools)
     texts = list(write_prompt(harness, turn, grant))
