@@ -117,6 +117,11 @@ def true_score(run: RunOutcome) -> Fraction | None:
     return None if _gap(run) else run.score
 
 
+def least_score(run: RunOutcome, *, after_compute: bool) -> float:
+    """The score as evidence, in which whatever is unknown counts against the run."""
+    return float(_least(run) - (_charge(run) if after_compute else 0))
+
+
 def largest_loss(rules: dict[str, Any]) -> float:
     """The stake and the compute cap, as a share of the stake."""
     return float(1 + _cap(rules) / Decimal(rules["stake_usd"]))
@@ -127,7 +132,7 @@ def weigh_money(pairings: Sequence[Pairing], *, after_compute: bool = True, alph
     missing: Counter[str] = Counter()
     copies = []
     for pairing in pairings:
-        copies.append([float(_least(r) - (_charge(r) if after_compute else 0)) for r in pairing.own])
+        copies.append([least_score(run, after_compute=after_compute) for run in pairing.own])
         causes = (
             _gap(r) or ("unpriced" if after_compute and not has_sure_bill(r) else None) for r in pairing.own
         )

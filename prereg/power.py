@@ -63,14 +63,16 @@ def simulate(design: Design, shape: Shape, planned: int) -> Power:
 
 
 def play_tests(
-    rng: np.random.Generator, design: Design, pool: Pool, planned: int
+    rng: np.random.Generator, design: Design, pool: Pool, planned: int, tests: int = _TESTS
 ) -> tuple[float, int | None]:
     """Play tests that stop once they pass. Returns a `Power`'s chance and windows needed."""
     steps = np.column_stack([log_growth(pool.scores, design.loss), pool.returns, pool.leads, pool.variances])
-    totals = np.zeros((_TESTS, 1, len(BETS) + 3))
+    totals = np.zeros((tests, 1, len(BETS) + 3))
     passed_at: list[int] = []
-    played, wanted = 0, int(TARGET * _TESTS)
-    while len(totals) and (played < planned or (len(passed_at) < wanted and played < HORIZON)):
+    played, wanted = 0, int(TARGET * tests)
+    # With no edge, the search would run to the horizon and find nothing.
+    horizon = HORIZON if min(pool.scores.mean(), pool.returns.mean()) > 0 else 0
+    while len(totals) and (played < planned or (len(passed_at) < wanted and played < horizon)):
         paths = totals + steps[rng.integers(len(steps), size=(len(totals), _BLOCK))].cumsum(axis=1)
         earns = (paths[..., -3] > 0) & (paths[..., -2] > FLOOR_Z * np.sqrt(paths[..., -1]))
         passes = (e_value(paths[..., :-3]) >= design.threshold) & earns
@@ -78,7 +80,7 @@ def play_tests(
         passed_at += (played + 1 + passes[done].argmax(axis=1)).tolist()
         totals, played = paths[~done, -1:], played + _BLOCK
     needed = sorted(passed_at)[wanted - 1] if len(passed_at) >= wanted else None
-    return sum(at <= planned for at in passed_at) / _TESTS, needed
+    return sum(at <= planned for at in passed_at) / tests, needed
 
 
 def _pool(rng: np.random.Generator, design: Design, shape: Shape) -> Pool:
@@ -102,4 +104,4 @@ def pool_of(own: Floats, other: Floats | None = None) -> Pool:
 
 
 def _variance(copies: Floats) -> Floats:
-    return np.asarray(copies.var(axis=1, ddof=1) / copies.shape[1])
+    return np.asarray(copies.var(axis=1, ddof=min(1, copies.shape[1] - 1)) / copies.shape[1])

@@ -3,12 +3,14 @@
 import json
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from canonical import Json
+from chain.profiles import Profile
 from chain.sandbox import Edge, MarketScript
 from harnesses import HarnessError, Price, ProviderLimits, Setup
 from referee import files
@@ -19,7 +21,7 @@ from referee.core.text import clean
 from referee.core.trial import TrialTerms
 from referee.core.units import Duration, format_duration
 from referee.matrix import HoldOut, Matrix, check_size, combinations, held_out_of, label, vary
-from referee.networks import SANDBOX, locate_profile
+from referee.networks import SANDBOX, load_profile, locate_profile
 from referee.recordings import PrivateMarket, RecordingFile, read_markets
 from referee.turns import load_harness
 from referee.turns.loading import up_to_date
@@ -27,6 +29,7 @@ from referee.turns.loading import up_to_date
 MAX_RUNS = 10_000
 MAX_SWEEP_RUNS = 100_000
 RANDOM_TRADER = "random"
+ENTRANTS_MIN_AGE, ENTRANTS_MIN_LIQUIDITY_ETH = timedelta(days=1), Decimal(2)
 
 
 def _whole(value: object) -> object:
@@ -319,11 +322,26 @@ def resolve(file: WindowFile, base: Path, source: str) -> Plan:
             "entries": _entries(file.bots, base),
             **_markets(file, base),
         }
+        if file.entrants and file.network != SANDBOX:
+            found["rules"] = _rules_for_entrants(file.rules, load_profile(str(found["network"])))
         if file.hold_out:
             found["held_out"] = held_out_of(file.hold_out, found.get("repeat", file.repeat).times)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     return files.validate({key: getattr(file, key) for key in _Terms.model_fields} | found, Plan, source)
+
+
+def _rules_for_entrants(rules: Rules, profile: Profile) -> Rules:
+    """An entrant can launch a token and lift its price, so live tokens are by default older and deeper."""
+    if profile.sandbox:
+        return rules
+    own = rules.tokens
+    defaults: dict[str, object] = {"min_liquidity_eth": ENTRANTS_MIN_LIQUIDITY_ETH}
+    age = min(ENTRANTS_MIN_AGE, timedelta(seconds=profile.history.launches_s))
+    if own.max_age is None or own.max_age > age:
+        defaults["min_age"] = age
+    unset = {key: value for key, value in defaults.items() if key not in own.model_fields_set}
+    return rules.model_copy(update={"tokens": own.model_copy(update=unset)})
 
 
 def _markets(file: WindowFile, base: Path) -> dict[str, Any]:

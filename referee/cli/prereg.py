@@ -14,19 +14,25 @@ app = typer.Typer(help="Register a test before it is played, and get its verdict
 
 FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A registration's YAML.")]
 TestArgument = Annotated[str, typer.Argument(metavar="TEST", help="A frozen file, or the start of its hash.")]
+PilotOption = Annotated[
+    bool, typer.Option("--pilot", help="Also size it from the windows that its bots have played.")
+]
 ReasonOption = Annotated[str, typer.Option(help="Published with the test.")]
 
 
 @app.command()
-def check(file: FileArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
+def check(
+    file: FileArgument, home: HomeOption = None, as_json: JsonOption = False, pilot: PilotOption = False
+) -> None:
     """Validate a registration, and say how many windows, days and dollars its edge needs."""
+    from prereg import outcomes
     from referee.api.client import reading
     from referee.home import Home
     from referee.registered import lookup
 
     with reading(Home.find(home)) as connection:
-        known = lookup.known_tests(connection)
-    found = lookup.check(known, file)
+        known, runs = lookup.known_tests(connection), outcomes(connection) if pilot else None
+    found = lookup.check(known, file, runs)
     answer(found, as_json, print_check)
     if found["refusals"]:
         raise InputError("\n".join(f"{file}: {reason}" for reason in found["refusals"]))

@@ -5,7 +5,7 @@ from statistics import mean, median
 from typing import Any
 
 from canonical import Json
-from prereg.markets import UNKNOWN_BEHAVIOUR
+from prereg.markets import SELF_DEALING, UNKNOWN_BEHAVIOUR
 from prereg.scores import IMPACT_FLAGS
 from referee.cli.console import say, table
 from referee.core.replies import WindowResult, WindowSummary
@@ -54,6 +54,11 @@ def print_window(window: WindowResult) -> None:
             f"UNKNOWN BEHAVIOUR: {flagged} of {len(window['runs'])} runs traded a token that may not "
             "trade as it really did. Their scores may be wrong. The window's incidents give the causes."
         )
+    if flagged := sum(SELF_DEALING in run["flags"] for run in window["runs"]):
+        say(
+            f"SELF-DEALING: {flagged} of {len(window['runs'])} runs have a gain that a bot's author could "
+            "have arranged. They are no evidence of profit. The window's incidents give the causes."
+        )
     for incident in window["incidents"][-5:]:
         say(f"Incident at {incident['time']}: {incident['message']}")
     for text in window["notes"]:
@@ -75,6 +80,7 @@ def _print_ended(window: WindowResult) -> None:
             status = run["status"].replace("_", " ") + errors
             status += ", unknown behaviour" * (UNKNOWN_BEHAVIOUR in run["flags"])
             status += "".join(f", {flag.replace('_', ' ')}" for flag in IMPACT_FLAGS if flag in run["flags"])
+            status += ", self-dealing flag" * (SELF_DEALING in run["flags"])
             rows.append(
                 [
                     run["name"] * (run["copy"] == 1),

@@ -1,6 +1,6 @@
 """Prints a registration's check and a test's verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from canonical import Json
 from referee.cli.console import say, table
@@ -11,6 +11,10 @@ _MISSING = {
     "unpriced": "unpriced",
     "no_control": "in windows with no control",
 }
+_PILOT_DOUBTS = (
+    "A range in brackets holds the middle 80% of the answers from resampled pilots. It cannot show a rare "
+    "loss that the pilot did not meet. A bot that was chosen for its pilot will do worse than it did there."
+)
 
 
 def print_check(found: Json) -> None:
@@ -56,10 +60,49 @@ def print_check(found: Json) -> None:
         ]
         headers = ("Returns", f"Power in {planned['windows']:,}", "Windows for 80%", "Days", "Bill, at most")
         table(headers, rows, numbers=range(1, 5))
+        if one["pilot"]:
+            _print_pilot(one, headers)
     say()
-    say("The returns are invented shapes, not market data. `--json` shows every default.")
+    if any(one["pilot"] and one["pilot"]["power"] for one in found["hypotheses"]):
+        say(_PILOT_DOUBTS)
+    say("The named shapes of returns are invented, not market data. `--json` shows every default.")
     if found["frozen_as"]:
         say(f"Frozen as {found['frozen_as']}.")
+
+
+def _print_pilot(one: Json, headers: Sequence[str]) -> None:
+    from prereg.power import HORIZON
+
+    def count(windows: int | None) -> str:
+        return f"over {HORIZON:,}" if windows is None else f"{windows:,}"
+
+    pilot, lead = one["pilot"], one["pilot"]["lead"]
+    say()
+    if not pilot["power"]:
+        say(
+            f"No pilot: it needs {pilot['fewest']} closed windows of the same setups, kind of market, "
+            f"duration and stake, and this home has {pilot['windows']}. Play some with `referee run`."
+        )
+        return
+    say(
+        f"In a pilot of {pilot['windows']:,} windows its edge was {_signed(lead['mean'])} a window "
+        f"(95% interval {_signed(lead['low'])} to {_signed(lead['high'])}):"
+    )
+    names = {"as_played": "as in the pilot", "with_edge": f"scaled to {100 * one['edge']:+g}%"}
+    rows = [
+        [
+            names[power["returns"]],
+            "{:.0%} ({:.0%} to {:.0%})".format(power["chance"], *power["chance_range"]),
+            "{} ({} to {})".format(*map(count, (power["windows_needed"], *power["windows_range"]))),
+            *(
+                [f"{power['days']:,.1f}", _dollars(power["most_usd"])]
+                if power["windows_needed"]
+                else ["", ""]
+            ),
+        ]
+        for power in pilot["power"]
+    ]
+    table(headers, rows, numbers=range(1, 5))
 
 
 def print_verdict(found: Json) -> None:

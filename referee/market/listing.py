@@ -62,7 +62,7 @@ class Listing:
             len(passed) < count or (ranked_at and self.first_block(passed[count - 1]) < ranked_at[waiting[0]])
         ):
             some, waiting = waiting[:_AT_ONCE], waiting[_AT_ONCE:]
-            verdicts = await asyncio.gather(*(self._passes(token, filters) for token in some))
+            verdicts = await asyncio.gather(*(self.passes(token, filters) for token in some))
             passed += (token for token, verdict in zip(some, verdicts, strict=True) if verdict)
             if ranked_at:
                 passed.sort(key=lambda token: (-self.first_block(token), token))
@@ -124,7 +124,8 @@ class Listing:
         seconds = min(int(age.total_seconds()) + 1, self.valuer.network.profile.history.launches_s)
         return self.first_block(token) > await self.valuer.block_before(seconds)
 
-    async def _passes(self, token: Address, filters: TokenFilters) -> bool:
+    async def passes(self, token: Address, filters: TokenFilters) -> bool:
+        """Whether it is open, and has the liquidity and the age that the filters ask for."""
         pricing, info = await asyncio.gather(self.valuer.pricing(token), self.token(token))
         if info is None or not pricing.by_pool or pricing.by_pool[0].depth.state.phase != "open":
             return False

@@ -40,7 +40,7 @@ async def answer(
             case ListTokens():
                 return await _list_tokens(listing, asked, filters)
             case TokenDetail():
-                return await _token_detail(listing, asked, simulator)
+                return await _token_detail(listing, asked, simulator, filters)
             case Candles():
                 return await _candles(listing, asked)
             case RecentTrades():
@@ -69,7 +69,9 @@ async def _list_tokens(listing: Listing, asked: ListTokens, filters: TokenFilter
     return ToolReply({"tokens": rows}, frozenset(row["address"] for row in rows))
 
 
-async def _token_detail(listing: Listing, asked: TokenDetail, simulator: Simulator) -> ToolReply:
+async def _token_detail(
+    listing: Listing, asked: TokenDetail, simulator: Simulator, filters: TokenFilters
+) -> ToolReply:
     """A token's figures, pools, taxes, test sale and holders."""
     if not (by_pool := (await _pool_pricings(listing, asked.token))[:_POOLS_SHOWN]):
         return _NO_TOKEN
@@ -84,9 +86,12 @@ async def _token_detail(listing: Listing, asked: TokenDetail, simulator: Simulat
     if inspection.note:
         # It may quote the token's own revert text.
         body["untrusted"] = row["untrusted"] | {"test_note": clean(inspection.note)}
-    return ToolReply(
-        body, frozenset({one.quote for one in by_pool} - {ETH, listing.valuer.network.profile.weth})
-    )
+    profile = listing.valuer.network.profile
+    quotes = {one.quote for one in by_pool} - {ETH, profile.weth}
+    if filters.min_age:
+        # Anyone can make a new token a quote asset, which must not be a way around the least age.
+        quotes = {one for one in quotes if one in profile.quotes or await listing.passes(one, filters)}
+    return ToolReply(body, frozenset(quotes))
 
 
 async def _recent_trades(listing: Listing, asked: RecentTrades) -> ToolReply:

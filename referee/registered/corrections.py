@@ -34,6 +34,10 @@ CORRECTIONS: Mapping[str, str] = {
         "storage is carried. A fill or mark whose impact cannot be applied is unchecked."
     ),
     "halted_curves": "A holding on a halted curve is marked in the pool that will open, which is shallower.",
+    "self_dealing": (
+        "A gain that rests on one counterparty or on brief depth is flagged, and a claim must also hold "
+        "without such runs. Under a `min_age`, `token_detail` shows no quote asset that fails the filters."
+    ),
     "base_blocks": "Base's profile has 0.2 s blocks, log spans of 500 and an endpoint that serves logs.",
     "model_replies": (
         "A model's reasoning is never read as its decision, and a server's wrapping of a decision is undone. "

@@ -11,7 +11,9 @@ from duckdb import DuckDBPyConnection
 
 from canonical import Json
 from prereg import verdict_text
+from prereg.pilot import pilot
 from prereg.registration import Registration, changes
+from prereg.scores import RunOutcome
 from prereg.sizing import expense, sizings
 from prereg.verdict import Verdict, hindsight, verdicts
 from referee.core.errors import InputError
@@ -86,8 +88,8 @@ def refusals(registration: Registration, earlier: Sequence[Verdict]) -> list[str
     return [reason for reason in found if reason]
 
 
-def check(known: Sequence[KnownTest], path: Path) -> Json:
-    """A file's defaults, power and cost. If it is frozen, how it has changed since."""
+def check(known: Sequence[KnownTest], path: Path, pilot_runs: Sequence[RunOutcome] | None = None) -> Json:
+    """A file's defaults, power and cost, also from `pilot_runs`. If it is frozen, how it has changed."""
     frozen = unfinished_from(known, path)
     draft = frozen.draft(path) if frozen else read_draft(path)
     registration = draft.registration
@@ -95,7 +97,10 @@ def check(known: Sequence[KnownTest], path: Path) -> Json:
     return {
         "registration": registration.to_json(),
         "planned": {"windows": registration.windows, **expense(registration, registration.windows)},
-        "hypotheses": [sizing.to_json() for sizing in sizings(registration, earlier)],
+        "hypotheses": [
+            sizing.to_json() | {"pilot": None if pilot_runs is None else pilot(sizing, pilot_runs)}
+            for sizing in sizings(registration, earlier)
+        ],
         "refusals": [] if frozen else refusals(registration, earlier),
         "hindsight": hindsight(
             registration, frozen.verdict.test.freeze.time if frozen else datetime.now(UTC)

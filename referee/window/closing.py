@@ -16,6 +16,7 @@ from referee.store.rows import Row, insert
 from referee.store.tables import ClosingRow, FillRow, MarkRow
 from referee.window.context import WindowContext
 from referee.window.marks import MarkRound
+from referee.window.self_dealing import flag_self_dealing
 
 CLOSE_ROUNDS = 12
 """The close is retried for this many times the profile's patience: about as long as a node keeps state."""
@@ -41,6 +42,10 @@ async def close(context: WindowContext, stop_reason: str | None = None) -> None:
     await _flag_changed_blocks(context)
     await _flag_tokens_found_unknown(context)
     now = context.clock.now()
+    marks = mark_round.rows(min(now, context.closes_at) if not late else now)
+    if not stop_reason:
+        with priority(Priority.MARK):
+            await flag_self_dealing(context, marks, mark_round.block)
     closing = ClosingRow(
         window_id=context.id,
         time=now,
@@ -51,7 +56,7 @@ async def close(context: WindowContext, stop_reason: str | None = None) -> None:
         late=late,
         no_control=not any(run.trades for run in context.runs if run.row.role == "random"),
     )
-    await seal(context.store, closing, mark_round.rows(min(now, context.closes_at) if not late else now))
+    await seal(context.store, closing, marks)
 
 
 async def seal(store: Store, closing: ClosingRow, marks: Sequence[MarkRow] = ()) -> None:

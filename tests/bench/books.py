@@ -87,7 +87,7 @@ async def play(runs, wake_every, profile, limited, folder):
         store, context = referee.store, bots.context
         (closing,), marks = await store.select(ClosingRow), await store.select(MarkRow, "closing")
         assert (closing.state, len(bots.late_s)) == ("closed", TURNS * runs), closing
-        assert not await store.select(IncidentRow)
+        assert {row.kind for row in await store.select(IncidentRow)} <= {"self_dealing"}
         assert all(mark.value_wei and len(mark.holdings) == HOLDINGS for mark in marks)
         assert all(status == "filled" for _, status in bots.fills)
         stocked_at, _ = bots.fills[HOLDINGS * runs - 1]

@@ -101,7 +101,7 @@ def record_of(path):
                 select(connection, RunRow, "window_id = ?", [window.window_id]), key=lambda row: row.position
             )
         ]
-        incidents = Counter(row.kind for row in select(connection, IncidentRow))
+        incidents = Counter(row.kind for row in select(connection, IncidentRow) if row.kind != "self_dealing")
         return Record(select(connection, ClosingRow), incidents, stories)
 
 

@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 
 TOKENS = ("ALFA", "BRAVO", "CHARLIE")
+LASTING = {"duration": "8m", "wake_every": "7m"}
+"""With these, the bot sells long enough after the rise that the pool's depth does not count as brief."""
 
 BOT = """\
 import json, sys
@@ -26,10 +28,11 @@ def market(index: int) -> dict:
             {"at": -900, "do": "launch", "pool": name, "depth": str(20 + index)},
             {"at": -600, "do": "buy", "pool": name, "spend": "1"},
             {"at": -60, "do": "move_price", "pool": name, "change": "+8%" if chosen else "+1%"},
-            {"at": 30, "do": "move_price", "pool": name, "change": "+500%"}
-            if chosen
-            else {"at": 30, "do": "sell", "pool": name, "by": "owner", "amount": "100%"},
         ]
+        # Five buyers make the sixfold rise. A gain from one alone would be flagged as self-dealing.
+        rise = [{"do": "move_price", "by": f"buyer{number}", "change": "+43.1%"} for number in range(5)]
+        fall = [{"do": "sell", "by": "owner", "amount": "100%"}]
+        actions += [action | {"at": 30, "pool": name} for action in (rise if chosen else fall)]
     return {
         "seed": index,
         "block_every": 30,

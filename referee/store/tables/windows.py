@@ -95,7 +95,8 @@ class IncidentRow(Row, table="incidents", key="window_id number"):
     number: Annotated[int, "Counts the window's incidents, from 1."]
     time: Time
     kind: Annotated[
-        str, "market_outage, missed_wake, resumed, unwatched, block_changed or unknown_behaviour."
+        str,
+        "market_outage, missed_wake, resumed, unwatched, block_changed, unknown_behaviour or self_dealing.",
     ]
     message: Annotated[str, "What happened."]
     since: Annotated[datetime | None, "When it began, if it lasted."] = None

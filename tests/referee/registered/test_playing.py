@@ -16,7 +16,7 @@ from referee.registered.registrar import abandon_test, freeze_test, look_up
 from referee.registered.scheduler import advance, schedule_tests
 from referee.store.tables import RecordRow, WindowRow
 from referee.wiring import open_referee
-from tests.support.planted import write_test
+from tests.support.planted import LASTING, write_test
 
 REFEREE = Path(sys.executable).with_name("referee")
 
@@ -32,7 +32,10 @@ def test_a_planted_edge_is_supported_a_random_trader_is_not_and_an_edit_is_caugh
         {"id": name, "question": "makes_money", "setup": name, "edge": "400%"} for name in ("seer", "random")
     ]
     write_test(
-        tmp_path, bots=[{"harness": name, "copies": 2} for name in ("./seer", "random")], hypotheses=claims
+        tmp_path,
+        bots=[{"harness": name, "copies": 2} for name in ("./seer", "random")],
+        hypotheses=claims,
+        **LASTING,
     )
     assert "seer makes money after compute" in prereg("check", "test.yaml").stdout
     test = prereg("freeze", "test.yaml").stdout.strip()
@@ -64,7 +67,7 @@ async def test_the_daemon_plays_a_frozen_test_and_resumes_it_after_a_restart(tmp
     home = Home(tmp_path / "home")
     async with open_referee(home, keeps_going=True) as referee:
         referee.spawn(schedule_tests(referee))
-        test = (await freeze_test(referee, str(write_test(tmp_path, windows=5))))["test"]
+        test = (await freeze_test(referee, str(write_test(tmp_path, windows=5, **LASTING))))["test"]
         await recorded(referee, "window_opened", 2)
     async with open_referee(home, keeps_going=True) as referee:
         with pytest.raises(InputError, match="unfinished"):
