@@ -84,10 +84,18 @@ class Shadow(NamedTuple):
                 excess = price - real * gap // MILLION if one.side else real * MILLION // gap - price
                 part = max(0, min(change, excess)) if one.free_gap >= 0 else 0
                 left += [one._replace(change=Fraction(change - part, price), free_gap=-1)] * (part < change)
-            if back := part * one.arbitraged // MILLION:
-                moved = price - back if one.side else price + back
-                copies[1 - one.side] = pricing.at_price(copies[1 - one.side], max(moved, 1))
+            if part:
+                moved = self._part_way(
+                    price, max(price - part if one.side else price + part, 1), one.arbitraged
+                )
+                copies[1 - one.side] = pricing.at_price(copies[1 - one.side], moved)
         return self._replace(copies=tuple(copies), exposed=tuple(left))
+
+    def _part_way(self, start: int, end: int, share: int) -> int:
+        """The root of the price after `share` millionths of the tokens between two others have been traded."""
+        if self.token_side:
+            return start + (end - start) * share // MILLION
+        return start * end * MILLION // (end * (MILLION - share) + start * share)
 
     def at_real(self, real: Point, pricing: Pricing) -> Self:
         """With the real pool in a known state. A change that no log explained counts as one event."""

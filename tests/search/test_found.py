@@ -75,3 +75,15 @@ async def test_a_fill_is_flagged_if_someone_could_sell_the_tax_that_it_paid(sand
     assert ("tax_may_be_sold" in played.last.flags) == flagged
     # The tax is worth 0.003 ETH, so its sale takes 0.6% off a holding that is worth 73% of the stake.
     assert played.lead_bp == pytest.approx(43 * flagged, abs=2)
+
+
+async def test_arbitrage_after_a_buy_takes_back_what_it_does_when_mined(sandbox):
+    pools = {
+        "A": ({"venue": "v2"}, {"depth": "0.1", "tokens": "20%"}),
+        "B": ({"venue": "v3"}, {"depth": "0.05", "tokens": "10%"}),
+    }
+    played = await both_ways(
+        sandbox, case(pools, [order("buy", eth="0.03"), {"arbitrage": "A", "with": "B"}])
+    )
+    assert played.last.mined_wei < 0.029e18
+    assert abs(played.lead_bp) < 2
