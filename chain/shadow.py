@@ -92,7 +92,7 @@ class Shadow(NamedTuple):
         return self._replace(copies=tuple(copies), exposed=tuple(left))
 
     def _part_way(self, start: int, end: int, share: int) -> int:
-        """The root of the price after `share` millionths of the tokens between two others have been traded."""
+        """The root of the price after `share` millionths of the tokens between two prices are traded."""
         if self.token_side:
             return start + (end - start) * share // MILLION
         return start * end * MILLION // (end * (MILLION - share) + start * share)
