@@ -26,10 +26,13 @@ _PACKED_FROM = 4
 _SOLD_OUT = "with the wallet's buys the curve would have sold out, so what it would bring is not known"
 
 
-class _Sale(NamedTuple):
+class Sale(NamedTuple):
     valuation: Valuation
     made: Attempt | None = None
     doubt: str | None = None
+    proceeds_wei: int = 0
+    """Before gas."""
+    route: Route | None = None
 
 
 class Liquidation:
@@ -52,6 +55,10 @@ class Liquidation:
         return tuple(
             replace(one, unmoved_wei=other.value_wei) for one, other in zip(found, plain, strict=True)
         )
+
+    async def sale(self, wallet: Wallet, token: Address, amount: int) -> Sale:
+        """The best sale of one holding, as if the book held nothing else."""
+        return await self._holding(wallet, token, amount, ())
 
     async def _ways_out(self, token: Address) -> tuple[list[Route], list[Route]]:
         """The routes that sell a token, and those of them that are halted."""
@@ -111,11 +118,11 @@ class Liquidation:
         amount: int,
         earlier: tuple[Attempt, ...],
         packed: Sequence[Attempt] = (),
-    ) -> _Sale:
+    ) -> Sale:
         holding = wallet.holdings.get(token, NOT_HELD)
         amount = holding.amount or amount
         if not amount:
-            return _Sale(Valuation(token, 0))
+            return Sale(Valuation(token, 0))
         routes, halted = await self.ways_out(token)
         closed = [route for route in routes if await sold_out(self._context.finder, wallet, route.hops[0])]
         estimated = routes if fills.lost(holding) else halted + closed
@@ -128,7 +135,7 @@ class Liquidation:
                 wallet, token, sales[0].valuation.amount if sales else amount, bool(sales)
             )
         if not sales:
-            return _Sale(Valuation(token, amount, note="no route sells it"))
+            return Sale(Valuation(token, amount, note="no route sells it"))
         best = max(sales, key=lambda sale: (sale.valuation.value_wei, sale.valuation.sold))
         # A route whose simulation is in doubt might have been the best one.
         doubts = [holding.doubt if best.valuation.sold else None, *(sale.doubt for sale in sales)]
@@ -138,7 +145,7 @@ class Liquidation:
             if route in closed and sale is best
         ]
         if doubt := next(filter(None, doubts), None):
-            return _Sale(replace(best.valuation, checked=False, note=doubt), best.made)
+            return Sale(replace(best.valuation, checked=False, note=doubt), best.made)
         return best
 
     async def _simulated(
@@ -148,7 +155,7 @@ class Liquidation:
         routes: Sequence[Route],
         options: AttemptOptions,
         packed: Sequence[Attempt],
-    ) -> list[_Sale]:
+    ) -> list[Sale]:
         whole = [one for one in packed if one.route in routes]
         if left := [route for route in routes if all(one.route != route for one in whole)]:
             whole += await gather_list(*(self._whole(wallet, trade, route, options) for route in left))
@@ -178,13 +185,14 @@ class Liquidation:
         )
         return next((one for one in parts if not one.reason), whole)
 
-    async def _estimated(self, wallet: Wallet, token: Address, amount: int, route: Route) -> _Sale:
+    async def _estimated(self, wallet: Wallet, token: Address, amount: int, route: Route) -> Sale:
         proceeds, _ = await estimated_sale(self._context.finder, wallet, route, amount)
         gas_wei = GAS_OF_A_HOP * len(route.hops) * self._context.finder.block.base_fee_wei
         value_wei = max(0, proceeds - gas_wei - await self._context.runner.l1_ceiling_wei())
-        return _Sale(Valuation(token, amount, amount, value_wei, note="halted: marked at its final reserves"))
+        valuation = Valuation(token, amount, amount, value_wei, note="halted: marked at its final reserves")
+        return Sale(valuation, proceeds_wei=proceeds, route=route)
 
-    async def _offered(self, wallet: Wallet, token: Address, amount: int, reverted: bool) -> list[_Sale]:
+    async def _offered(self, wallet: Wallet, token: Address, amount: int, reverted: bool) -> list[Sale]:
         """An aggregator's price for a sale. If our own routes reverted, it is asked only once."""
         if not reverted and (slots := wallet.holdings.get(token, NOT_HELD).slots):
             # An offer is for one amount, so a rebase must be known before asking.
@@ -210,7 +218,7 @@ class Liquidation:
                 told = await fills.unsimulated(self._context, wallet, trade, route, 0)
                 value_wei = max(0, told.amount_out - told.gas_wei)
                 return [
-                    _Sale(
+                    Sale(
                         Valuation(token, amount, told.amount_in, value_wei, False, note=told.unchecked_reason)
                     )
                 ]
@@ -220,17 +228,16 @@ class Liquidation:
         return []
 
 
-def _sale(tried: Attempt) -> _Sale:
+def _sale(tried: Attempt) -> Sale:
     token, held = tried.trade.token, tried.held_before
     if tried.reason:
-        return _Sale(Valuation(token, held, note=f"cannot be sold: {tried.reason}"), doubt=tried.doubt)
+        return Sale(Valuation(token, held, note=f"cannot be sold: {tried.reason}"), doubt=tried.doubt)
     notes = [*["only part can be sold"] * (tried.spent < held), *(f for f in tried.flags if f != "partial")]
     value_wei = max(0, tried.received - tried.gas_wei)
     # A sale that costs more than it brings would not be made, so it does not move the pool.
     made = tried if value_wei else None
-    return _Sale(
-        Valuation(token, held, tried.spent, value_wei, note="; ".join(notes) or None), made, tried.doubt
-    )
+    valuation = Valuation(token, held, tried.spent, value_wei, note="; ".join(notes) or None)
+    return Sale(valuation, made, tried.doubt, tried.received, tried.route)
 
 
 def _linked(made: Sequence[Attempt], routes: Sequence[Route]) -> tuple[Attempt, ...]:

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from referee.core import forecasts
 from referee.core.errors import BotError
 from referee.core.orders import explain, order_schema
 from referee.core.text import clean
@@ -26,6 +27,8 @@ class Decision:
     plan: str | None
     reason: str | None
     notes: str | None
+    forecasts: Any = None
+    """As given. `read_forecasts` judges them."""
 
 
 class _Answer(BaseModel):
@@ -39,6 +42,7 @@ class _Answer(BaseModel):
 class _Trade(_Answer):
     orders: list[Any]
     plan: str | None = None
+    forecasts: Any = None
 
 
 class _Research(_Answer):
@@ -66,10 +70,13 @@ def read_decision(reply: str, phase: Phase, max_orders: int) -> Decision:
         plan=_cut(answer.plan) if phase == "research" else None,
         reason=_cut(answer.reason),
         notes=_cut(answer.notes),
+        forecasts=value.get("forecasts"),
     )
 
 
-def decision_schema(phase: Phase, actions: list[str], max_orders: int) -> dict[str, Any]:
+def decision_schema(
+    phase: Phase, actions: list[str], max_orders: int, *, ask_forecasts: bool = False
+) -> dict[str, Any]:
     """JSON Schema of the answer."""
     fields: dict[str, Any] = {"plan": {"type": "string", "description": "How you will trade"}}
     if phase == "trade":
@@ -77,7 +84,7 @@ def decision_schema(phase: Phase, actions: list[str], max_orders: int) -> dict[s
             "orders": {"type": "array", "maxItems": max_orders, "items": order_schema(actions)},
             "reason": {"type": "string", "description": "Why"},
             "notes": {"type": "string", "description": "Kept for your next turn"},
-        }
+        } | ({"forecasts": forecasts.SCHEMA} if ask_forecasts else {})
     return {
         "type": "object",
         "properties": fields,

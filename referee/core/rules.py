@@ -68,6 +68,7 @@ class Rules(Canonical):
     fills: Literal["paper", "mined"] = Field(
         default="paper", description="`mined` really sends each order, on a private sandbox."
     )
+    ask_forecasts: bool = Field(default=False, description="Tell bots that they may give forecasts.")
     tokens: TokenFilters = TokenFilters()
 
     @model_validator(mode="before")
@@ -89,6 +90,8 @@ class Rules(Canonical):
             raise ValueError(f"that is {self.turns:,} turns; raise `wake_every` for at most {MAX_TURNS:,}")
         if self.landing_delay >= self.duration:
             raise ValueError("no order could land; make `duration` longer than `landing_delay`")
+        if self.ask_forecasts and self.fills == "mined":
+            raise ValueError("forecasts are not scored with `fills: mined`; remove `ask_forecasts`")
         return self
 
     @property

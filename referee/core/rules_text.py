@@ -45,6 +45,11 @@ def describe_rules(rules: Rules, offered: list[str] | None = None) -> str:
         "count 0, and a token with an unchecked buy returns at most its cost.",
         "Compute": "Your model calls are priced at list price and shown beside your score."
         + ("" if rules.compute_cap_usd is None else f" You may spend US${rules.compute_cap_usd:f} on them."),
+        "Forecasts": "In `forecasts` you may give, for any listed token, the probability that it sells for "
+        "more after your next turn than after this one (or at the close, after the last). They are scored "
+        "by the Brier score, apart from your money, so give what you really believe."
+        if rules.ask_forecasts
+        else "",
         "No trade": "If none of your orders fills, you are disqualified."
         if rules.must_trade
         else "You are free not to trade.",

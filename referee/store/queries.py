@@ -1,5 +1,6 @@
 """The named queries: the reads of the store that `select` with keyword filters cannot express."""
 
+import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -7,6 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from referee.core.replies import SeriesProgress
 from referee.core.rules import Rules
+from canonical import Json
 from referee.store.rows import OF_WINDOW, Row, select
 from referee.store.tables import TABLES, ClosingRow, RecordRow, RunRow, SetupRow, WindowRow
 
@@ -117,6 +119,14 @@ def record_head(connection: DuckDBPyConnection) -> tuple[int, str | None]:
 def view_digests(connection: DuckDBPyConnection, window_id: str) -> set[str]:
     found = connection.execute("SELECT view_sha256 FROM views WHERE window_id = ?", [window_id])
     return {digest for (digest,) in found.fetchall()}
+
+
+def listed_tokens(connection: DuckDBPyConnection, window_id: str, turn: int) -> list[Json]:
+    """The tokens that a turn first listed. Empty if no run was woken for it."""
+    query = f"""SELECT body -> 'tokens' FROM views WHERE window_id = $1 AND view_sha256 = (
+        SELECT arg_min(view_sha256, block) FROM wakes WHERE turn = $2 AND {OF_WINDOW.replace("?", "$1")})"""
+    found = connection.execute(query, [window_id, turn]).fetchall()
+    return list(json.loads(found[0][0])) if found else []
 
 
 def unflagged_fills(connection: DuckDBPyConnection, window_id: str) -> list[tuple[str, int, str]]:

@@ -17,12 +17,13 @@ from referee.store.tables import ClosingRow, FillRow, MarkRow
 from referee.window.context import WindowContext
 from referee.window.marks import MarkRound
 from referee.window.self_dealing import flag_self_dealing
+from referee.window.snapshots import Snapshots
 
 CLOSE_ROUNDS = 12
 """The close is retried for this many times the profile's patience: about as long as a node keeps state."""
 
 
-async def close(context: WindowContext, stop_reason: str | None = None) -> None:
+async def close(context: WindowContext, snapshots: Snapshots, stop_reason: str | None = None) -> None:
     """Mark every book at the closing block, or at the latest one if the window is stopped."""
     access, mark_round, late = context.access, MarkRound(context, context.rules.turns + 1), False
     rounds = 0 if stop_reason or context.clock.virtual else CLOSE_ROUNDS
@@ -39,6 +40,7 @@ async def close(context: WindowContext, stop_reason: str | None = None) -> None:
         except MarketOutageError as error:
             left = "no closing block was found" if mark_round.complete else "books with holdings are unvalued"
             await context.incident("market_outage", f"at the close, {left}: {error}")
+    await snapshots.close(None if stop_reason or late else mark_round.block)
     await _flag_changed_blocks(context)
     await _flag_tokens_found_unknown(context)
     now = context.clock.now()

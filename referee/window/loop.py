@@ -14,7 +14,7 @@ from referee.clock import FifoLock, Group
 from referee.core.book import Book, LedgerEntry
 from referee.core.hashing import derive_seed
 from referee.store.tables import ClosingRow, OpeningRow
-from referee.window.closing import close, seal
+from referee.window.closing import CLOSE_ROUNDS, close, seal
 from referee.window.context import WindowContext
 from referee.window.marks import MarkRound
 from referee.window.orders.executor import Executor
@@ -22,6 +22,7 @@ from referee.window.orders.simulated import ledger_rows
 from referee.window.orders.watcher import Watcher
 from referee.window.run import Run
 from referee.window.scheduling import opens_when_ready
+from referee.window.snapshots import Snapshots
 from referee.window.turn import lost_turn, take_turn
 from referee.window.views import MarketView, view_market
 
@@ -41,25 +42,32 @@ async def play(
         await context.incident("resumed", "the window was taken up again", since=last_seen)
     if stop_reason:
         context.stopped_at = context.clock.now()
-    async with context.clock.group() as work:
-        failure = await _Loop(context, work).run(None if stop_reason else last_seen)
-    if failure:
-        await seal(
-            context.store,
-            ClosingRow(window_id=context.id, time=context.clock.now(), state="skipped", reason=failure),
-        )
-    else:
-        if context.before_close:
-            await context.before_close()
-        await close(context, stop_reason)
+    # Snapshots have a group of their own, so that a slow one cannot delay the closing marks.
+    async with context.clock.group() as quoting:
+        snapshots = Snapshots(context, quoting, CLOSE_ROUNDS)
+        await snapshots.load()
+        async with context.clock.group() as work:
+            failure = await _Loop(context, work, snapshots).run(None if stop_reason else last_seen)
+        if failure:
+            await seal(
+                context.store,
+                ClosingRow(window_id=context.id, time=context.clock.now(), state="skipped", reason=failure),
+            )
+        else:
+            if context.before_close:
+                await context.before_close()
+            await close(context, snapshots, stop_reason)
 
 
 class _Loop:
-    def __init__(self, context: WindowContext, work: Group) -> None:
+    def __init__(self, context: WindowContext, work: Group, snapshots: Snapshots) -> None:
         self._context, self._work, self._clock, self._rules = context, work, context.clock, context.rules
         self._executors = {run.id: Executor(context, run) for run in context.runs}
         self._locks = {run.id: FifoLock(context.clock) for run in context.runs}
         self._watcher = Watcher(context, self._executors, work)
+        self._snapshots = snapshots
+        self._trading: dict[str, asyncio.Task[None]] = {}
+        """By run, the latest task that takes a turn or lands its orders."""
         self._mark_s_per_holding = 0.05
 
     async def run(self, last_seen: datetime | None) -> str | None:
@@ -73,7 +81,7 @@ class _Loop:
         async with self._clock.group() as turns:
             for run in context.runs:
                 if run.open:
-                    turns.spawn(self._recover(run, last_seen))
+                    self._trading[run.id] = turns.spawn(self._recover(run, last_seen))
             follower = None if self._clock.virtual else turns.spawn(self._follow())
             hurried = context.plan.purpose == "exam" and not self._clock.virtual
             await (self._wake_back_to_back() if hurried else self._wake_on_schedule(turns))
@@ -191,6 +199,7 @@ class _Loop:
                         marks = turns.spawn(self._mark_ahead(int(turn)))
                     done = int(turn)
                     await self._wake(done, marks, turns)
+                    self._snapshots.follow(done, self._trading)
                     marks = turns.spawn(self._mark_ahead(done + 1)) if done < last else None
         await self._miss(
             range(done + 1, sum(self._due(n) < context.closes_at for n in range(1, last + 1)) + 1)
@@ -270,7 +279,7 @@ class _Loop:
             self._clock.wait(marks) if self._clock.virtual else asyncio.wait([marks], timeout=MARK_GRACE_S)
         )
         for run in runs:
-            turns.spawn(self._trade(run, market_view))
+            self._trading[run.id] = turns.spawn(self._trade(run, market_view))
 
     async def _trade(self, run: Run, market_view: MarketView) -> None:
         context = self._context

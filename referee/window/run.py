@@ -54,6 +54,9 @@ class Run:
         self.woken: dict[int, datetime] = {}
         self.woken_on = 0
         """The block that its latest turn showed."""
+        self.filled_on = 0
+        """The block of its latest fill."""
+        self.forecast_turns: set[int] = set()
         self.ended: dict[int, datetime] = {}
         self.told: TurnRow | None = None
         """The last turn that reached the bot. Its next turn shows the results since then."""
@@ -118,6 +121,8 @@ class Run:
     def _end_turn(self, row: TurnRow) -> None:
         self.ended[row.turn] = row.time
         self.shown.update(row.shown or ())
+        if row.forecasts:
+            self.forecast_turns.add(row.turn)
         self.plan = self.plan if row.plan is None else row.plan
         self.notes = self.notes if row.notes is None else row.notes
         if row.status in ("decided", "bot_error"):
@@ -131,6 +136,7 @@ class Run:
 
     def _take_fill(self, row: FillRow) -> None:
         self.labels[row.token] = TokenLabel(row.symbol, row.decimals)
+        self.filled_on = max(self.filled_on, row.block)
         self.trades += row.status == "filled"
         if row.number > self.fills:
             self.fills, self._wallet, self._filled_at = row.number, Wallet.from_json(row.wallet), row.time

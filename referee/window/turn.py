@@ -11,6 +11,7 @@ from harnesses import Answer, ModelCall
 from referee.core.book import Book
 from referee.core.decisions import Decision, read_decision
 from referee.core.errors import BotError
+from referee.core.forecasts import read_forecasts
 from referee.core.orders import read_action, read_address
 from referee.store.rows import Row
 from referee.store.tables import ModelCallRow, OrderRow, ToolCallRow, TurnRow, WakeRow
@@ -144,7 +145,9 @@ def _judge(
             status, error, message = "bot_error", failure.name, str(failure)
         else:
             said = {"plan": decision.plan, "reason": decision.reason, "notes": decision.notes}
-            return decision, {"status": "decided", **said}
+            forecasts, refused = read_forecasts(decision.forecasts, market_view.tokens)
+            judged = {"forecasts": forecasts or None, "forecasts_refused": refused}
+            return decision, {"status": "decided", **said, **judged}
     blame: str = status
     if status == "bot_error" and result.market_outage:
         blame = "market_outage"

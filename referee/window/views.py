@@ -54,7 +54,9 @@ async def view_market(context: WindowContext, turn: int, time: datetime) -> Mark
             "block": block.number,
             "rules": rules.model_dump(mode="json") | {"text": describe_rules(rules, list(actions))},
             "tokens": tokens,
-            "decision_schema": decision_schema(_phase(turn), list(actions), rules.max_orders),
+            "decision_schema": decision_schema(
+                _phase(turn), list(actions), rules.max_orders, ask_forecasts=rules.ask_forecasts
+            ),
         }
         if trial := context.plan.trial:
             body["brief"] = trial.briefs[turn - 1]
@@ -116,6 +118,8 @@ def show_results(run: Run) -> list[Json]:
     news = (one for one in run.order_states.values() if one.row.turn >= told.turn or one.time > since)
     failed = told.status == "bot_error"
     error = [{"turn": told.turn, "status": told.status, "error": told.error, "reason": told.message}] * failed
+    if told.forecasts_refused:
+        error.append({"turn": told.turn, "status": "forecasts_refused", "reason": told.forecasts_refused})
     return error + show_orders(news)
 
 

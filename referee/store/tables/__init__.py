@@ -6,6 +6,7 @@ from referee.store.tables.books import FillRow, LedgerRow, MarkRow, OrderEventRo
 from referee.store.tables.private import InvitationRow, PlanRow, RegistrationRow
 from referee.store.tables.record_log import RecordRow
 from referee.store.tables.setups import HarnessFileRow, HarnessRow, SetupRow
+from referee.store.tables.snapshots import SnapshotQuotesRow, SnapshotRow
 from referee.store.tables.trials import PushRow, TrialRow
 from referee.store.tables.turns import ModelCallRow, ToolCallRow, TurnRow, ViewRow, WakeRow
 from referee.store.tables.windows import ClosingRow, IncidentRow, OpeningRow, RunRow, WindowRow
@@ -16,6 +17,7 @@ TABLES: tuple[type[Row], ...] = (
     *(WindowRow, OpeningRow, ClosingRow, RunRow),
     *(ViewRow, WakeRow, TurnRow, ModelCallRow, ToolCallRow),
     *(OrderRow, OrderEventRow, FillRow, LedgerRow, MarkRow),
+    *(SnapshotRow, SnapshotQuotesRow),
     *(IncidentRow, TrialRow, PushRow, RecordRow),
 )
 """Every table, in the order in which exports and the documentation list them."""

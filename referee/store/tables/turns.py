@@ -47,6 +47,10 @@ class TurnRow(Row, table="turns", key="run_id turn"):
     notes: Annotated[str | None, "The bot's new notes. Untrusted."] = None
     shown: Annotated[list[str] | None, "Addresses that this turn showed the run for the first time."] = None
     seconds: Annotated[float | None, "Real time that the bot took."] = None
+    forecasts: Annotated[Json | None, "By token, the bot's probability that it rises by the next turn."] = (
+        None
+    )
+    forecasts_refused: Annotated[str | None, "Why some of its forecasts were refused."] = None
 
 
 class ModelCallRow(Row, table="model_calls", key="run_id turn number"):
