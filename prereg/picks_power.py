@@ -1,0 +1,41 @@
+"""Simulates how many windows `picks_well` needs, from a pool of windows that are invented or were played."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from prereg.evidence import Floats, e_value, log_growth
+from prereg.power import HORIZON, TARGET
+from prereg.snapshots import Interval
+
+_TESTS, _BLOCK = 1000, 50
+
+
+def steps_of(windows: Sequence[Sequence[Interval]]) -> Floats:
+    """What each window adds to the log bankrolls: by window, series (rise, lead) and bet."""
+    scores = (np.reshape([(one.rise, one.lead) for one in window], (-1, 2)) for window in windows)
+    return np.array([log_growth(window).sum(axis=0) for window in scores])
+
+
+def first_passes(
+    rng: np.random.Generator, steps: Floats, threshold: float, windows: int, tests: int = _TESTS
+) -> list[int]:
+    """The window at which each test that passes within `windows` first does so, in order."""
+    totals, passed_at = np.zeros((tests, 1, *steps.shape[1:])), list[int]()
+    for played in range(0, windows, _BLOCK):
+        drawn = rng.integers(len(steps), size=(len(totals), min(_BLOCK, windows - played)))
+        paths = totals + steps[drawn].cumsum(axis=1)
+        passes = e_value(paths).min(axis=-1) >= threshold
+        done = passes.any(axis=1)
+        passed_at += (played + 1 + passes[done].argmax(axis=1)).tolist()
+        totals = paths[~done, -1:]
+    return sorted(passed_at)
+
+
+def play_picks_tests(
+    rng: np.random.Generator, steps: Floats, threshold: float, planned: int
+) -> tuple[float, int | None]:
+    """The chance of passing within the planned windows, and the windows needed for an 80% chance."""
+    passed_at, wanted = first_passes(rng, steps, threshold, max(planned, HORIZON)), int(TARGET * _TESTS)
+    needed = passed_at[wanted - 1] if len(passed_at) >= wanted else None
+    return sum(at <= planned for at in passed_at) / _TESTS, needed
