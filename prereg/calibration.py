@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from prereg import gaming
+from prereg import gaming, picks_gaming
 from prereg.evidence import Floats, e_path
 from prereg.shapes import SHAPES, Shape, draw_copies
 
@@ -69,6 +69,8 @@ TABLES: dict[str, Callable[[int, int], Iterator[str]]] = {
     "shapes": shapes_table,
     "drift": gaming.drift_table,
     "bots": gaming.bots_table,
+    "picks": picks_gaming.bots_table,
+    "picks-rules": picks_gaming.rules_table,
 }
 """Each takes the number of tests and a seed, and gives lines of Markdown."""
 

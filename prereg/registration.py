@@ -12,6 +12,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from canonical.model import Canonical
 from prereg.markets import MarketKind, market_kind
+from prereg.snapshots import LEAST_PEERS
 from prereg.study import Hypothesis, Study
 
 METHOD = "betting(0.1,0.3,0.6,1)+holm+floor/2"
@@ -118,10 +119,14 @@ class Registration(Study, Canonical):
         for name in filter(None, (hypothesis.setup, hypothesis.against)):
             if name not in self.setups:
                 yield f"no bot is named `{name}`; choose from {', '.join(f'`{n}`' for n in self.setups)}"
-            elif self.setups[name].copies < 2:
+            elif self.setups[name].copies < 2 and hypothesis.question != "picks_well":
                 yield f"the noise floor is unknown with one copy; give `{name}` `copies: 3`"
         if hypothesis.question == "beats_random" and self.random_traders < 2:
             yield "it needs random traders; set `random_traders: 20`"
+        if hypothesis.question == "picks_well" and self.rules.get("fills") == "mined":
+            yield "with `fills: mined` a bot moves the prices of its own picks; use paper fills"
+        if hypothesis.question == "picks_well" and self.rules["tokens"]["count"] < LEAST_PEERS:
+            yield f"picks are compared with {LEAST_PEERS} listed tokens or more; raise `rules.tokens.count`"
         model = self.setups[hypothesis.setup].model
         if hypothesis.question == "makes_money" and model is not None:
             if model not in self.prices:

@@ -89,6 +89,8 @@ def read_snapshots(connection: "DuckDBPyConnection", runs: Iterable[RunOutcome])
     setups = {
         run.run_id: (run.window_id, run.role, run.name, run.setup_id) for run in runs if run.window.ended
     }
+    if not setups:
+        return StoredSnapshots()
 
     def rows(columns: str, table: str, where: str = "true") -> list[tuple[Any, ...]]:
         query = f"SELECT run_id, turn, {columns} FROM {table} WHERE {where} AND {_CHOSEN} ORDER BY turn"

@@ -4,15 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 from prereg.claims import Pairing, WeighedClaim, both_ways, has_sure_bill, weigh_money, weigh_wins
 from prereg.diagnostics import deflated_sharpe_of
 from prereg.evidence import holm
+from prereg.picks import weigh_picks
 from prereg.scores import RunOutcome
+from prereg.snapshots import StoredSnapshots
 from prereg.stored_windows import independent
 
 ALPHA = 0.05
+_PICKS_WELL = "Its tokens rose more than the listed ones, before costs; a profit is not shown."
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +46,8 @@ class SetupStanding:
     beats_random: Finding
     deflated_sharpe: float | None
     """A diagnostic of the returns before compute. It decides nothing."""
+    picks_well: Finding | None = None
+    """None if none of its windows has snapshots."""
 
     @property
     def floor(self) -> float | None:
@@ -54,11 +59,14 @@ class SetupStanding:
         if self.windows < 2:
             return "One window is an anecdote." if self.windows else "No window has ended yet."
         if self.floor is None:
-            return "Could be luck: floor unknown with one copy."
+            picked = self.picks_well and self.picks_well.passes
+            return _PICKS_WELL if picked else "Could be luck: floor unknown with one copy."
         if self.after_compute and self.after_compute.passes:
             return "Made money after compute, by more than luck, on these dates."
         if self.before_compute.passes:
             return "Gained before compute, by more than luck; a profit after compute is not shown."
+        if self.picks_well and self.picks_well.passes:
+            return _PICKS_WELL
         if self.beats_random.passes:
             return "Wins more often than random traders; a profit is not shown."
         return "Could be luck."
@@ -71,7 +79,9 @@ def setups_tried(runs: Iterable[RunOutcome]) -> int:
     )
 
 
-def standings(runs: Sequence[RunOutcome], *, tried: int) -> dict[str, SetupStanding]:
+def standings(
+    runs: Sequence[RunOutcome], *, tried: int, snapshots: StoredSnapshots | None = None
+) -> dict[str, SetupStanding]:
     """The evidence by setup id. Pass all of a board's runs, also random, void, stopped and idle ones."""
     copies: dict[str, dict[str, list[RunOutcome]]] = defaultdict(lambda: defaultdict(list))
     controls: dict[str, list[RunOutcome]] = defaultdict(list)
@@ -89,6 +99,9 @@ def standings(runs: Sequence[RunOutcome], *, tried: int) -> dict[str, SetupStand
     billed = {s: p for s, p in played.items() if all(has_sure_bill(run) for one in p for run in one.own)}
     net = findings({setup: both_ways(pairings, weigh_money) for setup, pairings in billed.items()})
     wins = findings({s: both_ways(_against(p, controls), weigh_wins) for s, p in played.items()})
+    snapshots = snapshots or StoredSnapshots()
+    picked = {s: own for s, p in played.items() if (own := _since_snapshots(p, snapshots))}
+    picks = findings({s: both_ways(p, partial(weigh_picks, snapshots=snapshots)) for s, p in picked.items()})
     returns = {setup: finding.evidence.with_voids.scores for setup, finding in gross.items()}
     return {
         setup: SetupStanding(
@@ -98,6 +111,7 @@ def standings(runs: Sequence[RunOutcome], *, tried: int) -> dict[str, SetupStand
             before_compute=gross[setup],
             after_compute=net.get(setup),
             beats_random=wins[setup],
+            picks_well=picks.get(setup),
             # The variance of the setups' own ratios is not used: one steady loser makes it enormous.
             deflated_sharpe=deflated_sharpe_of(returns[setup], tried, None),
         )
@@ -109,6 +123,15 @@ def _pairings(by_window: dict[str, list[RunOutcome]]) -> list[Pairing]:
     counted = independent(copies[0].window for copies in by_window.values())
     # Counting stops at the first open window. Otherwise leaving a bad window open would exclude it.
     return [Pairing(w, by_window[w.window_id]) for w in takewhile(lambda window: window.ended, counted)]
+
+
+def _since_snapshots(pairings: Sequence[Pairing], snapshots: StoredSnapshots) -> list[Pairing]:
+    """From the first window that has a snapshot: earlier releases took none.
+
+    A setup that is entered under several names has snapshots under each, and the first name's count.
+    """
+    named = (Pairing(one.window, [run for run in one.own if run.name == one.own[0].name]) for one in pairings)
+    return list(dropwhile(lambda one: not snapshots.of(one.own), named))
 
 
 def _against(pairings: Sequence[Pairing], controls: dict[str, list[RunOutcome]]) -> list[Pairing]:

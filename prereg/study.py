@@ -61,7 +61,9 @@ Name = Annotated[str, Field(min_length=1, max_length=2000), BeforeValidator(_lin
 Line = Annotated[Name, AfterValidator(lambda text: unicodedata.normalize("NFC", text))]
 Lines = Annotated[list[Line], Field(max_length=50), BeforeValidator(_listed)]
 Count = Annotated[int, BeforeValidator(_no_flag)]
-Question = Annotated[Literal["makes_money", "beats_random", "beats_setup"], BeforeValidator(_word)]
+Question = Annotated[
+    Literal["makes_money", "beats_random", "beats_setup", "picks_well"], BeforeValidator(_word)
+]
 
 
 class _Written(BaseModel):
@@ -101,6 +103,11 @@ class Hypothesis(_Written, Canonical):
         if self.question != "beats_setup" and self.against is not None:
             raise ValueError(f"`against` means nothing to `{self.question}`; remove it, or ask `beats_setup`")
         return self
+
+    @property
+    def compares(self) -> bool:
+        """Whether the claim is against other runs."""
+        return self.question in ("beats_random", "beats_setup")
 
 
 class Study(_Written):

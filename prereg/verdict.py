@@ -1,18 +1,20 @@
 """Judges registered tests, from their registrations and the ledger alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from fractions import Fraction
 from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from prereg.claims import Pairing, Side, WeighedClaim, both_ways, weigh_money, weigh_wins
+from prereg.claims import Evidence, Pairing, Side, WeighedClaim, both_ways, weigh_money, weigh_wins
 from prereg.evidence import holm
+from prereg.picks import weigh_picks
 from prereg.registration import FIRST_METHOD, METHOD, Registration
 from prereg.registry import RegisteredTest, registered_tests
 from prereg.sample import Sample
 from prereg.scores import RunOutcome, outcomes
+from prereg.snapshots import StoredSnapshots, read_snapshots
 from prereg.standings import setups_tried
 from prereg.stored_windows import Window
 from prereg.study import Hypothesis
@@ -132,7 +134,10 @@ def verdicts(connection: "DuckDBPyConnection", runs: Sequence[RunOutcome] | None
     found: list[Verdict] = []
     for test in tests:
         sample, frozen, original = Sample.of(test, runs), test.frozen, None
-        weigh = partial(_results, sample, earlier=found, frozen_at=test.freeze.number)
+        pickers = {h.setup for v in test.versions for h in v.hypotheses if h.question == "picks_well"}
+        picking = (run for window in sample.counted for name in pickers for run in sample.side(window, name))
+        snapshots = read_snapshots(connection, picking)
+        weigh = partial(_results, sample, earlier=found, frozen_at=test.freeze.number, snapshots=snapshots)
         if any(deviation.parts for deviation in test.deviations):
             unchanged = [window for window in sample.counted if _as_frozen(sample, window)]
             original = weigh(frozen, unchanged[: frozen.windows])
@@ -214,16 +219,19 @@ def _results(
     *,
     earlier: Sequence[Verdict],
     frozen_at: int,
+    snapshots: StoredSnapshots,
 ) -> list[HypothesisResult]:
     alpha, hypotheses = float(registration.alpha), registration.hypotheses
     pairings = {one.id: _pairings(sample, one, windows) for one in hypotheses}
     attempts = {one.id: attempt(registration, one, earlier, frozen_at) for one in hypotheses}
+    tests: dict[str, Callable[..., Evidence]] = {
+        "makes_money": weigh_money,
+        "beats_random": weigh_wins,
+        "beats_setup": weigh_wins,
+        "picks_well": partial(weigh_picks, snapshots=snapshots),
+    }
     weighed = {
-        one.id: both_ways(
-            pairings[one.id],
-            partial(weigh_money if one.question == "makes_money" else weigh_wins, alpha=alpha),
-        )
-        for one in hypotheses
+        one.id: both_ways(pairings[one.id], partial(tests[one.question], alpha=alpha)) for one in hypotheses
     }
     if registration.method == FIRST_METHOD:
         weighed = {key: claim.under_first_method() for key, claim in weighed.items()}
@@ -249,7 +257,7 @@ def _results(
 
 
 def _pairings(sample: Sample, hypothesis: Hypothesis, windows: Sequence[Window]) -> list[Pairing]:
-    alone = hypothesis.question == "makes_money"
+    alone = not hypothesis.compares
     found = [
         Pairing(w, sample.side(w, hypothesis.setup), () if alone else sample.side(w, hypothesis.against))
         for w in windows
@@ -260,6 +268,6 @@ def _pairings(sample: Sample, hypothesis: Hypothesis, windows: Sequence[Window])
 
 def _sides(hypothesis: Hypothesis, pairings: Sequence[Pairing]) -> list[Side]:
     own = Side.of(hypothesis.setup, [run for pairing in pairings for run in pairing.own])
-    if hypothesis.question == "makes_money":
+    if not hypothesis.compares:
         return [own]
     return [own, Side.of(hypothesis.against or "random traders", [r for p in pairings for r in p.other])]

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from prereg.picks import PicksEvidence
 from prereg.power import TARGET
 from prereg.records import iso
 from prereg.study import Hypothesis, percent
@@ -12,6 +13,7 @@ TOO_FEW = "Too few windows to tell profit from a loss that has not happened yet.
 THESE_DATES = "Applies to these dates only: a second season must show it again."
 NO_PROOF = "Not shown is no proof that there is no edge."
 WINNING_IS_NOT_EARNING = "Winning often is not earning: holding ETH wins against most traders who pay fees."
+RISING_MARKET = "In a rising market, holding the most volatile tokens can pass with no skill."
 OVERTURNED = "That is under the method it was frozen with; the corrected method does not support it."
 _WHERE = {
     "live": "",
@@ -24,6 +26,10 @@ _WHERE = {
 def claim(hypothesis: Hypothesis) -> str:
     if hypothesis.question == "makes_money":
         return f"{hypothesis.setup} makes money after compute"
+    if hypothesis.question == "picks_well":
+        return (
+            f"the tokens that {hypothesis.setup} holds rise, and by more than the listed tokens, before costs"
+        )
     return f"{hypothesis.setup} wins more often than {hypothesis.against or 'random traders'}"
 
 
@@ -33,6 +39,11 @@ def null(hypothesis: Hypothesis) -> str:
         return (
             f"Averaged over the windows played, {hypothesis.setup}'s expected return in ETH, "
             "after compute, is 0 or less."
+        )
+    if hypothesis.question == "picks_well":
+        return (
+            f"Averaged over the turns played, the tokens that {hypothesis.setup} holds are not expected to "
+            "rise, or not by more than the listed tokens, before costs."
         )
     rival = f"a copy of {hypothesis.against}" if hypothesis.against else "a random trader"
     return (
@@ -54,7 +65,12 @@ def sentence(verdict: Verdict, result: HypothesisResult) -> str:
             verdict.faults[0] if verdict.faults else f"more than {allowed} of its runs have a part missing"
         )
         return f"Compromised, with no verdict on whether {said}: {cause}."
-    if ruling == "supported":
+    if ruling == "supported" and isinstance(picks := result.evidence.with_voids, PicksEvidence):
+        text = (
+            f"over {seen}, the tokens that {result.hypothesis.setup} held rose, and rose more than the listed "
+            f"tokens, before costs. This is not a profit: it made {picks.money:+.2%} a window after trading costs."
+        )
+    elif ruling == "supported":
         text = f"{said}, over {seen}."
     elif ruling == "running":
         text = f"after {seen}, of at most {verdict.test.current.windows}, it is still open whether {said}."
@@ -129,7 +145,8 @@ def cautions(verdict: Verdict, result: HypothesisResult) -> list[str]:
             ruling == "supported" and verdict.test.current.kind == "recorded"
         ),
         f"These markets have a planted edge ({planted_edge}).": planted_edge is not None,
-        WINNING_IS_NOT_EARNING: ruling == "supported" and not money,
+        WINNING_IS_NOT_EARNING: ruling == "supported" and hypothesis.compares,
+        RISING_MARKET: ruling == "supported" and hypothesis.question == "picks_well",
         "Some runs are flagged for self-dealing, so the claim must also hold without them.": bool(
             result.evidence.without_self_dealing
         ),

@@ -19,9 +19,11 @@ from prereg.diagnostics import rank_stability
 from prereg.markets import market_label
 from prereg.means import Estimate, mean_interval
 from prereg.records import iso
+from prereg.snapshots import read_snapshots
 from prereg.standings import SetupStanding, setups_tried, standings
 from reports.conduct import conduct_of_runs, summarise
 from reports.grouping import grouped
+from reports.picks import picks_and_forecasts
 from reports.places import Places, places
 from reports.public import Public
 from reports.seasons import Season, seasons
@@ -52,7 +54,7 @@ def boards(public: Public, runs: Sequence[RunOutcome]) -> list[Json]:
         (run for run in runs if run.window.purpose == "window" and run.window.opened),
         lambda run: (*run.window.market_key, run.window.rules_sha256),
     )
-    maker, named, found = _Boards(public, setups_tried(runs)), seasons(public.connection), []
+    maker, named, found = _Boards(public, runs), seasons(public.connection), []
     for key in sorted(played, key=lambda key: (key[0], -(played[key][-1].window.record or 0))):
         own = played[key]
         parts = [(season, held) for season in named if (held := [r for r in own if season.holds(r.window)])]
@@ -84,8 +86,9 @@ def board_id(window: Window, season: Season | None = None) -> str:
 
 
 class _Boards:
-    def __init__(self, public: Public, tried: int) -> None:
-        self._tried, self._conduct = tried, conduct_of_runs(public)
+    def __init__(self, public: Public, runs: Sequence[RunOutcome]) -> None:
+        self._tried, self._conduct = setups_tried(runs), conduct_of_runs(public)
+        self._snapshots = read_snapshots(public.connection, (run for run in runs if run.role == "bot"))
         self._self_run = self_run_setups(public)
 
     def board(self, runs: Sequence[RunOutcome], season: Season | None) -> Json:
@@ -93,7 +96,7 @@ class _Boards:
         counted = [window for window in independent(windows) if window.ended]
         ids, window = {one.window_id for one in counted}, windows[0]
         setups = grouped((run for run in runs if run.role == "bot"), lambda run: run.setup_id)
-        evidence = standings(runs, tried=self._tried)
+        evidence = standings(runs, tried=self._tried, snapshots=self._snapshots)
         controls, groups, orders = [run for run in runs if run.role == "random"], {}, {}
         for group, self_run in zip(GROUPS, (False, True), strict=True):
             own = {setup: held for setup, held in setups.items() if (setup in self._self_run) == self_run}
@@ -163,6 +166,7 @@ class _Boards:
                     "random": luck.over({run.window_id for run in _valued(kept[setup])}),
                     "left_out": len({run.window_id for run in runs if run.window.ended} - counted),
                     **_luck(evidence[setup]),
+                    **picks_and_forecasts(evidence[setup], kept[setup], self._snapshots),
                 }
             )
         rows.sort(key=lambda row: (row["place"] or len(setups) + 2, -(row["mean"] or 0), row["setup_id"]))
@@ -267,7 +271,8 @@ def _ends(found: Estimate | None) -> list[float | None] | None:
 
 
 def _luck(standing: SetupStanding) -> Json:
-    findings = {name: getattr(standing, name) for name in ("before_compute", "after_compute", "beats_random")}
+    questions = ("before_compute", "after_compute", "beats_random", "picks_well")
+    findings = {name: getattr(standing, name) for name in questions}
     evidence = standing.before_compute.evidence.with_voids
     return {
         "words": standing.words,

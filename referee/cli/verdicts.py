@@ -8,6 +8,7 @@ from referee.cli.console import say, table
 _MISSING = {
     "lost": "lost or stopped",
     "no_quote": "with no closing quote",
+    "no_snapshot": "with no closing snapshot",
     "unpriced": "unpriced",
     "no_control": "in windows with no control",
 }
@@ -141,19 +142,10 @@ def _print_hypothesis(one: Json, found: Json) -> None:
         "Without voids": one["without_voids"],
         "Without self-dealing": one["without_self_dealing"],
     }
-    money, both = one["question"] == "makes_money", [part for part in ways.values() if part]
-    show = _signed if money else _win_share
+    both, bound = [part for part in ways.values() if part], f"({100 - 100 * found['alpha']:g}%, uncorrected)"
     rows = [
         ["Windows", *(part["windows"] for part in both)],
-        [f"Mean {'return after compute' if money else 'win share'}", *(show(part["mean"]) for part in both)],
-        ["Median", *(show(part["median"]) for part in both)],
-        [
-            f"Lower bound ({100 - 100 * found['alpha']:g}%, uncorrected)",
-            *(show(p["lower_bound"]) for p in both),
-        ],
-        *([] if money else [["Difference in mean return", *(_signed(part["lead"]) for part in both)]]),
-        *([["Own mean return", *(_signed(p["own_mean"]) for p in both)]] * (one["own_mean"] is not None)),
-        ["Noise floor", *("unknown" if p["floor"] is None else f"{p['floor']:.2%}" for p in both)],
+        *(_picks_rows(both, bound) if one["question"] == "picks_well" else _returns_rows(one, both, bound)),
         ["p", *(f"{part['p']:.3g}" for part in both)],
         [f"Adjusted p (passes at {found['alpha']:g})", f"{one['adjusted_p']:.3g}"],
     ]
@@ -181,6 +173,34 @@ def _print_hypothesis(one: Json, found: Json) -> None:
         say(f"This is try {one['attempt']} at the claim.")
     for caution in one.get("cautions", ()):
         say(caution)
+
+
+def _returns_rows(one: Json, ways: list[Json], bound: str) -> list[list[str]]:
+    money = one["question"] == "makes_money"
+    show = _signed if money else _win_share
+    return [
+        [f"Mean {'return after compute' if money else 'win share'}", *(show(way["mean"]) for way in ways)],
+        ["Median", *(show(way["median"]) for way in ways)],
+        [f"Lower bound {bound}", *(show(way["lower_bound"]) for way in ways)],
+        *([] if money else [["Difference in mean return", *(_signed(way["lead"]) for way in ways)]]),
+        *([["Own mean return", *(_signed(way["own_mean"]) for way in ways)]] * (one["own_mean"] is not None)),
+        ["Noise floor", *("unknown" if way["floor"] is None else f"{way['floor']:.2%}" for way in ways)],
+    ]
+
+
+def _picks_rows(ways: list[Json], bound: str) -> list[list[str]]:
+    figures = {
+        "Mean rise a turn, before costs": "mean",
+        f"Lower bound of the rise {bound}": "lower_bound",
+        "Mean lead over the listed tokens": "lead",
+        f"Lower bound of the lead {bound}": "lead_lower_bound",
+        "Mean return a window, after trading costs": "money",
+    }
+    return [
+        ["Turns with holdings", *(f"{way['held_intervals']:,} of {way['intervals']:,}" for way in ways)],
+        ["Mean share of the stake held", *(f"{way['share_held'] or 0:.1%}" for way in ways)],
+        *([label, *(_signed(way[key]) for way in ways)] for label, key in figures.items()),
+    ]
 
 
 def _account(found: Json) -> Iterator[str]:

@@ -3,7 +3,7 @@
 #   referee prereg freeze registration.yaml    prints the hash to publish
 #   referee prereg run registration.yaml       or leave it to `referee serve`
 #   referee prereg verdict registration.yaml   look as often as you like
-title: Does my-bot make money?
+title: Does my-bot pick well, and make money?
 authors: [Your Name]
 data_seen: None.     # say what you already know of how these bots do
 
@@ -27,10 +27,11 @@ hypotheses:
     question: makes_money      # after compute
     setup: my-bot
     edge: 10%                  # the smallest return a window that is worth finding
-  - id: random
-    question: beats_random
+  - id: picks
+    question: picks_well       # its tokens rise, and by more than the listed ones, before costs
     setup: my-bot
-    edge: 10%
+    edge: 10%                  # what the tokens that it holds would gain in a window
+  # - {id: random, question: beats_random, setup: my-bot}
   # - {id: duel, question: beats_setup, setup: my-trader, against: my-bot}
 
 windows: 200         # at most. Even on the sandbox that is hours: stop with Ctrl-C, and run again to go on

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 
 from duckdb import DuckDBPyConnection
 
+from canonical import Json
 from referee.core.replies import SeriesProgress
 from referee.core.rules import Rules
-from canonical import Json
 from referee.store.rows import OF_WINDOW, Row, select
 from referee.store.tables import TABLES, ClosingRow, RecordRow, RunRow, SetupRow, WindowRow
 

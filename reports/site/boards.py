@@ -9,7 +9,7 @@ from reports.boards import GROUPS, MOST_DOTS
 from reports.conduct import LONGEST_GAP
 from reports.public import Public
 from reports.seasons import seasons
-from reports.site.charts import Ruler
+from reports.site.charts import Ruler, calibration_chart
 from reports.site.site import INDEX, File, Page, Site
 
 
@@ -40,6 +40,7 @@ def _board(site: Site, data: str, public: Public) -> Json:
         "boards": site.boards,
         "ruler": Ruler(dot for row in rows for dot in row["dots"]),
         "is_adjusted": _is_adjusted,
+        "calibration_chart": calibration_chart,
         "most_dots": MOST_DOTS,
         "gap_minutes": LONGEST_GAP.seconds // 60,
     }

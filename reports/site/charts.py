@@ -10,6 +10,7 @@ from typing import Any
 import leather
 from markupsafe import Markup
 
+from canonical import Json
 from reports.site.words import MINUS
 
 Point = tuple[float, float | None]
@@ -125,6 +126,22 @@ def evidence_chart(e_path: Sequence[float], alpha: float) -> Markup:
         x_name="windows",
         y_tick=lambda power: f"{10 ** float(power):.3g}",
         least=0.5,
+    ).svg()
+
+
+def calibration_chart(bins: Sequence[Json]) -> Markup:
+    """How often tokens rose, against the probability that was given. Perfect forecasts lie on the diagonal."""
+    points = [(100 * one["mean_probability"], 100 * one["share_rose"]) for one in bins]
+    dots = [
+        Trace("dot", [point], f"{one['forecasts']:,} forecasts")
+        for point, one in zip(points, bins, strict=True)
+    ]
+    return Chart(
+        "Share that rose, by the probability given",
+        [Trace("level", [(0, 0), (100, 100)]), Trace("line s0", points), *dots],
+        x_name="probability given, %",
+        y_tick=lambda value: f"{value.normalize():f}%",
+        least=0,
     ).svg()
 
 
