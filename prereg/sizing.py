@@ -7,6 +7,8 @@ from typing import Any
 
 from prereg.claims import largest_loss
 from prereg.evidence import fewest_windows
+from prereg.picks_market import TURNS, edge_in_a_turn
+from prereg.picks_power import HOLDINGS, simulate_picks
 from prereg.power import Design, simulate
 from prereg.registration import Registration
 from prereg.scores import decimal_text
@@ -47,9 +49,11 @@ class Sizing:
             f"raise `windows` to {fewest:,} at the very least"
         )
 
+    def powers(self) -> list[dict[str, Any]]:
+        return [asdict(simulate(self.design, shape, self.registration.windows)) for shape in SHAPES]
+
     def to_json(self) -> dict[str, Any]:
         """Runs the simulations."""
-        powers = [simulate(self.design, shape, self.registration.windows) for shape in SHAPES]
         return {
             "id": self.hypothesis.id,
             "claim": claim(self.hypothesis),
@@ -58,11 +62,31 @@ class Sizing:
             "exploratory": self.hypothesis.exploratory or not self.attempt.allowed,
             "threshold": self.design.threshold,
             "fewest_windows": self.fewest_windows,
-            "power": [asdict(one) | expense(self.registration, one.windows_needed) for one in powers],
+            "power": [one | expense(self.registration, one["windows_needed"]) for one in self.powers()],
         }
 
 
-def sizings(registration: Registration, earlier: Sequence[Verdict]) -> list[Sizing]:
+@dataclass(frozen=True, slots=True)
+class PicksSizing(Sizing):
+    """For `picks_well`, whose edge is what the tokens held gain in a window, spread over its turns."""
+
+    turns: int
+
+    @property
+    def fewest_windows(self) -> int:
+        edge = edge_in_a_turn(self.design.edge, self.turns)
+        return -(-fewest_windows(edge, self.design.threshold) // self.turns)
+
+    def powers(self) -> list[dict[str, Any]]:
+        edge, threshold, planned = self.design.edge, self.design.threshold, self.registration.windows
+        found = {
+            name: simulate_picks(edge, self.turns, n, threshold, planned) for name, n in HOLDINGS.items()
+        }
+        return [{"shape": name, "chance": one[0], "windows_needed": one[1]} for name, one in found.items()]
+
+
+def sizings(registration: Registration, earlier: Sequence[Verdict], *, turns: int = TURNS) -> list[Sizing]:
+    """`turns` is the number of turns in one of its windows."""
     found = []
     for hypothesis in registration.hypotheses:
         tried = attempt(registration, hypothesis, earlier)
@@ -74,13 +98,14 @@ def sizings(registration: Registration, earlier: Sequence[Verdict]) -> list[Sizi
             threshold=len(family) * tried.penalty / float(registration.alpha),
             loss=largest_loss(registration.rules) if money else 1.0,
             rivals=0
-            if money
+            if not hypothesis.compares
             else registration.setups[against].copies
             if against
             else registration.random_traders,
             random_rivals=against is None,
         )
-        found.append(Sizing(registration, hypothesis, tried, design))
+        terms = registration, hypothesis, tried, design
+        found.append(PicksSizing(*terms, turns) if hypothesis.question == "picks_well" else Sizing(*terms))
     return found
 
 

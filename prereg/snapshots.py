@@ -134,7 +134,7 @@ def interval_scores(
 
 
 def intervals(snapshots: Sequence[Snapshot], run_ids: Sequence[str]) -> Iterator[Interval]:
-    """One interval from each snapshot to the next. One that no snapshot ends scores -1 if anything was held."""
+    """From each snapshot to the next. An interval that has no end scores -1 if anything was held."""
     before: Mapping[str, Mapping[str, Held]] = {}
     for start, end in zip_longest(snapshots, snapshots[1:]):
         sellable, worthless_wei = _weights(start, before, run_ids)

@@ -67,8 +67,9 @@ def sentence(verdict: Verdict, result: HypothesisResult) -> str:
         return f"Compromised, with no verdict on whether {said}: {cause}."
     if ruling == "supported" and isinstance(picks := result.evidence.with_voids, PicksEvidence):
         text = (
-            f"over {seen}, the tokens that {result.hypothesis.setup} held rose, and rose more than the listed "
-            f"tokens, before costs. This is not a profit: it made {picks.money:+.2%} a window after trading costs."
+            f"over {seen}, the tokens that {result.hypothesis.setup} held rose, and rose more than the "
+            "listed tokens, before costs. This is not a profit: it made "
+            f"{picks.money:+.2%} a window after trading costs."
         )
     elif ruling == "supported":
         text = f"{said}, over {seen}."

@@ -130,7 +130,7 @@ def evidence_chart(e_path: Sequence[float], alpha: float) -> Markup:
 
 
 def calibration_chart(bins: Sequence[Json]) -> Markup:
-    """How often tokens rose, against the probability that was given. Perfect forecasts lie on the diagonal."""
+    """How often tokens rose, by the probability that was given. Perfect forecasts lie on the diagonal."""
     points = [(100 * one["mean_probability"], 100 * one["share_rose"]) for one in bins]
     dots = [
         Trace("dot", [point], f"{one['forecasts']:,} forecasts")
