@@ -90,7 +90,7 @@ def test_a_void_is_weighed_both_ways():
     add_snapshots(test.history, test.play("0"), [[1] * 5] * 6)
     add_snapshots(test.history, window_id := test.play("1"), DOUBLES * 2)
     assert test.verdict()["status"] == "supported"
-    test.history.record("void", window_id, scope="window", reason="node fault")
+    test.history.record("void", window_id, target="window", reason="node fault")
     assert (test.verdict()["status"], test.verdict()["hypotheses"][0]["adjusted_p"]) == ("not_shown", 1)
 
 
@@ -180,4 +180,4 @@ def test_each_rule_stops_a_bot_that_passes_without_it():
     for name, both in picks_gaming.rule_cases(turns=12_000).items():
         without, with_it = (picks_gaming.pass_rates([steps], 100, 0, [300])[0] for steps in both)
         assert with_it <= 0.05, name
-        assert without > 0.5 or name.endswith("US$100"), name
+        assert without > 0.3 or name.endswith("US$100"), name

@@ -119,7 +119,7 @@ async def test_an_interval_runs_on_past_a_lost_snapshot_and_a_lost_close_is_a_to
 ):
     def at(second, proxy):
         # The node fails just after the second turn, and at the close.
-        proxy.down = "html" if second in (62, 180) else None
+        proxy.down = "html" if int(second) in (62, 180) else None
 
     put_proxy_in_front(monkeypatch, at)
     prices = market(move(30, "UP", "+50%"), move(90, "UP", "+20%"), tokens=PLAIN)
