@@ -14,9 +14,10 @@ from prereg import verdict_text
 from prereg.pilot import pilot
 from prereg.registration import Registration, changes
 from prereg.scores import RunOutcome
-from prereg.sizing import expense, sizings
+from prereg.sizing import Sizing, expense, sizings
 from prereg.verdict import Verdict, hindsight, verdicts
 from referee.core.errors import InputError
+from referee.core.rules import Rules
 from referee.core.text import clean
 from referee.registered.corrections import corrected
 from referee.registered.file import Draft, date_problem, read_draft
@@ -82,9 +83,13 @@ def report(known: KnownTest) -> Json:
     return verdict_text.to_json(known.verdict) | {"file_changes": differences}
 
 
+def _sizings(registration: Registration, earlier: Sequence[Verdict]) -> list[Sizing]:
+    return sizings(registration, earlier, turns=Rules.model_validate(registration.rules).turns)
+
+
 def refusals(registration: Registration, earlier: Sequence[Verdict]) -> list[str]:
     """Why a valid registration still cannot be frozen."""
-    found = [date_problem(registration), *(sizing.refusal for sizing in sizings(registration, earlier))]
+    found = [date_problem(registration), *(sizing.refusal for sizing in _sizings(registration, earlier))]
     return [reason for reason in found if reason]
 
 
@@ -99,7 +104,7 @@ def check(known: Sequence[KnownTest], path: Path, pilot_runs: Sequence[RunOutcom
         "planned": {"windows": registration.windows, **expense(registration, registration.windows)},
         "hypotheses": [
             sizing.to_json() | {"pilot": None if pilot_runs is None else pilot(sizing, pilot_runs)}
-            for sizing in sizings(registration, earlier)
+            for sizing in _sizings(registration, earlier)
         ],
         "refusals": [] if frozen else refusals(registration, earlier),
         "hindsight": hindsight(

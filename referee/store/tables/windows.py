@@ -96,7 +96,8 @@ class IncidentRow(Row, table="incidents", key="window_id number"):
     time: Time
     kind: Annotated[
         str,
-        "market_outage, missed_wake, resumed, unwatched, block_changed, unknown_behaviour or self_dealing.",
+        "market_outage, missed_wake, resumed, unwatched, block_changed, unknown_behaviour, self_dealing "
+        "or snapshot_dropped.",
     ]
     message: Annotated[str, "What happened."]
     since: Annotated[datetime | None, "When it began, if it lasted."] = None
