@@ -55,7 +55,7 @@ async def flag_self_dealing(context: WindowContext, marks: Sequence[MarkRow], bl
     )
     for fill in sorted(fills, key=attrgetter("number")):
         by_run[fill.run_id].append(fill)
-    check = block and _Check(context, block)
+    check = _Check(context, block) if block else None
 
     async def examine(run: Run, mark: MarkRow) -> tuple[FillRow, str] | None:
         assert context.opening is not None
