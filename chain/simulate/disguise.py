@@ -45,13 +45,13 @@ def block_overrides(
 
 
 def blocks_ahead(profile: Profile, delay_s: int) -> list[int]:
-    """The numbers of blocks to try for a delay, the truest first. A node may refuse all but the last."""
+    """The numbers of blocks to try for a delay, the most first. A node may refuse all but the last."""
     if _is_arbitrum(profile):
         # There a contract reads the height of L1, which no simulation moves.
         return [1]
-    true = max(1, int(delay_s / profile.block_time_s))
-    filled = max(1, min(true, MOST_FILLED_BLOCKS, delay_s // (_FILLED_BLOCK_S + 1)))
-    return sorted({true, filled, 1}, reverse=True)
+    filled = max(1, min(MOST_FILLED_BLOCKS, delay_s // (_FILLED_BLOCK_S + 1)))
+    true = int(delay_s / profile.block_time_s) if filled > 1 else 1
+    return sorted({max(true, filled), filled, 1}, reverse=True)
 
 
 def _is_arbitrum(profile: Profile) -> bool:

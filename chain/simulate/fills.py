@@ -9,7 +9,7 @@ from chain.reads import balance_of
 from chain.simulate import hop_results, impact, probe, storage
 from chain.simulate.attempt import NOT_HELD, Attempt, AttemptOptions, BlockContext, attempt, buying
 from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale
-from chain.simulate.methods import CALL, sends_without_code
+from chain.simulate.methods import CALL, delivered
 from chain.simulate.reverts import TOO_LITTLE
 from chain.simulate.shared import shared_after
 from chain.trades import Route, Trade, TradeOutcome
@@ -155,8 +155,8 @@ async def check_storage(
         if not real.reason and _pays_more(paper, real):
             return StorageCheck(doubt="our test sale paid more than a real buyer's")
     carried, packed = sales[1], sales[-1]
-    if by_call and not carried.reason and not await _moves_without_code(context, carried):
-        return StorageCheck(doubt="the test sale works from a contract, but a wallet cannot send the token")
+    if by_call and not carried.reason and await _favours_contracts(context, carried):
+        return StorageCheck(doubt="the token treats a wallet worse than the contract that made our test sale")
     alike = not (carried.reason or _pays_more(packed, carried) or _pays_more(carried, packed))
     return StorageCheck(packable=may_pack and alike)
 
@@ -165,16 +165,14 @@ def _pays_more(one: Attempt, other: Attempt) -> bool:
     return (one.received - other.received - _ROUNDING_WEI) * _SAME_PROCEEDS > other.received
 
 
-async def _moves_without_code(context: BlockContext, sale: Attempt) -> bool:
+async def _favours_contracts(context: BlockContext, sale: Attempt) -> bool:
     """A sale by `eth_call` needs code in the wallet. Its first step, the transfer to the pool, needs none."""
-    finder = context.finder
-    if not sale.route.hops:
-        return True
-    pool = sale.route.pools[0]
-    data = calldata("transfer(address,uint256)", finder.venue(pool).custodian(pool), sale.spent)
-    return await sends_without_code(
-        finder.network, sale.script, Transaction(sale.trade.token, data), finder.block
-    )
+    finder, token = context.finder, sale.trade.token
+    if not (pools := sale.route.pools):
+        return False
+    data = calldata("transfer(address,uint256)", finder.venue(pools[0]).custodian(pools[0]), sale.spent)
+    plain, with_code = await delivered(finder.network, sale.script, Transaction(token, data), finder.block)
+    return plain is None or plain < (with_code or 0)
 
 
 def judged(outcome: TradeOutcome, token: str, storage_check: StorageCheck) -> TradeOutcome:

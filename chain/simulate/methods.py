@@ -151,7 +151,7 @@ async def by_call(network: Network, script: Script, block: Block, codes: Memo) -
         for contract, _ in script.scans:
             ask = partial(network.ask, "eth_getCode", [contract, hex(block.number)])
             own = await codes.get(("code", contract), ask)
-            swapped |= {contract: probe.code("scanner"), abi.address(int(contract, 16) ^ 1): own}
+            swapped |= {contract: probe.code("scanner"), _beside(contract): own}
         return await _called(network, script, block, swapped)
 
     result, scan = await asyncio.gather(_called(network, script._replace(scans=()), block, {}), scanned())
@@ -163,21 +163,35 @@ async def by_packed_call(network: Network, scripts: Sequence[Script], block: Blo
     return await _call(network, scripts, block, {})
 
 
-async def sends_without_code(network: Network, script: Script, sent: Transaction, block: Block) -> bool:
-    """Whether a transaction succeeds on a script's overrides, by an `eth_call` from the wallet as it is."""
+async def delivered(network: Network, script: Script, transfer: Transaction, block: Block) -> list[int | None]:
+    """The receiver's balance after a token's transfer from the wallet: as it is, and as a contract.
+
+    Each is an `eth_call` on the script's overrides. None where it reverts.
+    """
+    gas, token = gas_limit(transfer), transfer.to
     overrides = _overrides(network.profile, [script], PROBE_ADDRESS)
     del overrides[PROBE_ADDRESS]
-    overrides[script.wallet] = {"balance": hex(script.funds_wei(gas_limit(sent) * block.base_fee_wei))}
-    call = {"from": script.wallet, "to": sent.to, "data": sent.data, "gas": hex(gas_limit(sent))}
-    try:
-        reply = await network.rpc.call(
-            CALL, [call | {"gasPrice": hex(block.base_fee_wei)}, hex(block.number), overrides]
-        )
-    except RpcError as error:
-        if error.reverted:
-            return False
-        raise MarketOutageError(f"{CALL}: {error}") from None
-    return abi.words(reply)[:1] != [0]
+    overrides[token] = {**overrides.get(token, {}), "code": probe.code("transfer")}
+    overrides[_beside(token)] = {"code": await network.ask("eth_getCode", [token, hex(block.number)])}
+    call = {"from": script.wallet, "to": token, "data": transfer.data, "gas": hex(gas)}
+    call["gasPrice"] = hex(block.base_fee_wei)
+
+    async def with_wallet(fields: dict[str, str]) -> int | None:
+        wallet = {script.wallet: {"balance": hex(script.funds_wei(gas * block.base_fee_wei)), **fields}}
+        try:
+            reply = await network.rpc.call(CALL, [call, hex(block.number), overrides | wallet])
+        except RpcError as error:
+            if error.reverted:
+                return None
+            raise MarketOutageError(f"{CALL}: {error}") from None
+        return next(iter(abi.words(reply)), None)
+
+    return list(await asyncio.gather(with_wallet({}), with_wallet({"code": probe.code("probe")})))
+
+
+def _beside(contract: Address) -> Address:
+    """Where a contract's own code is put while ours stands in front of it."""
+    return abi.address(int(contract, 16) ^ 1)
 
 
 async def _called(

@@ -9,12 +9,12 @@ import pytest
 from chain.simulate import probe
 
 
-@pytest.mark.parametrize("name", ["probe", "scanner"])
+@pytest.mark.parametrize("name", ["probe", "scanner", "transfer"])
 def test_the_bytecode_is_what_its_source_compiles_to(name, tmp_path):
     from vyper.cli.vyper_ir import compile_to_ir
 
     source = Path(probe.__file__).with_name(f"{name}.lll")
-    assert probe.PROBE_ADDRESS in source.read_text()
+    assert probe.PROBE_ADDRESS in source.read_text() or name == "transfer"
     # Vyper's reader of this language knows only decimal numbers.
     (tmp_path / "code").write_text(re.sub(r"0x\w+", lambda match: str(int(match[0], 16)), source.read_text()))
     compiled = compile_to_ir(tmp_path / "code", ["bytecode"])["bytecode"]
