@@ -163,7 +163,9 @@ async def by_packed_call(network: Network, scripts: Sequence[Script], block: Blo
     return await _call(network, scripts, block, {})
 
 
-async def delivered(network: Network, script: Script, transfer: Transaction, block: Block) -> list[int | None]:
+async def delivered(
+    network: Network, script: Script, transfer: Transaction, block: Block
+) -> list[int | None]:
     """The receiver's balance after a token's transfer from the wallet: as it is, and as a contract.
 
     Each is an `eth_call` on the script's overrides. None where it reverts.

@@ -9,6 +9,7 @@ from typing import Any, Self
 import structlog
 from duckdb import DuckDBPyConnection
 
+from chain.memo import Memo
 from chain.positions import PositionSimulator
 from chain.values import Block
 from harnesses import Setup
@@ -53,7 +54,9 @@ class WindowContext:
         self.views: set[str] = set()
         """The digests of the views that are stored."""
         self.shown_block: tuple[datetime, Block] | None = None
-        """The block that tools describe the market at, and when it was chosen."""
+        """The latest wake's time and block."""
+        self.tool_blocks = Memo(4)
+        """The later blocks at which tools describe the market, by their times."""
         self._incidents = 0
 
     async def load(self) -> Self:

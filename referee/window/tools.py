@@ -62,11 +62,19 @@ async def answer_tool(
 
 
 async def _shared_block(context: WindowContext) -> Block:
-    """Reading the market at a new block takes many requests, so runs share one while it is recent."""
-    now = context.clock.now()
-    if context.shown_block is None or abs(now - context.shown_block[0]) > SHARED_FOR:
-        context.shown_block = now, await context.access.head()
-    block = context.shown_block[1]
+    """Reading the market at a new block takes many requests, so runs share one.
+
+    It changes at fixed times after the wake, so it does not depend on which run asked first.
+    """
+    now, access = context.clock.now(), context.access
+    woken, block = context.shown_block or (context.row.opens_at, None)
+    since = now - (now - woken) % SHARED_FOR
+
+    async def then() -> Block:
+        return await access.network.block_at(since.timestamp(), await access.head())
+
+    if block is None or since != woken:
+        block = await context.tool_blocks.get(since, then)
     await context.access.market.sync(block)
     return block
 

@@ -11,19 +11,20 @@ from chain.wallet import Wallet
 from tests.search.play import Case, built, compare
 from tests.support.docs import assert_in_docs, markdown_table
 from tests.support.hostile import KINDS, make_hostile
-from tests.support.paper import BARE, CENT, FULL, paper_on
+from tests.support.paper import BARE, CENT, NO_LISTS, paper_on
 from tests.support.sandbox import launch
 
 PAIR = Case({"T": {}}, {"A": {"token": "T", "venue": "v2"}}, [{"do": "launch", "pool": "A", "depth": "1"}])
 WAIT = {"wait": 60}
 STEPS = [
     {"order": "buy", "token": "T", "eth": "0.01"},
-    *[WAIT] * 5,
+    WAIT,
+    WAIT,
     {"order": "sell", "token": "T", "share": "1/4"},
     WAIT,
 ]
-NODES = {"`eth_simulateV1`": FULL, "`eth_call` alone": BARE}
-GAS_BP = 10
+NODES = {"`eth_simulateV1`": NO_LISTS, "`eth_call` alone": BARE}
+GAS_BP = 2
 """By `eth_call` gas is overstated, by less than this share of the stake."""
 
 
@@ -37,13 +38,13 @@ class Lacking(Network):
 
 
 async def verdict(sandbox, kind, missing):
-    """The book is valued before the sale and after it."""
     async with Lacking(sandbox.profile, missing) as network:
-        compared = await compare(sandbox, network, STEPS, [len(STEPS) - 2, len(STEPS)])
-    assert max(one.lead_bp for one in compared.values) < 0.1, (kind, missing)
+        compared = await compare(sandbox, network, STEPS, [len(STEPS)])
+    if compared.lead_bp > 0.1:
+        return "missed"
     if "unchecked" in compared.last.flags:
         return "unchecked"
-    return "exact" if min(one.lead_bp for one in compared.values) > -GAS_BP else "against the bot"
+    return "exact" if compared.lead_bp > -(GAS_BP if missing == BARE else 0.1) else "against the bot"
 
 
 async def test_no_hostile_token_pays_more_on_paper_than_when_mined(sandbox):
@@ -54,6 +55,10 @@ async def test_no_hostile_token_pays_more_on_paper_than_when_mined(sandbox):
             rows.append([kind, *[await verdict(sandbox, kind, missing) for missing in NODES.values()]])
     found = {kind: verdicts for kind, *verdicts in rows}
     assert found["Is harmless"] == found["Allows each origin one trade a block"] == ["exact", "exact"]
+    # No block can pass within an `eth_call`.
+    assert {kind: one for kind, one in found.items() if "missed" in one} == {
+        "Blacklists large buyers four blocks later": ["unchecked", "missed"]
+    }
     assert_in_docs("isolation.md", "hostile tokens", markdown_table(["The token", *NODES], rows))
 
 
@@ -71,7 +76,9 @@ async def test_a_small_buy_does_not_vouch_for_a_large_one(sandbox):
 
 
 @pytest.mark.parametrize("turns_hostile", ["before the buy", "after the buy"])
-async def test_a_token_that_only_contracts_can_sell_closes_at_nothing_beside_150_holdings(sandbox, turns_hostile):
+async def test_a_token_that_only_contracts_can_sell_closes_at_nothing_beside_150_holdings(
+    sandbox, turns_hostile
+):
     x = await hostile(sandbox, KINDS[2 * (turns_hostile == "before the buy")])
     others = [(await launch(sandbox, "v2")).token for _ in range(4)]
     async with paper_on(sandbox) as paper:
@@ -92,7 +99,9 @@ async def test_a_quote_that_sells_out_a_curve_does_not_change_a_rivals_buy(sandb
     async with paper_on(sandbox) as alone, paper_on(sandbox) as beside:
         block, trade = await sandbox.head(), Trade("buy", x.token, 3 * CENT)
         meddler = Wallet(abi.address(abi.topic("meddler")))
-        whole = await beside.simulator.quote(meddler, replace(trade, amount_in=100 * 10**18), block, rough=True)
+        whole = await beside.simulator.quote(
+            meddler, replace(trade, amount_in=100 * 10**18), block, rough=True
+        )
         await beside.simulator.quote(meddler, replace(trade, amount_in=whole.amount_in), block)
         one, other = [await paper.simulator.quote(paper.wallet, trade, block) for paper in (alone, beside)]
     assert one == other
@@ -104,7 +113,9 @@ async def test_a_node_that_limits_simulated_blocks_is_asked_for_too_many_only_on
 
     async def like_geth(method, params):
         if method == "eth_simulateV1" and params[1] != "latest":
-            asked.append(int(params[0]["blockStateCalls"][-1]["blockOverrides"]["number"], 16) - int(params[1], 16))
+            asked.append(
+                int(params[0]["blockStateCalls"][-1]["blockOverrides"]["number"], 16) - int(params[1], 16)
+            )
             if asked[-1] > 256:
                 return {"error": {"code": -38026, "message": "too many blocks"}}
         return {"result": await sandbox.call(method, *params)}

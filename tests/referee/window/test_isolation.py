@@ -1,0 +1,64 @@
+"""A run's fills and marks are the same alone as beside other runs, whatever those trade and ask."""
+
+import random
+from dataclasses import asdict
+from datetime import UTC, datetime
+
+from referee.store.tables import FillRow, MarkRow
+from tests.referee.window.test_property import chaotic
+from tests.support.windows import address, buy, market, play
+
+TOKENS = {"TWO": {}, "THREE": {}, "FOUR": {}, "CURVE": {}, "LISTS": {"kind": "blacklist_array"}}
+START = datetime(2027, 1, 1, tzinfo=UTC)
+SIZES = ("0.000000001", "0.01", "4.3", "100")
+
+
+def moving_market():
+    trades = [
+        {"at": at, "do": "buy", "pool": name, "spend": "0.1", "by": "bob"}
+        for at, name in ((-400, "CURVE"), (20, "THREE"), (70, "CURVE"), (100, "TWO"))
+    ]
+    pools = {"THREE": {"venue": "v3"}, "FOUR": {"venue": "v4"}, "CURVE": {"venue": "pons"}}
+    return market(*trades, tokens=TOKENS, **pools)
+
+
+def subject():
+    """It buys every token first, so that its book is large enough to be packed between turns."""
+    later = chaotic(1)
+    return lambda turn: (
+        {"orders": [buy("0.004", address(turn, name)) for name in TOKENS]}
+        if turn["turn"] == 1
+        else later(turn)
+    )
+
+
+def meddler(seed):
+    draw, orders = random.Random(seed), chaotic(seed)
+
+    async def bot(turn, tools):
+        for token in draw.sample([one["address"] for one in turn["tokens"]], 3):
+            asked = {"action": "buy", "token": token, "eth": draw.choice(SIZES)}
+            quoted = await tools.call("quote", asked)
+            await tools.call("quote", asked | {"eth": quoted.get("eth", "1")})
+            await tools.call(draw.choice(("token_detail", "candles", "recent_trades")), {"token": token})
+        return orders(turn)
+
+    return bot
+
+
+def results(played):
+    def plain(row):
+        return {name: value for name, value in asdict(row).items() if name not in ("run_id", "order_id")}
+
+    return [[plain(row) for row in played.rows(kind, "subject")] for kind in (FillRow, MarkRow)]
+
+
+async def test_a_run_gets_the_same_alone_as_beside_others(tmp_path):
+    others = {f"meddler{seed}": meddler(seed) for seed in (2, 3)}
+    alone = await play(tmp_path / "alone", {"subject": subject()}, moving_market(), start=START)
+    beside = await play(tmp_path / "beside", {"subject": subject()} | others, moving_market(), start=START)
+    fills, marks = results(alone)
+    assert results(beside) == [fills, marks]
+    assert len(fills) > len(TOKENS)
+    assert {fill["checked"] for fill in fills} == {True, False}
+    assert len(beside.rows(FillRow)) > len(fills)
