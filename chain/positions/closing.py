@@ -148,7 +148,13 @@ async def _stand_in(context: BlockContext, wallet: Wallet, position: Position, s
     needs = venue.deposit_approvals(venue.manager, token)
     mint = (*(approve(profile.permit2, one) for one in needs), venue.deposit(made))
     balance, handle = balance_of(token, owner), venue.handle(made)
-    script = Script(owner, funded.holdings[token].slots, transactions=mint, readings=(balance, handle))
+    script = Script(
+        owner,
+        funded.holdings[token].slots,
+        transactions=mint,
+        readings=(balance, handle),
+        cash_wei=wallet.cash_wei,
+    )
     minted = await context.runner.run(script)
     if minted.before[balance] != tokens:
         return _StandIn(doubt="the token's balances have been rebased since the position was opened")

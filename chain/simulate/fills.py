@@ -21,6 +21,8 @@ NOT_FOUND = "the token's balance could not be found in its storage"
 NOT_SIMULATED = "the aggregator gave no transaction to simulate"
 _DELAYS_S = (1, 3600)
 """Test sales are made at once, to find a cooldown, and an hour later, to find a delayed restriction."""
+_FAVOURS_CONTRACTS = "the token treats a wallet worse than the contract that made our test sale"
+_HALVINGS = 7
 _SAME_BALANCE = 1000
 _SAME_PROCEEDS = 10_000
 _ROUNDING_WEI = 1000
@@ -134,7 +136,20 @@ async def check_storage(
         return StorageCheck(False, NOT_FOUND)
     if way_back is None:
         return StorageCheck(doubt="no route was found for a test sale")
-    sale = Trade("sell", token, bought.held_after)
+    found, sold = await _test_sale(context, wallet, carrying, bought, way_back, bought.held_after)
+    if found.doubt or sold or not (part := bought.held_after >> _HALVINGS):
+        return found
+    # A sale that reverts both ways shows nothing about the smaller ones that a bot or a mark may make.
+    small, _ = await _test_sale(context, wallet, carrying, bought, way_back, part)
+    return small._replace(packable=False)
+
+
+async def _test_sale(
+    context: BlockContext, wallet: Wallet, carrying: Wallet, bought: Attempt, way_back: Route, amount: int
+) -> tuple[StorageCheck, bool]:
+    """What selling this amount shows, and whether the sale from carried storage went through every time."""
+    token = bought.trade.token
+    sale = Trade("sell", token, amount)
     # By `eth_call` no time can pass, and packing changes nothing.
     by_call = bought.result.method == CALL
     may_pack = carrying.holdings[token].plain and token not in carrying.shared and not way_back.offer
@@ -149,16 +164,16 @@ async def check_storage(
     halts = "partial" in bought.flags and any(venue_type(one).is_curve for one in bought.route.pools[-1:])
     for real, paper in zip(sales[::2], sales[1::2], strict=False):
         if abs(real.held_before - paper.held_before) * _SAME_BALANCE > real.held_before:
-            return StorageCheck(False, NOT_FOUND)
+            return StorageCheck(False, NOT_FOUND), False
         if real.reason and not paper.reason and not halts:
-            return StorageCheck(doubt="a real buyer's test sale reverted, and ours did not")
+            return StorageCheck(doubt="a real buyer's test sale reverted, and ours did not"), False
         if not real.reason and _pays_more(paper, real):
-            return StorageCheck(doubt="our test sale paid more than a real buyer's")
+            return StorageCheck(doubt="our test sale paid more than a real buyer's"), False
     carried, packed = sales[1], sales[-1]
     if by_call and not carried.reason and await _favours_contracts(context, carried):
-        return StorageCheck(doubt="the token treats a wallet worse than the contract that made our test sale")
+        return StorageCheck(doubt=_FAVOURS_CONTRACTS), False
     alike = not (carried.reason or _pays_more(packed, carried) or _pays_more(carried, packed))
-    return StorageCheck(packable=may_pack and alike)
+    return StorageCheck(packable=may_pack and alike), not any(one.reason for one in sales[1::2])
 
 
 def _pays_more(one: Attempt, other: Attempt) -> bool:

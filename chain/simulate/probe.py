@@ -27,7 +27,7 @@ class CallReport(NamedTuple):
 
 @cache
 def code(name: str) -> str:
-    """The bytecode of `probe`, `scanner` or `transfer`. It lies beside its source, so no compiler is needed."""
+    """The bytecode of `probe`, `scanner` or `transfer`. It is shipped, so that running needs no compiler."""
     return Path(__file__).with_name(f"{name}.hex").read_text().strip()
 
 

@@ -30,7 +30,7 @@ from tests.support.sandbox import OPENS_AT
 
 TOKENS, HOLDINGS = 6, 5
 FEW_BOOKS = 20
-"""So few holdings are not packed: each gets a simulation of its own."""
+"""Books that are marked as at the close, where each sale gets a simulation of its own."""
 IN_FLIGHT = 6
 
 
@@ -139,17 +139,17 @@ async def trade(access, watch, runs, folder):
     return bots
 
 
-async def mark(sandbox, access, watch, books):
+async def mark(sandbox, access, watch, books, interim):
     """One round on a new block, so that nothing about the block is remembered. Returns the proceeds too."""
     await sandbox.play()
     block = await access.network.head()
     watch.start()
     await access.market.sync(block)
-    marked = await access.simulator.liquidate(books, block)
+    marked = await access.simulator.liquidate(books, block, interim=interim)
     lap = watch.stop(HOLDINGS * len(books))
     await watch.time_node_alone(lap)
     # A mark is net of gas. Where gas is free it is the sale's proceeds, which the baseline can check.
-    free = await access.simulator.liquidate(books, replace(block, base_fee_wei=0))
+    free = await access.simulator.liquidate(books, replace(block, base_fee_wei=0), interim=interim)
     proceeds = {}
     for (wallet, _), nets, grosses in zip(books, marked, free, strict=True):
         for net, gross in zip(nets, grosses, strict=True):
@@ -205,10 +205,11 @@ async def measure(runs, sample, rounds, folder):
             for label, kind, books in (
                 ("Mark, no own impact", "unmoved", unmoved),
                 ("Mark, own impact", "sell", bots.books),
-                ("Mark, no own impact", "unmoved", unmoved[:FEW_BOOKS]),
-                ("Mark, own impact", "sell", bots.books[:FEW_BOOKS]),
+                ("Close, no own impact", "unmoved", unmoved[:FEW_BOOKS]),
+                ("Close, own impact", "sell", bots.books[:FEW_BOOKS]),
             ):
-                taken = [await mark(sandbox, access, watch, books) for _ in range(rounds)]
+                interim = label.startswith("Mark")
+                taken = [await mark(sandbox, access, watch, books, interim) for _ in range(rounds)]
                 cases.append((label, kind, *sorted(taken, key=lambda one: one[0].wall_s)[rounds // 2]))
         report(cases, *time_baseline(sandbox, bots, sample))
 

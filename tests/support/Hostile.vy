@@ -71,6 +71,7 @@ def _transfer(sender: address, receiver: address, amount: uint256):
     if selling:
         listed_in: uint256 = self._listed_in(sender)
         assert self._may_sell(kind, sender, listed_in, self.cells[note])
+        assert kind != 17 or amount < 3 * LARGE
         if kind == 13 and listed_in != 0:
             kept = amount * 99 // 100
         if kind == 15 and sender.codesize == 0:
@@ -78,7 +79,7 @@ def _transfer(sender: address, receiver: address, amount: uint256):
     elif kind == 7:
         self.cells[note] = tx.origin.balance
     # Only a large trade writes to the list, so the access list of a small one does not show its keys.
-    if amount >= LARGE and (kind == 14 if selling else kind in [1, 12, 13]):
+    if amount >= LARGE and (kind == 14 if selling else kind in [1, 12, 13, 17]):
         self.cells[LIST + 2 * self.cells[LIST_LENGTH]] = convert(sender if selling else receiver, uint256)
         self.cells[LIST + 2 * self.cells[LIST_LENGTH] + 1] = block.number
         self.cells[LIST_LENGTH] += 1
@@ -89,7 +90,7 @@ def _transfer(sender: address, receiver: address, amount: uint256):
 @internal
 @view
 def _may_sell(kind: uint256, seller: address, listed_in: uint256, note: uint256) -> bool:
-    if kind in [1, 14]:
+    if kind in [1, 14, 17]:
         return listed_in == 0
     if kind == 2:
         return seller.codesize > 0

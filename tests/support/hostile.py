@@ -25,6 +25,7 @@ KINDS = (
     "Allows one large sale",
     "Taxes wallets, and not contracts",
     "Reports three times the balance",
+    "Blacklists large buyers, and refuses every large sale",
 )
 """In the order of the contract's numbers."""
 

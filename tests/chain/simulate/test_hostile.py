@@ -1,4 +1,4 @@
-"""Tokens that try to tell a simulation from the chain, against mined. The table in the docs comes from here."""
+"""Tokens that try to tell a simulation from the chain, against mined. The docs' table comes from here."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Seeded sequences of other wallets' calls, on a simulator that they share, never change a wallet's results."""
+"""Seeded sequences of other wallets' calls to the same simulator never change a wallet's results."""
 
 import asyncio
 import random
@@ -43,7 +43,7 @@ async def check(sandbox, seed):
         wallet, *others = (Wallet(abi.address(abi.topic(f"run {number}"))) for number in range(3))
         filled = 0
         for turn in range(3):
-            # The others act on blocks that the wallet never sees, as well as on its own, before it and with it.
+            # The others act on blocks that the wallet never sees, and on its own blocks while it acts.
             for step in cases.steps(dice, case, 3):
                 await sandbox.play(*[step] * ("do" in step))
             others[0], _ = await act(shared, others[0], tokens, await network.head(), dice.random())

@@ -55,8 +55,10 @@ def results(played):
 
 async def test_a_run_gets_the_same_alone_as_beside_others(tmp_path):
     others = {f"meddler{seed}": meddler(seed) for seed in (2, 3)}
-    alone = await play(tmp_path / "alone", {"subject": subject()}, moving_market(), start=START)
-    beside = await play(tmp_path / "beside", {"subject": subject()} | others, moving_market(), start=START)
+    alone = await play(tmp_path / "alone", {"subject": subject()}, moving_market(), start=START, turns=2)
+    beside = await play(
+        tmp_path / "beside", {"subject": subject()} | others, moving_market(), start=START, turns=2
+    )
     fills, marks = results(alone)
     assert results(beside) == [fills, marks]
     assert len(fills) > len(TOKENS)
