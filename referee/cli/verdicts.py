@@ -23,6 +23,7 @@ def print_check(found: Json) -> None:
 
     from prereg.power import HORIZON
     from referee.core.units import format_duration
+    from referee.estimate import describe_cost
 
     terms, planned = found["registration"], found["planned"]
     every = format_duration(timedelta(seconds=terms["every_s"]))
@@ -31,6 +32,8 @@ def print_check(found: Json) -> None:
     say(f"On {terms['network']}: at most {planned['windows']:,} windows of {lasting}, one every {every}.")
     clock = " (of virtual time)" * terms["virtual"]
     say(f"Days: {planned['days']:,.1f}{clock}. Model bill, at most: {_dollars(planned['most_usd'])}.")
+    for line in describe_cost(found["likely_cost"]):
+        say(line)
     say(f"Alpha {terms['alpha']}; stops {terms['stop'].replace('_', ' ')}.")
     for name, setup in terms["setups"].items():
         model = f", {setup['model']}" if setup["model"] else ""

@@ -48,6 +48,7 @@ CORRECTIONS: Mapping[str, str] = {
         "A tool's null argument counts as left out."
     ),
     "newest_tokens": "`sort: newest` goes by a token's first known pool, so a new pool does not make it new.",
+    "share_buys": "A buy of a share of spendable cash, such as 25%, is filled instead of refused.",
     "model_settings": "A model's settings have one spelling, and one that would not be sent is refused.",
     "model_bills": (
         "A call costs no less than its provider counts or reports. An unlisted model that was served, an "

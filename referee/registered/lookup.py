@@ -19,6 +19,7 @@ from prereg.verdict import Verdict, hindsight, verdicts
 from referee.core.errors import InputError
 from referee.core.rules import Rules
 from referee.core.text import clean
+from referee.estimate import estimate_cost
 from referee.registered.corrections import corrected
 from referee.registered.file import Draft, date_problem, read_draft
 from referee.store.rows import select
@@ -102,6 +103,7 @@ def check(known: Sequence[KnownTest], path: Path, pilot_runs: Sequence[RunOutcom
     return {
         "registration": registration.to_json(),
         "planned": {"windows": registration.windows, **expense(registration, registration.windows)},
+        "likely_cost": estimate_cost(draft.plan) | {"windows": registration.windows},
         "hypotheses": [
             sizing.to_json() | {"pilot": None if pilot_runs is None else pilot(sizing, pilot_runs)}
             for sizing in _sizings(registration, earlier)
