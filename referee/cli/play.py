@@ -84,8 +84,12 @@ def run(
     plan = resolve(files.validate(given, WindowFile, source), file.parent if file else Path(), source)
     if dry_run:
         size, cost = size_of(plan), estimate_cost(plan)
-        lines = [describe_size(size), *describe_cost(cost)]
-        answer({**size, "likely_cost": cost}, as_json, lambda _: [say(line) for line in lines])
+
+        def in_words(_: object) -> None:
+            for line in (describe_size(size), *describe_cost(cost)):
+                say(line)
+
+        answer({**size, "likely_cost": cost}, as_json, in_words)
         return
     if plan.is_sweep or any(entry.matrix for entry in plan.entries):
         note(describe_size(size_of(plan)))

@@ -41,7 +41,8 @@ async def take_turn(
     """
     view, turn = market_view.views[tuple(run.actions)], market_view.turn
     funds = replace(run.funds, book=preview or run.book, gas_reserve_wei=market_view.gas_reserve_wei)
-    seen = {"plan": run.plan, "notes": run.notes, "results": show_results(run), "book": show_book(run, funds)}
+    seen: dict[str, Any] = {"plan": run.plan, "notes": run.notes}
+    seen |= {"results": show_results(run), "book": show_book(run, funds)}
     if carried := await carried_notes(context, run):
         seen |= {"notes": carried, "notes_carried": True}
     if context.plan.trial and context.plan.trial.notes_only:
