@@ -15,3 +15,7 @@ class StateLostError(MarketOutageError):
 
 class NoRouteError(ChainError):
     """Every source answered, and none trades this token."""
+
+
+class ProofError(ChainError):
+    """A proof is incomplete, or does not agree with its block."""

@@ -1,8 +1,9 @@
 """One network, open for reading: its blocks, its fees and what its node can do."""
 
 import asyncio
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 from time import monotonic
 from typing import Any, Self
@@ -20,6 +21,7 @@ from chain.venues import venues_of
 
 _NODE_INTERFACE = abi.address(0xC8)
 _GAS_PRICE_ORACLE = "0x420000000000000000000000000000000000000f"
+L1_FEE_CONTRACTS = (_NODE_INTERFACE, _GAS_PRICE_ORACLE)
 _PROBES: dict[str, list[Any]] = {
     "eth_simulateV1": [{"blockStateCalls": [{"calls": [{"from": ETH, "to": ETH}]}]}, "latest"],
     "eth_createAccessList": [{"from": ETH, "to": ETH, "gas": hex(100_000)}, "latest"],
@@ -149,6 +151,13 @@ class Network:
             else:
                 self._absent_until[method] = monotonic() + _ABSENT_FOR_S
         return method in self._served
+
+    def without(self, methods: Collection[str]) -> Self:
+        """The same connection, as if its node lacked these methods."""
+        other = copy.copy(self)
+        other._served = self._served - {*methods}
+        other._absent_until = self._absent_until | dict.fromkeys(methods, math.inf)
+        return other
 
     async def _probe(self, method: str) -> bool:
         """Test a method. An unknown error means unsupported only if it repeats while other calls work."""

@@ -16,6 +16,7 @@ class Priority(IntEnum):
     TRIGGER = 2
     DISCOVERY = 3
     TOOL = 4
+    PROOF = 5
 
 
 @dataclass(eq=False, slots=True)

@@ -54,6 +54,7 @@ trials.replay Recording=StoredTrial read_recording=read_stored_trial Replayed=Re
 trials.scenario DEFAULT_SEASON=DEFAULT_TRIAL_SEASON
 turns Taken=TurnResult
 turns.turns Taken=TurnResult
+verify.node MARGIN=referee.verify.rechecks:MARGIN LOOK_BACK=referee.verify.rechecks:LOOK_BACK
 verify.seals check_chain=check_record_log
 webhook LAST_WORDS_S=FLUSH_S Webhook.hear=on_rows
 window Stage=WindowContext

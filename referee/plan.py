@@ -138,6 +138,8 @@ class _Terms(_Part):
     generator: Generator = 1
     """What writes a market from the seed: 1 is `seeded_market`, and 2 is `fair_market`."""
     planted_edge: Edge | None = None
+    proofs: bool | None = None
+    """Whether to store proofs. None stores them except on a private sandbox, which can be rebuilt."""
     prices: dict[str, Price] = {}
     providers: dict[str, ProviderLimits] = {}
 
@@ -208,6 +210,12 @@ class Plan(_Terms):
         """Real time for a trading turn. On the wall clock, the next wake ends it too."""
         rules = self.rules
         return (rules.turn_time if self.virtual else min(rules.turn_time, rules.wake_every)).total_seconds()
+
+    @property
+    def stores_proofs(self) -> bool:
+        """Mined fills need none, because they are checked by mining them again."""
+        usually = self.network != SANDBOX and self.purpose == "window"
+        return self.rules.fills != "mined" and (usually if self.proofs is None else self.proofs)
 
     @property
     def run_count(self) -> int:

@@ -25,6 +25,7 @@ from reports.conduct import conduct_of_runs, summarise
 from reports.grouping import grouped
 from reports.picks import picks_and_forecasts
 from reports.places import Places, places
+from reports.proved import proved_by_run, total
 from reports.public import Public
 from reports.seasons import Season, seasons
 
@@ -89,7 +90,7 @@ class _Boards:
     def __init__(self, public: Public, runs: Sequence[RunOutcome]) -> None:
         self._tried, self._conduct = setups_tried(runs), conduct_of_runs(public)
         self._snapshots = read_snapshots(public.connection, (run for run in runs if run.role == "bot"))
-        self._self_run = self_run_setups(public)
+        self._self_run, self._connection = self_run_setups(public), public.connection
 
     def board(self, runs: Sequence[RunOutcome], season: Season | None) -> Json:
         windows = list({run.window_id: run.window for run in runs}.values())
@@ -106,6 +107,8 @@ class _Boards:
                     row.update(words=NO_VERDICT, deflated_sharpe=None, tests=dict.fromkeys(row["tests"]))
         openings = [one.opens_at for one in counted or windows if one.opens_at]
         randoms = [run for run in controls if run.window_id in ids]
+        bots = [run.run_id for run in runs if run.role == "bot" and run.window_id in ids]
+        proved = total(proved_by_run(self._connection, bots).values())
         board = {
             "id": board_id(window, season),
             "network": window.network,
@@ -124,6 +127,7 @@ class _Boards:
             "first_opened": iso(min(openings)),
             "last_opened": iso(max(openings)),
             "setups_tried": self._tried,
+            "proof": proved.to_json() | {"lines": proved.lines},
             **groups,
             "holding_eth_place": {group: order.holding_eth for group, order in orders.items()},
             "leaders": {group: order.leaders for group, order in orders.items()},

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from canonical import Json
 from prereg import RunOutcome, outcomes
 from reports.errors import ReportError
+from reports.proved import proved_by_run
 from reports.public import Public
 from reports.spreadsheet import to_csv
 
@@ -58,8 +59,10 @@ def window_exports(public: Public, runs: Sequence[RunOutcome]) -> Iterator[Json]
     window_id, head = runs[0].window_id, public.head()
     shared = {name: public.rows(name, where, window_id) for name, where in shared_tables(public).items()}
     chains = {model: _records(public, window_id, model) for model in {run.model for run in runs}}
-    for run, own in zip(runs, rows_by_run(public, [run.run_id for run in runs]), strict=True):
+    proved = proved_by_run(public.connection, run_ids := [run.run_id for run in runs])
+    for run, own in zip(runs, rows_by_run(public, run_ids), strict=True):
         about = {"format": FORMAT, "version": VERSION, **_summary(run, own)}
+        about["proof"] = proved[run.run_id].to_json() if run.window.ended else None
         yield about | own | {"shared": shared, "records": chains[run.model], "head": head and head["digest"]}
 
 

@@ -74,6 +74,10 @@ _FIGURES: dict[str, Json] = {
     "masked": _field(_FLAG, "Bots saw a recording under other names, addresses and dates."),
     "generator": _field(_COUNT, "What wrote the market from the seed; 1 where the seed did not make it."),
     "planted_edge": _optional(_TEXT, "The signal and size of an edge planted in a seeded market."),
+    "proof": _optional(
+        {"type": "object"},
+        "`grade`; `fills` and `proved_fills`; and `marks` and `proved_marks`, for a close that held tokens.",
+    ),
     "rules_sha256": _field(_TEXT, "Digest of the window's rules."),
     "purpose": _field(_TEXT, "window, exam or trial."),
     "plan": _optional(_TEXT, "The research turn's plan. Untrusted."),

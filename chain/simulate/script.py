@@ -10,6 +10,8 @@ from chain.trades import transaction_from_json, transaction_to_json
 from chain.values import Address, Transaction
 from chain.wallet import Slot, slots_from_json, slots_to_json
 
+SIMULATION_VERSION = 1
+"""Raise it with any change to the request or the result that a stored fill or closing mark gives."""
 SWAP_GAS = 1_500_000
 APPROVAL_GAS = 150_000
 READING_GAS = 300_000

@@ -35,11 +35,15 @@ _BOOKS_AT_ONCE = 200
 class Simulator:
     """It lends a wallet ETH that it lacks, and reports amounts and gas. Any method may raise an outage."""
 
-    def __init__(self, network: Network, pools: PoolSource, *, aggregators: bool = True) -> None:
+    def __init__(
+        self, network: Network, pools: PoolSource, *, aggregators: bool | Aggregators = True
+    ) -> None:
+        """`aggregators` says whether to ask the profile's, or is another source of offers."""
         self._network, self._pools = network, pools
-        self._aggregators = Aggregators(
-            network.profile.chain_id, network.profile.aggregators if aggregators else ()
-        )
+        if not isinstance(aggregators, Aggregators):
+            profile = network.profile
+            aggregators = Aggregators(profile.chain_id, profile.aggregators if aggregators else ())
+        self.aggregators = aggregators
         self._lasting, self._checkpoints = Memo(10_000), Memo(50_000)
         self._contexts: dict[Block, BlockContext] = {}
 
@@ -141,13 +145,13 @@ class Simulator:
 
     async def _offer(self, wallet: Wallet, trade: Trade) -> Route:
         """A sale that follows others keeps the share that it would add to one sale of them all."""
-        offer = await self._aggregators.offer(wallet.address, trade)
+        offer = await self.aggregators.offer(wallet.address, trade)
         if not (sold := _sold_before(wallet, trade)):
             return Route(offer=offer)
 
         async def claimed(amount: int) -> int:
             return (
-                await self._aggregators.offer(wallet.address, Trade("sell", trade.token, amount))
+                await self.aggregators.offer(wallet.address, Trade("sell", trade.token, amount))
             ).amount_out
 
         added = await claimed(sold + trade.amount_in) - await claimed(sold)

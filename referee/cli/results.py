@@ -64,6 +64,8 @@ def print_window(window: WindowResult) -> None:
     for text in window["notes"]:
         if " error: " in text or " outage: " in text:
             say(f"Last turn: {text}")
+    if not window["sandbox"] and window["proof"]:
+        say(f"Of the bots' scores. {window['proof'][0]}")
     say("One window is an anecdote: copies and random traders show how far luck reaches.")
 
 

@@ -24,7 +24,9 @@ def verify(
     ] = None,
     rpc: Annotated[
         list[str] | None,
-        typer.Option(metavar="NODE", help="Check each fill against a URL, a network, or `sandbox`."),
+        typer.Option(
+            metavar="NODE", help="Check fills and closing marks against a URL, a network, or `sandbox`."
+        ),
     ] = None,
     recording: Annotated[
         list[Path] | None,
@@ -35,7 +37,7 @@ def verify(
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Rebuild every book from its fills, and check the record log's digests."""
+    """Rebuild every book from its fills, run every proof, and check the record log's digests."""
     from referee import verify as checks
     from referee.api.client import reading
     from referee.home import Home
@@ -59,13 +61,16 @@ def _in_words(audit: dict[str, Any]) -> None:
     counts = ", ".join(_counted(number, name[:-1]) for name, number in audit["checked"].items())
     say(f"Checked the {audit['source']} at {audit['path']}: {counts}.")
     if audit["fills"] is not None:
-        _print_fills(audit["fills"])
+        _print_checks("Fill", "fills", audit["fills"])
+        _print_checks("Closing mark", "closing marks", audit["closing_marks"])
     for failure in audit["failures"][:_MOST_SHOWN]:
         say(f"FAILED {failure['subject']}: {failure['message']}")
     if audit["failures"][_MOST_SHOWN:]:
         say(f"And {len(audit['failures']) - _MOST_SHOWN:,} more; `--json` lists all.")
     if not audit["ok"]:
         return
+    for line in audit["proof"]["lines"]:
+        say(line)
     if audit["unsealed"]:
         say(f"Not ended, so not sealed: {', '.join(audit['unsealed'])}.")
     if audit["anchor"] is None:
@@ -79,16 +84,16 @@ def _in_words(audit: dict[str, Any]) -> None:
         say(f"The record log's head is {audit['head']}.")
 
 
-def _print_fills(fills: list[dict[str, Any]]) -> None:
+def _print_checks(heading: str, noun: str, fills: list[dict[str, Any]]) -> None:
     results = {True: "ok", False: "FAILED", None: "not checked"}
     if fills:
         rows = (
             [one["order_id"], one["block"], one["check"], results[one["ok"]], one["note"] or ""]
             for one in fills
         )
-        table(("Fill", "Block", "Check", "Result", "Note"), rows, numbers=[1])
+        table((heading, "Block", "Check", "Result", "Note"), rows, numbers=[1])
     kinds = (f"{number} {check}" for check, number in Counter(one["check"] for one in fills).items())
-    say(f"Against the node: {', '.join(kinds) or 'no fills'}.")
+    say(f"Against the node, {noun}: {', '.join(kinds) or 'none'}.")
 
 
 def _counted(number: int, noun: str) -> str:

@@ -36,6 +36,8 @@ class WindowResult(WindowSummary):
     runs: list[Json]
     notes: list[str]
     incidents: list[Json]
+    proof: list[str]
+    """In sentences, how much of the bots' scores is proved, once the window has ended."""
 
 
 class WindowProgress(WindowSummary):

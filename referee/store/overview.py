@@ -12,6 +12,7 @@ from prereg import Window, outcomes, windows
 from prereg.records import iso
 from referee.core.errors import InputError
 from referee.core.replies import HomeStatus, WindowProgress, WindowResult, WindowSummary
+from reports.proved import proved_by_run, total
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -60,9 +61,11 @@ def show_window(connection: "DuckDBPyConnection", window: str) -> WindowResult:
         lines = ("marked_wei", "marked_every_fill_wei")
         marks = {run: values for run, *values in connection.execute(_LAST_MARKS, [window]).fetchall()}
         runs = [run | dict(zip(lines, marks.get(run["run"], (None, None)), strict=True)) for run in runs]
+    bots = [run["run"] for run in runs if run["role"] == "bot"]
     return {
         **_summary(found),
         "runs": runs,
+        "proof": total(proved_by_run(connection, bots).values()).lines if found.ended else [],
         "notes": _notes(connection, window),
         "incidents": [
             {"time": iso(time.replace(tzinfo=UTC)), "kind": kind, "message": message}

@@ -176,3 +176,15 @@ def views_and_macros(connection: DuckDBPyConnection) -> list[str]:
     query = """SELECT view_name FROM duckdb_views() WHERE NOT internal
         UNION ALL SELECT function_name FROM duckdb_functions() WHERE database_name = current_database()"""
     return [name for (name,) in connection.execute(query).fetchall()]
+
+
+def proof_part_hashes(connection: DuckDBPyConnection, window_id: str) -> set[str]:
+    found = connection.execute("SELECT keccak FROM proof_parts WHERE window_id = ?", [window_id])
+    return {keccak for (keccak,) in found.fetchall()}
+
+
+def proof_subjects(connection: DuckDBPyConnection, window_id: str) -> set[tuple[str, str]]:
+    """The run and the subject of each of a window's proofs, made or missing."""
+    return set(
+        connection.execute(f"SELECT run_id, subject FROM proofs WHERE {OF_WINDOW}", [window_id]).fetchall()
+    )

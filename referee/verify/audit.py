@@ -4,15 +4,16 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 import duckdb
 
 from referee.core.text import clean
+from reports.proved import CLOSE, Proved, total
 
 Source: TypeAlias = Literal["home", "dataset", "export"]
-FillCheck: TypeAlias = Literal["simulated", "mined", "pool_logs", "block_hash", "none"]
+FillCheck: TypeAlias = Literal["proved", "simulated", "mined", "pool_logs", "block_hash", "none"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,9 +25,10 @@ class Failure:
 
 @dataclass(frozen=True, slots=True)
 class Rechecked:
-    """The strongest check that a node allowed for one fill."""
+    """The strongest check that a node allowed for one fill or closing mark."""
 
     order_id: str
+    """For a closing mark, the run's id."""
     block: int
     check: FillCheck
     ok: bool | None
@@ -50,6 +52,11 @@ class Audit:
     unanchored: list[str] = field(default_factory=list)
     """Windows that were sealed after that record, so that the saved digest does not cover them."""
     fills: list[Rechecked] | None = None
+    closing_marks: list[Rechecked] | None = None
+    grades: dict[str, Proved] = field(default_factory=dict)
+    """By run: what has a proof."""
+    proved: set[tuple[str, str]] = field(default_factory=set)
+    """The run and the subject of each proof that holds."""
 
     @property
     def ok(self) -> bool:
@@ -62,6 +69,12 @@ class Audit:
         if self.anchor is None or len(self.unanchored) == self.checked["windows"] > 0:
             return "self-consistent"
         return "partly-anchored" if self.unanchored else "anchored"
+
+    @property
+    def proof(self) -> Proved:
+        """Of all runs together. A proof that does not hold counts as none."""
+        marks = sum(subject == CLOSE for _, subject in self.proved)
+        return replace(total(self.grades.values()), proved_fills=len(self.proved) - marks, proved_marks=marks)
 
     def fail(self, subject: str, message: str) -> None:
         self.failures.append(Failure(clean(subject), clean(message, 600)))
@@ -95,6 +108,8 @@ class Audit:
             "anchor": self.anchor,
             "unanchored": self.unanchored,
             "fills": None if self.fills is None else [asdict(fill) for fill in self.fills],
+            "closing_marks": self.closing_marks and [asdict(mark) for mark in self.closing_marks],
+            "proof": self.proof.to_json() | {"lines": self.proof.lines},
             "failures": [asdict(failure) for failure in self.failures],
         }
 

@@ -1,10 +1,15 @@
 """Checks a window with `fills: mined` by mining its fills again on a new sandbox."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 
+from chain.mined import MinedExchange
+from chain.network import Network
 from chain.sandbox import Sandbox
+from chain.simulate import Simulator
+from referee.market import Market
 from referee.verify.audit import Audit, Rechecked
 from referee.window.mined import SentFills, amounts_of, send_fill
+from referee.window.rebuilding import MarkToRebuild
 
 
 async def mine_again(
@@ -38,3 +43,26 @@ async def mine_again(
             for what, pair in facts.items()
         ]
         yield Rechecked(fill.order_id, fill.block, "mined", all(same))
+
+
+async def mark_again(
+    sandbox: Sandbox, marks: Sequence[MarkToRebuild], latest: int, audit: Audit
+) -> AsyncIterator[Rechecked]:
+    """Sell each book again at the close, on a sandbox that has mined all of the window's fills."""
+    if not marks:
+        return
+    await sandbox.advance(time := min(int(marks[0].row.time.timestamp()), latest))
+    async with (
+        Network(sandbox.profile) as network,
+        Market(network) as market,
+        MinedExchange(sandbox, Simulator(network, market), market, lambda: time) as exchange,
+    ):
+        block = await network.head()
+        for mark in marks:
+            found: tuple[str, object, object] | None = ("block_hash", mark.row.block_hash, block.hash)
+            if mark.row.block_hash == block.hash:
+                found = await mark.difference_by(exchange, block)
+            if found:
+                what = f"{mark.label}: `{found[0]}`"
+                audit.expect(f"run {mark.row.run_id}", what, *found[1:], "mining it again gives")
+            yield Rechecked(mark.row.run_id, block.number, "mined", not found)

@@ -19,8 +19,10 @@ from referee.store.schema import forbid_other_files
 from referee.store.tables import WindowRow
 from referee.verify.audit import Audit
 from referee.verify.books import check_books
+from referee.verify.orders import check_orders
 from referee.verify.seals import WindowCheck, check_nothing_missing, check_record_log, check_setups
 from reports import dataset, export
+from reports.proved import proved_by_run
 from reports.public import Public
 
 HomeReader = Callable[[Home], AbstractContextManager[DuckDBPyConnection]]
@@ -60,7 +62,19 @@ def _check_rows(connection: DuckDBPyConnection, audit: Audit, head: str | None) 
             window = WindowCheck(connection, audit, records, row)
             if not window.withheld:
                 check_books(connection, audit, window)
+                check_orders(connection, audit, window)
+                _check_proofs(connection, audit, window)
             window.check()
+
+
+def _check_proofs(connection: DuckDBPyConnection, audit: Audit, window: WindowCheck) -> None:
+    runs = [run for run in window.runs if audit.only_run in (None, run.run_id)]
+    audit.grades |= proved_by_run(connection, [run.run_id for run in runs])
+    if queries.proof_subjects(connection, window.row.window_id):
+        # The EVM is slow to import.
+        from referee.verify.proofs import check_proofs
+
+        check_proofs(connection, audit, window.row, runs)
 
 
 @contextmanager

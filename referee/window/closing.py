@@ -13,9 +13,10 @@ from prereg.markets import UNKNOWN_BEHAVIOUR
 from referee.store import Store, queries
 from referee.store.records import DIGEST_VERSION, append_records, run_digests, window_digest
 from referee.store.rows import Row, insert
-from referee.store.tables import ClosingRow, FillRow, MarkRow
+from referee.store.tables import ClosingRow, FillRow
 from referee.window.context import WindowContext
 from referee.window.marks import MarkRound
+from referee.window.prover import Prover
 from referee.window.self_dealing import flag_self_dealing
 from referee.window.snapshots import Snapshots
 
@@ -23,10 +24,14 @@ CLOSE_ROUNDS = 12
 """The close is retried for this many times the profile's patience: about as long as a node keeps state."""
 
 
-async def close(context: WindowContext, snapshots: Snapshots, stop_reason: str | None = None) -> None:
+async def close(
+    context: WindowContext, snapshots: Snapshots, stop_reason: str | None = None, prover: Prover | None = None
+) -> None:
     """Mark every book at the closing block, or at the latest one if the window is stopped."""
     access, mark_round, late = context.access, MarkRound(context, context.rules.turns + 1), False
     rounds = 0 if stop_reason or context.clock.virtual else CLOSE_ROUNDS
+    if prover:
+        prover.marking = True
     with priority(Priority.FILL):
         try:
             try:
@@ -58,15 +63,20 @@ async def close(context: WindowContext, snapshots: Snapshots, stop_reason: str |
         late=late,
         no_control=not any(run.trades for run in context.runs if run.row.role == "random"),
     )
-    await seal(context.store, closing, marks)
+    try:
+        if prover:
+            await prover.prove_close(marks, stopped=bool(stop_reason))
+    finally:
+        # An interruption costs the proofs that are left, and not the marks.
+        await seal(context.store, closing, [*marks, *(await prover.stop() if prover else ())])
 
 
-async def seal(store: Store, closing: ClosingRow, marks: Sequence[MarkRow] = ()) -> None:
+async def seal(store: Store, closing: ClosingRow, marks: Sequence[Row] = ()) -> None:
     """Commit the end of a window and its digests as one."""
     await store.transact(partial(_write_seal, closing, marks))
 
 
-def _write_seal(closing: ClosingRow, marks: Sequence[MarkRow], connection: DuckDBPyConnection) -> list[Row]:
+def _write_seal(closing: ClosingRow, marks: Sequence[Row], connection: DuckDBPyConnection) -> list[Row]:
     window_id = closing.window_id
     insert(connection, [closing, *marks])
     about = {"window": window_id, "version": DIGEST_VERSION}

@@ -57,6 +57,8 @@ class WindowContext:
         """The latest wake's time and block."""
         self.tool_blocks = Memo(4)
         """The later blocks at which tools describe the market, by their times."""
+        self.on_fill: Callable[[Run, FillRow], None] = lambda run, fill: None
+        """Called once a fill is stored, with its run as it was before."""
         self._incidents = 0
 
     async def load(self) -> Self:
@@ -75,6 +77,8 @@ class WindowContext:
         """Store a run's rows together; only then do they change the run, and with mined fills the chain."""
         if rows:
             await self.store.append(*rows)
+            for fill in (row for row in rows if isinstance(row, FillRow)):
+                self.on_fill(run, fill)
             run.apply(rows)
         for row in rows:
             if self.access.mined and isinstance(row, FillRow):

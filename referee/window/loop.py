@@ -20,6 +20,7 @@ from referee.window.marks import MarkRound
 from referee.window.orders.executor import Executor
 from referee.window.orders.simulated import ledger_rows
 from referee.window.orders.watcher import Watcher
+from referee.window.prover import proving
 from referee.window.run import Run
 from referee.window.scheduling import opens_when_ready
 from referee.window.snapshots import Snapshots
@@ -43,7 +44,7 @@ async def play(
     if stop_reason:
         context.stopped_at = context.clock.now()
     # Snapshots have a group of their own, so that a slow one cannot delay the closing marks.
-    async with context.clock.group() as quoting:
+    async with proving(context) as prover, context.clock.group() as quoting:
         snapshots = Snapshots(context, quoting, CLOSE_ROUNDS)
         await snapshots.load()
         async with context.clock.group() as work:
@@ -56,7 +57,7 @@ async def play(
         else:
             if context.before_close:
                 await context.before_close()
-            await close(context, snapshots, stop_reason)
+            await close(context, snapshots, stop_reason, prover)
 
 
 class _Loop:

@@ -37,7 +37,7 @@ class MarkRound:
 
     def __init__(self, context: WindowContext, turn: int) -> None:
         self._context, self._turn, self._closing = context, turn, turn > context.rules.turns
-        self._snapshots = [_BookSnapshot(run, run.book, _portfolio(run)) for run in context.runs]
+        self._snapshots = [_BookSnapshot(run, run.book, portfolio_of(run)) for run in context.runs]
         for snapshot in self._snapshots:
             snapshot.forget()
         self.block: Block | None = None
@@ -87,7 +87,8 @@ class MarkRound:
         return [self._row(snapshot, time) for snapshot in self._snapshots]
 
     def _row(self, snapshot: _BookSnapshot, time: datetime) -> MarkRow:
-        book, holdings = snapshot.book, _holdings(snapshot)
+        book = snapshot.book
+        holdings = holding_cells(book, snapshot.portfolio, snapshot.portfolio_value)
         worths, plain = worths_of(holdings, "value_wei"), worths_of(holdings, "unmoved_wei")
         value = None if worths is None else book.value(worths)
         unmoved = book.value(plain) if self._closing and plain is not None else None
@@ -107,14 +108,14 @@ class MarkRound:
         )
 
 
-def _portfolio(run: Run) -> Portfolio:
+def portfolio_of(run: Run) -> Portfolio:
     return Portfolio(
         run.wallet_to_mark, {token: one.amount for token, one in run.book.holdings.items()}, run.positions
     )
 
 
-def _holdings(snapshot: _BookSnapshot) -> list[dict[str, Any]]:
-    portfolio, found = snapshot.portfolio, snapshot.portfolio_value
+def holding_cells(book: Book, portfolio: Portfolio, found: PortfolioValue | None) -> list[dict[str, Any]]:
+    """A mark's `holdings`."""
     names = [{"token": token, "amount": str(amount)} for token, amount in portfolio.holdings.items()]
     names += [{"token": position.token, "position": name} for name, position in portfolio.positions.items()]
     if found is None:
@@ -134,7 +135,7 @@ def _holdings(snapshot: _BookSnapshot) -> list[dict[str, Any]]:
             "checked": one.checked,
             "note": one.note and clean(one.note),
         }
-        | _capped(snapshot.book, name.get("position", name["token"]), one.value_wei)
+        | _capped(book, name.get("position", name["token"]), one.value_wei)
         for name, own, one in zip(names, amounts, values, strict=True)
     ]
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from chain.sandbox import MarketScript, contracts
+from chain.simulate.script import SIMULATION_VERSION
 from harnesses import Setup
 from prereg.markets import MarketKind
 from referee.build import build
@@ -138,6 +139,7 @@ def _window_row(plan: Plan, planned_at: datetime | None, after: WindowRow | None
         referee_dirty=build().dirty,
         market_kind="shared" if plan.shared else kind,
         masked=plan.mask,
+        simulation=SIMULATION_VERSION,
         recording=recording.public() if recording else None,
         generator=plan.generator if plan.seeded else None,
         planted_edge=plan.planted_edge.text if plan.planted_edge else None,

@@ -10,6 +10,7 @@ from canonical import Json
 from prereg import RunOutcome
 from reports.conduct import cost_parts
 from reports.export import export_csv, figures, rows_by_run, window_exports
+from reports.proved import Proved, proved_by_run
 from reports.public import Public
 from reports.site import trials
 from reports.site.site import File, Page, Site
@@ -22,6 +23,7 @@ _NOT_SHOWN = {
     "turns": ("shown",),
     "order_events": ("detail", "time"),
     "ledger": ("order_id", "kind", "account", "token", "amount", "checked", "position"),
+    "proofs": ("header", "nodes", "inputs"),
     "marks": ("holdings", "time", "block_hash", "cash_wei", "unmoved_wei"),
 }
 
@@ -46,13 +48,14 @@ class _Pages:
         self._site = site
         self._public: Public | None = None
         self._rows: dict[str, dict[str, list[Json]]] = {}
+        self._proved: dict[str, Proved] = {}
 
     def context(self, index: int, public: Public) -> Json:
         run = self._site.runs[index]
         if public is not self._public or run.run_id not in self._rows:
             ahead = [one.run_id for one in self._site.runs[index : index + self._site.batch]]
             self._rows = dict(zip(ahead, rows_by_run(public, ahead, _NOT_SHOWN), strict=True))
-            self._public = public
+            self._public, self._proved = public, proved_by_run(public.connection, ahead)
         others = self._site.windows[run.window_id]
         own = self._rows[run.run_id]
         fills = [fill | _moved(fill) | {"parts": cost_parts(fill["costs"])} for fill in own["fills"]]
@@ -64,6 +67,7 @@ class _Pages:
             "curves": self._site.curves(public, run.window_id),
             "marks": own["marks"],
             "fills": fills,
+            "proof": self._proved[run.run_id].lines,
             "costs": list(dict.fromkeys(name for fill in fills for name in fill["parts"])),
             "self_run": run.setup_id in self._site.self_run,
             "plan": next((turn["plan"] for turn in own["turns"] if turn["plan"]), None),

@@ -30,6 +30,7 @@ _BLOCK_PARAMETER = {
     "eth_getBalance": 1,
     "eth_getTransactionCount": 1,
     "eth_getStorageAt": 2,
+    "eth_getProof": 2,
 }
 
 

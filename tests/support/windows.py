@@ -97,7 +97,7 @@ def plan_for(bots, script=None, *, turns=3, rules=None, **more):
     rules = Rules.model_validate(
         {"duration": f"{turns}m", "wake_every": "1m", "research_time": 0} | (rules or {})
     )
-    terms = {"network": "sandbox", "seed": 7, "random_traders": 0, "market": script}
+    terms = {"network": "sandbox", "seed": 7, "random_traders": 0, "market": script, "proofs": False}
     return Plan(**terms | more, rules=rules, entries=entries)
 
 

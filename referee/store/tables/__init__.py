@@ -4,6 +4,7 @@
 from referee.store.rows import Row
 from referee.store.tables.books import FillRow, LedgerRow, MarkRow, OrderEventRow, OrderRow
 from referee.store.tables.private import InvitationRow, PlanRow, RegistrationRow
+from referee.store.tables.proofs import ProofPartRow, ProofRow
 from referee.store.tables.record_log import RecordRow
 from referee.store.tables.setups import HarnessFileRow, HarnessRow, SetupRow
 from referee.store.tables.snapshots import SnapshotQuotesRow, SnapshotRow
@@ -18,6 +19,7 @@ TABLES: tuple[type[Row], ...] = (
     *(ViewRow, WakeRow, TurnRow, ModelCallRow, ToolCallRow),
     *(OrderRow, OrderEventRow, FillRow, LedgerRow, MarkRow),
     *(SnapshotRow, SnapshotQuotesRow),
+    *(ProofRow, ProofPartRow),
     *(IncidentRow, TrialRow, PushRow, RecordRow),
 )
 """Every table, in the order in which exports and the documentation list them."""

@@ -44,6 +44,7 @@ class WindowRow(Row, table="windows", key="window_id"):
         int | None, "If its series is a sweep, how many windows every setup plays. Later ones are held out."
     ] = None
     sweep_held_out: Annotated[int | None, "How many more the sweep holds out for the chosen setup."] = None
+    simulation: Annotated[int | None, "The version of the code that made its fills. Null in format 1."] = None
 
 
 class OpeningRow(Row, table="openings", key="window_id"):

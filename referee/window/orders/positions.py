@@ -1,13 +1,17 @@
 """Liquidity positions as orders: opened on the terms of a quote, and closed."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
 
-from chain.positions import Bound, PositionTerms
+from chain.mined import MinedExchange
+from chain.positions import Bound, Position, PositionSimulator, PositionTerms
 from chain.values import Block
+from chain.wallet import Wallet
 from referee.core.checks import BPS, minimum_output
 from referee.core.errors import RefusalError
 from referee.core.orders import ClosePosition, Figure, OpenPosition
+from referee.core.rules import Rules
 from referee.core.text import clean
 from referee.core.triggers import level_of
 from referee.window.context import WindowContext
@@ -59,12 +63,20 @@ async def land(
 async def close(
     context: WindowContext, order: ClosePosition, account: ProjectedAccount, block: Block
 ) -> SimulatedOrder:
+    return await withdraw(context.position_simulator, order, account.wallet, account.positions, block)
+
+
+async def withdraw(
+    simulator: PositionSimulator | MinedExchange,
+    order: ClosePosition,
+    wallet: Wallet,
+    held: Mapping[str, Position],
+    block: Block,
+) -> SimulatedOrder:
     name = order.position.strip().lower()
-    if (position := account.positions.get(name)) is None:
+    if (position := held.get(name)) is None:
         raise RefusalError(f"you have no position `{clean(order.position)}`")
-    closed = await context.position_simulator.close(
-        account.wallet, list(account.positions.values()), position, block
-    )
+    closed = await simulator.close(wallet, list(held.values()), position, block)
     return SimulatedOrder(
         order.action, position.token, closed.outcome, terms=ClosingTerms(), position=(name, position)
     )
@@ -84,9 +96,22 @@ async def _open(
     account: ProjectedAccount,
     block: Block,
 ) -> tuple[SimulatedOrder, int]:
-    cap, held = Fraction(context.rules.position_cap_bps, BPS), list(account.positions.values())
-    outcome, position, bought = await context.position_simulator.open(
-        account.wallet, held, terms, least, cap, block
-    )
+    simulator, rules = context.position_simulator, context.rules
+    return await deposit(simulator, rules, name, terms, least, account.wallet, account.positions, block)
+
+
+async def deposit(
+    simulator: PositionSimulator | MinedExchange,
+    rules: Rules,
+    name: str,
+    terms: PositionTerms,
+    least: int,
+    wallet: Wallet,
+    held: Mapping[str, Position],
+    block: Block,
+) -> tuple[SimulatedOrder, int]:
+    """Also returns the tokens that its swap bought."""
+    cap = Fraction(rules.position_cap_bps, BPS)
+    outcome, position, bought = await simulator.open(wallet, list(held.values()), terms, least, cap, block)
     opened = (name, position) if position else None
     return SimulatedOrder("open_position", terms.token, outcome, terms.wei, position=opened), bought

@@ -102,8 +102,6 @@ def fill_rows(
     time: datetime,
 ) -> list[Row]:
     """A fill with its wallet and its ledger rows, to be committed together."""
-    outcome = simulated.outcome
-    reason = outcome.reason or outcome.unchecked_reason
     fill = FillRow(
         order_id=state.id,
         run_id=run.id,
@@ -111,28 +109,37 @@ def fill_rows(
         time=time,
         block=block.number,
         block_hash=block.hash,
-        action=simulated.action,
-        token=simulated.token,
         symbol=label.symbol,
         decimals=label.decimals,
-        status=outcome.status,
-        reason=reason and clean(reason, 400),
-        checked=outcome.checked,
-        venue=outcome.route.venue,
-        route=outcome.route.to_json(),
-        amount_in=outcome.amount_in,
-        amount_out=outcome.amount_out,
-        unmoved_out=outcome.unmoved_out,
-        held_before=outcome.held_before,
-        held_after=outcome.held_after,
-        gas_used=outcome.gas_used,
-        gas_wei=outcome.gas_wei,
-        costs=dict(outcome.costs),
-        flags=list(outcome.flags),
-        transactions=[transaction_to_json(one) for one in outcome.transactions],
-        request=dict(outcome.request),
-        reply=dict(outcome.reply),
-        wallet=outcome.wallet.to_json(),
-        position=simulated.position_json,
+        **outcome_cells(simulated),
     )
     return [fill, *ledger_rows(run, state.id, entries)]
+
+
+def outcome_cells(simulated: SimulatedOrder) -> dict[str, Any]:
+    """The cells of a fill that its simulation decides."""
+    outcome = simulated.outcome
+    reason = outcome.reason or outcome.unchecked_reason
+    return {
+        "action": simulated.action,
+        "token": simulated.token,
+        "status": outcome.status,
+        "reason": reason and clean(reason, 400),
+        "checked": outcome.checked,
+        "venue": outcome.route.venue,
+        "route": outcome.route.to_json(),
+        "amount_in": outcome.amount_in,
+        "amount_out": outcome.amount_out,
+        "unmoved_out": outcome.unmoved_out,
+        "held_before": outcome.held_before,
+        "held_after": outcome.held_after,
+        "gas_used": outcome.gas_used,
+        "gas_wei": outcome.gas_wei,
+        "costs": dict(outcome.costs),
+        "flags": list(outcome.flags),
+        "transactions": [transaction_to_json(one) for one in outcome.transactions],
+        "request": dict(outcome.request),
+        "reply": dict(outcome.reply),
+        "wallet": outcome.wallet.to_json(),
+        "position": simulated.position_json,
+    }

@@ -44,6 +44,10 @@ class SwapTerms(BaseModel, frozen=True):
     quoted_out: _Digits
     min_out: _Digits
 
+    def least_for(self, amount_in: int) -> int:
+        """A share's size can differ from its quote, if an earlier order filled at another price."""
+        return self.min_out * amount_in // self.amount_in
+
 
 class OpeningTerms(BaseModel, frozen=True):
     """The pool and the range that a quote fixed for a new position, and the minimum output of its swap."""

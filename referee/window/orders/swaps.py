@@ -80,9 +80,7 @@ async def land(
         account.funds.check_spend(account.funds.buy_wei(order.eth))
 
     def fill(trade: Trade) -> Awaitable[TradeOutcome]:
-        # A share's size can differ from its quote, if an earlier order filled at another price.
-        least = terms.min_out * trade.amount_in // terms.amount_in
-        return context.swaps.fill(account.wallet, trade, terms.route, least, block)
+        return context.swaps.fill(account.wallet, trade, terms.route, terms.least_for(trade.amount_in), block)
 
     return _simulated_order(*await _simulated(context, run, order, account, block, fill))
 

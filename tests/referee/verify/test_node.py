@@ -63,10 +63,10 @@ def checks_of(audit, window_or_run):
 async def test_a_sandbox_is_rebuilt_and_every_fill_is_simulated_again(played):
     audit = await checked(played.path, "sandbox")
     assert audit.failures == []
-    # A position's withdrawal is worked out from the pool's swaps, so there is no simulation to repeat.
-    others = [(fill.order_id, fill.check, fill.ok) for fill in audit.fills if fill.check != "simulated"]
-    assert others == [(f"{played.runs['provider']}-t3-1", "block_hash", True)]
-    assert checks_of(audit, played.open) == {("simulated", True)}
+    assert {(one.check, one.ok, one.note) for one in audit.fills + audit.closing_marks} == {
+        ("simulated", True, None)
+    }
+    assert {played.runs["trader"], played.runs["provider"]} <= {one.order_id for one in audit.closing_marks}
     assert len(audit.fills) == audit.checked["fills"]
 
 

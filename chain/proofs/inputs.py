@@ -1,0 +1,104 @@
+"""What a simulation needs that no Merkle proof covers. It is recorded once, and then taken on trust."""
+
+import json
+from collections.abc import Awaitable, Callable, Mapping, MutableMapping, Sequence
+from dataclasses import astuple
+from itertools import groupby
+from typing import Any
+
+from eth_hash.auto import keccak
+
+from chain.aggregators import Aggregators
+from chain.errors import NoRouteError, ProofError
+from chain.profiles import Profile
+from chain.scan import PoolHistory
+from chain.trades import AggregatorOffer, Route, Trade
+from chain.values import Address, Block, Pool
+from chain.venues import PoolEvent
+
+_BLOCKS_IN_PART = 512
+"""A pool's events are stored in parts that span this many blocks, so that later proofs share most of them."""
+
+
+class Inputs:
+    """Answers by their questions. Each answer is a list of parts, which are stored by hash as code is."""
+
+    def __init__(
+        self, hashes: Mapping[str, Sequence[str]], parts: MutableMapping[bytes, bytes], *, records: bool
+    ) -> None:
+        """One that `records` asks for what it lacks. Otherwise that is an error."""
+        self.hashes, self._parts, self._records = dict(hashes), parts, records
+
+    async def get(self, question: str, ask: Callable[[], Awaitable[Any]]) -> Any:
+        """An answer of one part."""
+
+        async def one() -> list[Any]:
+            return [await ask()]
+
+        return (await self.get_parts(question, one))[0]
+
+    async def get_parts(self, question: str, ask: Callable[[], Awaitable[list[Any]]]) -> list[Any]:
+        if self._records and question not in self.hashes:
+            self.put(question, await ask())
+        return self.stored(question)
+
+    def put(self, question: str, answer: Sequence[Any]) -> None:
+        texts = [json.dumps(part, separators=(",", ":")).encode() for part in answer]
+        self._parts.update({keccak(text): text for text in texts})
+        self.hashes[question] = [keccak(text).hex() for text in texts]
+
+    def stored(self, question: str) -> list[Any]:
+        try:
+            return [json.loads(self._parts[bytes.fromhex(one)]) for one in self.hashes[question]]
+        except KeyError:
+            raise ProofError(f"the proof lacks the input `{question}`") from None
+
+
+class RecordedPools:
+    """Pools and their events, which come from logs."""
+
+    def __init__(self, inputs: Inputs, source: PoolHistory | None) -> None:
+        self._inputs, self._source = inputs, source
+
+    async def pools_of(self, token: Address, block: Block) -> Sequence[Pool]:
+        async def ask() -> list[Any]:
+            assert self._source
+            return [astuple(pool) for pool in await self._source.pools_of(token, block)]
+
+        return [Pool(*pool) for pool in await self._inputs.get(f"pools of {token}", ask)]
+
+    async def swaps(self, pool: Pool, since_block: int, block: Block) -> Sequence[PoolEvent]:
+        async def ask() -> list[Any]:
+            assert self._source
+            events = await self._source.swaps(pool, since_block, block)
+            return [list(part) for _, part in groupby(events, lambda event: event.block // _BLOCKS_IN_PART)]
+
+        parts = await self._inputs.get_parts(f"events of {pool.id} after {since_block}", ask)
+        return [PoolEvent(*event) for part in parts for event in part]
+
+
+class RecordedOffers(Aggregators):
+    """Aggregators' offers. Their transactions are simulated, but which ones they offered is not proved."""
+
+    def __init__(self, inputs: Inputs, source: Aggregators | None) -> None:
+        self._inputs, self._source = inputs, source
+
+    async def offer(self, wallet: Address, trade: Trade) -> AggregatorOffer:
+        async def ask() -> Any:
+            assert self._source
+            try:
+                return Route(offer=await self._source.offer(wallet, trade)).to_json()
+            except NoRouteError:
+                return Route().to_json()
+
+        found = await self._inputs.get(f"offer to {trade.side} {trade.amount_in} of {trade.token}", ask)
+        if (offer := Route.from_json(found).offer) is None:
+            raise NoRouteError(f"no route trades {trade.token}")
+        return offer
+
+
+def no_offers(profile: Profile) -> Aggregators:
+    """For a result with no proof, which therefore has no record of what aggregators offered."""
+    if profile.aggregators:
+        return RecordedOffers(Inputs({}, {}, records=False), None)
+    return Aggregators(profile.chain_id, ())

@@ -1,0 +1,94 @@
+"""How much of a score has proofs, and what is still taken on trust, in plain words."""
+
+import json
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from canonical import Json
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Grade: TypeAlias = Literal["proved", "partly-proved", "unproved", "nothing-to-prove"]
+
+CLOSE = "close"
+"""The subject of a closing mark's proof."""
+
+_COUNTS = """
+WITH chosen AS (SELECT unnest(from_json($runs, '["VARCHAR"]')) AS run_id),
+made AS (SELECT run_id, subject FROM proofs SEMI JOIN chosen USING (run_id) WHERE missing IS NULL),
+needed AS (
+    SELECT run_id, order_id AS subject, true AS is_fill FROM fills SEMI JOIN chosen USING (run_id)
+    UNION ALL
+    SELECT run_id, $close, false FROM marks SEMI JOIN chosen USING (run_id)
+    WHERE closing AND json_array_length(holdings) > 0
+)
+SELECT run_id,
+    count(*) FILTER (is_fill), count(made.subject) FILTER (is_fill),
+    count(*) FILTER (NOT is_fill), count(made.subject) FILTER (NOT is_fill),
+    bool_or(windows.profile IS NULL)::INT
+FROM chosen JOIN runs USING (run_id) JOIN windows USING (window_id)
+LEFT JOIN needed USING (run_id) LEFT JOIN made USING (run_id, subject)
+GROUP BY run_id
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Proved:
+    """Of one run or of many. A closing mark counts only if its book held more than cash."""
+
+    fills: int = 0
+    proved_fills: int = 0
+    marks: int = 0
+    proved_marks: int = 0
+    private_runs: int = 0
+    """Runs on a private sandbox, which anyone can rebuild."""
+
+    @property
+    def grade(self) -> Grade:
+        needed, proved = self.fills + self.marks, self.proved_fills + self.proved_marks
+        if not needed:
+            return "nothing-to-prove"
+        return "proved" if proved == needed else "partly-proved" if proved else "unproved"
+
+    @property
+    def lines(self) -> list[str]:
+        """What is proved, and then what is taken on trust."""
+        return [self._proved(), *(f"Taken on trust: {one}." for one in self._trusted())]
+
+    def _proved(self) -> str:
+        if self.grade == "nothing-to-prove":
+            return "Nothing to prove: no order was filled."
+        counts = f"{self.proved_fills:,} of {self.fills:,} fills"
+        counts += f" and {self.proved_marks:,} of {self.marks:,} closing marks" * bool(self.marks)
+        said = f"{self.grade.replace('-', ' ').capitalize()}: {counts} can be run again with no node."
+        if self.grade != "proved" and self.private_runs:
+            return f"{said} `referee verify --rpc sandbox` rebuilds the sandbox and runs them all."
+        return said
+
+    def _trusted(self) -> list[str]:
+        trusted = ["which orders the bots gave and when, and which ones an outage or a refusal ended"]
+        if self.proved_fills or self.proved_marks:
+            trusted += [
+                "that the blocks are the chain's own, until `referee verify --rpc` has compared their hashes",
+                "the network's profile, its price of ETH, pools' logs, aggregators' offers and L1 data fees",
+            ]
+        if self.grade in ("partly-proved", "unproved"):
+            trusted.insert(0, "the amounts that have no proof, and what later trades carry over from them")
+        return trusted
+
+    def to_json(self) -> Json:
+        counts = {name: getattr(self, name) for name in ("fills", "proved_fills", "marks", "proved_marks")}
+        return {"grade": self.grade, **counts}
+
+
+def proved_by_run(connection: "DuckDBPyConnection", run_ids: Collection[str]) -> dict[str, Proved]:
+    """What the tables hold. `referee verify` checks that each proof is sound."""
+    found = connection.execute(_COUNTS, {"runs": json.dumps(list(run_ids)), "close": CLOSE}).fetchall()
+    return {run_id: Proved(*counts) for run_id, *counts in found}
+
+
+def total(parts: Iterable[Proved]) -> Proved:
+    parts = list(parts)
+    return Proved(*(sum(getattr(part, one.name) for part in parts) for one in fields(Proved)))
