@@ -18,7 +18,7 @@ Status: TypeAlias = Literal[
 ]
 
 WEI_PER_ETH = 10**18
-IMPACT_FLAGS = ("impact_may_spread", "tax_may_be_sold")
+IMPACT_FLAGS = ("impact_may_spread", "tax_may_be_sold", "larger_than_pool")
 """A run takes these from its fills. Each names a reaction to its trades that paper leaves out."""
 _PLACES = 18
 

@@ -56,7 +56,7 @@ _FIGURES: dict[str, Json] = {
     "flags": _field(
         _NAMES,
         "Any of late, no_control, stopped, void, block_changed, unknown_behaviour, self_dealing, "
-        "impact_may_spread and tax_may_be_sold.",
+        "impact_may_spread, tax_may_be_sold and larger_than_pool.",
     ),
     "void_reason": _optional(_TEXT, "Why the run, or its window, is void."),
     "trades": _optional(_COUNT, "Filled orders."),

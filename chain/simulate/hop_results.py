@@ -94,14 +94,14 @@ async def moves(
 async def impact_flags(
     finder: RouteFinder, found: Sequence[HopResult], made: Sequence[PoolMove], selling: bool, tokens: int
 ) -> list[str]:
-    """Names the reactions that no shadow follows, where they could move a price by a basis point or more.
+    """Names the reactions to a fill that no shadow follows. `tokens` is what the wallet sent or received."""
 
-    `tokens` is what the wallet sent or received.
-    """
+    async def depth(hop: Hop) -> int:
+        return reserves(hop, await finder.state(hop.pool) or PoolState(0))[0]
 
     async def moves_price(hop: Hop, amount_in: int) -> bool:
-        # An input moves the price by twice its share of the reserve.
-        return 2 * amount_in * 10_000 > reserves(hop, await finder.state(hop.pool) or PoolState(0))[0]
+        """By a basis point or more. An input moves the price by twice its share of the reserve."""
+        return 2 * amount_in * 10_000 > await depth(hop)
 
     spread = [
         await moves_price(one.hop, move.amount_in * move.arbitraged // MILLION)
@@ -111,7 +111,9 @@ async def impact_flags(
         taxed = await moves_price(found[0].hop, tokens - found[0].arrived)
     else:
         taxed = await moves_price(found[-1].hop.reversed(), found[-1].left - tokens)
-    return ["impact_may_spread"] * any(spread) + ["tax_may_be_sold"] * taxed
+    larger = [0 < await depth(one.hop) < one.arrived for one in found]
+    raised = {"impact_may_spread": any(spread), "tax_may_be_sold": taxed, "larger_than_pool": any(larger)}
+    return [flag for flag, up in raised.items() if up]
 
 
 def _price_reading(profile: Profile, hop: Hop) -> list[Reading]:

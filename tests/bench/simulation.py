@@ -11,7 +11,7 @@ import time
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 import aiohttp
 import psutil
@@ -29,8 +29,6 @@ from tests.bench.rig import heading, plan_of, still_market
 from tests.support.sandbox import OPENS_AT
 
 TOKENS, HOLDINGS = 6, 5
-FEW_BOOKS = 20
-"""Books that are marked as at the close, where each sale gets a simulation of its own."""
 IN_FLIGHT = 6
 
 
@@ -159,17 +157,18 @@ async def mark(sandbox, access, watch, books, interim):
     return lap, proceeds
 
 
-def time_baseline(sandbox, bots, sample):
+def time_baseline(sandbox, watch, bots, sample):
     """The median seconds and the amounts of buys, of sales after them, and of sales into unmoved pools."""
     names = {sandbox.tokens[name]: name for name in sandbox.script.tokens}
     trader = ForkTrader(sandbox.profile, {token: sandbox.pools[name] for token, name in names.items()})
-    seconds, amounts = ({"buy": [], "sell": [], "unmoved": []}, {"buy": {}, "sell": {}, "unmoved": {}})
+    laps, amounts = ({"buy": [], "sell": [], "unmoved": []}, {"buy": {}, "sell": {}, "unmoved": {}})
     calls = {}
 
     def timed(kind, wallet, side, token, amount):
-        began, before = time.perf_counter(), trader.calls
+        before = trader.calls
+        watch.start()
         amounts[kind][wallet, token] = trader.trade(wallet, side, token, amount)
-        seconds[kind].append(time.perf_counter() - began)
+        laps[kind].append(watch.stop(1))
         calls[side] = trader.calls - before
 
     first = {wallet.address for wallet, _ in bots.books[: sample // HOLDINGS]}
@@ -186,7 +185,9 @@ def time_baseline(sandbox, bots, sample):
                 )
                 timed("unmoved", wallet, "sell", fill.token, fill.amount_out)
     print(f"The baseline makes {calls['buy']} RPC calls for a buy and {calls['sell']} for a sale.")
-    return {kind: median(taken) for kind, taken in seconds.items()}, amounts
+    cpu_ms = 1000 * mean(lap.our_cpu_s + lap.node_cpu_s for lap in laps["sell"])
+    print(f"Its sale takes {cpu_ms:.0f} ms of CPU, the node's included.")
+    return {kind: median(lap.wall_s for lap in taken) for kind, taken in laps.items()}, amounts
 
 
 async def measure(runs, sample, rounds, folder):
@@ -202,16 +203,14 @@ async def measure(runs, sample, rounds, folder):
                 got = {(fill.wallet["address"], fill.token): fill.amount_out for fill in bots.fills[side]}
                 cases.append((label, side, bots.laps[side], got))
             unmoved = [(wallet.without_impact(), book) for wallet, book in bots.books]
-            for label, kind, books in (
-                ("Mark, no own impact", "unmoved", unmoved),
-                ("Mark, own impact", "sell", bots.books),
-                ("Close, no own impact", "unmoved", unmoved[:FEW_BOOKS]),
-                ("Close, own impact", "sell", bots.books[:FEW_BOOKS]),
+            for label, kind, books, interim in (
+                ("Mark, no own impact", "unmoved", unmoved, True),
+                ("Mark, own impact", "sell", bots.books, True),
+                ("Closing, own impact", "sell", bots.books, False),
             ):
-                interim = label.startswith("Mark")
                 taken = [await mark(sandbox, access, watch, books, interim) for _ in range(rounds)]
                 cases.append((label, kind, *sorted(taken, key=lambda one: one[0].wall_s)[rounds // 2]))
-        report(cases, *time_baseline(sandbox, bots, sample))
+        report(cases, *time_baseline(sandbox, watch, bots, sample))
 
 
 def report(cases, baseline_s, mined):
@@ -219,7 +218,7 @@ def report(cases, baseline_s, mined):
     print(f"{'ms each':<20}" + "".join(f"{name:>11}" for name in (*columns, "requests", "calls", "off, wei")))
     for label, kind, lap, amounts in cases:
         off = max(abs(amounts[key] - amount) for key, amount in mined[kind].items())
-        # Own impact is replayed as one net trade, which may round differently from the fill.
+        # A shadow may round differently from the pool.
         assert off <= (2 if kind == "sell" else 0), f"{label}: {off} wei from the mined amount"
         ours, limit, our_cpu, node_cpu = (
             1000 * seconds / lap.count for seconds in (lap.wall_s, lap.limit_s, lap.our_cpu_s, lap.node_cpu_s)

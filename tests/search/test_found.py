@@ -87,3 +87,10 @@ async def test_arbitrage_after_a_buy_takes_back_what_it_does_when_mined(sandbox)
     )
     assert played.last.mined_wei < 0.029e18
     assert abs(played.lead_bp) < 2
+
+
+async def test_a_fill_that_is_larger_than_its_pool_is_flagged(sandbox):
+    played = await both_ways(
+        sandbox, MENDED["a buy that would get nothing after the wallet's pays nothing in"]
+    )
+    assert played.paper[1].flags == ("larger_than_pool",)
