@@ -1,4 +1,4 @@
-"""How a command reaches a home: through its writer if one is running, else through the store's file."""
+"""How a command reaches a home: through its writer if one is running, or by reading the store's file."""
 
 import http.client
 import json
@@ -53,14 +53,16 @@ def query(home: Home, name: str, **arguments: Any) -> tuple[Any, dict[str, str] 
 @contextmanager
 def reading(home: Home) -> Iterator["DuckDBPyConnection"]:
     """One consistent, read-only view of the store, whether or not a window is running."""
-    from referee.store.schema import connect
+    from referee.store.damage import naming_damage
+    from referee.store.schema import WRITTEN_HERE, connect
 
     with ExitStack() as stack:
-        found = _writer_or_file(home, stack, "snapshot", {})
-        if isinstance(found, dict):
-            stack.callback(Path(found["path"]).unlink, missing_ok=True)
-            found = stack.enter_context(connect(Path(found["path"]), read_only=True))
-        yield found
+        path = home.store
+        if path.resolve() in WRITTEN_HERE:  # The writer's own process cannot open the file a second time.
+            path = Path(call(home, "snapshot", {})["path"])
+            stack.callback(path.unlink, missing_ok=True)
+        with naming_damage(path), connect(path, read_only=True) if path.exists() else connect() as connection:
+            yield connection
 
 
 def _writer_or_file(home: Home, stack: ExitStack, name: str, arguments: Json) -> "Json | DuckDBPyConnection":
@@ -77,10 +79,7 @@ def _file(home: Home) -> Iterator["DuckDBPyConnection"]:
     with ExitStack() as stack:
         if home.path.exists():
             stack.enter_context(home.reading())
-        from referee.store.schema import connect
-
-        with connect(home.store, read_only=True) if home.store.exists() else connect() as connection:
-            yield connection
+        yield stack.enter_context(reading(home))
 
 
 def _connect(home: Home) -> http.client.HTTPConnection:

@@ -20,6 +20,7 @@ from prometheus_client.registry import Collector
 
 from referee.daemon import Referee
 from referee.store import queries
+from referee.store.damage import StoreError, notice_path
 from referee.store.rows import Row
 from referee.store.tables import ClosingRow, IncidentRow, ModelCallRow, OrderEventRow, TurnRow
 
@@ -34,17 +35,19 @@ def routes(referee: Referee, webhook: Mapping[str, int]) -> list[web.RouteDef]:
 
 
 async def health(referee: Referee, request: web.Request) -> web.Response:
-    """503 if the store does not answer or a window cannot be played. A market outage still gives 200."""
+    """503 if the store is damaged or silent, or a window cannot be played. A market outage gives 200."""
     try:
         async with asyncio.timeout(STORE_PATIENCE_S):
             await referee.store.read(queries.record_head)
-        store_ok = True
-    except (TimeoutError, duckdb.Error):
-        store_ok = False
-    healthy = store_ok and not referee.troubles
+        store = "ok"
+    except (TimeoutError, duckdb.Error, StoreError):
+        store = "failing"
+    if notice_path(referee.home.store).exists():
+        store = "damaged"
+    healthy = store == "ok" and not referee.troubles
     found = {
         "status": "ok" if healthy else "failing",
-        "store": "ok" if store_ok else "failing",
+        "store": store,
         "windows_in_play": len(referee.contexts),
         "windows_failing": sorted(referee.troubles),
     }

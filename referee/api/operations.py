@@ -27,7 +27,7 @@ async def query(referee: Referee, name: str, arguments: Json) -> Json:
 
 
 async def snapshot(referee: Referee) -> Json:
-    """A copy of the store for one reader, who deletes it."""
+    """A whole copy of the store for one reader, who deletes it. Other processes read the file itself."""
     path = referee.home.scratch / "snapshots" / f"{secrets.token_hex(8)}.duckdb"
     path.parent.mkdir(parents=True, exist_ok=True)
     await referee.store.snapshot(path)

@@ -25,12 +25,15 @@ def sql(
 
     import duckdb
 
+    from referee.store.damage import is_damage
     from referee.store.overview import read_only_query
 
     with dataset_or_home(home, source) as connection:
         try:
             columns, rows = read_only_query(connection, query)
         except duckdb.Error as error:
+            if is_damage(error):
+                raise
             raise InputError(str(error)) from None
     names = [column[0] for column in columns]
     if as_json and len(set(names)) < len(names):

@@ -14,6 +14,7 @@ import structlog
 from chain.errors import MarketOutageError
 from chain.values import Pool, VenueName
 from chain.venues import PoolEvent
+from referee.store.damage import is_damage
 
 _FORMAT = 1
 _CONFIG: dict[str, Any] = {"threads": 1, "autoinstall_known_extensions": False}
@@ -38,6 +39,8 @@ _EVENTS = dict.fromkeys(PoolEvent._fields, "VARCHAR") | {
 _ANCHOR = "(kind != 'liquidity' OR liquidity = '0')"
 
 _Result = TypeVar("_Result")
+_FILE_ERRORS = duckdb.FatalException, duckdb.IOException, duckdb.TransactionException
+
 log = structlog.get_logger()
 
 
@@ -77,6 +80,8 @@ class Cache:
         self._thread = ThreadPoolExecutor(1, "market-cache")
         self._db: duckdb.DuckDBPyConnection
         self._invalid = self._reopened = False
+        self.damaged = False
+        """The file is corrupt. All work is an outage until `trim(None)` has made a new one."""
 
     async def open(self) -> tuple[Coverage | None, list[Pool]]:
         """Open the file, and return what it holds."""
@@ -117,6 +122,8 @@ class Cache:
                 [coverage.cursor, coverage.launches_from],
             )
 
+        if self.damaged and coverage is None:
+            await self._run(self._start_afresh, repairs=True)
         await self._run(lambda: self._commit(coverage, delete))
         return await self._run(self._pools)
 
@@ -165,16 +172,21 @@ class Cache:
         rows = await self._select("SELECT DISTINCT pool FROM events WHERE block BETWEEN ? AND ?", first, last)
         return {pool for (pool,) in rows}
 
-    async def _run(self, work: Callable[[], _Result]) -> _Result:
+    async def _run(self, work: Callable[[], _Result], *, repairs: bool = False) -> _Result:
         """A file that fails, as on a full disk, is an outage. DuckDB may then need it opened again."""
 
         def run() -> _Result:
+            if self.damaged and not repairs:
+                raise MarketOutageError("the referee's market cache is damaged, and is being rebuilt")
             try:
-                if self._invalid:
+                if self._invalid and not repairs:
                     self._db.close()
                     self._db, self._invalid, self._reopened = self._connect(), False, True
                 return work()
-            except (duckdb.FatalException, duckdb.IOException, duckdb.TransactionException) as error:
+            except duckdb.Error as error:
+                self.damaged |= is_damage(error)
+                if not (self.damaged or isinstance(error, _FILE_ERRORS)):
+                    raise
                 self._invalid |= isinstance(error, duckdb.FatalException) and self._path is not None
                 log.warning("the market cache failed", cause=str(error))
                 raise MarketOutageError("the referee's market cache could not be written") from error
@@ -200,11 +212,18 @@ class Cache:
                     "SELECT coverage FROM state WHERE identity = ?", [self._identity]
                 ).fetchone()
                 if state:
+                    self._db.execute("SELECT max(hash(COLUMNS(*))) FROM events")  # Tests every checksum.
                     return Coverage(**json.loads(state[0])) if state[0] else None, self._pools()
             except duckdb.Error as error:
-                if "lock" in str(error).lower().split():
+                if is_damage(error):
+                    log.warning("the market cache is damaged, and is rebuilt", path=str(self._path))
+                elif "lock" in str(error).lower().split():
                     log.info("another process has the market cache; using memory", path=str(self._path))
                     self._path = None
+        self._start_afresh()
+        return None, []
+
+    def _start_afresh(self) -> None:
         if hasattr(self, "_db"):
             self._db.close()
         if self._path:
@@ -216,7 +235,7 @@ class Cache:
         self._db.execute(
             "CREATE TABLE state AS SELECT ? AS identity, NULL::VARCHAR AS coverage", [self._identity]
         )
-        return None, []
+        self.damaged = self._invalid = False
 
     def _connect(self) -> duckdb.DuckDBPyConnection:
         limit: dict[str, Any] = {"memory_limit": "256MB"} if self._path else {}

@@ -122,12 +122,16 @@ class Follower:
 
     def _covering(self, block: Block, history: bool) -> Coverage | None:
         have = self.coverage
+        if self._cache.damaged:
+            return None
         if have is None or self._resumed or (history and block.time < have.earliest_time):
             return None
         passed = have.cursor > block.number and not _is_of_a_shorter_chain(block, have)
         return have if passed or have.cursor_hash == block.hash else None
 
     async def _advance(self, block: Block) -> Coverage:
+        if self._cache.damaged:
+            await self._trim(None)
         have = await self._still_true(block)
         if have is None or block.time - have.cursor_time > self._network.profile.history.swaps_s:
             have = await self._start(block)

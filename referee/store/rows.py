@@ -94,7 +94,12 @@ def _quoted(text: str) -> str:
 
 def create(connection: DuckDBPyConnection, kind: type[Row], stored: Collection[str] = ()) -> None:
     """Create a table, or add to one that has the `stored` columns. Its documentation becomes comments."""
-    columns = [f'"{c.name}" {c.sql_type}{"" if c.nullable else " NOT NULL"}' for c in kind.columns]
+    # Zstandard stores once the text that neighbouring rows repeat, such as a transcript's prompts.
+    columns = [
+        f'"{c.name}" {c.sql_type}{" NOT NULL" * (not c.nullable)}'
+        f"{' USING COMPRESSION zstd' * (c.sql_type == 'JSON')}"
+        for c in kind.columns
+    ]
     whole = [f"CREATE TABLE {kind.table} ({', '.join(columns)}, PRIMARY KEY ({', '.join(kind.key)}))"]
     added = [
         f'ALTER TABLE {kind.table} ADD "{c.name}" {c.sql_type}' for c in kind.columns if c.name not in stored

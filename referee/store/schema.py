@@ -1,41 +1,131 @@
 """Opens a store's file, creating its tables or bringing them to this format version."""
 
+import os
+import secrets
 import shutil
+import time
+from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
+from typing import Any
 
 import duckdb
 from duckdb import DuckDBPyConnection
 
+from referee import home
 from referee.core.errors import RefereeError
+from referee.store.damage import DamageError, Receipt, check_receipt, log_path, naming_damage
 
 FORMAT = 2
+MEMORY_VARIABLE, MEMORY = "REFEREE_STORE_MEMORY", "256MB"
+"""DuckDB's memory limit in each process. Larger sorts and joins go to temporary files."""
+ATTACHED = "referee"
+"""The name of the store on the writer's connections."""
+WRITTEN_HERE: set[Path] = set()
+"""The stores that this process writes. Opening one again would drop the writer's lock on it."""
+_ROW_GROUP = 2048
+"""A checkpoint rewrites a table's last row group. At DuckDB's 122,880 rows, that is months of transcripts."""
 
 
 def connect(path: Path | None = None, *, read_only: bool = False) -> DuckDBPyConnection:
     """A connection at the current format. With no path, an empty store in memory.
 
-    A writer migrates an older store. A reader leaves the file as it is, and reads a migrated copy.
+    A writer migrates an older store. A reader leaves the file as it is, and reads a migrated copy. A reader
+    sees the store as it was when it connected, also beside a running referee.
     """
-    try:
-        connection = duckdb.connect(
-            path or ":memory:",
-            read_only=read_only,
-            config={"autoinstall_known_extensions": False},
+    if path is None:
+        return _current(duckdb.connect(config={"autoinstall_known_extensions": False}), None, False)
+    path = Path(path)
+    if not read_only:
+        _check_log(path)
+    return _current(_opened(path, lambda: _connect(path, read_only)), path, read_only)
+
+
+def attach(path: Path) -> DuckDBPyConnection:
+    """A writer's connection that checkpoints only when told to. Its cursors must `USE` the store."""
+
+    def attached() -> DuckDBPyConnection:
+        root = duckdb.connect(config=_settings(f"{path}.tmp") | {"wal_autocheckpoint": "1TB"})
+        try:
+            root.execute("PRAGMA disable_checkpoint_on_shutdown")
+            root.execute(f"ATTACH {literal(path)} AS {ATTACHED} (TYPE duckdb, ROW_GROUP_SIZE {_ROW_GROUP})")
+            return root.execute(f"USE {ATTACHED}")
+        except BaseException:
+            root.close()
+            raise
+
+    _check_log(path)
+    return _current(_opened(path, attached), path, False)
+
+
+def literal(path: Path) -> str:
+    """`ATTACH` takes no parameter."""
+    return "'" + str(path.absolute()).replace("'", "''") + "'"
+
+
+def _settings(spill: str) -> dict[str, Any]:
+    return {
+        "autoinstall_known_extensions": False,
+        "memory_limit": os.environ.get(MEMORY_VARIABLE) or MEMORY,
+        "threads": 2,  # Each thread needs memory of its own, within the limit.
+        "temp_directory": spill,
+    }
+
+
+_SPILL = f"referee-{secrets.token_hex(8)}"
+
+
+def _connect(path: Path, read_only: bool) -> DuckDBPyConnection:
+    # Connections to one file from one process must have equal settings, and no two files may share a folder.
+    spill = Path(gettempdir(), f"{_SPILL}-{hash(path.resolve()):x}")
+    return duckdb.connect(path, read_only=read_only, config=_settings(str(spill)))
+
+
+def _check_log(path: Path) -> None:
+    """A writer would cut a damaged log short, so a reader looks at it first."""
+    if path.exists() and log_path(path).exists():
+        _opened(path, lambda: _connect(path, True)).close()
+
+
+def _opened(path: Path, opener: Callable[[], DuckDBPyConnection]) -> DuckDBPyConnection:
+    """A reader waits for a checkpoint to end, and a writer waits for readers."""
+    if path.resolve() in WRITTEN_HERE:
+        raise RefereeError(
+            f"{path}: the store cannot be opened: this process is its writer; use `Store.read`"
         )
-    except duckdb.Error as error:
-        raise RefereeError(f"{path}: the store cannot be opened: {error}") from None
+    receipt = Receipt.read(path) if path.exists() else Receipt()
+    deadline = time.monotonic() + home.READERS_PATIENCE_S
+    while True:
+        try:
+            with naming_damage(path, "the store cannot be opened: it"):
+                connection = opener()
+                try:
+                    check_receipt(connection, path, receipt)
+                except (DamageError, duckdb.Error):
+                    connection.close()
+                    raise
+                return connection
+        except duckdb.Error as error:
+            if "Conflicting lock" not in str(error) or time.monotonic() > deadline:
+                raise RefereeError(f"{path}: the store cannot be opened: {error}") from None
+        time.sleep(0.02)
+
+
+def _current(connection: DuckDBPyConnection, path: Path | None, read_only: bool) -> DuckDBPyConnection:
     try:
-        version = _version(connection)
-        if version > FORMAT:
-            raise RefereeError(f"{path}: has format {version}; this referee reads up to {FORMAT}. Upgrade it")
-        if version == 0 and connection.execute("FROM duckdb_tables()").fetchall():
-            raise RefereeError(f"{path}: is not a referee's store, since it has no `format` table")
-        if version < FORMAT and path and read_only:
-            with connection:
-                return _migrated_copy(path)
-        if version < FORMAT:
-            _migrate(connection)
+        with naming_damage(Path(path or "")):
+            version = _version(connection)
+            if version > FORMAT:
+                raise RefereeError(
+                    f"{path}: has format {version}; this referee reads up to {FORMAT}. Upgrade it"
+                )
+            if version == 0 and connection.execute("FROM duckdb_tables()").fetchall():
+                raise RefereeError(f"{path}: is not a referee's store, since it has no `format` table")
+            if version < FORMAT and path and read_only:
+                with connection:
+                    return _migrated_copy(path)
+            if version < FORMAT:
+                _migrate(connection)
     except BaseException:
         connection.close()
         raise
@@ -56,10 +146,11 @@ def _migrated_copy(path: Path) -> DuckDBPyConnection:
     """The copy's file is removed at once, and lasts for as long as the connection has it open."""
     with TemporaryDirectory(prefix="referee-") as folder:
         copy = Path(folder) / path.name
-        for file in (path, path.with_name(f"{path.name}.wal")):
+        for file in (path, log_path(path)):
             if file.exists():
                 shutil.copyfile(file, copy.with_name(file.name))
-        with duckdb.connect(copy, config={"enable_external_access": False}) as connection:
+        with _connect(copy, False) as connection:
+            forbid_other_files(connection)
             _migrate(connection)
         return connect(copy, read_only=True)
 

@@ -15,6 +15,7 @@ from canonical import Json
 from referee.store.database import Database, StoreError
 from referee.store.records import append_records
 from referee.store.rows import Row, first, insert, select
+from referee.store.schema import literal
 from referee.store.tables import RecordRow
 
 _Arguments = ParamSpec("_Arguments")
@@ -22,6 +23,7 @@ _Result = TypeVar("_Result")
 _Row = TypeVar("_Row", bound=Row)
 _GROUP = 2000
 """The most appends in one commit. If a wake needs two, its later runs wait for earlier runs' orders."""
+_CHECKPOINT_RETRY_S = 0.25
 
 log = structlog.get_logger()
 
@@ -34,6 +36,7 @@ class Store:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="store")
         self._waiting: list[tuple[Sequence[Row], asyncio.Future[None]]] = []
         self._flusher: asyncio.Task[None] | None = None
+        self._checkpointer: asyncio.Task[None] | None = None
         self._transactions: set[asyncio.Task[Sequence[Row]]] = set()
         self.listeners: list[Callable[[Sequence[Row]], None]] = []
         """Told of rows once they are committed. A listener must not block."""
@@ -97,14 +100,15 @@ class Store:
 
     async def snapshot(self, path: Path) -> None:
         """Copy the store through DuckDB. Opening its file any other way would drop DuckDB's lock."""
-        name, quoted = f"snapshot_{secrets.token_hex(8)}", str(path).replace("'", "''")
+        name = f"snapshot_{secrets.token_hex(8)}"
 
         def copy() -> None:
             with self._database.connection() as cursor:
                 source = cursor.execute("SELECT current_database()").fetchall()[0][0]
-                cursor.execute(f"ATTACH '{quoted}' AS {name}")
+                cursor.execute(f"ATTACH {literal(path)} AS {name}")
                 try:
                     cursor.execute(f'COPY FROM DATABASE "{source}" TO {name}')
+                    cursor.execute(f"CHECKPOINT {name}")
                 finally:
                     cursor.execute(f"DETACH {name}")
 
@@ -118,6 +122,8 @@ class Store:
     async def close(self) -> None:
         if self._flusher:
             await self._flusher
+        if self._checkpointer:
+            self._checkpointer.cancel()
         await asyncio.to_thread(self._thread.shutdown)
         await asyncio.to_thread(self._database.close)
 
@@ -147,21 +153,34 @@ class Store:
                 done.set_exception(failure) if failure else done.set_result(None)
 
     async def _commit(self, write: Callable[[DuckDBPyConnection], Sequence[Row]]) -> Sequence[Row]:
-        def run() -> Sequence[Row]:
-            # Closing a connection rolls back what it has not committed.
-            with self._database.connection() as connection:
-                connection.begin()
-                stored = write(connection)
-                connection.commit()
-                return stored
+        def run() -> tuple[Sequence[Row], bool]:
+            # A seal is in the file before anyone is told of it, unless a reader has the file open.
+            return self._database.commit(write), self._checkpoint()
 
         try:
-            rows = await asyncio.get_running_loop().run_in_executor(self._thread, run)
+            rows, put_off = await asyncio.get_running_loop().run_in_executor(self._thread, run)
         except duckdb.Error as error:
             raise self._database.failure("the store refused a commit", error) from error
+        if put_off and (self._checkpointer is None or self._checkpointer.done()):
+            self._checkpointer = asyncio.create_task(self._checkpoint_after_readers())
         for listener in self.listeners:
             try:
                 listener(rows)
             except Exception:
                 log.exception("a store listener failed")
         return rows
+
+    def _checkpoint(self) -> bool:
+        """Checkpoint if that is due. Returns whether a reader put it off."""
+        try:
+            if self._database.checkpoint_due:
+                self._database.checkpoint()
+        except (duckdb.Error, StoreError) as error:
+            # Nothing is lost, because the log keeps every commit. The next commit tries again.
+            log.warning("the store could not be checkpointed", cause=str(error))
+            return False
+        return self._database.checkpoint_due
+
+    async def _checkpoint_after_readers(self) -> None:
+        while await asyncio.get_running_loop().run_in_executor(self._thread, self._checkpoint):
+            await asyncio.sleep(_CHECKPOINT_RETRY_S)

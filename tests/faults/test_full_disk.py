@@ -23,6 +23,7 @@ from referee.cli.console import wait_for
 from referee.home import Home
 from referee.market.cache import Cache
 from referee.store import Store
+from referee.store import database
 from referee.store.tables import FillRow
 from referee.wiring import open_referee
 from tests.faults import twin
@@ -78,8 +79,7 @@ async def serve_through_a_full_disk(disk, path, commits, checkpoints):
     async with open_referee(Home(path), keeps_going=True) as referee:
         referee.turns.runners["command"] = Functions(twin.bots())
         told = []
-        if checkpoints:
-            await referee.store.read(lambda connection: connection.execute("SET wal_autocheckpoint = '1kB'"))
+        database.LOG_BYTES = 1000 if checkpoints else 2**30
         referee.store.listeners += [told.extend, fill_after(disk, commits)]
         window = (await referee.start(twin.plan())).window_id
         while not (trouble := referee.troubles.get(window)):
