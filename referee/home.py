@@ -39,6 +39,10 @@ class Home:
         return self.path / "referee.duckdb"
 
     @property
+    def lock(self) -> Path:
+        return self.path / "referee.lock"
+
+    @property
     def address(self) -> Path:
         """Holds the writer's operator URL while it runs."""
         return self.path / "operator.url"
@@ -50,8 +54,13 @@ class Home:
 
     @property
     def scratch(self) -> Path:
-        """Bots' private copies and readers' snapshots."""
+        """Bots' private copies, and copies of the store."""
         return self.path / "scratch"
+
+    @property
+    def cache(self) -> Path:
+        """Files that can be made again: the market's caches, the live site, and how far `verify` came."""
+        return self.path / "cache"
 
     @property
     def dotenvs(self) -> tuple[Path, Path]:
@@ -97,7 +106,7 @@ class Home:
     def _lock_file(self) -> IO[str]:
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            return open(os.open(self.path / "referee.lock", os.O_RDONLY | os.O_CREAT, 0o600))
+            return open(os.open(self.lock, os.O_RDONLY | os.O_CREAT, 0o600))
         except OSError as error:
             raise InputError(f"{self.path}: cannot be used as the home: {error.strerror}") from None
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
@@ -67,8 +67,10 @@ class Conduct:
 def conduct_of_runs(public: Public) -> Mapping[str, Conduct]:
     found: dict[str, Conduct] = defaultdict(Conduct)
 
-    def rows(query: str) -> list[Any]:
-        return public.connection.execute(query).fetchall()
+    def rows(query: str) -> Iterator[Any]:
+        public.connection.execute(query)
+        while some := public.connection.fetchmany(4096):
+            yield from some
 
     for run_id, value in rows("SELECT run_id, value_wei FROM marks WHERE value_wei NOTNULL ORDER BY turn"):
         found[run_id].values_wei.append(int(value))

@@ -1,37 +1,43 @@
-"""Serves the site from the live store, on a port of its own that can change nothing."""
+"""Serves the site on a port of its own that can change nothing. Child processes make its files."""
 
 import asyncio
+import json
 import shutil
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, TypeVar
 
+import structlog
 from aiohttp import web
-from duckdb import DuckDBPyConnection
 
 from referee.api.monitoring import health
+from referee.api.upkeep import end_child, start_child
+from referee.core.errors import RefereeError
 from referee.daemon import Referee
+from referee.home import Home
 from referee.http import listen
-from referee.store.published import published
-from reports import Public, write_dataset
-from reports.dataset import dataset_files
-
-if TYPE_CHECKING:
-    from reports.site import Site
-
-_Result = TypeVar("_Result")
+from referee.store import queries
+from referee.store.rows import Row
+from referee.store.tables import RecordRow
 
 MOST_WAITING = 64
 """Pages are made one at a time, so that readers cannot slow a window. Beyond this queue they get 503."""
+FEW_RECORDS = 500
+"""Up to this many records, a reader waits for files at the newest head. Beyond it they are made ahead."""
+_REST = 4
+"""After making files ahead, the site rests this many times as long as that took."""
+_GAP_S = 0.02
+_OF_ONE_WINDOW = ("windows/", "markets/", "runs/")
 
 _TYPES = {
-    ".html": "text/html",
-    ".css": "text/css",
-    ".js": "text/javascript",
-    ".json": "application/json",
-    ".csv": "text/csv",
+    ".html": "text/html; charset=utf-8",
+    ".css": "text/css; charset=utf-8",
+    ".js": "text/javascript; charset=utf-8",
+    ".json": "application/json; charset=utf-8",
+    ".csv": "text/csv; charset=utf-8",
+    ".parquet": "application/octet-stream",
 }
 _HEADERS = {
     "X-Content-Type-Options": "nosniff",
@@ -39,79 +45,172 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
 }
 
+log = structlog.get_logger()
+
 
 @asynccontextmanager
 async def serve_site(referee: Referee, host: str, port: int) -> AsyncIterator[str]:
     """Serve the site, and give its URL."""
-    site, app = _LiveSite(referee), web.Application(client_max_size=1)
+    site, app = _LiveSite(referee.home), web.Application(client_max_size=1)
     app.router.add_get("/healthz", partial(health, referee))
-    app.router.add_get("/data/{name}", site.data)
-    app.router.add_get("/{path:.*}", site.page)
+    app.router.add_get("/{path:.*}", site.answer)
+    referee.store.listeners.append(site.on_rows)
     try:
+        site.start((await referee.store.read(queries.record_head))[0])
         async with listen(app, host, port) as url:
             yield url
     finally:
+        referee.store.listeners.remove(site.on_rows)
         await site.close()
 
 
-class _LiveSite:
-    def __init__(self, referee: Referee) -> None:
-        self._store, self._folder = referee.store, referee.home.scratch / "dataset"
-        self._one_at_a_time, self._reading = asyncio.Lock(), set[asyncio.Task[object]]()
-        self._site: Site | None = None
-        self._dataset_of: object = None
-        """The head for which the dataset was last written."""
+class _Maker:
+    """A process of `referee.api.pages`, started when it is first needed."""
 
-    async def page(self, request: web.Request) -> web.Response:
-        path = request.match_info["path"] or "index.html"
-        body = await self._read(partial(self._make, path))
-        if body is None:
-            raise web.HTTPNotFound(text="There is no such page.", headers=_HEADERS)
-        kind = _TYPES.get(PurePosixPath(path).suffix, "text/plain")
-        return web.Response(body=body, content_type=kind, charset="utf-8", headers=_HEADERS)
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._child: asyncio.subprocess.Process | None = None
 
-    async def data(self, request: web.Request) -> web.FileResponse:
-        path = await self._read(partial(self._dataset_file, request.match_info["name"]))
-        if path is None:
-            raise web.HTTPNotFound(text="The dataset has no such file.", headers=_HEADERS)
-        return web.FileResponse(path, headers=_HEADERS)
+    async def start(self) -> asyncio.subprocess.Process:
+        if self._child is None or self._child.returncode is not None:
+            pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE}
+            self._child = await start_child("-m", "referee.api.pages", str(self._home.path), **pipes)
+        return self._child
+
+    async def ask(self, job: str, argument: str) -> bytes | None:
+        try:
+            child = await self.start()
+            assert child.stdin and child.stdout
+            child.stdin.write(json.dumps([job, argument]).encode() + b"\n")
+            size = int.from_bytes(await child.stdout.readexactly(8), signed=True)
+            return None if size < 0 else await child.stdout.readexactly(size)
+        except (OSError, asyncio.IncompleteReadError):
+            await self.close()
+            raise RefereeError(f"the site's {job} could not be made") from None
 
     async def close(self) -> None:
-        await asyncio.gather(*self._reading, return_exceptions=True)
-        shutil.rmtree(self._folder, ignore_errors=True)
+        child, self._child = self._child, None
+        if child:
+            await end_child(child)
 
-    async def _read(self, reader: Callable[[Public], _Result]) -> _Result:
-        def publicly(connection: DuckDBPyConnection) -> _Result:
-            with published(connection) as public:
-                return reader(public)
 
-        async def in_turn() -> _Result:
-            async with self._one_at_a_time:
-                return await self._store.read(publicly)
+class _Folder:
+    """Files that are made together, and kept across restarts."""
 
-        if len(self._reading) >= MOST_WAITING:
+    def __init__(self, home: Home, job: str, path: Path) -> None:
+        self.path, self.records = path, -1
+        """`records` is how many records there were when its making began."""
+        self._home, self._job, self._making = home, job, asyncio.Lock()
+        self._marker = path.with_suffix(".made")
+
+    @property
+    def is_made(self) -> bool:
+        return self._marker.exists() and self.path.is_dir()
+
+    def file(self, name: str) -> Path | None:
+        path = self.path / name
+        hidden = any(part.startswith((".", "/")) for part in PurePosixPath(name).parts)
+        with suppress(OSError):
+            return path if not hidden and path.is_file() else None
+        return None
+
+    async def make(self, records: int) -> None:
+        async with self._making:
+            if self.records >= records and self.is_made:
+                return
+            # The dataset replaces its own files one by one, and keeps most. The pages are all made again.
+            draft = self.path if self._job == "dataset" else self.path.with_suffix(".draft")
+            if draft != self.path:
+                shutil.rmtree(draft, ignore_errors=True)
+            maker = _Maker(self._home)
+            try:
+                await maker.ask(self._job, str(draft))
+            finally:
+                await maker.close()
+            if draft != self.path:
+                shutil.rmtree(self.path, ignore_errors=True)
+                draft.rename(self.path)
+            self._marker.touch()
+            self.records = records
+
+
+class _LiveSite:
+    def __init__(self, home: Home) -> None:
+        self._summary = _Folder(home, "summary", home.cache / "site" / "pages")
+        self._dataset = _Folder(home, "dataset", home.cache / "site" / "data")
+        self._pages, self._one_at_a_time = _Maker(home), asyncio.Lock()
+        self._records, self._grown = 0, asyncio.Event()
+        self._tasks: set[asyncio.Task[bytes | None]] = set()
+
+    def start(self, records: int) -> None:
+        self._records = max(self._records, records)
+        self._grown.set()
+        self._begin(self._make_ahead)
+
+    def on_rows(self, rows: Sequence[Row]) -> None:
+        for row in rows:
+            if isinstance(row, RecordRow):
+                self._records = row.number
+                self._grown.set()
+
+    async def answer(self, request: web.Request) -> web.StreamResponse:
+        path = request.match_info["path"] or "index.html"
+        kind = _TYPES.get(PurePosixPath(path).suffix, "text/plain; charset=utf-8")
+        headers = _HEADERS | {"Content-Type": kind}
+        if path.startswith(_OF_ONE_WINDOW):
+            if (body := await self._wait_for(partial(self._page, path))) is not None:
+                return web.Response(body=body, headers=headers)
+        else:
+            folder = self._dataset if path.startswith("data/") else self._summary
+            if not folder.is_made or folder.records < self._records <= FEW_RECORDS:
+                await self._wait_for(partial(folder.make, self._records))
+            if file := folder.file(path.removeprefix("data/")):
+                return web.FileResponse(file, headers=headers)
+        listed = " `data/SHA256SUMS` lists the dataset's files." * path.startswith("data/")
+        raise web.HTTPNotFound(text=f"There is no such page.{listed}", headers=_HEADERS)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._pages.close()
+
+    async def _page(self, path: str) -> bytes | None:
+        async with self._one_at_a_time:
+            # The writer checkpoints only while no reader has the store open, so a queue must leave it gaps.
+            await asyncio.sleep(_GAP_S)
+            return await self._pages.ask("page", path)
+
+    async def _make_ahead(self) -> None:
+        while True:
+            await self._grown.wait()
+            self._grown.clear()
+            if self._records <= FEW_RECORDS:
+                continue
+            began = time.monotonic()
+            try:
+                async with self._one_at_a_time:
+                    await self._pages.start()
+                await self._summary.make(self._records)
+                if self._dataset.is_made:  # It takes disk, so it is kept only once someone has asked for it.
+                    await self._dataset.make(self._records)
+            except (RefereeError, OSError) as error:
+                log.error("the site could not be brought up to date", cause=str(error))
+            await asyncio.sleep(_REST * (time.monotonic() - began))
+
+    def _begin(self, work: Callable[[], Awaitable[bytes | None]]) -> asyncio.Task[bytes | None]:
+        task = asyncio.ensure_future(work())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _wait_for(self, work: Callable[[], Awaitable[bytes | None]]) -> bytes | None:
+        if len(self._tasks) > MOST_WAITING:
             raise web.HTTPServiceUnavailable(
                 text="Too many readers; try again.", headers={"Retry-After": "5"}
             )
-        # A thread cannot be cancelled, so the lock is kept until it ends, even if its reader has gone.
-        task = asyncio.create_task(in_turn())
-        self._reading.add(task)
-        task.add_done_callback(self._reading.discard)
-        return await asyncio.shield(task)
-
-    def _make(self, path: str, public: Public) -> bytes | None:
-        from reports.site import open_site
-
-        if self._site is None or self._site.head != public.head():
-            self._site = open_site(public)
-        return self._site.read(public, path) if path in self._site.files else None
-
-    def _dataset_file(self, name: str, public: Public) -> Path | None:
-        if name not in dataset_files(public):
-            return None
-        if self._dataset_of != (head := [public.head()]):
-            # Downloads under way keep their old files open.
-            shutil.rmtree(self._folder, ignore_errors=True)
-            write_dataset(public, self._folder)
-            self._dataset_of = head
-        return self._folder / name
+        try:
+            # The work goes on if its reader leaves, or the child's answer would go to the next reader.
+            return await asyncio.shield(self._begin(work))
+        except (RefereeError, OSError):
+            raise web.HTTPServiceUnavailable(text="The page could not be made.", headers=_HEADERS) from None

@@ -22,6 +22,7 @@ HomeOption = Annotated[
         help="The referee's data. Default: REFEREE_HOME, else the user's data folder.",
     ),
 ]
+FullOption = Annotated[bool, typer.Option("--full", help="Do all windows again, not only the new ones.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -41,6 +42,21 @@ def say(text: str = "") -> None:
 def note(text: str) -> None:
     """A line of progress."""
     print(clean(text, 2000), file=sys.stderr, flush=True)
+
+
+def counting(verb: str) -> Callable[[int, int], None]:
+    """Tells how many windows are done, at most every few seconds, so that quick work prints nothing."""
+    import time
+
+    last = time.monotonic()
+
+    def tell(done: int, total: int) -> None:
+        nonlocal last
+        if time.monotonic() - last >= 3:
+            last = time.monotonic()
+            note(f"{verb} {done:,} of {total:,} windows.")
+
+    return tell
 
 
 def complain(message: str) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from referee.api.sources import dataset_or_home
-from referee.cli.console import HomeOption, JsonOption, answer, say
+from referee.cli.console import FullOption, HomeOption, JsonOption, answer, counting, say
 from referee.core.errors import InputError, RefereeError
 
 if TYPE_CHECKING:
@@ -72,13 +72,14 @@ def dataset(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
     home: HomeOption = None,
     as_json: JsonOption = False,
+    full: FullOption = False,
 ) -> None:
     """Write every public table as Parquet, with a data dictionary and checksums."""
     from reports.dataset import MANIFEST, write_dataset
 
     with _open(home, None) as public:
         _claim(out, MANIFEST)
-        manifest = write_dataset(public, out)
+        manifest = write_dataset(public, out, full=full, progress=counting("Wrote"))
     rows = {name: table["rows"] for name, table in manifest["tables"].items()}
     head = manifest["head"] and manifest["head"]["digest"]
     words = f"Wrote {rows['windows']:,} windows and {rows['runs']:,} runs to {out}."
@@ -98,22 +99,23 @@ def report(
     source: DatasetOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
+    full: FullOption = False,
 ) -> None:
     """Build the site as static files, with the dataset inside it."""
-    built = write_site(home, out, source, exports)
+    built = write_site(home, out, source, exports, full=full)
     answer(
         built, as_json, lambda _: say(f"Wrote {built['files']:,} files. Open {Path(built['page']).as_uri()}")
     )
 
 
 def write_site(
-    home: Path | None, out: Path, source: Path | None = None, exports: int = EXPORTS
+    home: Path | None, out: Path, source: Path | None = None, exports: int = EXPORTS, *, full: bool = False
 ) -> dict[str, Any]:
     from reports.site import INDEX, build_site
 
     with _open(home, source) as public:
         _claim(out, "runs.js")
-        site = build_site(public, out, exports=exports)
+        site = build_site(public, out, exports=exports, full=full, progress=counting("Wrote"))
     return {
         "page": str(out.absolute() / INDEX),
         "files": len(site.files),
@@ -128,6 +130,7 @@ def _open(home: Path | None, folder: Path | None) -> Iterator["Public"]:
     """The public rows of the dataset in `folder`, or else of the home."""
     import duckdb
 
+    from referee.store.damage import is_damage
     from referee.store.published import published
     from reports import ReportError
 
@@ -137,7 +140,9 @@ def _open(home: Path | None, folder: Path | None) -> Iterator["Public"]:
                 yield public
         except ReportError as error:
             raise InputError(str(error)) from None
-        except duckdb.IOException as error:
+        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+            if is_damage(error):
+                raise
             raise RefereeError(str(error)) from None
         except OSError:
             raise

@@ -41,18 +41,30 @@ def serve(
     entrants_url: entrant.PublicUrlOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
+    backup: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep a backup up to date in this folder.")
+    ] = None,
+    backup_every: Annotated[str, typer.Option(help="The time between backups.")] = "1h",
 ) -> None:
     """Run the daemon: play scheduled windows, and take up those that were cut short."""
     import asyncio
 
+    from referee.api import upkeep
     from referee.api.operator import hold
     from referee.api.public import serve_site
+    from referee.core.units import parse_duration
     from referee.home import Home
     from referee.registered.scheduler import schedule_tests
     from referee.wiring import WorkerOptions
 
     if (tools_port and not temporal) or (tools_url and not tools_port):
         raise InputError("`--tools-url` needs `--tools-port`, which needs `--temporal`")
+    try:
+        backup_every_s = parse_duration(backup_every).total_seconds()
+    except ValueError as error:
+        raise InputError(f"`--backup-every`: {error}") from None
+    if backup_every_s <= 0:
+        raise InputError("`--backup-every`: expected a time above 0, such as 1h")
     admitting = entrant.entrant_options(entrants, entrants_host, entrants_port, entrants_url)
     workers = WorkerOptions(temporal, queue, tools_host, tools_port, tools_url) if temporal else None
 
@@ -66,6 +78,9 @@ def serve(
             stack.push_async_callback(referee.close)  # Windows stop before their servers do.
             await referee.resume()
             referee.spawn(schedule_tests(referee))
+            referee.spawn(upkeep.check_blocks(referee))
+            if backup:
+                referee.spawn(upkeep.back_up(referee, backup.expanduser().absolute(), backup_every_s))
             ready = {"home": str(referee.home.path), "operator": urls.pop("loopback")} | urls
             words = f"Serving {ready['home']}; site at {site}; operator API at {ready['operator']}"
             answer(ready | {"site": site}, as_json, lambda _: say(words))

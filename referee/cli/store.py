@@ -1,4 +1,4 @@
-"""`sql` and `backup`: the store, read directly and copied."""
+"""`sql`, `backup` and `restore`: the store, read directly and copied."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from referee.api.sources import dataset_or_home
-from referee.cli.console import HomeOption, JsonOption, answer, operate, say, table
+from referee.cli.console import FullOption, HomeOption, JsonOption, answer, counting, say, table
 from referee.cli.record import DatasetOption
 from referee.core.errors import InputError
 
@@ -60,31 +60,61 @@ def backup(
     destination: Annotated[Path, typer.Argument(metavar="DIR", help="A folder, which then works as a home.")],
     home: HomeOption = None,
     as_json: JsonOption = False,
+    full: FullOption = False,
 ) -> None:
-    """Copy the store as of one moment, and its recordings, also while the daemon writes."""
-    import shutil
-
+    """Copy the store as of one moment, and its recordings. An earlier backup gets only what is new."""
+    from referee.api.client import reading
+    from referee.backups import back_up
     from referee.home import Home
-    from referee.store import connect, queries
 
-    source, target = Home.find(home), Home.find(destination)
+    source = Home.find(home)
     if not source.store.exists():
         raise InputError(f"{source.path}: has no store to copy; check `--home`")
-    if target.store.exists():
-        raise InputError(f"{target.store}: is there already; choose another folder")
-    snapshot, draft = Path(operate(home, "snapshot")["path"]), target.store.with_suffix(".part")
-    try:
-        target.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        shutil.move(snapshot, draft)
-        with connect(draft, read_only=True) as copy:
-            records, head = queries.record_head(copy)
-        # Each recording is kept before its window is scheduled, so all that the snapshot names are there.
-        for recording in source.recordings.glob("*.gz"):
-            target.recordings.mkdir(exist_ok=True)
-            shutil.copyfile(recording, target.recordings / recording.name)
-        draft.rename(target.store)
-    finally:
-        snapshot.unlink(missing_ok=True)
-        draft.unlink(missing_ok=True)
-    done = {"path": str(target.store), "records": records, "head": head}
-    answer(done, as_json, lambda _: say(f"Copied the store, with {records} records, to {target.store}"))
+    with reading(source) as connection:
+        done = back_up(connection, source, Home.find(destination), counting("Copied"), full=full)
+    answer(
+        done, as_json, lambda _: say(f"Copied the store, with {done['records']} records, to {done['path']}")
+    )
+
+
+@app.command()
+def restore(
+    source: Annotated[
+        Path | None,
+        typer.Argument(metavar="[BACKUP]", help="A backup. Without one, what is left of the store is kept."),
+    ] = None,
+    head: Annotated[
+        str | None, typer.Option(metavar="HASH", help="A head of the record log that you saved earlier.")
+    ] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Replace a damaged or lost store, and say what is missing."""
+    from referee import backups
+    from referee.home import Home
+    from referee.verify.sources import saved_digest
+
+    done = backups.restore(Home.find(home), Home.find(source) if source else None, saved_digest(head))
+    answer(done, as_json, _print_restored)
+
+
+def _print_restored(done: dict[str, Any]) -> None:
+    records = done["records"]
+    say(f"Restored {done['home']} up to record {records}, whose digest is {done['head']}.")
+    if done["missing_records"]:
+        last = records + done["missing_records"]
+        say(f"MISSING: records {records + 1} to {last}, and what they sealed. Head: {done['lost_head']}.")
+    elif done["missing_records"] == 0:
+        say("No record is missing.")
+    if done["holds_saved_head"] is False:
+        say(
+            f"MISSING: your saved head. Whatever was recorded after record {records} up to that head is lost."
+        )
+    elif done["holds_saved_head"]:
+        say("Your saved head is there, so nothing that was sealed up to it is missing.")
+    elif done["missing_records"] is None:
+        say("Whether later records are missing is not known; `referee verify --head` checks a saved head.")
+    if done["open_windows"]:
+        say(f"These open windows resume, and may lack their last turns: {', '.join(done['open_windows'])}.")
+    if done["replaced"]:
+        say(f"The files that were replaced are in {done['replaced']}.")

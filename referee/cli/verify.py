@@ -1,12 +1,13 @@
 """`verify`: check a home, a dataset or an export."""
 
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from referee.cli.console import HomeOption, JsonOption, answer, say, table, wait_for
+from referee.cli.console import FullOption, HomeOption, JsonOption, answer, counting, say, table, wait_for
 from referee.core.errors import InputError, RefereeError
 
 app = typer.Typer()
@@ -36,8 +37,20 @@ def verify(
     ] = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
+    full: FullOption = False,
+    blocks: Annotated[
+        bool, typer.Option("--blocks", help="Only read every block of a home's store, to find damage.")
+    ] = False,
 ) -> None:
     """Rebuild every book from its fills, run every proof, and check the record log's digests."""
+    if blocks:
+        if head or rpc or recording:
+            raise InputError("`--blocks` checks nothing else; use it without the other options")
+        answer(
+            _check_blocks(path or home), as_json, lambda _: say("OK: every block of the store can be read.")
+        )
+        return
+    from referee import __version__
     from referee import verify as checks
     from referee.api.client import reading
     from referee.home import Home
@@ -48,18 +61,49 @@ def verify(
         from referee.verify.node import Nodes, check_fills
 
         nodes = Nodes(rpc, recording or (), [Home.find(home), *([Home(path)] if path else [])])
-    with checks.verify(path or Home.find(home).path, reading, head=head) as (audit, rows):
+    # Only one's own home remembers a pass. Whoever made a folder that is given could have written the note.
+    passed, since = None if path else Home.find(home).cache / f"verified-{__version__}", None
+    if passed:
+        with suppress(OSError, ValueError):
+            since = None if full or head or rpc else passed.read_text()
+        with suppress(OSError):
+            passed.unlink()
+    checking = checks.verify(
+        path or Home.find(home).path, reading, head=head, since=since, progress=counting("Checked")
+    )
+    with checking as (audit, rows):
         if rpc:
             wait_for(check_fills(rows, audit, nodes))
         answer(audit.to_json(), as_json, _in_words)
+    if passed and audit.ok and audit.head and audit.source == "home":
+        with suppress(OSError):  # The home may be read-only.
+            passed.parent.mkdir(exist_ok=True)
+            passed.write_text(audit.head)
     if failures := audit.failures:
         first = f"{failures[0].subject}: {failures[0].message}"
         raise RefereeError(f"verification failed in {_counted(len(failures), 'place')}; first, {first}")
 
 
+def _check_blocks(folder: Path | None) -> dict[str, Any]:
+    from referee.api.client import reading
+    from referee.home import Home
+    from referee.store.damage import notice_path, read_every_block
+
+    home = Home.find(folder)
+    if not home.store.is_file():
+        raise InputError(f"{home.path}: has no store to check")
+    with reading(home) as connection:
+        read_every_block(connection, home.store)
+    with suppress(OSError):
+        notice_path(home.store).unlink()
+    return {"ok": True, "path": str(home.store)}
+
+
 def _in_words(audit: dict[str, Any]) -> None:
     counts = ", ".join(_counted(number, name[:-1]) for name, number in audit["checked"].items())
     say(f"Checked the {audit['source']} at {audit['path']}: {counts}.")
+    if earlier := audit["checked_before"]:
+        say(f"Not read again: {_counted(earlier, 'window')} that passed earlier. `--full` checks all.")
     if audit["fills"] is not None:
         _print_checks("Fill", "fills", audit["fills"])
         _print_checks("Closing mark", "closing marks", audit["closing_marks"])

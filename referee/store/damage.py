@@ -24,6 +24,9 @@ class StoreError(RefereeError):
 class DamageError(StoreError):
     """The store's files no longer hold what was committed."""
 
+    what = ""
+    """The damage alone, without the file's name and the way back."""
+
 
 class Receipt(NamedTuple):
     """The writer's note of its last commit. It is kept beside the store, to show when commits are lost."""
@@ -76,7 +79,9 @@ def damaged(store: Path, what: str, *, in_log: bool = False) -> DamageError:
     if receipt_path(store).exists():
         with suppress(OSError):
             notice_path(store).write_text(message)
-    return DamageError(message)
+    error = DamageError(message)
+    error.what = what
+    return error
 
 
 @contextmanager

@@ -25,6 +25,10 @@ SELECT (SELECT count(*) FROM mine),
        (SELECT count(*) FROM wakes SEMI JOIN mine USING (run_id) ANTI JOIN turns USING (run_id, turn)),
        (SELECT count(*) FROM fills SEMI JOIN mine USING (run_id) WHERE status = 'filled')
 """
+_IN_ORDER = """
+SELECT window_id FROM windows {0} JOIN closings USING (window_id)
+LEFT JOIN records ON subject = window_id AND kind = 'window_scheduled' ORDER BY number {1}, scheduled_at {1}
+"""
 _LAST_MARKS = """
 SELECT run_id, arg_max_null(value_wei, turn), arg_max_null(every_fill_wei, turn)
 FROM marks JOIN runs USING (run_id) WHERE window_id = ? GROUP BY 1
@@ -92,14 +96,17 @@ def progress(connection: "DuckDBPyConnection", window: str) -> WindowProgress:
 
 
 def status(connection: "DuckDBPyConnection") -> HomeStatus:
-    known = windows(connection)
     unfinished = [
-        progress(connection, window.window_id) | {"notes": _notes(connection, window.window_id)}
-        for window in known
-        if not window.ended
+        progress(connection, window_id) | {"notes": _notes(connection, window_id)}
+        for (window_id,) in connection.execute(_IN_ORDER.format("ANTI", "")).fetchall()
     ]
-    ended = [window for window in known if window.ended]
-    return {"windows": unfinished, "ended": len(ended), "last": _summary(ended[-1]) if ended else None}
+    ((ended,),) = connection.execute("SELECT count(*) FROM closings").fetchall()
+    last = connection.execute(_IN_ORDER.format("SEMI", "DESC") + " LIMIT 1").fetchall()
+    return {
+        "windows": unfinished,
+        "ended": ended,
+        "last": _summary(_find(connection, *last[0])) if last else None,
+    }
 
 
 def find_series(connection: "DuckDBPyConnection", window: str | None) -> str:

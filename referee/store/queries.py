@@ -116,6 +116,19 @@ def record_head(connection: DuckDBPyConnection) -> tuple[int, str | None]:
     return connection.execute("SELECT count(*), arg_max(digest, number) FROM records").fetchall()[0]
 
 
+def records_from(connection: DuckDBPyConnection, number: int) -> list[RecordRow]:
+    return select(connection, RecordRow, "number >= ?", [number])
+
+
+def windows_after(connection: DuckDBPyConnection, record: int) -> tuple[list[WindowRow], int, int]:
+    """The windows that were not sealed by that record, how many were, and the first record that they need."""
+    sealed = "SELECT subject FROM records WHERE kind = 'window_closed' AND number <= $1"
+    query = f"""SELECT (SELECT count(*) FROM ({sealed})), least($1, min(number)) FROM records
+        WHERE kind = 'window_scheduled' AND subject NOT IN ({sealed})"""
+    count, needed = connection.execute(query, [record]).fetchall()[0]
+    return select(connection, WindowRow, f"window_id NOT IN ({sealed})", [record]), count, needed
+
+
 def view_digests(connection: DuckDBPyConnection, window_id: str) -> set[str]:
     found = connection.execute("SELECT view_sha256 FROM views WHERE window_id = ?", [window_id])
     return {digest for (digest,) in found.fetchall()}

@@ -23,7 +23,7 @@ ATTACHED = "referee"
 """The name of the store on the writer's connections."""
 WRITTEN_HERE: set[Path] = set()
 """The stores that this process writes. Opening one again would drop the writer's lock on it."""
-_ROW_GROUP = 2048
+ROW_GROUP = 2048
 """A checkpoint rewrites a table's last row group. At DuckDB's 122,880 rows, that is months of transcripts."""
 
 
@@ -48,7 +48,7 @@ def attach(path: Path) -> DuckDBPyConnection:
         root = duckdb.connect(config=_settings(f"{path}.tmp") | {"wal_autocheckpoint": "1TB"})
         try:
             root.execute("PRAGMA disable_checkpoint_on_shutdown")
-            root.execute(f"ATTACH {literal(path)} AS {ATTACHED} (TYPE duckdb, ROW_GROUP_SIZE {_ROW_GROUP})")
+            root.execute(f"ATTACH {literal(path)} AS {ATTACHED} (TYPE duckdb, ROW_GROUP_SIZE {ROW_GROUP})")
             return root.execute(f"USE {ATTACHED}")
         except BaseException:
             root.close()

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 import duckdb
 
 from referee.core.text import clean
+from referee.store.damage import is_damage
 from reports.proved import CLOSE, Proved, total
 
 Source: TypeAlias = Literal["home", "dataset", "export"]
@@ -57,6 +58,8 @@ class Audit:
     """By run: what has a proof."""
     proved: set[tuple[str, str]] = field(default_factory=set)
     """The run and the subject of each proof that holds."""
+    checked_before: int = 0
+    """How many sealed windows passed an earlier check, and were not read this time."""
 
     @property
     def ok(self) -> bool:
@@ -94,6 +97,8 @@ class Audit:
             *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
             *(RecursionError, duckdb.Error),
         ) as error:
+            if self.source == "home" and is_damage(error):
+                raise
             self.fail(subject, f"its rows cannot be checked: {type(error).__name__}: {error}")
 
     def to_json(self) -> dict[str, Any]:
@@ -103,6 +108,7 @@ class Audit:
             "source": self.source,
             "path": self.path,
             "checked": {key: self.checked[key] for key in ("records", "windows", "runs", "fills", "marks")},
+            "checked_before": self.checked_before,
             "unsealed": self.unsealed,
             "head": self.head,
             "anchor": self.anchor,

@@ -37,10 +37,14 @@ Records: TypeAlias = Mapping[tuple[str, str], RecordRow]
 _ONCE = ("window_scheduled", "window_opened", "window_closed", "run_closed")
 
 
-def check_record_log(connection: DuckDBPyConnection, audit: Audit, saved_head: str | None) -> Records:
-    records = select(connection, RecordRow)
+def check_record_log(
+    connection: DuckDBPyConnection, audit: Audit, saved_head: str | None, start: int | None = None
+) -> Records:
+    """With `start`, the records before that one are taken as checked."""
+    records = queries.records_from(connection, start) if start else select(connection, RecordRow)
     number, previous = 0, GENESIS
-    if audit.only_run and records and records[0].number > 1:  # An export begins at its window's records.
+    # An export begins at its window's records.
+    if (audit.only_run or start) and records and records[0].number > 1:
         number, previous = records[0].number - 1, records[0].previous
     once: dict[tuple[str, str], RecordRow] = {}
     for record in records:
@@ -77,7 +81,7 @@ def check_nothing_missing(connection: DuckDBPyConnection, audit: Audit, records:
             with audit.reading(f"window {window_id}"):
                 runs = ", ".join(record.body["runs"])
                 audit.fail(f"window {window_id}", f"is missing; record {record.number} scheduled it: {runs}")
-    for table, owner, missing in queries.orphans(connection):
+    for table, owner, missing in () if audit.checked_before else queries.orphans(connection):
         audit.fail(f"{owner} {missing}", f"has rows in `{table}` and none in `{owner}s`")
 
 

@@ -13,10 +13,11 @@ from canonical import Json
 from referee.core.errors import InputError
 from referee.home import Home
 from referee.store import connect, queries
+from referee.store.damage import naming_damage
 from referee.store.published import blank_store, load_dataset, load_export, published, read_document
-from referee.store.rows import select
+from referee.store.rows import first, select
 from referee.store.schema import forbid_other_files
-from referee.store.tables import WindowRow
+from referee.store.tables import RecordRow, WindowRow
 from referee.verify.audit import Audit
 from referee.verify.books import check_books
 from referee.verify.orders import check_orders
@@ -34,30 +35,53 @@ _ABSENT = "absent"
 
 @contextmanager
 def verify(
-    path: Path, reading: HomeReader, *, head: str | None = None
+    path: Path,
+    reading: HomeReader,
+    *,
+    head: str | None = None,
+    since: str | None = None,
+    progress: Callable[[int, int], object] = lambda *_: None,
 ) -> Iterator[tuple[Audit, DuckDBPyConnection]]:
     """Check what is at `path`, and keep its rows open for a check against a node.
 
     `head` is a record's digest that was saved earlier. What cannot be read at all raises InputError.
+    `since` is the head of an earlier check that passed: the windows that were sealed by then are left out.
     """
-    if head is not None and not re.fullmatch(
-        r"[0-9a-f]{64}", head := head.strip().lower().removeprefix("0x")
-    ):
-        raise InputError("`--head` takes a record's whole digest, 64 hex digits")
+    head = saved_digest(head)
     with _opened(path, reading) as (audit, connection):
         forbid_other_files(connection)
         with audit.reading("the store"):
-            _check_rows(connection, audit, head)
+            _check_rows(connection, audit, head, since, progress)
         if audit.only_run and audit.unsealed:
             audit.fail(f"run {audit.only_run}", "its window was open, so nothing seals it; export it again")
         yield audit, connection
 
 
-def _check_rows(connection: DuckDBPyConnection, audit: Audit, head: str | None) -> None:
-    records = check_record_log(connection, audit, head)
+def saved_digest(head: str | None) -> str | None:
+    """A head as it was pasted, in the form in which it is stored."""
+    if head is not None and not re.fullmatch(
+        r"[0-9a-f]{64}", head := head.strip().lower().removeprefix("0x")
+    ):
+        raise InputError("`--head` takes a record's whole digest, 64 hex digits")
+    return head
+
+
+def _check_rows(
+    connection: DuckDBPyConnection,
+    audit: Audit,
+    head: str | None,
+    since: str | None,
+    progress: Callable[[int, int], object],
+) -> None:
+    if since and (passed := first(connection, RecordRow, digest=since)):
+        windows, audit.checked_before, start = queries.windows_after(connection, passed.number)
+    else:
+        windows, start = select(connection, WindowRow), None
+    records = check_record_log(connection, audit, head, start if audit.checked_before else None)
     check_nothing_missing(connection, audit, records)
     check_setups(connection, audit)
-    for row in select(connection, WindowRow):
+    for done, row in enumerate(windows):
+        progress(done, len(windows))
         with audit.reading(f"window {row.window_id}"):
             window = WindowCheck(connection, audit, records, row)
             if not window.withheld:
@@ -81,7 +105,10 @@ def _check_proofs(connection: DuckDBPyConnection, audit: Audit, window: WindowCh
 def _opened(path: Path, reading: HomeReader) -> Iterator[tuple[Audit, DuckDBPyConnection]]:
     home = Home(path.absolute())
     if home.store.is_file() or (path.is_file() and path.suffix == ".duckdb"):
-        with reading(home) if path.is_dir() else _store_file(path) as connection:
+        with (
+            reading(home) if path.is_dir() else _store_file(path) as connection,
+            naming_damage(home.store if path.is_dir() else path),
+        ):
             # A view or a macro in an untrusted file could replace one of our tables or functions.
             for name in queries.views_and_macros(connection):
                 raise InputError(f"{path}: defines the view or macro {name!r}, which no referee makes")

@@ -14,6 +14,7 @@ from prereg.records import records, void_reasons
 from prereg.standings import ALPHA, setups_tried
 from prereg.verdict import HypothesisResult, Verdict, verdicts
 from reports.conduct import LONGEST_GAP
+from reports.dataset import split_tables
 from reports.grouping import grouped
 from reports.public import Public
 from reports.seasons import RECORD as SEASON
@@ -41,7 +42,11 @@ def files(site: Site, public: Public) -> Iterator[File | Page]:
     yield Page("stats.html", "stats.html", partial(_stats, site))
     yield Page("rules.html", "rules.html", _rules)
     yield Page("method.html", "method.html", partial(_method, site))
-    yield Page("data.html", "data.html", lambda public: {"tables": public.tables.values()})
+    yield Page(
+        "data.html",
+        "data.html",
+        lambda public: {"tables": public.tables.values(), "split": split_tables(public)},
+    )
 
 
 def _as_json(test: Json, public: Public) -> str:

@@ -31,18 +31,18 @@ _NOT_SHOWN = {
 def files(site: Site, public: Public) -> Iterator[File | Page]:
     pages = _Pages(site)
     for index, run in enumerate(site.runs):
-        yield Page(f"runs/{slug(run.run_id)}.html", "run.html", partial(pages.context, index))
+        yield Page(f"runs/{slug(run.run_id)}.html", "run.html", partial(pages.context, index), run.window_id)
     exports = _Exports(site)
     for run in (run for run in site.runs if run.run_id in site.exported):
-        yield File(f"runs/{slug(run.run_id)}.json", partial(exports.as_json, run))
-        yield File(f"runs/{slug(run.run_id)}.csv", partial(exports.fills_csv, run))
+        yield File(f"runs/{slug(run.run_id)}.json", partial(exports.as_json, run), run.window_id)
+        yield File(f"runs/{slug(run.run_id)}.csv", partial(exports.fills_csv, run), run.window_id)
     yield File("runs.csv", lambda _: _all_runs(site.runs))
     yield File("runs.js", lambda _: _choices(site.newest_first))
     yield Page("compare.html", "compare.html", lambda _: {})
 
 
 class _Pages:
-    """Pages are asked for in the runs' order when a site is built, so rows are read ahead."""
+    """Pages are asked for in the runs' order when a site is built, so a window's rows are read ahead."""
 
     def __init__(self, site: Site) -> None:
         self._site = site
@@ -53,7 +53,8 @@ class _Pages:
     def context(self, index: int, public: Public) -> Json:
         run = self._site.runs[index]
         if public is not self._public or run.run_id not in self._rows:
-            ahead = [one.run_id for one in self._site.runs[index : index + self._site.batch]]
+            following = self._site.runs[index : index + self._site.batch]
+            ahead = [one.run_id for one in following if one.window_id == run.window_id]
             self._rows = dict(zip(ahead, rows_by_run(public, ahead, _NOT_SHOWN), strict=True))
             self._public, self._proved = public, proved_by_run(public.connection, ahead)
         others = self._site.windows[run.window_id]

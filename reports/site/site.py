@@ -24,6 +24,8 @@ DATA = "data"
 class File:
     path: str
     text: Callable[[Public], str]
+    window_id: str | None = None
+    """The one window that it is made from. None if it sums up many."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,21 +33,32 @@ class Page:
     path: str
     template: str
     context: Callable[[Public], Json]
+    window_id: str | None = None
+    """The one window that it is made from. Once that is sealed, a static site writes the page once."""
 
 
 Section = Callable[["Site", Public], Iterable[File | Page]]
 
 
 class Site:
-    """The data that all pages share. It is valid until a record is added to the record log."""
+    """The data that all pages share. It is valid until a record is added to the record log.
+
+    With a `window_id` it reads only that window, and only the files that name that window are right.
+    """
 
     def __init__(
-        self, public: Public, sections: Iterable[Section], *, exports: int | None, batch: int
+        self,
+        public: Public,
+        sections: Iterable[Section],
+        *,
+        exports: int | None,
+        batch: int,
+        window_id: str | None = None,
     ) -> None:
         self.head = public.head()
-        self.runs = outcomes(public.connection)
+        self.runs = outcomes(public.connection, window_id=window_id)
         self.windows = grouped(self.runs, lambda run: run.window_id)
-        self.boards = boards(public, self.runs)
+        self.boards = [] if window_id else boards(public, self.runs)
         self.self_run = self_run_setups(public)
         self.batch = batch
         """How many runs' rows to read at once."""
@@ -53,23 +66,21 @@ class Site:
         self.exported = {
             run.run_id for run in [run for run in self.newest_first if run.window.ended][:exports]
         }
-        self._curves: tuple[Public, dict[str, Curves]] = public, {}
+        self._curves: tuple[Public, str, Curves] | None = None
         self.files = {file.path: file for section in sections for file in section(self, public)}
 
     def curves(self, public: Public, window_id: str) -> Curves:
-        """A window's charts, cached for its own and its runs' pages. Marks stored later are not shown."""
-        if self._curves[0] is not public:
-            self._curves = public, {}
-        drawn = self._curves[1]
-        if window_id not in drawn:
-            drawn[window_id] = Curves(public, self.windows[window_id])
-        return drawn[window_id]
+        """A window's charts. The last window's are kept for its runs' pages, without later marks."""
+        if self._curves is None or self._curves[0] is not public or self._curves[1] != window_id:
+            self._curves = public, window_id, Curves(public, self.windows[window_id])
+        return self._curves[2]
 
     def read(self, public: Public, path: str) -> bytes:
         file = self.files[path]
         if isinstance(file, File):
             return file.text(public).encode(errors="replace")
-        about = {"root": "../" * path.count("/"), "head": self.head, "known": self.files}
+        head = None if file.window_id else self.head  # A sealed window's pages do not change with the head.
+        about = {"root": "../" * path.count("/"), "head": head, "known": self.files}
         return (
             _templates()
             .get_template(file.template)

@@ -14,9 +14,9 @@ from reports.site.words import slug
 def files(site: Site, public: Public) -> Iterator[File | Page]:
     yield Page("windows.html", "windows.html", partial(_list, site))
     for window_id, runs in site.windows.items():
-        yield Page(f"windows/{slug(window_id)}.html", "window.html", partial(_window, site, runs))
+        yield Page(f"windows/{slug(window_id)}.html", "window.html", partial(_window, site, runs), window_id)
         if runs[0].window.ended:
-            yield Page(f"markets/{slug(window_id)}.html", "market.html", partial(_market, runs))
+            yield Page(f"markets/{slug(window_id)}.html", "market.html", partial(_market, runs), window_id)
 
 
 def _list(site: Site, public: Public) -> Json:

@@ -22,8 +22,7 @@ from referee import cli, daemon
 from referee.cli.console import wait_for
 from referee.home import Home
 from referee.market.cache import Cache
-from referee.store import Store
-from referee.store import database
+from referee.store import Store, database
 from referee.store.tables import FillRow
 from referee.wiring import open_referee
 from tests.faults import twin

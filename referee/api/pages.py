@@ -1,0 +1,52 @@
+"""The process that makes the live site's files, apart from the process that keeps the books.
+
+It is run as `python -m referee.api.pages HOME`. Each line of its input is a job as JSON. Each answer is a
+length in 8 bytes and then that many bytes; the length -1 means that there is no such page.
+"""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from referee.api.client import reading
+from referee.core.errors import RefereeError
+from referee.home import Home
+from referee.store.published import published
+from reports import Public, write_dataset
+from reports.site import window_file, write_summary
+
+
+def _summary(public: Public, folder: str) -> bytes:
+    write_summary(public, Path(folder))
+    return b""
+
+
+def _dataset(public: Public, folder: str) -> bytes:
+    write_dataset(public, Path(folder))
+    return b""
+
+
+_JOBS: dict[str, Callable[[Public, str], bytes | None]] = {
+    "page": window_file,
+    "summary": _summary,
+    "dataset": _dataset,
+}
+
+
+def main() -> None:
+    home = Home(Path(sys.argv[1]))
+    for line in sys.stdin:
+        name, argument = json.loads(line)
+        # The store is open only during a job, since the writer cannot checkpoint meanwhile.
+        with reading(home) as connection, published(connection) as public:
+            body = _JOBS[name](public, argument)
+        sys.stdout.buffer.write((-1 if body is None else len(body)).to_bytes(8, signed=True) + (body or b""))
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (RefereeError, OSError) as error:
+        sys.exit(f"error: the site could not be made: {error}")

@@ -1,0 +1,75 @@
+"""The daemon's regular checks and backups. Each is a command in a process of its own, at low priority."""
+
+import asyncio
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+import structlog
+
+from referee.core.text import clean
+from referee.daemon import Referee
+
+FIRST_S = 5
+"""The pause after the daemon starts, in which it resumes its windows."""
+CHECK_EVERY_S = 24 * 3600
+
+log = structlog.get_logger()
+
+
+async def check_blocks(referee: Referee) -> NoReturn:
+    await _repeat(referee, "check", CHECK_EVERY_S, "verify", "--blocks")
+
+
+async def back_up(referee: Referee, folder: Path, every_s: float) -> NoReturn:
+    await _repeat(referee, "backup", every_s, "backup", str(folder))
+
+
+async def start_child(*arguments: str, **streams: int) -> asyncio.subprocess.Process:
+    """Run Python with these arguments. Its own session keeps a terminal's Ctrl-C for the daemon alone."""
+    child = await asyncio.create_subprocess_exec(
+        sys.executable,
+        "-P",
+        *arguments,
+        start_new_session=True,
+        **streams,  # type: ignore[arg-type]
+    )
+    with suppress(OSError):  # It may have ended already.
+        os.setpriority(os.PRIO_PROCESS, child.pid, os.getpriority(os.PRIO_PROCESS, 0) + 5)
+    return child
+
+
+async def end_child(child: asyncio.subprocess.Process) -> None:
+    with suppress(ProcessLookupError):
+        child.kill()
+    await child.communicate()
+
+
+async def _repeat(referee: Referee, name: str, every_s: float, *command: str) -> NoReturn:
+    """A failure is in `troubles` until the command next succeeds."""
+    await asyncio.sleep(min(FIRST_S, every_s))
+    while True:
+        if failure := await _failure_of(*command, "--home", str(referee.home.path)):
+            referee.troubles[name] = f"The last {name} of the store failed: {failure}"
+            log.error(f"a {name} of the store failed", cause=failure)
+        else:
+            referee.troubles.pop(name, None)
+        await asyncio.sleep(every_s)
+
+
+async def _failure_of(*command: str) -> str | None:
+    quiet = {"stdin": asyncio.subprocess.DEVNULL, "stdout": asyncio.subprocess.DEVNULL}
+    try:
+        child = await start_child(
+            "-c", "from referee.cli import main; main()", *command, **quiet, stderr=asyncio.subprocess.PIPE
+        )
+    except OSError as error:
+        return str(error)
+    try:
+        _, said = await child.communicate()
+    finally:
+        await end_child(child)
+    last = said.decode(errors="replace").strip().rpartition("\n")[2].removeprefix("error: ")
+    return clean(last or f"it ended with status {child.returncode}", 1000) if child.returncode else None
