@@ -116,7 +116,7 @@ def test_a_runs_digest_is_of_its_rows_in_key_order_as_rfc_8785():
     kinds = {10: 'é"\\\x00\x1f\x7f\u2028\b\t😀', 9: "x" * 1_000_000, 2: ""}
     cells = {"run_id": "r", "account": "cash", "amount": "1", "checked": "true"}
     rows = [("ledger", cells | {"number": str(number), "kind": kinds[number]}) for number in sorted(kinds)]
-    rows.append(("runs", {name: str(value) for name, value in vars(RUN).items()}))
+    rows.append(("runs", {name: str(value) for name, value in vars(RUN).items() if value is not None}))
     expected = "".join(digest({"version": 1, "table": table, "row": row}) for table, row in rows)
     with connect() as connection:
         insert(connection, [RUN, *(entry(number, kind=kind) for number, kind in kinds.items())])
