@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,19 +12,24 @@ from numpy.typing import NDArray
 from prereg.claims import least_score, true_score
 from prereg.evidence import Floats
 from prereg.means import mean_interval
+from prereg.picks_power import play_picks_tests, steps_of
 from prereg.power import HORIZON, Design, Pool, play_tests, pool_of
-from prereg.registration import Registration
 from prereg.scores import RunOutcome
 from prereg.sizing import Sizing, expense
+from prereg.snapshots import read_snapshots
 from prereg.stored_windows import Window, independent
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 FEWEST, MOST = 5, 300
 """A pilot has at least this many windows, and uses at most this many of the newest."""
-_RESAMPLES, _TESTS_EACH = 40, 100
+_TESTS, _RESAMPLES, _TESTS_EACH = 1000, 40, 100
 _ENDS = (0.1, 0.9)
 
-_Draw = Callable[[NDArray[np.int64]], Pool]
-"""Makes a pool of some of the pilot's windows, by their numbers."""
+_Numbers = NDArray[np.int64]
+_Play = Callable[[np.random.Generator, _Numbers, int], tuple[float, int | None]]
+"""Plays this many tests on the pilot's windows with these numbers. Gives the power and windows needed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,23 +40,50 @@ class _Played:
     other: Floats | None
 
 
-def pilot(sizing: Sizing, runs: Sequence[RunOutcome]) -> dict[str, Any]:
-    """The power if the future is like the pilot, and if only its spread is and the edge is as registered."""
-    played = _played(sizing, runs)[-MOST:]
-    if len(played) < FEWEST:
-        return {"windows": len(played), "fewest": FEWEST, "lead": None, "power": []}
-    seen = _pool(played)
-    lead = mean_interval(seen.leads.tolist())
-    draws: dict[str, _Draw] = {
-        "as_played": seen.pick,
-        "with_edge": partial(_with_edge, played, sizing.design),
-    }
+def pilot(sizing: Sizing, connection: "DuckDBPyConnection", runs: Sequence[RunOutcome]) -> dict[str, Any]:
+    """The power if the future is like the pilot. Except for picks, also if the edge is as registered."""
+    like = [run for run in runs if not (run.void or run.self_dealing) and _is_like(run.window, sizing)]
+    picks = sizing.hypothesis.question == "picks_well"
+    leads, plays = _of_picks(sizing, connection, like) if picks else _of_returns(sizing, like)
+    if len(leads) < FEWEST:
+        return {"windows": len(leads), "fewest": FEWEST, "lead": None, "power": []}
+    lead = mean_interval(leads)
     return {
-        "windows": len(played),
+        "windows": len(leads),
         "fewest": FEWEST,
-        "lead": lead and lead.to_json(),
-        "power": [{"returns": name, **_power(sizing, draw, len(played))} for name, draw in draws.items()],
+        "lead": lead.to_json() if lead else None,
+        "power": [{"returns": name, **_power(sizing, play, len(leads))} for name, play in plays.items()],
     }
+
+
+def _of_picks(
+    sizing: Sizing, connection: "DuckDBPyConnection", runs: Sequence[RunOutcome]
+) -> tuple[list[float], dict[str, _Play]]:
+    """Each window's lead over the listed tokens, summed over its turns, and how to play tests on them."""
+    setup = sizing.registration.setups[sizing.hypothesis.setup].setup_id
+    copies: dict[Window, list[RunOutcome]] = defaultdict(list)
+    for run in (run for run in runs if run.role == "bot" and run.setup_id == setup):
+        copies[run.window].append(run)
+    newest = [copies[window] for window in independent(copies)[-MOST:]]
+    snapshots = read_snapshots(connection, (run for own in newest for run in own))
+    windows = [snapshots.intervals(own) for own in newest if snapshots.of(own)]
+    steps, threshold, planned = steps_of(windows), sizing.design.threshold, sizing.registration.windows
+    return [sum(one.lead for one in window) for window in windows], {
+        "as_played": lambda rng, drawn, tests: play_picks_tests(rng, steps[drawn], threshold, planned, tests)
+    }
+
+
+def _of_returns(sizing: Sizing, runs: Sequence[RunOutcome]) -> tuple[list[float], dict[str, _Play]]:
+    """Each window's lead over the other side or over holding ETH, and how to play tests on them."""
+    if not (played := _played(sizing, runs)[-MOST:]):
+        return [], {}
+    seen, design, planned = _pool(played), sizing.design, sizing.registration.windows
+
+    def player(pool: Callable[[_Numbers], Pool]) -> _Play:
+        return lambda rng, drawn, tests: play_tests(rng, design, pool(drawn), planned, tests)
+
+    scaled = partial(_with_edge, played, design)
+    return seen.leads.tolist(), {"as_played": player(seen.pick), "with_edge": player(scaled)}
 
 
 def _played(sizing: Sizing, runs: Sequence[RunOutcome]) -> list[_Played]:
@@ -61,8 +93,6 @@ def _played(sizing: Sizing, runs: Sequence[RunOutcome]) -> list[_Played]:
     own: dict[Window, list[float]] = defaultdict(list)
     other: dict[Window, list[float]] = defaultdict(list)
     for run in runs:
-        if run.void or run.self_dealing or not _is_like(run.window, registration):
-            continue
         if run.role == "bot" and run.setup_id == setup:
             own[run.window].append(max(least_score(run, after_compute=money), -sizing.design.loss))
         elif (run.setup_id == rival if rival else run.role == "random") and true_score(run) is not None:
@@ -74,14 +104,17 @@ def _played(sizing: Sizing, runs: Sequence[RunOutcome]) -> list[_Played]:
     ]
 
 
-def _is_like(window: Window, registration: Registration) -> bool:
-    """Whether it closed on the test's kind of market, and had its duration and stake."""
+def _is_like(window: Window, sizing: Sizing) -> bool:
+    """Whether it closed on the test's kind of market, and had its duration, turns and stake."""
+    registration = sizing.registration
     market = window.network, window.market_kind, window.generator, window.planted_edge
     return (
         (window.purpose, window.state) == ("window", "closed")
         and market
         == (registration.network, registration.kind, registration.generator, registration.planted_edge)
-        and all(window.rules[key] == registration.rules[key] for key in ("duration", "stake_usd"))
+        and all(
+            window.rules[key] == registration.rules[key] for key in ("duration", "wake_every", "stake_usd")
+        )
     )
 
 
@@ -90,7 +123,7 @@ def _pool(played: Sequence[_Played]) -> Pool:
     return Pool(*np.array([[p.scores[0], p.leads[0], p.variances[0], p.returns[0]] for p in pools]).T)
 
 
-def _with_edge(played: Sequence[_Played], design: Design, windows: NDArray[np.int64]) -> Pool:
+def _with_edge(played: Sequence[_Played], design: Design, windows: _Numbers) -> Pool:
     """The claimant's final values are scaled so that its mean is the edge above the rival's, or above 0."""
     drawn = [played[at] for at in windows]
     rival = np.mean([0.0 if one.other is None else one.other.mean() for one in drawn])
@@ -99,14 +132,11 @@ def _with_edge(played: Sequence[_Played], design: Design, windows: NDArray[np.in
     return _pool([_Played((design.loss + one.own) * scale - design.loss, one.other) for one in drawn])
 
 
-def _power(sizing: Sizing, draw: _Draw, windows: int) -> dict[str, Any]:
+def _power(sizing: Sizing, play: _Play, windows: int) -> dict[str, Any]:
     """The ranges hold the middle 80% of the answers from pilots that are resampled from this one."""
-    rng, planned = np.random.default_rng(0), sizing.registration.windows
-    chance, needed = play_tests(rng, sizing.design, draw(np.arange(windows)), planned)
-    again = [
-        play_tests(rng, sizing.design, draw(rng.integers(windows, size=windows)), planned, _TESTS_EACH)
-        for _ in range(_RESAMPLES)
-    ]
+    rng = np.random.default_rng(0)
+    chance, needed = play(rng, np.arange(windows), _TESTS)
+    again = [play(rng, rng.integers(windows, size=windows), _TESTS_EACH) for _ in range(_RESAMPLES)]
     chances = np.quantile([one for one, _ in again], _ENDS).tolist()
     needs = np.quantile([one or HORIZON + 1 for _, one in again], _ENDS, method="nearest").tolist()
     return {

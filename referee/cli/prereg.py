@@ -25,14 +25,12 @@ def check(
     file: FileArgument, home: HomeOption = None, as_json: JsonOption = False, pilot: PilotOption = False
 ) -> None:
     """Validate a registration, and say how many windows, days and dollars its edge needs."""
-    from prereg import outcomes
     from referee.api.client import reading
     from referee.home import Home
     from referee.registered import lookup
 
     with reading(Home.find(home)) as connection:
-        known, runs = lookup.known_tests(connection), outcomes(connection) if pilot else None
-    found = lookup.check(known, file, runs)
+        found = lookup.check(lookup.known_tests(connection), file, connection if pilot else None)
     answer(found, as_json, print_check)
     if found["refusals"]:
         raise InputError("\n".join(f"{file}: {reason}" for reason in found["refusals"]))

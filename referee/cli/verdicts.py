@@ -85,11 +85,11 @@ def _print_pilot(one: Json, headers: Sequence[str]) -> None:
     if not pilot["power"]:
         say(
             f"No pilot: it needs {pilot['fewest']} closed windows of the same setups, kind of market, "
-            f"duration and stake, and this home has {pilot['windows']}. Play some with `referee run`."
+            f"duration, turns and stake, and this home has {pilot['windows']}. See `referee run`."
         )
         return
     say(
-        f"In a pilot of {pilot['windows']:,} windows its edge was {_signed(lead['mean'])} a window "
+        f"In a pilot of {pilot['windows']:,} windows its lead was {_signed(lead['mean'])} a window "
         f"(95% interval {_signed(lead['low'])} to {_signed(lead['high'])}):"
     )
     names = {"as_played": "as in the pilot", "with_edge": f"scaled to {100 * one['edge']:+g}%"}

@@ -13,7 +13,7 @@ from canonical import Json
 from prereg import verdict_text
 from prereg.pilot import pilot
 from prereg.registration import Registration, changes
-from prereg.scores import RunOutcome
+from prereg.scores import outcomes
 from prereg.sizing import Sizing, expense, sizings
 from prereg.verdict import Verdict, hindsight, verdicts
 from referee.core.errors import InputError
@@ -94,18 +94,19 @@ def refusals(registration: Registration, earlier: Sequence[Verdict]) -> list[str
     return [reason for reason in found if reason]
 
 
-def check(known: Sequence[KnownTest], path: Path, pilot_runs: Sequence[RunOutcome] | None = None) -> Json:
-    """A file's defaults, power and cost, also from `pilot_runs`. If it is frozen, how it has changed."""
+def check(known: Sequence[KnownTest], path: Path, pilots: DuckDBPyConnection | None = None) -> Json:
+    """A file's defaults, power and cost, also by the windows in `pilots`. If frozen, how it has changed."""
     frozen = unfinished_from(known, path)
     draft = frozen.draft(path) if frozen else read_draft(path)
     registration = draft.registration
     earlier = [one.verdict for one in (known[: known.index(frozen)] if frozen else known)]
+    runs = outcomes(pilots) if pilots else []
     return {
         "registration": registration.to_json(),
         "planned": {"windows": registration.windows, **expense(registration, registration.windows)},
         "likely_cost": estimate_cost(draft.plan) | {"windows": registration.windows},
         "hypotheses": [
-            sizing.to_json() | {"pilot": None if pilot_runs is None else pilot(sizing, pilot_runs)}
+            sizing.to_json() | {"pilot": pilot(sizing, pilots, runs) if pilots else None}
             for sizing in _sizings(registration, earlier)
         ],
         "refusals": [] if frozen else refusals(registration, earlier),

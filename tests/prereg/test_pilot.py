@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from prereg import outcomes
@@ -6,11 +8,12 @@ from prereg.pilot import pilot
 from prereg.sizing import sizings
 from tests.support.history import History, Played
 from tests.support.registrations import MONEY, registration
+from tests.support.snapshots import add_snapshots
 
 
 def sized(history, **terms):
     (sizing,) = sizings(registration(**terms), [])
-    return pilot(sizing, outcomes(history.connection))
+    return pilot(sizing, history.connection, outcomes(history.connection))
 
 
 def test_a_steady_pilot_needs_the_windows_that_arithmetic_gives_and_other_markets_are_left_out():
@@ -36,3 +39,14 @@ def test_a_noisy_pilot_says_that_it_may_show_no_edge_at_all():
     assert found["lead"]["low"] < 0 < found["lead"]["mean"] == pytest.approx(0.15)
     soonest, latest = found["power"][0]["windows_range"]
     assert (soonest is not None, latest) == (True, None)
+
+
+def test_picks_are_sized_from_the_snapshots_of_the_windows_that_have_them():
+    history = History()
+    history.window({"bot": ["0", "0"]})
+    for _ in range(5):
+        add_snapshots(history, history.window({"bot": ["0", "0"]}), [[1.1, 0.9] + [1] * 8] * 2)
+    found = sized(history, hypotheses=[{"id": "h", "question": "picks_well", "setup": "bot"}])
+    (as_played,) = found["power"]
+    assert (found["windows"], found["lead"]["mean"]) == (5, pytest.approx(0.2, abs=0.03))
+    assert as_played["windows_needed"] == math.ceil(fewest_windows(0.1, 20) / 2)
