@@ -118,10 +118,9 @@ class Shadow(NamedTuple):
         for side, copy in enumerate(after if dry else ()):
             if (pricing.sqrt_price(copy.point) < end) == swap.side:
                 # Its real input may have been of any size, so it may take what the wallet left in its way.
-                # With nothing in its way it certainly goes on, and the way back then costs gas.
-                moved = pricing.at_price(copy, end)
-                in_its_way = pricing.changes(moved)[swap.side] - pricing.changes(copy)[swap.side]
-                after[side] = moved if side == swap.side or in_its_way * MILLION <= swap.paid else copy
+                # It is taken to have had a hundredth more, as the way back from the limit costs gas.
+                goes_on = side == swap.side or _input_until(pricing, copy, swap.side, end) * 100 <= swap.paid
+                after[side] = pricing.at_price(copy, end) if goes_on else copy
         return self._replace(real=real, copies=tuple(after), differences=(taken[0][1], taken[1][1]))
 
     def _after_swap(self, side: int, swap: Swap, pricing: Pricing) -> tuple[PoolCopy, _Difference]:
@@ -146,15 +145,16 @@ class Shadow(NamedTuple):
             return self._replace(copies=tuple(pricing.withdrawn(copy, index) for copy in self.copies))
         used, paid = self.copies[side], move.amount_in
         if move.sqrt_price:
-            paid = (
-                pricing.changes(pricing.at_price(used, move.sqrt_price))[side] - pricing.changes(used)[side]
-            )
+            paid = _input_until(pricing, used, side, move.sqrt_price)
         copies = [
             pricing.swapped(copy, Swap(used.point, side, paid, move.amount_out), paid)[0]
             for copy in self.copies
         ]
         for at in (0, 1):
-            if move.sqrt_price and self.copies[at].point == used.point:
+            if move.sqrt_price and (
+                self.copies[at].point == used.point
+                or abs(_input_until(pricing, copies[at], side, move.sqrt_price)) * MILLION <= paid
+            ):
                 copies[at] = pricing.at_price(copies[at], move.sqrt_price)
         if not move.arbitraged:
             return self._replace(copies=tuple(copies))
@@ -165,6 +165,11 @@ class Shadow(NamedTuple):
     def index_of(self, own: OwnRange) -> int:
         """Where each copy has this position."""
         return [one[:4] for one in self.copies[0].ranges].index(own[:4])
+
+
+def _input_until(pricing: Pricing, copy: PoolCopy, side: int, sqrt_price: int) -> int:
+    """What must be paid in on one side to take a copy to a price."""
+    return pricing.changes(pricing.at_price(copy, sqrt_price))[side] - pricing.changes(copy)[side]
 
 
 def steps_of(events: Sequence[PoolEvent], now: Pricing) -> list[Step]:

@@ -111,7 +111,7 @@ async def impact_flags(
         taxed = await moves_price(found[0].hop, tokens - found[0].arrived)
     else:
         taxed = await moves_price(found[-1].hop.reversed(), found[-1].left - tokens)
-    larger = [0 < await depth(one.hop) < one.arrived for one in found]
+    larger = [await depth(one.hop) < one.arrived for one in found]
     raised = {"impact_may_spread": any(spread), "tax_may_be_sold": taxed, "larger_than_pool": any(larger)}
     return [flag for flag, up in raised.items() if up]
 

@@ -31,6 +31,17 @@ MENDED = {
         {"A": ({"venue": "v4", "fee": 3000}, NARROW)},
         [order("buy", eth="0.01"), others_buy("0.5"), order("sell")],
     ),
+    "a buy that empties the pool empties both copies": case(
+        {"A": ({"venue": "v4", "fee": 3000}, NARROW)},
+        [
+            order("buy", eth="0.033"),
+            others_buy("0.006"),
+            {"do": "sell", "pool": "A", "by": "owner", "amount": "10%"},
+            order("sell", share="99/100"),
+            others_buy("0.5"),
+        ],
+        [others_buy("0.08")],
+    ),
     "a buy runs out of liquidity only because the wallet bought first": case(
         {"A": ({"venue": "v3", "fee": 500}, NARROW)}, [order("buy", eth="0.033"), others_buy("0.1")]
     ),
