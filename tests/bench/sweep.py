@@ -30,17 +30,19 @@ BOT = """import json, os, sys
 
 settings, turn = json.loads(os.environ["REFEREE_SETTINGS"]), json.load(sys.stdin)
 if turn["phase"] == "research":
-    print(json.dumps({"plan": "Hold one token, with a trailing stop."}))
+    print(json.dumps({"plan": "Hold one token, and sell it once it is `trail` percent below its peak."}))
     sys.exit()
-orders, book = [], turn["book"]
-if not book["holdings"]:
+orders, holdings, peak = [], turn["book"]["holdings"], 0
+if not holdings:
     deepest = sorted(turn["tokens"], key=lambda token: -float(token["liquidity_eth"]))
     token = deepest[settings["rank"] % len(deepest)]["address"]
     orders = [{"action": "buy", "token": token, "eth": "0.005"}]
-elif not book["standing_orders"]:
-    token = book["holdings"][0]["token"]
-    orders = [{"action": "trailing_stop", "token": token, "amount": "all", "drop": f"{settings['trail']}%"}]
-print(json.dumps({"orders": orders}))
+else:
+    value = float(holdings[0]["value_eth"] or 0)
+    peak = max(value, float(turn["notes"]) or 0.005)
+    if value < peak * (1 - settings["trail"] / 100):
+        orders = [{"action": "sell", "token": holdings[0]["token"], "amount": "all"}]
+print(json.dumps({"orders": orders, "notes": str(peak)}))
 """
 ENV = os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
 """The bots' `python3` is this one, and not a version manager's slow script."""
