@@ -28,7 +28,8 @@ LABEL = (
 
 _OF_SERIES = "JOIN runs USING (run_id) JOIN windows USING (window_id) WHERE series_id = ?"
 _ESTIMATES = ("score", "difference", "after_compute")
-_PLAIN = ("markets", "runs", "trades", "costs", "costs_whole", "compute_usd", "error_turns", "unvalued_runs")
+_PLAIN = ("markets", "runs", "trades", "costs", "costs_whole", "compute_usd")
+_PLAIN_COUNTS = ("error_turns", "outage_turns", "unvalued_runs")
 
 
 def compare(connection: "DuckDBPyConnection", series_id: str, baseline: str | None = None) -> Json:
@@ -82,7 +83,7 @@ def comparison_csv(comparison: Json) -> str:
         for setup in table["setups"]
     ]
     names = ["part", "name", "role", "setup_id", "matrix", "baseline", *(f"{key}_{end}" for key, end in ends)]
-    return to_csv([*names, *_PLAIN], rows)
+    return to_csv([*names, *_PLAIN, *_PLAIN_COUNTS], rows)
 
 
 class _Facts:
@@ -137,6 +138,7 @@ class _Facts:
             if priced
             else None,
             "error_turns": sum(run.error_turns for run in runs),
+            "outage_turns": sum(run.outage_turns for run in runs),
             "unvalued_runs": sum(run.final_wei is None for run in runs),
             "statuses": dict(Counter(run.status for run in runs)),
             "flags": dict(Counter(flag for run in runs for flag in run.flags)),

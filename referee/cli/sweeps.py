@@ -6,7 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from canonical import Json
+from referee.api.sources import dataset_or_home
 from referee.cli.console import HomeOption, JsonOption, answer, note, say, table, wait_for
+from referee.cli.record import DatasetOption
 from referee.core.errors import InputError, RefereeError
 
 app = typer.Typer()
@@ -29,19 +31,20 @@ def compare(
     chart: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also draw it, in this .svg file.")
     ] = None,
+    source: DatasetOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Describe each setup of a sweep or a series, beside a baseline. It is not a verdict."""
-    from referee.api.client import query
-    from referee.home import Home
+    from referee.store import overview
     from reports import comparison, comparison_chart
 
     if as_csv and as_json:
         raise InputError("`--csv` and `--json` are both given; keep one")
     if chart and chart.suffix.lower() != ".svg":
         raise InputError(f"{chart}: the chart is an SVG; give `--chart` a name that ends in .svg")
-    found = query(Home.find(home), "comparison", series=series, baseline=baseline)[0]
+    with dataset_or_home(home, source) as connection:
+        found = overview.comparison(connection, series, baseline)
     if chart:
         chart.expanduser().write_text(comparison_chart.chart(found), encoding="utf-8")
     if as_csv:
@@ -149,7 +152,7 @@ def _print_table(part: Json) -> None:
 
 
 def _remarks(setup: Json) -> str:
-    counts = setup["statuses"] | setup["flags"] | {"error turns": setup["error_turns"]}
+    counts = setup["statuses"] | setup["flags"] | {key: setup[key] for key in ("error_turns", "outage_turns")}
     return ", ".join(f"{count} {what.replace('_', ' ')}" for what, count in counts.items() if count)
 
 
