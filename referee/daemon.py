@@ -122,7 +122,8 @@ class Referee:
         """Whether none of the series' windows is in play, as soon as one of them ends or after `seconds`."""
         if tasks := [self._playing[one] for one, series in self._series_of.items() if series == series_id]:
             await asyncio.wait(tasks, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-        return not self.is_playing_series(series_id)
+        async with self._one_at_a_time:  # `stop` cancels the windows, and only then plays them to their end.
+            return not self.is_playing_series(series_id)
 
     def is_playing(self, window_id: str) -> bool:
         return window_id in self._playing

@@ -113,13 +113,15 @@ def print_comparison(found: Json) -> None:
     if not found["setups"]:
         say(f"{title} has no closed window yet.")
         return
-    say(f"{title} on {place_of(found)}: {_counted(found['markets'], 'market')}")  # type: ignore[arg-type]
+    whole = found["planned"] in (None, found["markets"])
+    markets = _counted(found["markets"], "market") + f" of {found['planned']} planned" * (not whole)
+    say(f"{title} on {place_of(found)}: {markets}")  # type: ignore[arg-type]
     _print_table(found)
     if (held := found["held_out"]) and held["setups"]:
         say(f"Held out, and played once by {held['chosen']}: {_counted(held['markets'], 'market')}")
         _print_table(held)
     elif held:
-        say(f"Held out: {_counted(held['planned'], 'market')}. `referee choose NAME` plays them.")
+        say(f"Held out: {_counted(held['planned'], 'market')}." + " See `referee choose`." * whole)
     if found["left_out"] or found["void_runs"]:
         say(
             f"Left out: {_counted(found['left_out'], 'window')} (not closed, void or overlapping), "

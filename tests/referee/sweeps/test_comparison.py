@@ -12,7 +12,7 @@ from scipy import stats
 
 from referee.api import operations
 from referee.api.client import reading
-from referee.api.sweeps import choose, wait_series
+from referee.api.sweeps import choose, follow_series, wait_series
 from referee.core.errors import InputError
 from referee.home import Home
 from referee.plan import read_plan
@@ -107,6 +107,17 @@ def test_a_resumed_sweep_side_by_side_has_the_books_of_one_played_a_window_at_a_
     books = connection.execute(BOOKS, [swept.series]).fetchall()
     assert books == connection.execute(BOOKS, [swept.one_at_a_time]).fetchall()
     assert len(books) == 9 and len({value for _, name, value, *_ in books if name.startswith("eth")}) == 6
+
+
+async def test_whoever_follows_a_sweep_is_told_that_it_was_stopped(swept, tmp_path):
+    plan = read_plan(swept.home.path.with_name("sweep.yaml")).model_dump(mode="json")
+    async with open_referee(Home(tmp_path)) as referee:
+        series = (await operations.run(referee, plan, jobs=1))["series"]
+        following = asyncio.create_task(
+            follow_series(lambda _, **given: wait_series(referee, **given), series, id)
+        )
+        await referee.stop(series, "enough")
+        assert (await following)["cut_short"] == [f"window {series} was stopped: enough"]
 
 
 def test_a_home_with_a_sweep_verifies(swept):
