@@ -86,7 +86,7 @@ async def start_node(*, genesis_time: int, kept_blocks: int, keeps_logs: bool = 
         options["transaction-block-keeper"] = _BLOCKS_WITH_LOGS
     switches = ["no-mining", "auto-impersonate", "no-priority-fee", "no-cors", "no-create2"]
     switches += ["disable-code-size-limit", "no-request-size-limit"]
-    process = await asyncio.create_subprocess_exec(
+    spawning = asyncio.create_subprocess_exec(
         *("/bin/sh", "-c", _WATCHDOG, "sh", await asyncio.to_thread(packages.anvil)),
         *(f"--{name}={value}" for name, value in options.items()),
         *(f"--{name}" for name in switches),
@@ -96,9 +96,11 @@ async def start_node(*, genesis_time: int, kept_blocks: int, keeps_logs: bool = 
         env={"NO_COLOR": "1"},
         start_new_session=True,  # Ctrl-C is for us: the chain stays up while a window stops
     )
-    assert process.stdin and process.stdout
-    draining = None
+    # Cancelled while it spawns, asyncio would kill the shell alone, and then wait for anvil without end.
+    spawned, draining = asyncio.create_task(spawning), None
     try:
+        process = await asyncio.shield(spawned)
+        assert process.stdout
         url = await _listening_url(process.stdout)
         draining = asyncio.create_task(_drain(process.stdout))
         async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as session:
@@ -106,6 +108,8 @@ async def start_node(*, genesis_time: int, kept_blocks: int, keeps_logs: bool = 
             await node.call("anvil_setLoggingEnabled", False)
             yield node
     finally:
+        process = await spawned
+        assert process.stdin
         process.stdin.close()
         await process.wait()
         if draining:
