@@ -122,7 +122,7 @@ class Players:
             try:
                 self._processes[channel] = await asyncio.create_subprocess_exec(
                     *(sys.executable, "-P", "-c", _PROGRAM, "player", "--home", self._home),
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     stdout=asyncio.subprocess.DEVNULL,
                     start_new_session=True,  # Ctrl-C is for the writer, which then ends its children.
                 )
@@ -201,4 +201,4 @@ class WritersStore(Store):
         return rows
 
     async def first(self, kind: type[_Row], **filters: object) -> _Row | None:
-        return next(iter(await self.select(kind, **filters)), None)
+        return next(iter(await self.select(kind, "true", **filters)), None)

@@ -12,6 +12,7 @@ from canonical import Json
 from prereg import RunOutcome, independent, outcomes
 from prereg.means import Estimate, mean_interval, paired_difference
 from prereg.scores import decimal_text
+from prereg.snapshots import mean_lead, read_snapshots
 from prereg.standings import setups_tried
 from reports.conduct import cost_parts
 from reports.errors import ReportError
@@ -27,7 +28,7 @@ LABEL = (
 )
 
 _OF_SERIES = "JOIN runs USING (run_id) JOIN windows USING (window_id) WHERE series_id = ?"
-_ESTIMATES = ("score", "difference", "after_compute")
+_ESTIMATES = ("score", "difference", "picks", "after_compute")
 _PLAIN = ("markets", "runs", "trades", "costs", "costs_whole", "compute_usd")
 _PLAIN_COUNTS = ("error_turns", "outage_turns", "unvalued_runs")
 
@@ -45,7 +46,7 @@ def compare(connection: "DuckDBPyConnection", series_id: str, baseline: str | No
     held = [run for run in runs if planned is not None and run.window.repeat >= planned]
     default = next((run.name for run in own if run.role == "random"), HOLD)
     baseline = _known(baseline, [*dict.fromkeys(run.name for run in own), HOLD]) if baseline else default
-    facts = _Facts(connection, series_id)
+    facts = _Facts(connection, series_id, runs)
     chosen = (run.name for run in own if planned and run.window.repeat >= planned and run.role == "bot")
     held_baseline = baseline if baseline in (HOLD, default) else default
     return {
@@ -89,7 +90,9 @@ def comparison_csv(comparison: Json) -> str:
 class _Facts:
     """What the series' runs paid and were made from, beyond their outcomes."""
 
-    def __init__(self, connection: "DuckDBPyConnection", series_id: str) -> None:
+    def __init__(self, connection: "DuckDBPyConnection", series_id: str, runs: Sequence[RunOutcome]) -> None:
+        snapshots = read_snapshots(connection, runs)
+        self._leads = {run.run_id: lead for run in runs if (lead := mean_lead(snapshots, run)) is not None}
         self._costs_wei: Counter[str] = Counter()
         self._unknown_costs: set[str] = set()
         query = f"SELECT run_id, gas_wei, status, costs FROM fills {_OF_SERIES}"
@@ -121,6 +124,8 @@ class _Facts:
         first, scores = runs[0], _by_market(runs, _score)
         priced = all(run.compute_usd is not None for run in runs)
         after = _by_market(runs, lambda run: _score(run) - _share(run, run.compute_wei or 0))
+        picked = [run for run in runs if run.run_id in self._leads]
+        picks = _by_market(picked, lambda run: Fraction(self._leads[run.run_id]))
         return {
             "name": first.name,
             "role": first.role,
@@ -130,6 +135,7 @@ class _Facts:
             "runs": len(runs),
             "score": _json(mean_interval(list(scores.values()))),
             "difference": None if against is None else _json(paired_difference(scores, against)),
+            "picks": _json(mean_interval(list(picks.values()))),
             "after_compute": _json(mean_interval(list(after.values()))) if priced else None,
             "trades": mean_of(lambda run: run.trades),
             "costs": mean_of(lambda run: _share(run, self._costs_wei[run.run_id])),
@@ -170,7 +176,7 @@ def _by_market(
 
 
 def _json(estimate: Estimate | None) -> Json | None:
-    return estimate and {"mean": estimate.mean, "low": estimate.low, "high": estimate.high}
+    return {"mean": estimate.mean, "low": estimate.low, "high": estimate.high} if estimate else None
 
 
 def _known(name: str, names: Sequence[str]) -> str:
