@@ -14,12 +14,15 @@ from aiohttp import web
 from prometheus_client.parser import text_string_to_metric_families
 
 from referee import webhook
+from referee.api import public as live
+from referee.api import upkeep
 from referee.api.operator import hold
 from referee.api.public import serve_site
 from referee.api.seasons import season
 from referee.core.errors import InputError
 from referee.home import Home
 from referee.http import listen
+from referee.store.damage import damaged
 from referee.store.tables import IncidentRow, RecordRow
 from reports.site import build_site
 from tests.support.record import SECRET_PLAN, audit_of, played
@@ -80,6 +83,28 @@ async def test_the_live_site_is_the_static_one_and_changes_nothing(played, tmp_p
             lambda c: c.execute("FROM fills WHERE run_id = ?", [waiter]).fetchall()
         )
     assert audit_of(saved).failures == []
+
+
+async def test_a_long_history_is_made_ahead_and_a_failed_backup_and_damage_show(
+    played, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(live, "FEW_RECORDS", 0)
+    monkeypatch.setattr(upkeep, "FIRST_S", 0)
+    home = Home(tmp_path / "home")
+    home.path.mkdir()
+    shutil.copy(played.path / "referee.duckdb", home.path)
+    (tmp_path / "a file").touch()
+    async with hold(home) as referee, serve_site(referee, "127.0.0.1", 0) as url, asyncio.timeout(300):
+        referee.spawn(upkeep.back_up(referee, tmp_path / "a file", 3600))
+        while not ((home.cache / "site/pages.made").exists() and referee.troubles):
+            await asyncio.sleep(0.1)
+        assert "is a file" in referee.troubles.pop("backup")
+        await season(referee, "A new season", "2020-01-01", "2999-01-01")
+        status, page = await get(f"{url}/")
+        assert status == 200 and b"A new season" not in page  # The reader did not wait for the new board.
+        damaged(home.store, "a block is damaged")
+        status, health = await get(f"{url}/healthz")
+        assert (status, json.loads(health)["store"]) == (503, "damaged")
 
 
 async def test_a_hung_webhook_holds_up_no_window_and_then_gets_its_heads(tmp_path, monkeypatch):

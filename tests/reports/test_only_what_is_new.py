@@ -1,0 +1,99 @@
+"""A second `report`, `dataset` or `verify` skips sealed windows, and gives what a full pass gives."""
+
+import json
+import shutil
+from datetime import UTC, datetime
+
+import duckdb
+import pytest
+
+from referee.api.client import reading
+from referee.cli.verify import verify
+from referee.core.errors import RefereeError
+from referee.home import Home
+from referee.store import Store
+from referee.store.published import published
+from referee.store.tables import ClosingRow
+from referee.window import seal
+from reports import dataset, write_dataset
+from reports.site import build_site
+from tests.support.record import failures_of, played
+
+__all__ = ["played"]
+
+
+@pytest.fixture
+def home(played, tmp_path):
+    (tmp_path / "home").mkdir()
+    shutil.copy(played.path / "referee.duckdb", tmp_path / "home")
+    return Home(tmp_path / "home")
+
+
+def contents(folder):
+    """Parquet files count by their rows, since a column is marked optional while any window is open."""
+    return {
+        path.relative_to(folder): duckdb.read_parquet(str(path)).fetchall()
+        if path.suffix == ".parquet"
+        else path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file() and path.name not in (dataset.MANIFEST, dataset.CHECKSUMS)
+    }
+
+
+async def end_the_open_window(home, played):
+    store = Store(home.store)
+    await seal(store, ClosingRow(window_id=played.open, time=datetime.now(UTC), state="stopped"))
+    await store.close()
+
+
+async def test_a_site_and_its_dataset_keep_what_is_sealed_and_equal_a_new_build(
+    home, played, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(dataset, "MOST_IN_ONE_FILE", 0)
+    monkeypatch.setattr(dataset, "WINDOWS_A_PART", 1)
+    site, trader = tmp_path / "site", played.runs["trader"]
+
+    def build(folder, exports=0):
+        with reading(home) as connection, published(connection) as public:
+            build_site(public, folder, exports=exports)
+        return folder
+
+    kept = [site / f"runs/{trader}.html", site / "data/fills.parquet/00001.parquet"]
+    build(site)
+    written = [path.stat().st_mtime_ns for path in kept]
+    await end_the_open_window(home, played)
+    build(site, exports=1)
+    assert [path.stat().st_mtime_ns for path in kept] == written
+    store = Store(home.store)
+    await store.record("void", trader, {"target": "run", "reason": "a later finding"})
+    await store.close()
+    assert contents(build(site)) == contents(build(tmp_path / "new"))
+    assert "a later finding" in kept[0].read_text()
+
+    data = site / "data"
+    assert failures_of(data) == []
+    with reading(home) as connection:
+        fills = connection.execute("SELECT order_id FROM fills ORDER BY 1").fetchall()
+    assert duckdb.sql(f"SELECT order_id FROM '{data}/fills.parquet' ORDER BY 1").fetchall() == fills
+    shutil.copy(kept[1], kept[1].with_name("extra.parquet"))
+    assert failures_of(data) == ["the dataset: fills.parquet/extra.parquet is not in dataset.json"]
+    kept[1].write_bytes(b"cut short")
+    with reading(home) as connection, published(connection) as public:
+        write_dataset(public, data)
+    assert contents(data) == contents(tmp_path / "new/data")
+
+
+async def test_verify_skips_what_passed_and_a_full_pass_finds_a_later_edit(home, played, capsys):
+    def checked(path=None, **options):
+        capsys.readouterr()
+        verify(path, home=home.path, as_json=True, **options)
+        found = json.loads(capsys.readouterr().out)
+        return found["checked"]["windows"], found["checked_before"]
+
+    assert checked() == (1, 0)
+    assert checked() == (0, 1)
+    with duckdb.connect(home.store) as store:
+        store.execute("UPDATE turns SET reason = 'edited' WHERE run_id = ?", [played.runs["idle"]])
+    for options in ({"path": home.path}, {"full": True}, {}):
+        with pytest.raises(RefereeError, match="a row was changed"):
+            checked(**options)
