@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import zip_longest
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -92,17 +93,21 @@ def read_snapshots(connection: "DuckDBPyConnection", runs: Iterable[RunOutcome])
     if not setups:
         return StoredSnapshots()
 
-    def rows(columns: str, table: str, where: str = "true") -> list[tuple[Any, ...]]:
+    def rows(columns: str, table: str, where: str = "true") -> Iterator[tuple[Any, ...]]:
         query = f"SELECT run_id, turn, {columns} FROM {table} WHERE {where} AND {_CHOSEN} ORDER BY turn"
-        return connection.execute(query, [json.dumps(list(setups))]).fetchall()
+        connection.execute(query, [json.dumps(list(setups))])
+        while some := connection.fetchmany(2048):
+            yield from some
+
+    @cache  # A book is the same at most turns, and a long history fits in memory only if they share it.
+    def book(holdings: str) -> dict[str, Held]:
+        return {one["token"]: Held(int(one["amount"]), int(one["cost_wei"])) for one in json.loads(holdings)}
 
     books: dict[object, dict[str, dict[str, Held]]] = defaultdict(dict)
     closing = {}
     for run_id, turn, holdings, at_close in rows("holdings, closing", "snapshots"):
         closing[setups[run_id], turn] = at_close
-        books[setups[run_id], turn][run_id] = {
-            one["token"]: Held(int(one["amount"]), int(one["cost_wei"])) for one in json.loads(holdings)
-        }
+        books[setups[run_id], turn][run_id] = book(holdings)
     good = defaultdict(list)
     for run_id, turn, starts, ends, stuck in rows("starts, ends, stuck", "snapshot_quotes"):
         key, unsellable = (setups[run_id], turn), frozenset(json.loads(stuck))

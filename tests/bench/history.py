@@ -150,17 +150,16 @@ def measure(folder, count):
     grow(home, count - 1)
     stand_in_for_first_passes(home, folder)
     tell("first dataset", timed("dataset", "--out", site / "data", *at))
-    tell("first summary", timed("report", "--out", site, "--exports", 0, *at))
     grow(home, count)
     shutil.rmtree(home.cache, ignore_errors=True)
     with running("serve", *at, preexec_fn=capped) as daemon:
         newest, url = f"x{count - 1:05}", daemon.ready["site"]
-        tell("first page after the start", fetched(url))
         tell("sql", timed("sql", "select 1", *at))
         tell("export, newest", timed("export", f"{newest}-r1", *at))
         tell("export, oldest", timed("export", "x00001-r1", *at))
-        tell("report, with its dataset", timed("report", "--out", site, *at))
+        tell("dataset", timed("dataset", "--out", site / "data", *at))
         tell("backup", timed("backup", folder / "backup", *at))
+        tell("first page of a new home", fetched(url))
         began, small = time.monotonic(), plan(0, 1, 2).model_dump(mode="json")
         window = call(home, "start", {"plan": small})["window"]
         until(lambda: call(home, "wait", {"window": window, "seconds": 60})["ended"])
@@ -170,6 +169,7 @@ def measure(folder, count):
         tell("pages after new records", {page: fetched(f"{url}/{page}") for page in pages})
         tell("daemon, peak MB", peak_mb(daemon.pid))
     tell("MB", {"store": home.store.stat().st_size >> 20, "dataset": megabytes(site / "data")})
+    tell("report", timed("report", "--out", site, *at))
 
 
 def main():

@@ -71,12 +71,13 @@ async def test_a_site_and_its_dataset_keep_what_is_sealed_and_equal_a_new_build(
     assert "a later finding" in kept[0].read_text()
 
     data = site / "data"
-    assert failures_of(data) == []
+    unmarked = failures_of(home.path)  # The window was sealed here without its closing marks.
+    assert failures_of(data) == unmarked and len(unmarked) == 1
     with reading(home) as connection:
         fills = connection.execute("SELECT order_id FROM fills ORDER BY 1").fetchall()
     assert duckdb.sql(f"SELECT order_id FROM '{data}/fills.parquet' ORDER BY 1").fetchall() == fills
     shutil.copy(kept[1], kept[1].with_name("extra.parquet"))
-    assert failures_of(data) == ["the dataset: fills.parquet/extra.parquet is not in dataset.json"]
+    assert failures_of(data) == ["the dataset: fills.parquet/extra.parquet is not in dataset.json", *unmarked]
     kept[1].write_bytes(b"cut short")
     with reading(home) as connection, published(connection) as public:
         write_dataset(public, data)
