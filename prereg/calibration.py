@@ -71,6 +71,7 @@ TABLES: dict[str, Callable[[int, int], Iterator[str]]] = {
     "bots": gaming.bots_table,
     "picks": picks_gaming.bots_table,
     "picks-rules": picks_gaming.rules_table,
+    "picks-power": picks_gaming.power_table,
 }
 """Each takes the number of tests and a seed, and gives lines of Markdown."""
 

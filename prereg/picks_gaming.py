@@ -10,6 +10,7 @@ from prereg.evidence import Floats
 from prereg.gaming import LOOKS, THRESHOLD
 from prereg.picks_market import InventedTurns, capped, draw_prices, quoted, window_steps
 from prereg.picks_power import first_passes, play_picks_tests
+from prereg.power import HORIZON, Design, play_tests, pool_of
 
 MARKETS: dict[str, Sequence[float]] = {
     "Flat": [0.0],
@@ -86,7 +87,7 @@ def rule_cases(seed: int = 0, turns: int = _TURNS) -> dict[str, tuple[Floats, Fl
     for stake, share in (("100", 0.06), ("10,000", 6.0)):
         # The first token's pool is very deep. The others have the least liquidity that is listed.
         shallow = np.arange(prices.shape[1]) > 0
-        tenth, limited = quoted(prices, share * shallow), quoted(prices, 0.01 * shallow)
+        tenth, limited = (quoted(prices, np.where(shallow, one, 0.0)) for one in (share, 0.01))
         cases[f"Limit by liquidity: holding the one deep pool in a rising market, with US${stake}"] = (
             window_steps(prices[:, 0], tenth.quotes),
             window_steps(prices[:, 0], limited.quotes),
@@ -124,6 +125,19 @@ def rules_table(tests: int, seed: int) -> Iterator[str]:
     yield f"\n| One token that gains {_EDGE:.0%} a window | Windows for 80% power |\n|---|---|"
     for name, needed in rule_costs(seed).items():
         yield f"| {name} | {needed} |"
+
+
+def power_table(tests: int, seed: int) -> Iterator[str]:
+    yield "Windows for 80% power, for a bot that buys one token at the opening and holds it to the close.\n"
+    yield "| Gain a window, before costs | Round trip | `picks_well` | `makes_money` |\n|---|---|---|---|"
+    for gain, cost in ((0.1, 0.08), (0.1, 0.05), (0.1, 0.01), (0.25, 0.05)):
+        rng = np.random.default_rng(seed)
+        market = invented.with_edge(rng, gain, count=_TURNS)
+        picks = play_picks_tests(rng, window_steps(capped(market)[:, 0], market.quotes), THRESHOLD, 1)[1]
+        kept = market.prices[:, 0].reshape(-1, invented.TURNS).prod(axis=1, keepdims=True) * (1 - cost)
+        design = Design(edge=gain, copies=2, threshold=THRESHOLD)
+        money = play_tests(rng, design, pool_of(kept.repeat(2, axis=1) - 1), 1)[1]
+        yield f"| {gain:.0%} | {cost:.0%} | {picks} | {money or f'over {HORIZON:,}'} |"
 
 
 def _row(name: str, cells: Sequence[Sequence[float]]) -> str:

@@ -32,6 +32,8 @@ REFERENCE_SHARE = Fraction(1, 10)
 """Of the stake: what each quoted amount is worth at the token's last known price."""
 LIQUIDITY_SHARE = Fraction(1, 100)
 """Of a listed token's liquidity, at most. A larger sale damps its growth, which would lend others a lead."""
+YIELD_S = 20
+"""A snapshot's block is fixed, so its quotes wait this long, at most, for other setups' orders to land."""
 
 
 class _Listed(NamedTuple):
@@ -63,6 +65,7 @@ class Snapshots:
         self._sales = ReferenceSales(access.network, access.market, halvings=context.rules.halvings)
         self._listed = Memoized(self._read_listed, size=4)
         self._setups: list[_Copies] = []
+        self._trading: list[asyncio.Task[None]] = []
 
     async def load(self) -> None:
         context, by_setup = self._context, defaultdict(list)
@@ -80,6 +83,7 @@ class Snapshots:
 
     def follow(self, turn: int, trading: Mapping[str, asyncio.Task[None]]) -> None:
         """Take each setup's snapshot of a turn once the tasks of its runs, given by run id, have ended."""
+        self._trading = list(trading.values())
         for copies in self._setups:
             waiting = [trading[run.id] for run in copies.runs if run.id in trading]
             self._tasks.spawn(self._after_turn(copies, turn, waiting))
@@ -107,6 +111,8 @@ class Snapshots:
         except MarketOutageError as error:
             await self._drop(copies, turn, str(error))
             return
+        if self._trading and not self._clock.virtual:
+            await asyncio.wait(self._trading, timeout=YIELD_S)
         async with copies.lock.hold():
             for due in sorted(due for due in copies.unquoted if due <= turn):
                 await self._settle(copies, copies.unquoted.pop(due), wallets, block if due == turn else None)
