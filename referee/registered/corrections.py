@@ -39,8 +39,8 @@ CORRECTIONS: Mapping[str, str] = {
         "without such runs. Under a `min_age`, `token_detail` shows no quote asset that fails the filters."
     ),
     "isolation": (
-        "No run's calls change another's result: each fill has its own test sale, and a closing mark is never "
-        "packed. A simulation shows a token the wallet's real ETH, and the block's base fee and number."
+        "No run's calls change another's result: each fill has its own test sale, and a closing mark is "
+        "never packed. A simulation shows a token the wallet's real ETH, and the block's base fee and number."
     ),
     "base_blocks": "Base's profile has 0.2 s blocks, log spans of 500 and an endpoint that serves logs.",
     "model_replies": (

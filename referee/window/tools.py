@@ -1,7 +1,7 @@
 """Answers one run's tool calls. No tool can see another run."""
 
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
 
@@ -67,7 +67,8 @@ async def _shared_block(context: WindowContext) -> Block:
     It changes at fixed times after the wake, so it does not depend on which run asked first.
     """
     now, access = context.clock.now(), context.access
-    woken, block = context.shown_block or (context.row.opens_at, None)
+    # After a restart the last wake's block is not known, and the times count from 1970.
+    woken, block = context.shown_block or (datetime.fromtimestamp(0, UTC), None)
     since = now - (now - woken) % SHARED_FOR
 
     async def then() -> Block:

@@ -2,9 +2,14 @@
 
 import random
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from operator import add
+from types import SimpleNamespace
 
+from chain.memo import Memo
 from referee.store.tables import FillRow, MarkRow
+from referee.window.tools import _shared_block
 from tests.referee.window.test_property import chaotic
 from tests.support.windows import address, buy, market, play
 
@@ -64,3 +69,25 @@ async def test_a_run_gets_the_same_alone_as_beside_others(tmp_path):
     assert len(fills) > len(TOKENS)
     assert {fill["checked"] for fill in fills} == {True, False}
     assert len(beside.rows(FillRow)) > len(fills)
+
+
+async def test_the_block_that_tools_describe_does_not_depend_on_who_asked_first():
+    async def block_at(time, head):
+        return int(time - START.timestamp())
+
+    async def nothing(*_):
+        return None
+
+    async def blocks(wake, *seconds):
+        network, market = SimpleNamespace(block_at=block_at), SimpleNamespace(sync=nothing)
+        access = SimpleNamespace(network=network, market=market, head=nothing)
+        context, found = SimpleNamespace(access=access, shown_block=wake, tool_blocks=Memo()), []
+        for second in seconds:
+            context.clock = SimpleNamespace(now=partial(add, START, timedelta(seconds=second)))
+            found.append(await _shared_block(context))
+        return found
+
+    wake = (START + timedelta(seconds=5), "the wake's")
+    assert await blocks(wake, 34, 40, 60, 66) == ["the wake's", 35, 35, 65]
+    assert await blocks(wake, 60) == [35]
+    assert await blocks(None, 61) == [60]
