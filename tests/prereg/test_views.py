@@ -126,7 +126,7 @@ def test_capped_unchecked_and_worthless_holdings_count_as_the_headline_counts_th
         SimpleNamespace(value_wei=wei, checked=checked, **plain) for *_, wei, checked in bought.values()
     ]
     portfolio = Portfolio(None, dict.fromkeys(bought, 1), {})
-    holdings = marks._holdings(marks._BookSnapshot(None, book, portfolio, PortfolioValue(worths)))
+    holdings = marks.holding_cells(book, portfolio, PortfolioValue(worths))
     if format_1:
         del holdings[0]["counted_wei"]
     run = {"run_id": "w1-bot-1"}
