@@ -201,4 +201,5 @@ class WritersStore(Store):
         return rows
 
     async def first(self, kind: type[_Row], **filters: object) -> _Row | None:
-        return next(iter(await self.select(kind, "true", **filters)), None)
+        row: _Row | None = await self._call("first", kind, **filters)
+        return row
