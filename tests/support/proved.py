@@ -118,7 +118,7 @@ class Forger:
 
     def audit(self):
         audit = Audit("export", "forged", only_run=self.run_id)
-        _check_rows(self.connection, audit, None)
+        _check_rows(self.connection, audit, None, None, lambda done, windows: None)
         return audit
 
     def write(self, path):

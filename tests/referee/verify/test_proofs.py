@@ -15,7 +15,7 @@ from reports import export
 from tests.support.proved import Forger, play_proved, remembering_evm
 from tests.support.record import audit_of
 
-FORGERIES = 18
+FORGERIES = 6
 """`tests/bench/proofs.py` makes 500."""
 
 
