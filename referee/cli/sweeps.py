@@ -137,6 +137,7 @@ def _print_table(part: Json) -> None:
             _mean(one["score"]),
             "baseline" if one["name"] == part["baseline"] else _mean(one["difference"]),
             _interval(one["difference"]),
+            _mean(one["picks"]),
             f"{one['trades']:.1f}",
             f"{one['costs']:.2%}" + "+" * (not one["costs_whole"]),
             "unpriced" if one["compute_usd"] is None else f"${float(one['compute_usd']):.4f}",
@@ -145,9 +146,9 @@ def _print_table(part: Json) -> None:
         ]
         for one in part["setups"]
     ]
-    headers = ("Setup", "Mean", f"Less {part['baseline']}", "95% interval", "Trades", "Costs", "Compute")
+    headers = ("Setup", "Mean", f"Less {part['baseline']}", "95% interval", "Picks", "Trades", "Costs")
     say()
-    table((*headers, "After compute", "Runs"), rows, numbers=range(1, 8))
+    table((*headers, "Compute", "After compute", "Runs"), rows, numbers=range(1, 9))
     say()
     if any(one["unvalued_runs"] for one in part["setups"]):
         say("An unvalued run counts with its cash alone. In the baseline, that makes differences too high.")
