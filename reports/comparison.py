@@ -30,7 +30,7 @@ LABEL = (
 _OF_SERIES = "JOIN runs USING (run_id) JOIN windows USING (window_id) WHERE series_id = ?"
 _ESTIMATES = ("score", "difference", "picks", "after_compute")
 _PLAIN = ("markets", "runs", "trades", "costs", "costs_whole", "compute_usd")
-_PLAIN_COUNTS = ("error_turns", "outage_turns", "unvalued_runs")
+_PLAIN_COUNTS = ("error_turns", "outage_turns", "unvalued_runs", "refusals")
 
 
 def compare(connection: "DuckDBPyConnection", series_id: str, baseline: str | None = None) -> Json:
@@ -101,6 +101,11 @@ class _Facts:
             self._costs_wei[run_id] += int(gas_wei) + sum(part or 0 for part in parts)
             if None in parts:
                 self._unknown_costs.add(run_id)
+        query = f"""SELECT run_id, count(*), arg_min(order_id, number), arg_min(reason, number)
+            FROM order_events {_OF_SERIES} AND event = 'refused' GROUP BY 1"""
+        refused = connection.execute(query, [series_id]).fetchall()
+        self._refusals = Counter({run_id: count for run_id, count, _, _ in refused})
+        self._first_refusals = {run_id: {"order": order, "reason": why} for run_id, _, order, why in refused}
         query = "SELECT DISTINCT name, matrix FROM runs JOIN windows USING (window_id) WHERE series_id = ?"
         found = connection.execute(query, [series_id]).fetchall()
         self._matrices = {name: json.loads(matrix) for name, matrix in found if matrix}
@@ -145,6 +150,8 @@ class _Facts:
             else None,
             "error_turns": sum(run.error_turns for run in runs),
             "outage_turns": sum(run.outage_turns for run in runs),
+            "refusals": sum(self._refusals[run.run_id] for run in runs),
+            "first_refusal": next(filter(None, (self._first_refusals.get(run.run_id) for run in runs)), None),
             "unvalued_runs": sum(run.final_wei is None for run in runs),
             "statuses": dict(Counter(run.status for run in runs)),
             "flags": dict(Counter(flag for run in runs for flag in run.flags)),

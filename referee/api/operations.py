@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from canonical import Json
 from referee.api.seasons import season
 from referee.api.setups import alias, exam
-from referee.api.sweeps import choose, wait_series
+from referee.api.sweeps import choose, wait_bot_error, wait_series
 from referee.core.errors import InputError
 from referee.core.replies import Voided, WindowProgress
 from referee.core.text import given_reason
@@ -16,6 +16,7 @@ from referee.plan import Plan
 from referee.registered.registrar import abandon_test, deviate_test, freeze_test, look_up
 from referee.registered.scheduler import advance_test
 from referee.store import queries
+from referee.store.ids import find_window, find_window_or_run
 from referee.store.overview import QUERIES, progress
 from referee.store.tables import PlanRow, RunRow, WindowRow
 from referee.trials.operations import trial
@@ -60,16 +61,17 @@ async def wait(referee: Referee, window: str, seconds: float) -> WindowProgress:
 
 
 async def stop(referee: Referee, window: str, reason: str) -> Json:
-    return {"stopped": await referee.stop(window, given_reason(reason))}
+    return {
+        "stopped": await referee.stop(await referee.store.read(find_window, window), given_reason(reason))
+    }
 
 
 async def void(referee: Referee, subject: str, reason: str) -> Voided:
     """Record that a window or a run does not count. Its rows stay."""
+    subject = await referee.store.read(find_window_or_run, subject)
     run = await referee.store.first(RunRow, run_id=subject)
-    window = await referee.store.first(WindowRow, window_id=run.window_id if run else subject)
+    (window,) = await referee.store.select(WindowRow, window_id=run.window_id if run else subject)
     target = "run" if run else "window"
-    if not window:
-        raise InputError(f"there is no window or run {subject!r}; see `referee window list`")
     if await referee.store.read(queries.records_of_kind, "void", subject=subject):
         raise InputError(f"{target} {subject} is void already")
     reason = given_reason(reason)
@@ -92,6 +94,6 @@ OPERATIONS: dict[str, Callable[..., Awaitable[object]]] = {
     for operation in (
         *(query, snapshot, start, run, wait, stop, void, exam, alias, season, trial),
         *(freeze_test, advance_test, deviate_test, abandon_test),
-        *(invite, retire, choose, wait_series),
+        *(invite, retire, choose, wait_series, wait_bot_error),
     )
 }

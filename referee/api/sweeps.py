@@ -1,14 +1,20 @@
 """The operator's operations on a series of windows as a whole, and how a caller follows one to its end."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from canonical import Json
 from referee.core.errors import RefereeError
 from referee.core.replies import SeriesProgress
 from referee.daemon import Referee
 from referee.store import queries
 from referee.store.overview import find_series
+from referee.store.rows import Row
+from referee.store.run_turns import first_bot_error
+from referee.store.tables import TurnRow
 from referee.sweeps import record_choice
 
 
@@ -28,6 +34,25 @@ async def wait_series(referee: Referee, series: str, seconds: float) -> SeriesPr
     if trouble and not referee.keeps_going:
         raise RefereeError(trouble)
     return found | {"ended": ended, "trouble": trouble}
+
+
+async def wait_bot_error(referee: Referee, series: str, seconds: float) -> Json:
+    """Under `run`, the series' first turn that a bot lost. It waits up to `seconds` for one to be stored."""
+    stored = asyncio.Event()
+
+    def listen(rows: Sequence[Row]) -> None:
+        if any(isinstance(row, TurnRow) and row.status == "bot_error" for row in rows):
+            stored.set()
+
+    referee.store.listeners.append(listen)
+    try:
+        if (found := await referee.store.read(first_bot_error, series)) is None:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stored.wait(), seconds)
+                found = await referee.store.read(first_bot_error, series)
+    finally:
+        referee.store.listeners.remove(listen)
+    return {"run": found}
 
 
 async def follow_series(

@@ -7,6 +7,7 @@ import sys
 import typer
 
 from referee.cli import (
+    debug,
     doctor,
     entrant,
     exam,
@@ -40,6 +41,7 @@ app = typer.Typer(
 )
 app.add_typer(play.app)
 app.add_typer(sweeps.app)
+app.add_typer(debug.app)
 app.add_typer(starter.app)
 app.add_typer(serve.app)
 app.add_typer(doctor.app)

@@ -1,11 +1,14 @@
 """`harness`: the shipped harnesses, and any harness's hash."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from referee.cli.console import HomeOption, JsonOption, answer, say, table
+
+if TYPE_CHECKING:
+    from harnesses import Harness
 
 app = typer.Typer(help="List the shipped harnesses, or print a harness's hash.", no_args_is_help=True)
 
@@ -19,15 +22,14 @@ def hash_(
     as_json: JsonOption = False,
 ) -> None:
     """Print the SHA-256 that names a harness. With --json, also what it covers."""
-    # Unlike a window file, this takes a folder first: `trader` may well be the user's edited copy.
-    name = f"./{folder}" if (Path(folder) / "harness.yaml").exists() and "/" not in folder else folder
-    answer(_describe(name), as_json, lambda harness: say(harness["harness_sha256"]))
+    answer(_describe(named_harness(folder)), as_json, lambda harness: say(harness["harness_sha256"]))
 
 
 @app.command("list")
 def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """List the harnesses that come with the referee."""
     from harnesses import shipped_harnesses
+    from referee.turns import load_harness
 
     def in_words(found: dict[str, Any]) -> None:
         rows = [
@@ -36,13 +38,19 @@ def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
         ]
         table(("Harness", "Kind", "Hash", "Does"), rows)
 
-    answer({"harnesses": [_describe(name) for name in shipped_harnesses()]}, as_json, in_words)
+    shipped = [_describe(load_harness(name, Path())) for name in shipped_harnesses()]
+    answer({"harnesses": shipped}, as_json, in_words)
 
 
-def _describe(name: str) -> dict[str, Any]:
+def named_harness(name: str) -> "Harness":
+    """Unlike a window file, a command takes a folder first: `trader` may well be the user's edited copy."""
     from referee.turns import load_harness
 
-    harness = load_harness(name, Path())
+    is_folder = (Path(name) / "harness.yaml").exists() and "/" not in name
+    return load_harness(f"./{name}" if is_folder else name, Path())
+
+
+def _describe(harness: "Harness") -> dict[str, Any]:
     return {
         "name": harness.name,
         "kind": harness.kind,

@@ -60,6 +60,9 @@ def run(
         bool,
         typer.Option("--dry-run", help="Say how many runs it is and what it may cost, and play nothing."),
     ] = False,
+    fail_fast: Annotated[
+        bool, typer.Option("--fail-fast", help="Stop at the first bot error, and print that turn.")
+    ] = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -95,9 +98,13 @@ def run(
         note(describe_size(size_of(plan)))
     note_cost(plan)
     if plan.is_sweep and plan.virtual and plan.repeat.times != 1:
-        wait_for(play_sweep(home, as_json, "run", plan=plan.model_dump(mode="json"), jobs=jobs))
+        wait_for(
+            play_sweep(
+                home, as_json, "run", plan=plan.model_dump(mode="json"), jobs=jobs, fail_fast=fail_fast
+            )
+        )
     else:
-        wait_for(_play(plan, home, as_json))
+        wait_for(_play(plan, home, as_json, fail_fast=fail_fast))
 
 
 def note_cost(plan: "Plan") -> None:
@@ -108,10 +115,13 @@ def note_cost(plan: "Plan") -> None:
         note(line)
 
 
-async def _play(plan: "Plan", home: Path | None, as_json: bool, *, with_site: bool = False) -> None:
+async def _play(
+    plan: "Plan", home: Path | None, as_json: bool, *, with_site: bool = False, fail_fast: bool = False
+) -> None:
     import asyncio
 
     from referee.api.operator import operator
+    from referee.cli.fail_fast import until_bot_error
     from referee.cli.record import write_site
     from referee.cli.results import print_window
     from referee.home import Home
@@ -121,10 +131,16 @@ async def _play(plan: "Plan", home: Path | None, as_json: bool, *, with_site: bo
         first: WindowProgress = await operate("run", plan=plan.model_dump(mode="json"))
         verb = "Resuming" if first.get("resumed") else "Starting"
         note(f"{verb} window {first['window']} on {first['network']}.")
-        async for result in follow(operate, first["window"], plan.rules.turns):
-            results.append(result)
-            if not as_json:
-                print_window(result)
+
+        async def print_each() -> None:
+            async for result in follow(operate, first["window"], plan.rules.turns):
+                results.append(result)
+                if not as_json:
+                    print_window(result)
+
+        await (
+            until_bot_error(operate, first["series"], print_each(), as_json) if fail_fast else print_each()
+        )
         more: dict[str, Any] = {}
         if results[1:]:
             summary = await operate("query", name="comparison", arguments={"series": first["series"]})

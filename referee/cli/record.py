@@ -41,6 +41,7 @@ def export(
     """Print all of one run as JSON. While its window is open, only its marks' values."""
     import json
 
+    from referee.store.ids import find_run
     from reports import export_files, run_export, run_schema
     from reports.export import DOCUMENT, export_csv
 
@@ -49,6 +50,7 @@ def export(
     if (csv and (as_json or out)) or (schema and (csv or out)):
         raise InputError("`--csv` and `--schema` print one thing; use each without the other options")
     with _open(home, source) as public:
+        run = None if run is None else find_run(public.connection, run)
         document = run_schema(public) if run is None else run_export(public, run)
         if csv:
             print(export_csv(public, document, csv), end="", flush=True)

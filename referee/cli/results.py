@@ -59,6 +59,7 @@ def print_window(window: WindowResult) -> None:
             f"SELF-DEALING: {flagged} of {len(window['runs'])} runs have a gain that a bot's author could "
             "have arranged. They are no evidence of profit. The window's incidents give the causes."
         )
+    _print_setbacks(window)
     for incident in window["incidents"][-5:]:
         say(f"Incident at {incident['time']}: {incident['message']}")
     for text in window["notes"]:
@@ -66,7 +67,21 @@ def print_window(window: WindowResult) -> None:
             say(f"Last turn: {text}")
     if not window["sandbox"] and window["proof"]:
         say(f"Of the bots' scores. {window['proof'][0]}")
+    if bots := [run["run"] for run in window["runs"] if run["role"] == "bot"]:
+        say(f"`referee show {bots[0]}` gives a run turn by turn.")
     say("One window is an anecdote: copies and random traders show how far luck reaches.")
+
+
+def _print_setbacks(window: WindowResult) -> None:
+    """A daemon of an earlier release does not count them."""
+    for name, runs in _by_name(window, "bot").items():
+        if refused := [run for run in runs if run.get("refusals")]:
+            count, first = sum(run["refusals"] for run in refused), refused[0]
+            say(
+                f"{name}: {count} {'order' if count == 1 else 'orders'} refused, first in r{first['position']}: {first['first_refusal']}"
+            )
+        if stuck := [f"r{run['position']}" for run in runs if run.get("unsold_stops")]:
+            say(f"{name}: a stop or take-profit could not sell, in {', '.join(stuck)}.")
 
 
 def _print_ended(window: WindowResult) -> None:
@@ -90,6 +105,7 @@ def _print_ended(window: WindowResult) -> None:
                     *scores,
                     cost,
                     run["trades"],
+                    run.get("refusals", ""),
                     status,
                 ]
             )
@@ -101,8 +117,8 @@ def _print_ended(window: WindowResult) -> None:
             spread = (_percent(_whole([run[line] for run in runs], pick), "unvalued") for line in lines)
             rows.append([f"{len(runs)} random traders" * (label == "best"), label, *spread])
     rows.append(["hold ETH", "", *["+0.00%"] * len(lines)])
-    headers = ("Setup", "Run", "Score", "Every fill", "After compute", "Compute", "Trades", "Status")
-    table(headers, rows, numbers=range(2, 7))
+    headers = ("Setup", "Run", "Score", "Every fill", "After compute", "Compute", "Trades")
+    table((*headers, "Refused", "Status"), rows, numbers=range(2, 8))
 
 
 def _print_open(window: WindowResult, stake_wei: int) -> None:
@@ -110,14 +126,21 @@ def _print_open(window: WindowResult, stake_wei: int) -> None:
         return None if run["marked_wei"] is None else Fraction(int(run["marked_wei"]), stake_wei) - 1
 
     rows: list[list[object]] = [
-        [run["name"], f"r{run['position']}", _percent(score(run), "unvalued"), run["trades"]]
+        [
+            run["name"],
+            f"r{run['position']}",
+            _percent(score(run), "unvalued"),
+            run["trades"],
+            run.get("refusals", ""),
+        ]
         for runs in _by_name(window, "bot").values()
         for run in runs
     ]
     for runs in _by_name(window, "random").values():
         middle = _percent(_whole([score(run) for run in runs], median), "unvalued")
         rows.append([f"{len(runs)} random traders", "median", middle, sum(run["trades"] for run in runs)])
-    table(("Setup", "Run", "At the last mark", "Trades"), [*rows, ["hold ETH", "", "+0.00%"]], numbers=(2, 3))
+    headers = ("Setup", "Run", "At the last mark", "Trades", "Refused")
+    table(headers, [*rows, ["hold ETH", "", "+0.00%"]], numbers=(2, 3, 4))
 
 
 def _by_name(window: WindowResult, role: str) -> dict[str, list[Json]]:

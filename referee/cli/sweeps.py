@@ -78,11 +78,14 @@ def player(home: HomeOption = None) -> None:
     wait_for(play_for_writer(Home.find(home), socket.socket(fileno=os.dup(0))))
 
 
-async def play_sweep(home: Path | None, as_json: bool, operation: str, /, **arguments: Any) -> None:
+async def play_sweep(
+    home: Path | None, as_json: bool, operation: str, /, *, fail_fast: bool = False, **arguments: Any
+) -> None:
     """Follow the sweep that an operation begins, and print its summary."""
     from referee.api.operator import operator
     from referee.api.progress_bar import progress_bar
     from referee.api.sweeps import follow_series
+    from referee.cli.fail_fast import until_bot_error
     from referee.home import Home
 
     async with operator(Home.find(home)) as (operate, referee):
@@ -93,7 +96,10 @@ async def play_sweep(home: Path | None, as_json: bool, operation: str, /, **argu
         first = await operate(operation, **arguments)
         note(f"{'Resuming' if first.get('resumed') else 'Playing'} sweep {first['series']}.")
         with progress_bar() as show:
-            progress = await follow_series(operate, first["series"], show)
+            following = follow_series(operate, first["series"], show)
+            progress = await (
+                until_bot_error(operate, first["series"], following, as_json) if fail_fast else following
+            )
         found = await ask("comparison", series=first["series"])
         if as_json:
             *earlier, last = [await ask("window", window=window) for window in progress["windows"]]
@@ -150,12 +156,16 @@ def _print_table(part: Json) -> None:
     say()
     table((*headers, "Compute", "After compute", "Runs"), rows, numbers=range(1, 9))
     say()
+    for one in part["setups"]:
+        if one["role"] == "bot" and (first := one["first_refusal"]):
+            say(f"{one['name']}: first refusal, {first['order']}: {first['reason']}")
     if any(one["unvalued_runs"] for one in part["setups"]):
         say("An unvalued run counts with its cash alone. In the baseline, that makes differences too high.")
 
 
 def _remarks(setup: Json) -> str:
-    counts = setup["statuses"] | setup["flags"] | {key: setup[key] for key in ("error_turns", "outage_turns")}
+    setbacks = {key: setup[key] for key in ("error_turns", "outage_turns", "refusals")}
+    counts = setup["statuses"] | setup["flags"] | setbacks
     return ", ".join(f"{count} {what.replace('_', ' ')}" for what, count in counts.items() if count)
 
 

@@ -21,11 +21,12 @@ def twin(
     from referee.api.client import reading
     from referee.home import Home
     from referee.recordings import kept_path
+    from referee.store.ids import find_run
     from referee.twin import play_twin, read_paper_run
 
     found = Home.find(home)
     with reading(found) as connection:
-        paper = read_paper_run(connection, run.strip())
+        paper = read_paper_run(connection, find_run(connection, run))
     answer(wait_for(play_twin(paper, partial(kept_path, found.recordings))), as_json, _in_words)
 
 

@@ -12,7 +12,7 @@ from referee.core.replies import Voided, WindowSummary
 
 app = typer.Typer(help="Start, list, show, stop and void windows.", no_args_is_help=True)
 
-WindowArgument = Annotated[str, typer.Argument(metavar="WINDOW", help="A window's id.")]
+WindowArgument = Annotated[str, typer.Argument(metavar="WINDOW", help="A window's id, or `last`.")]
 
 
 @app.command()
@@ -106,6 +106,8 @@ def void(
     It compromises a registered test, unless it is of a whole window and for one of the test's `void_reasons`.
     """
     done: Voided = operate(home, "void", subject=subject, reason=reason)
-    answer(done, as_json, lambda _: say(f"Voided {done['target']} {subject}, in record {done['record']}."))
+    answer(
+        done, as_json, lambda _: say(f"Voided {done['target']} {done['void']}, in record {done['record']}.")
+    )
     if warning := done.get("warning"):  # A daemon of an earlier release gives none.
         note(warning)

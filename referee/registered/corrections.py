@@ -42,6 +42,7 @@ CORRECTIONS: Mapping[str, str] = {
         "No run's calls change another's result: each fill has its own test sale, and a closing mark is "
         "never packed. A simulation shows a token the wallet's real ETH, and the block's base fee and number."
     ),
+    "unsellable_stops": "A bot is told when its stop or take-profit cannot sell, and the order records it.",
     "base_blocks": "Base's profile has 0.2 s blocks, log spans of 500 and an endpoint that serves logs.",
     "model_replies": (
         "A model's reasoning is never read as its decision, and a server's wrapping of a decision is undone. "

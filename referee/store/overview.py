@@ -12,6 +12,7 @@ from prereg import Window, outcomes, windows
 from prereg.records import iso
 from referee.core.errors import InputError
 from referee.core.replies import HomeStatus, WindowProgress, WindowResult, WindowSummary
+from referee.store.ids import find_window
 from reports.proved import proved_by_run, total
 
 if TYPE_CHECKING:
@@ -49,6 +50,19 @@ SELECT name, 'no orders', 'it chose to hold' FROM last LEFT JOIN orders USING (r
 WHERE turn > 0 GROUP BY name HAVING count(order_id) = 0 AND bool_and(status = 'decided')
 ORDER BY ALL
 """
+_SETBACKS = """
+WITH ends AS (
+    SELECT run_id, order_id, arg_max(event, number) AS event,
+           arg_max_null(reason, number) AS reason, bool_or(event = 'triggered') AS fired,
+           arg_max_null(detail ->> 'cannot_sell', number) FILTER (event = 'armed') IS NOT NULL AS stuck
+    FROM order_events WHERE run_id IN (SELECT run_id FROM runs WHERE window_id = ?) GROUP BY ALL
+)
+SELECT run_id, count(*) FILTER (event = 'refused'),
+       arg_min(reason, (turn, position)) FILTER (event = 'refused'),
+       count(*) FILTER (action IN ('stop_loss', 'trailing_stop', 'take_profit')
+                        AND (stuck OR (fired AND event IN ('reverted', 'refused'))))
+FROM ends JOIN orders USING (run_id, order_id) GROUP BY 1
+"""
 
 
 def list_windows(connection: "DuckDBPyConnection") -> dict[str, list[WindowSummary]]:
@@ -56,11 +70,15 @@ def list_windows(connection: "DuckDBPyConnection") -> dict[str, list[WindowSumma
 
 
 def show_window(connection: "DuckDBPyConnection", window: str) -> WindowResult:
+    window = find_window(connection, window)
     found = _find(connection, window)
     incidents = connection.execute(
         "SELECT time, kind, message FROM incidents WHERE window_id = ? ORDER BY number", [window]
     ).fetchall()
     runs = [outcome.to_json() for outcome in outcomes(connection, window_id=window)]
+    setbacks = {run: values for run, *values in connection.execute(_SETBACKS, [window]).fetchall()}
+    names = ("refusals", "first_refusal", "unsold_stops")
+    runs = [run | dict(zip(names, setbacks.get(run["run"], (0, None, 0)), strict=True)) for run in runs]
     if not found.ended:
         lines = ("marked_wei", "marked_every_fill_wei")
         marks = {run: values for run, *values in connection.execute(_LAST_MARKS, [window]).fetchall()}
@@ -112,7 +130,7 @@ def status(connection: "DuckDBPyConnection") -> HomeStatus:
 def find_series(connection: "DuckDBPyConnection", window: str | None) -> str:
     """The series of a window. With None or `last`, that of the latest window that is no exam or trial."""
     if window not in (None, "last"):
-        return _find(connection, str(window)).series_id
+        return _find(connection, find_window(connection, str(window))).series_id
     query = "SELECT arg_max(series_id, scheduled_at) FROM windows WHERE purpose = 'window'"
     if (series := connection.execute(query).fetchall()[0][0]) is None:
         raise InputError("this home has no window yet; play some with `referee run`")

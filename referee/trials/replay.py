@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,8 @@ from referee.core.trial import TrialTerms
 from referee.market_access import private_market_access
 from referee.networks import SANDBOX
 from referee.plan import Plan, PlanEntry
-from referee.store import Store, tables
-from referee.store.rows import Row, first, select
+from referee.store import Store, ids, tables
+from referee.store.rows import Row, select
 from referee.trials.stand_in import StandIn
 from referee.window import WindowContext, play
 from referee.window.setups import load_setup, setup_rows
@@ -65,8 +66,14 @@ class ReplayedTrial:
 
 
 def find_trial(connection: DuckDBPyConnection, run_or_window: str) -> tables.TrialRow:
-    run = first(connection, tables.RunRow, run_id=run_or_window)
-    found = select(connection, tables.TrialRow, window_id=run.window_id if run else run_or_window)
+    """`last` is the latest trial."""
+    found = []
+    with suppress(InputError):
+        is_last = run_or_window == ids.LAST
+        window_id = (
+            ids.latest_window(connection, "trial") if is_last else ids.find_window(connection, run_or_window)
+        )
+        found = select(connection, tables.TrialRow, window_id=window_id)
     if not found:
         raise InputError(f"there is no trial `{clean(run_or_window)}`; see `referee trial board --runs`")
     return found[0]

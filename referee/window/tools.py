@@ -17,6 +17,7 @@ from referee.core.text import clean
 from referee.core.tools import ToolReply
 from referee.core.units import format_units
 from referee.market.tools import answer as answer_from_market
+from referee.plan import Plan
 from referee.window.context import WindowContext
 from referee.window.orders.simulated import ProjectedAccount, label_of
 from referee.window.orders.swaps import executable_price, trade_of
@@ -30,19 +31,14 @@ async def answer_tool(
     context: WindowContext, run: Run, preview: Book | None, name: str, arguments: BaseModel
 ) -> ToolReply:
     """`preview` stands in for the book before the opening."""
-    funds = Funds(preview, run.gas_reserve_wei) if preview else run.funds
-    if isinstance(arguments, tools.Book):
-        return ToolReply(show_book(run, funds))
-    if isinstance(arguments, tools.History):
-        if context.plan.trial and context.plan.trial.notes_only:
-            return ToolReply({"error": "No history is kept here. You have your book and your notes."})
-        return ToolReply({"orders": show_orders(list(run.order_states.values())[-arguments.limit :])})
+    if own := answer_own_tool(context.plan, run, preview, arguments):
+        return own
     access = context.access
     with priority(Priority.TOOL):
         if isinstance(arguments, tools.Quote):
             block = await access.head()
             await access.market.sync(block)
-            return await _quote(context, run, funds, arguments, block)
+            return await _quote(context, run, _funds(run, preview), arguments, block)
         block = await _shared_block(context)
         reply = await answer_from_market(
             access.market, access.simulator, arguments, context.rules.tokens, block
@@ -59,6 +55,21 @@ async def answer_tool(
                 reply.shown,
             )
         return reply
+
+
+def answer_own_tool(plan: Plan, run: Run, preview: Book | None, arguments: BaseModel) -> ToolReply | None:
+    """The reply of a tool that reads the run alone. None if the tool needs the market."""
+    if isinstance(arguments, tools.Book):
+        return ToolReply(show_book(run, _funds(run, preview)))
+    if isinstance(arguments, tools.History):
+        if plan.trial and plan.trial.notes_only:
+            return ToolReply({"error": "No history is kept here. You have your book and your notes."})
+        return ToolReply({"orders": show_orders(list(run.order_states.values())[-arguments.limit :])})
+    return None
+
+
+def _funds(run: Run, preview: Book | None) -> Funds:
+    return Funds(preview, run.gas_reserve_wei) if preview else run.funds
 
 
 async def _shared_block(context: WindowContext) -> Block:

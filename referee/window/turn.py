@@ -2,20 +2,24 @@
 
 import time
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from typing import Any
 
 import structlog
 
+from canonical import Json
 from harnesses import Answer, ModelCall
 from referee.core.book import Book
-from referee.core.decisions import Decision, read_decision
+from referee.core.decisions import Decision, Phase, read_decision
 from referee.core.errors import BotError
 from referee.core.forecasts import read_forecasts
 from referee.core.orders import read_action, read_address
+from referee.core.rules import Rules
+from referee.plan import Plan
 from referee.store.rows import Row
 from referee.store.tables import ModelCallRow, OrderRow, ToolCallRow, TurnRow, WakeRow
-from referee.turns import TurnResult
+from referee.turns import AnswerTool, TurnResult, Turns
 from referee.window.context import WindowContext
 from referee.window.memory import carried_notes
 from referee.window.orders.state import OrderState
@@ -58,25 +62,44 @@ async def take_turn(
         gas_reserve_wei=funds.gas_reserve_wei,
     )
     await context.commit(run, [wake])
-    began = time.monotonic()
-    result = await _ask(context, run, view.body | seen, seconds, preview)
-    if result is None:
+    began, body, tools = time.monotonic(), view.body | seen, partial(answer_tool, context, run, preview)
+    try:
+        result = await ask(context.turns, context.plan, run, body, seconds, tools)
+    except Exception:
+        log.exception("a turn runner failed", run=run.id)
         await context.commit(
             run, lost_turn(context, run, turn, "fault", "The referee could not run the bot.")
         )
         return []
-    decision, verdict = _judge(context, market_view, result, shortened)
-    listed = market_view.tokens
+    took = time.monotonic() - began
+    rows = turn_rows(run, context.rules, body, result, context.clock.now(), took, shortened=shortened)
+    await context.commit(run, rows)
+    return [run.order_states[row.order_id] for row in rows if isinstance(row, OrderRow)]
+
+
+def turn_rows(
+    run: Run,
+    rules: Rules,
+    body: Json,
+    result: TurnResult,
+    ended_at: datetime,
+    seconds: float,
+    *,
+    shortened: bool = False,
+) -> list[Row]:
+    """The rows that record what a bot made of the turn `body`: how it ended, its calls and its orders."""
+    turn, listed = body["turn"], frozenset(token["address"] for token in body["tokens"])
+    decision, verdict = _judge(rules, body["phase"], listed, result, shortened)
     if chosen := run.setup.harness.manifest.view:
-        listed = frozenset(token["address"] for token in chosen.listed(view.body | seen))
+        listed = frozenset(token["address"] for token in chosen.listed(body))
     ended = TurnRow(
         run_id=run.id,
         turn=turn,
-        time=context.clock.now(),
+        time=ended_at,
         reply=result.answer.reply,
         log=result.answer.log or None,
         shown=sorted((listed | result.shown) - run.shown),
-        seconds=time.monotonic() - began,
+        seconds=seconds,
         **verdict,
     )
     orders = [
@@ -91,8 +114,7 @@ async def take_turn(
         )
         for position, request in enumerate(decision.orders if decision else (), 1)
     ]
-    await context.commit(run, [ended, *call_rows(run, turn, result), *orders])
-    return [run.order_states[order.order_id] for order in orders]
+    return [ended, *call_rows(run, turn, result), *orders]
 
 
 def lost_turn(context: WindowContext, run: Run, turn: int, error: str, message: str) -> list[Row]:
@@ -111,42 +133,38 @@ def lost_turn(context: WindowContext, run: Run, turn: int, error: str, message: 
     return [ended, ModelCallRow(run_id=run.id, turn=turn, number=1, **dict(unknown))]
 
 
-async def _ask(
-    context: WindowContext, run: Run, turn: dict[str, Any], seconds: float, preview: Book | None
-) -> TurnResult | None:
-    cap, trial = context.rules.compute_cap_usd, context.plan.trial
-    try:
-        return await context.turns.take(
-            run.setup,
-            turn,
-            run=run.id,
-            seed=run.seed,
-            seconds=seconds,
-            dollars=None if cap is None else cap - run.spent_usd,
-            prices=context.plan.prices,
-            answer_tool=partial(answer_tool, context, run, preview),
-            tokens=trial.tokens if trial else None,
-            steps=trial.steps if trial else None,
-        )
-    except Exception:
-        log.exception("a turn runner failed", run=run.id)
-        return None
+async def ask(
+    turns: Turns, plan: Plan, run: Run, body: Json, seconds: float, tools: AnswerTool
+) -> TurnResult:
+    cap, trial = plan.rules.compute_cap_usd, plan.trial
+    return await turns.take(
+        run.setup,
+        body,
+        run=run.id,
+        seed=run.seed,
+        seconds=seconds,
+        dollars=None if cap is None else cap - run.spent_usd,
+        prices=plan.prices,
+        answer_tool=tools,
+        tokens=trial.tokens if trial else None,
+        steps=trial.steps if trial else None,
+    )
 
 
 def _judge(
-    context: WindowContext, market_view: MarketView, result: TurnResult, shortened: bool
+    rules: Rules, phase: Phase, listed: frozenset[str], result: TurnResult, shortened: bool
 ) -> tuple[Decision | None, dict[str, Any]]:
     """The decision, if there is one, and the columns that say how the turn ended."""
     answer: Answer = result.answer
     status, error, message = answer.status, answer.error, answer.message
     if status == "answered":
         try:
-            decision = read_decision(answer.reply, market_view.phase, context.rules.max_orders)
+            decision = read_decision(answer.reply, phase, rules.max_orders)
         except BotError as failure:
             status, error, message = "bot_error", failure.name, str(failure)
         else:
             said = {"plan": decision.plan, "reason": decision.reason, "notes": decision.notes}
-            forecasts, refused = read_forecasts(decision.forecasts, market_view.tokens)
+            forecasts, refused = read_forecasts(decision.forecasts, listed)
             judged = {"forecasts": forecasts or None, "forecasts_refused": refused}
             return decision, {"status": "decided", **said, **judged}
     blame: str = status

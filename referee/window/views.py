@@ -12,6 +12,7 @@ from referee.core.book import Holding
 from referee.core.checks import Funds
 from referee.core.decisions import Phase, decision_schema
 from referee.core.hashing import digest
+from referee.core.rules import Rules
 from referee.core.rules_text import describe_rules
 from referee.core.units import format_units
 from referee.store.tables import ViewRow
@@ -52,11 +53,7 @@ async def view_market(context: WindowContext, turn: int, time: datetime) -> Mark
             "turns_left": rules.turns - turn,
             "time": f"{time:%Y-%m-%dT%H:%M:%SZ}",
             "block": block.number,
-            "rules": rules.model_dump(mode="json") | {"text": describe_rules(rules, list(actions))},
-            "tokens": tokens,
-            "decision_schema": decision_schema(
-                _phase(turn), list(actions), rules.max_orders, ask_forecasts=rules.ask_forecasts
-            ),
+            **offer(rules, turn, list(actions), tokens),
         }
         if trial := context.plan.trial:
             body["brief"] = trial.briefs[turn - 1]
@@ -65,6 +62,17 @@ async def view_market(context: WindowContext, turn: int, time: datetime) -> Mark
     await context.store.append(*new)
     context.views.update(view.view_sha256 for view in new)
     return MarketView(turn, block, frozenset(token["address"] for token in tokens), gas_reserve_wei, views)
+
+
+def offer(rules: Rules, turn: int, actions: list[str], tokens: list[Json]) -> Json:
+    """The part of a turn that says what a bot with these actions may do."""
+    return {
+        "rules": rules.model_dump(mode="json") | {"text": describe_rules(rules, actions)},
+        "tokens": tokens,
+        "decision_schema": decision_schema(
+            _phase(turn), actions, rules.max_orders, ask_forecasts=rules.ask_forecasts
+        ),
+    }
 
 
 def show_book(run: Run, funds: Funds) -> Json:

@@ -1,6 +1,6 @@
 """Carries out one run's orders, one batch at a time: judged and quoted, then landed on one block."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -49,6 +49,7 @@ from referee.window.run import Run
 log = structlog.get_logger()
 
 CLOSED = "the window had closed"
+CANNOT_SELL = "it could not sell, because its sale reverts or has no route"
 
 
 class _WindowClosedError(MarketOutageError):
@@ -99,7 +100,24 @@ class Executor:
         """End those of these orders that are still armed."""
         event, reason = Ended("expired", cause), CLOSED if cause == "window_closed" else "its time ran out"
         async with self._lock.hold():
-            await self._commit([self._row(one, event, reason) for one in states if one.status == "armed"])
+            await self._commit(
+                [
+                    self._row(one, event, reason + f"; {CANNOT_SELL}" * one.armed.cannot_sell)
+                    for one in states
+                    if one.status == "armed"
+                ]
+            )
+
+    async def note_sales(self, unsellable: Mapping[OrderState, bool], block: Block) -> None:
+        """Record which standing sales have lost their price, and which have one again."""
+        async with self._lock.hold():
+            await self._commit(
+                [
+                    self._row(one, replace(one.armed, cannot_sell=now), CANNOT_SELL if now else None, block)
+                    for one, now in unsellable.items()
+                    if one.status == "armed"
+                ]
+            )
 
     async def _accept(self, states: Sequence[OrderState], recovering: bool) -> None:
         taken_at = states[0].time if recovering else self._context.clock.now()

@@ -99,6 +99,8 @@ class Armed:
     level: Fraction
     decimals: int
     expires_at: datetime | None = None
+    cannot_sell: bool = False
+    """Its sale had no price at the latest look, so it could not have fired."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -195,7 +197,9 @@ class OrderState:
                 terms = model.model_validate(detail) if model else None
                 return kind(detail["quoted_at"], datetime.fromisoformat(detail["lands_at"]), terms)
             case "armed", Armed() as armed:
-                return Armed(Fraction(detail["level"]), armed.decimals, armed.expires_at)
+                return Armed(
+                    Fraction(detail["level"]), armed.decimals, armed.expires_at, "cannot_sell" in detail
+                )
             case "armed", _:
                 expires_at = datetime.fromisoformat(text) if (text := detail.get("expires_at")) else None
                 return Armed(Fraction(detail["level"]), detail["decimals"], expires_at)
@@ -214,9 +218,9 @@ def _detail(event: OrderEvent) -> dict[str, Any] | None:
         case Accepted(quoted_at, lands_at, terms):
             timing = {"quoted_at": quoted_at, "lands_at": lands_at.isoformat()}
             return timing | (terms.model_dump() if terms else {})
-        case Armed(level, decimals, expires_at):
+        case Armed(level, decimals, expires_at, cannot_sell):
             expiry = {"expires_at": expires_at.isoformat()} if expires_at else {}
-            return level_detail(level, decimals) | expiry
+            return level_detail(level, decimals) | expiry | ({"cannot_sell": True} if cannot_sell else {})
         case Sent(_, block):
             header = {"hash": block.hash, "number": block.number, "time": block.time}
             return {"landing": header | {"base_fee_wei": str(block.base_fee_wei)}}

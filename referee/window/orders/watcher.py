@@ -11,7 +11,7 @@ from chain.priority import Priority, priority
 from chain.values import Block
 from referee.clock import Group
 from referee.core.errors import RefusalError
-from referee.core.orders import StandingOrder
+from referee.core.orders import StandingOrder, StandingSale
 from referee.window.context import WindowContext
 from referee.window.orders.executor import Executor
 from referee.window.orders.standing import TriggerQuote, quote_trigger
@@ -123,12 +123,21 @@ class Watcher:
             for quote in quotes
             if quote and quote.state.status == "armed" and (quote.fires or quote.is_peak)
         ]
-        if due or expired:
-            self._reacting[run.id] = self._work.spawn(self._react(run, expired, due))
+        unsellable = {
+            state: quote is None
+            for state, quote in zip(stale, quotes, strict=True)
+            if isinstance(state.order, StandingSale)
+            and state.status == "armed"
+            and state.armed.cannot_sell != (quote is None)
+        }
 
-    async def _react(self, run: Run, expired: list[OrderState], due: list[TriggerQuote]) -> None:
-        await self._executors[run.id].expire(expired, "timed_out")
-        await self._executors[run.id].react(due)
+        async def react(executor: Executor) -> None:
+            await executor.expire(expired, "timed_out")
+            await executor.note_sales(unsellable, block)
+            await executor.react(due)
+
+        if due or expired or unsellable:
+            self._reacting[run.id] = self._work.spawn(react(self._executors[run.id]))
 
     async def _quote(self, run: Run, state: OrderState, block: Block) -> TriggerQuote | None:
         assert isinstance(state.order, StandingOrder)
