@@ -1,4 +1,4 @@
-"""`harness`: the shipped harnesses, and any harness's hash."""
+"""`harness`: the shipped harnesses, any harness's hash, and the typed client."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from referee.cli.console import HomeOption, JsonOption, answer, say, table
+from referee.core.errors import InputError
 
 if TYPE_CHECKING:
     from harnesses import Harness
 
-app = typer.Typer(help="List the shipped harnesses, or print a harness's hash.", no_args_is_help=True)
+app = typer.Typer(help="List the shipped harnesses, hash one, or give one the client.", no_args_is_help=True)
 
 
 @app.command("hash")
@@ -40,6 +41,24 @@ def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
 
     shipped = [_describe(load_harness(name, Path())) for name in shipped_harnesses()]
     answer({"harnesses": shipped}, as_json, in_words)
+
+
+@app.command()
+def client(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A harness's folder.")],
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Copy the typed Python client into a harness, as referee_bot.py. The harness's hash then covers it."""
+    from referee import bot
+
+    path, text = folder / "referee_bot.py", Path(bot.__file__).read_bytes()
+    if not (folder / "harness.yaml").is_file():
+        raise InputError(f"{folder}: has no harness.yaml; `referee init` writes an example")
+    if path.exists() and path.read_bytes() != text:
+        raise InputError(f"{path}: is there already and differs; delete it to get this release's client")
+    path.write_bytes(text)
+    answer({"path": str(path.absolute())}, as_json, lambda _: say(f"Wrote {path}"))
 
 
 def named_harness(name: str) -> "Harness":
