@@ -1,10 +1,6 @@
 """A typed client for a command bot. It needs only Python 3.11, so a copy works in any harness's folder.
 
-    def decide(turn: Turn, session: Session) -> Decision: ...
-
-    if __name__ == "__main__":
-        run(decide)
-
+Write `decide(turn: Turn, session: Session) -> Decision`, and call `run(decide)`.
 Amounts are decimal strings. Whatever stands under `untrusted` was written by a stranger.
 """
 

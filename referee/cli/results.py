@@ -77,9 +77,8 @@ def _print_setbacks(window: WindowResult) -> None:
     for name, runs in _by_name(window, "bot").items():
         if refused := [run for run in runs if run.get("refusals")]:
             count, first = sum(run["refusals"] for run in refused), refused[0]
-            say(
-                f"{name}: {count} {'order' if count == 1 else 'orders'} refused, first in r{first['position']}: {first['first_refusal']}"
-            )
+            orders = f"{count} order{'s' * (count != 1)}"
+            say(f"{name}: {orders} refused, first in r{first['position']}: {first['first_refusal']}")
         if stuck := [f"r{run['position']}" for run in runs if run.get("unsold_stops")]:
             say(f"{name}: a stop or take-profit could not sell, in {', '.join(stuck)}.")
 
