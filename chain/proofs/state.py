@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 import rlp
 from eth_hash.auto import keccak
-from trie import HexaryTrie
 from trie.exceptions import MissingTrieNode
+from trie.hexary import HexaryTrie
 
 from chain.proofs.header import EncodedHeader
 

@@ -87,7 +87,10 @@ async def budget(folder, duration="1h"):
         for row in (row for row in rows if isinstance(row, ProofRow)):
             waited[row.run_id, row.subject] = time.monotonic() - added[row.run_id, row.subject]
 
-    plan, cpu = plan_of(BOTS, {"duration": duration}, random_traders=20, proofs=True, generator=2), time.process_time()
+    plan, cpu = (
+        plan_of(BOTS, {"duration": duration}, random_traders=20, proofs=True, generator=2),
+        time.process_time(),
+    )
     with (
         behind_strict_proxy(rate=3, burst=3),
         patch.object(Rpc, "_send", counted),
@@ -169,8 +172,8 @@ def following(orders):
 
 async def kinds(folder):
     heading("Every venue and kind of token, positions and standing orders")
-    script = every_kind(("taxed", "rebasing", "honeypot"))
-    names = ("V3", "IN_USDG", "FEE_HOOK", "CURVE", "GRADUATE", "RUGGED", "taxed", "rebasing", "honeypot")
+    script = every_kind(("taxed", "rebasing", "unsellable"))
+    names = ("V3", "IN_USDG", "FEE_HOOK", "CURVE", "GRADUATE", "RUGGED", "taxed", "rebasing", "unsellable")
     tokens = {name: script.address_of(name) for name in (*names, "V4")}
     orders = {name: {2: [buy("0.02", tokens[name])], 3: [sell("50%", tokens[name])]} for name in names}
     opening = {"action": "open_position", "token": tokens["V4"], "eth": "0.005"}
