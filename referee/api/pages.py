@@ -1,6 +1,6 @@
 """The process that makes the live site's files, apart from the process that keeps the books.
 
-It is run as `python -m referee.api.pages HOME`. Each line of its input is a job as JSON. Each answer is a
+Its one argument is the home. Each line of its input is a job as JSON. Each answer is a
 length in 8 bytes and then that many bytes; the length -1 means that there is no such page.
 """
 
@@ -13,7 +13,7 @@ from referee.api.client import reading
 from referee.core.errors import RefereeError
 from referee.home import Home
 from referee.store.published import published
-from reports import Public, write_dataset
+from reports import Public, ReportError, write_dataset
 from reports.site import window_file, write_summary
 
 
@@ -35,7 +35,13 @@ _JOBS: dict[str, Callable[[Public, str], bytes | None]] = {
 
 
 def main() -> None:
-    home = Home(Path(sys.argv[1]))
+    try:
+        _serve(Home(Path(sys.argv[1])))
+    except (RefereeError, ReportError, OSError) as error:
+        sys.exit(f"error: the site could not be made: {error}")
+
+
+def _serve(home: Home) -> None:
     for line in sys.stdin:
         name, argument = json.loads(line)
         # The store is open only during a job, since the writer cannot checkpoint meanwhile.
@@ -43,10 +49,3 @@ def main() -> None:
             body = _JOBS[name](public, argument)
         sys.stdout.buffer.write((-1 if body is None else len(body)).to_bytes(8, signed=True) + (body or b""))
         sys.stdout.buffer.flush()
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except (RefereeError, OSError) as error:
-        sys.exit(f"error: the site could not be made: {error}")

@@ -12,8 +12,8 @@ from pathlib import Path, PurePosixPath
 import structlog
 from aiohttp import web
 
+from referee.api.child import end_child, start_child
 from referee.api.monitoring import health
-from referee.api.upkeep import end_child, start_child
 from referee.core.errors import RefereeError
 from referee.daemon import Referee
 from referee.home import Home
@@ -74,7 +74,7 @@ class _Maker:
     async def start(self) -> asyncio.subprocess.Process:
         if self._child is None or self._child.returncode is not None:
             pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE}
-            self._child = await start_child("-m", "referee.api.pages", str(self._home.path), **pipes)
+            self._child = await start_child("referee.api.pages", str(self._home.path), **pipes)
         return self._child
 
     async def ask(self, job: str, argument: str) -> bytes | None:

@@ -1,14 +1,12 @@
 """The daemon's regular checks and backups. Each is a command in a process of its own, at low priority."""
 
 import asyncio
-import os
-import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
 import structlog
 
+from referee.api.child import end_child, start_child
 from referee.core.text import clean
 from referee.daemon import Referee
 
@@ -27,26 +25,6 @@ async def back_up(referee: Referee, folder: Path, every_s: float) -> NoReturn:
     await _repeat(referee, "backup", every_s, "backup", str(folder))
 
 
-async def start_child(*arguments: str, **streams: int) -> asyncio.subprocess.Process:
-    """Run Python with these arguments. Its own session keeps a terminal's Ctrl-C for the daemon alone."""
-    child = await asyncio.create_subprocess_exec(
-        sys.executable,
-        "-P",
-        *arguments,
-        start_new_session=True,
-        **streams,  # type: ignore[arg-type]
-    )
-    with suppress(OSError):  # It may have ended already.
-        os.setpriority(os.PRIO_PROCESS, child.pid, os.getpriority(os.PRIO_PROCESS, 0) + 5)
-    return child
-
-
-async def end_child(child: asyncio.subprocess.Process) -> None:
-    with suppress(ProcessLookupError):
-        child.kill()
-    await child.communicate()
-
-
 async def _repeat(referee: Referee, name: str, every_s: float, *command: str) -> NoReturn:
     """A failure is in `troubles` until the command next succeeds."""
     await asyncio.sleep(min(FIRST_S, every_s))
@@ -62,9 +40,7 @@ async def _repeat(referee: Referee, name: str, every_s: float, *command: str) ->
 async def _failure_of(*command: str) -> str | None:
     quiet = {"stdin": asyncio.subprocess.DEVNULL, "stdout": asyncio.subprocess.DEVNULL}
     try:
-        child = await start_child(
-            "-c", "from referee.cli import main; main()", *command, **quiet, stderr=asyncio.subprocess.PIPE
-        )
+        child = await start_child("referee.cli", *command, **quiet, stderr=asyncio.subprocess.PIPE)
     except OSError as error:
         return str(error)
     try:

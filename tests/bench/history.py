@@ -28,7 +28,7 @@ from referee.store.published import PUBLIC, published
 from referee.store.rows import insert, select
 from referee.store.schema import attach
 from referee.store.tables import ModelCallRow, RunRow
-from reports.site import Site, runs, windows
+from reports.site import Site, runs, window_file, windows
 from reports.site.built import BuiltPages
 from tests.support.commands import REFEREE, running, until
 from tests.support.windows import Functions, buy, market, plan_for, referee_with, script, sell
@@ -130,6 +130,15 @@ def fetched(url):
     return round(time.monotonic() - began, 3)
 
 
+def page_cpu_s(home, path):
+    """What the site's child process does for one page. The first time also compiles the template."""
+    for _ in range(2):
+        began = time.process_time()
+        with reading(home) as connection, published(connection) as public:
+            assert window_file(public, path)
+    return round(time.process_time() - began, 3)
+
+
 def peak_mb(pid):
     return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) >> 10
 
@@ -168,6 +177,7 @@ def measure(folder, count):
         pages += (f"markets/{newest}.html", f"runs/{newest}-r1.json")
         tell("pages after new records", {page: fetched(f"{url}/{page}") for page in pages})
         tell("daemon, peak MB", peak_mb(daemon.pid))
+    tell("CPU seconds of a page", {page: page_cpu_s(home, page) for page in pages[3:]})
     tell("MB", {"store": home.store.stat().st_size >> 20, "dataset": megabytes(site / "data")})
     tell("report", timed("report", "--out", site, *at))
 
