@@ -3,31 +3,40 @@
 import json
 import os
 import re
-import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
+
+import pytest
 
 from referee.api.client import reading
 from referee.home import Home
 from referee.store.overview import comparison
 from referee.store.rows import select
 from referee.store.tables import RecordRow
+from tests.support.commands import shell_line
 from tests.support.docs import DOCS
 
 
-def test_the_tutorial_leads_from_init_to_a_frozen_test(tmp_path):
+@pytest.fixture
+def shell():
+    """One process for all the commands, so that the referee is imported once."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        yield process
+
+
+def test_the_tutorial_leads_from_init_to_a_frozen_test(tmp_path, shell):
     home, lab = Home(tmp_path / "home"), tmp_path / "lab"
     lab.mkdir()
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    environment, printed = os.environ | {"REFEREE_HOME": str(home.path), "PATH": path}, ""
+    variables, printed = {"REFEREE_HOME": str(home.path), "PATH": path}, ""
     for kind, text in re.findall(r"```(\w+)\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.DOTALL):
         first, *rest = text.splitlines()
         if kind == "sh":
-            done = subprocess.run(
-                ["sh", "-ec", text], cwd=lab, env=environment, capture_output=True, text=True
+            printed = "".join(
+                shell.submit(shell_line, line, lab, variables).result() for line in [first, *rest]
             )
-            assert done.returncode == 0, done.stderr
-            printed = done.stdout
         elif kind == "text":
             lines = (".*".join(map(re.escape, line.split("…"))) for line in text.splitlines())
             assert re.search("(?:.*\n)+".join(f"^{line}$" for line in lines), printed, re.MULTILINE), printed

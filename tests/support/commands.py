@@ -1,12 +1,17 @@
 """Runs the `referee` command as a user would."""
 
+import io
 import json
+import os
+import shlex
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+
+import pytest
 
 from referee.api.client import query
 from referee.home import Home
@@ -20,6 +25,21 @@ def referee(*words, code=0, **options):
     assert done.returncode == code, done.stderr + done.stdout
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def shell_line(line, folder, variables):
+    """What a line of a shell script prints. `referee` runs in this process, which must be one of its own."""
+    from referee.cli import main
+
+    os.chdir(folder)
+    os.environ.update(variables)
+    sys.argv = shlex.split(line)
+    if sys.argv[0] != "referee":
+        return subprocess.check_output(sys.argv, text=True)
+    with redirect_stdout(io.StringIO()) as printed, pytest.raises(SystemExit) as ended:
+        main()
+    assert ended.value.code == 0, line
+    return printed.getvalue()
 
 
 def referee_json(*words, **options):
