@@ -142,7 +142,7 @@ def _open(home: Path | None, folder: Path | None) -> Iterator["Public"]:
                 yield public
         except ReportError as error:
             raise InputError(str(error)) from None
-        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        except duckdb.IOException as error:
             if is_damage(error):
                 raise
             raise RefereeError(str(error)) from None

@@ -14,6 +14,7 @@ from referee.core.errors import RefereeError
 
 _SIGNS = ("Corrupt", "Could not read enough bytes", "not a valid DuckDB", "replaying WAL")
 """DuckDB has no exception for damage, so it is told by these words of its own messages."""
+MEMORY_VARIABLE = "REFEREE_STORE_MEMORY"
 _RECEIPT_BYTES = 160
 
 
@@ -86,8 +87,12 @@ def damaged(store: Path, what: str, *, in_log: bool = False) -> DamageError:
 
 @contextmanager
 def naming_damage(store: Path, part: str = "the store") -> Iterator[None]:
+    """Turn DuckDB's errors for damage, and for too little memory, into ones that say what to do."""
     try:
         yield
+    except duckdb.OutOfMemoryException as error:
+        cause = str(error).partition("\n")[0]
+        raise StoreError(f"{store}: {cause}; allow more, as with {MEMORY_VARIABLE}=8GB") from None
     except duckdb.Error as error:
         if not is_damage(error):
             raise

@@ -13,13 +13,14 @@ from duckdb import DuckDBPyConnection
 from referee.core.errors import RefereeError
 from referee.store.damage import Receipt, StoreError, log_path, naming_damage, stored_receipt
 from referee.store.rows import Row
-from referee.store.schema import ATTACHED, WRITTEN_HERE, attach, connect
+from referee.store.schema import ATTACHED, WRITTEN_HERE, attach, connect, memory_limit
 from referee.store.tables import ClosingRow, RecordRow
 
 __all__ = ["Database", "StoreError"]
 
 LOG_BYTES = 4 * 2**20
 """A longer write-ahead log is checkpointed. Every reader replays the log, so it is kept short."""
+_CACHE = "64MB"
 _NO_ROOM = ("No space left on device", "Disk quota exceeded", "File too large")
 
 
@@ -104,6 +105,15 @@ class Database:
                 self.checkpoint_due = False
             finally:
                 fcntl.lockf(self._file, fcntl.LOCK_SH)
+            self._empty_cache(connection)
+
+    def _empty_cache(self, connection: DuckDBPyConnection) -> None:
+        """DuckDB keeps blocks until it reaches its limit, so the daemon would grow with every window."""
+        with self._returned:
+            if self._lent == 1:  # Another query could fail under the lower limit.
+                with suppress(duckdb.OutOfMemoryException):
+                    connection.execute("SET memory_limit = ?", [_CACHE])
+                connection.execute("SET memory_limit = ?", [memory_limit()])
 
     def failure(self, what: str, error: Exception) -> StoreError:
         if self._path and any(words in str(error) for words in _NO_ROOM):

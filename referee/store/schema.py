@@ -1,10 +1,12 @@
 """Opens a store's file, creating its tables or bringing them to this format version."""
 
 import os
+import resource
 import secrets
 import shutil
 import time
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
@@ -14,11 +16,11 @@ from duckdb import DuckDBPyConnection
 
 from referee import home
 from referee.core.errors import RefereeError
-from referee.store.damage import DamageError, Receipt, check_receipt, log_path, naming_damage
+from referee.store.damage import MEMORY_VARIABLE, DamageError, Receipt, check_receipt, log_path, naming_damage
 
 FORMAT = 2
-MEMORY_VARIABLE, MEMORY = "REFEREE_STORE_MEMORY", "256MB"
-"""DuckDB's memory limit in each process. Larger sorts and joins go to temporary files."""
+_MEMORY_BYTES = (256 * 10**6, 4 * 10**9)
+"""The least and the most that DuckDB's memory limit is in each process, unless the user sets it."""
 ATTACHED = "referee"
 """The name of the store on the writer's connections."""
 WRITTEN_HERE: set[Path] = set()
@@ -63,10 +65,22 @@ def literal(path: Path) -> str:
     return "'" + str(path.absolute()).replace("'", "''") + "'"
 
 
+@cache
+def memory_limit() -> str:
+    """A quarter of what this process may have. A read needs room for a whole row group of transcripts."""
+    if given := os.environ.get(MEMORY_VARIABLE, "").strip():
+        return given
+    with duckdb.connect() as blank:  # DuckDB's own limit is 80% of the machine's or the cgroup's memory.
+        ((own,),) = blank.execute("SELECT parse_formatted_bytes(current_setting('memory_limit'))").fetchall()
+    caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    allowed = min([own * 5 // 4, *(cap for cap in caps if cap != resource.RLIM_INFINITY)])
+    return f"{min(max(allowed // 4, _MEMORY_BYTES[0]), _MEMORY_BYTES[1])}B"
+
+
 def _settings(spill: str) -> dict[str, Any]:
     return {
         "autoinstall_known_extensions": False,
-        "memory_limit": os.environ.get(MEMORY_VARIABLE) or MEMORY,
+        "memory_limit": memory_limit(),
         "threads": 2,  # Each thread needs memory of its own, within the limit.
         "temp_directory": spill,
     }
