@@ -27,7 +27,7 @@ needed AS (
 SELECT run_id,
     count(*) FILTER (is_fill), count(made.subject) FILTER (is_fill),
     count(*) FILTER (NOT is_fill), count(made.subject) FILTER (NOT is_fill),
-    bool_or(windows.profile IS NULL)::INT
+    bool_or(windows.profile IS NULL AND windows.simulation IS NOT NULL)::INT
 FROM chosen JOIN runs USING (run_id) JOIN windows USING (window_id)
 LEFT JOIN needed USING (run_id) LEFT JOIN made USING (run_id, subject)
 GROUP BY run_id

@@ -66,7 +66,7 @@ def print_window(window: WindowResult) -> None:
         if " error: " in text or " outage: " in text:
             say(f"Last turn: {text}")
     if not window["sandbox"] and window["proof"]:
-        say(f"Of the bots' scores. {window['proof'][0]}")
+        say(f"Proofs of the bots' scores. {window['proof'][0]}")
     if bots := [run["run"] for run in window["runs"] if run["role"] == "bot"]:
         say(f"`referee show {bots[0]}` gives a run turn by turn.")
     say("One window is an anecdote: copies and random traders show how far luck reaches.")

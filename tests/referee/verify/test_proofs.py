@@ -3,6 +3,9 @@
 import json
 import random
 import socket
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -110,3 +113,8 @@ async def test_a_node_with_no_proofs_changes_no_score(proved, tmp_path):
     assert played.run("trader")["final_wei"] == proved.run("trader")["final_wei"]
     assert ["eth_getProof" in proof.missing for proof in played.rows(ProofRow)] == [True] * 3
     assert export_of(played)["proof"]["grade"] == "unproved"
+
+
+def test_loading_the_evm_leaves_deeply_nested_json_an_error_and_not_a_crash():
+    code = "import chain.proofs.calls, json\ntry: json.loads('[' * 200_000)\nexcept RecursionError: exit(7)"
+    assert subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[3]).returncode == 7
