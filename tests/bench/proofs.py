@@ -53,9 +53,7 @@ def verify_busiest(played, folder):
     (path := folder / "run.json").write_text(json.dumps(export_of(played, run_id)))
     began, cpu = time.monotonic(), time.process_time()
     audit = audit_of(path)
-    print(
-        f"The busiest run's export, {path.stat().st_size / 1e3:.0f} kB: {audit.result}. {audit.proof.lines[0]}"
-    )
+    print(f"Its export, {path.stat().st_size / 1e3:.0f} kB: {audit.result}. {audit.proof.lines[0]}")
     print(
         f"Verified in {time.monotonic() - began:.1f} s ({time.process_time() - cpu:.1f} CPU s).", flush=True
     )
@@ -101,18 +99,12 @@ async def budget(folder, duration="1h"):
     roles = {run.run_id: run.role for run in played.rows(RunRow)}
     for role in ("bot", "random"):
         own = [seconds for (run_id, _), seconds in waited.items() if roles[run_id] == role]
-        print(
-            f"{role}: {len(own)} proofs, stored a median {median(own):.0f} s and at most {max(own):.0f} s later."
-        )
-    print(
-        f"Requests: {requests[True]} for proofs, {requests[False]} others. {time.process_time() - cpu:.0f} CPU s."
-    )
+        print(f"{role}: {len(own)} proofs, median {median(own):.0f} s, at most {max(own):.0f} s.")
+    print(f"{requests[True]} requests of {requests.total()}. {time.process_time() - cpu:.0f} CPU s.")
     fills = [one for one in played.rows(ProofRow) if one.subject != "close" and not one.missing]
     size = mean(sum(len(decode(node)) for node in (one.header, *one.nodes)) for one in fills)
     shared = sum(len(decode(part.data)) for part in played.rows(ProofPartRow))
-    print(
-        f"A fill's header and nodes: {size / 1e3:.1f} kB. The window's code and inputs: {shared / 1e3:.0f} kB."
-    )
+    print(f"A fill's header and nodes: {size / 1e3:.1f} kB. Shared code and inputs: {shared / 1e3:.0f} kB.")
     verify_busiest(played, folder)
 
 
