@@ -1,35 +1,39 @@
-"""Charts as inline SVG. leather gives the scales and axes; the style sheet gives the colours."""
+"""Charts. Each is an SVG that needs no script, with its data, from which `charts.js` has Plotly draw it."""
 
 import math
-import xml.etree.ElementTree as ET
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from importlib import metadata
 
 import leather
-from markupsafe import Markup
+from jinja2.utils import htmlsafe_json_dumps
+from markupsafe import Markup, escape
 
 from canonical import Json
-from reports.site.words import MINUS
+from reports.site.words import MINUS, counted
 
 Point = tuple[float, float | None]
 """A point with no value breaks its line."""
 
-_WIDTH, _HEIGHT = 560, 300
+COLOURS = 8
 _FARTHEST = 1e9
 """Values are clamped to this size, because the axis cannot be computed for larger ones."""
-_FOCUS = '<g class="focus" />'
+_MARKERS = {"buy": "▲", "sell": "▼", "close": "◆", "dot": "●"}
 
 
 @dataclass(frozen=True, slots=True)
 class Trace:
-    """A line, or with `filled` the outline of a band. `kind` is its class in the style sheet."""
+    """A line, markers, or with `filled` the outline of a band. `kind` is its class in the style sheet."""
 
     kind: str
     points: Sequence[Point]
     title: str = ""
     filled: bool = False
+    series: str = ""
+    """Its entry in the legend, if that is not its title. Traces of one series are hidden together."""
+    notes: Sequence[str] = ()
+    """What each point says when it is pointed at. Without them it gives its value as a percentage."""
 
 
 class Chart:
@@ -43,58 +47,65 @@ class Chart:
         x_name: str,
         y_tick: Callable[[Decimal], str],
         least: float,
+        x_end: float = 1,
     ) -> None:
         points = [(x, _within(y)) for trace in traces for x, y in trace.points if y is not None]
         low, high = min([-least, *(y for _, y in points)]), max([least, *(y for _, y in points)])
-        corners = [(Decimal(0), _decimal(low)), (_decimal(max([1, *(x for x, _ in points)])), _decimal(high))]
-        self._shape, chart = _Traces(traces), leather.Chart()
-        chart.add_series(leather.Series(corners), self._shape)
-        chart.add_x_scale(corners[0][0], corners[1][0])
-        chart.add_y_scale(corners[0][1], corners[1][1])
-        chart.add_x_axis(tick_formatter=lambda value, *_: f"{value.normalize():f}", name=x_name)
-        chart.add_y_axis(tick_formatter=lambda value, *_: y_tick(value))
-        root = ET.Element("svg", {"class": "chart", "role": "img", "aria-label": title})
-        root.set("viewBox", f"12 16 {_WIDTH - 24} {_HEIGHT - 32}")
-        root.append(chart.to_svg_group(_WIDTH, _HEIGHT))
-        for element in root.iter():
-            element.attrib = {
-                key: _short(key, value) for key, value in element.attrib.items() if key not in _STYLE
-            }
-        self._svg = ET.tostring(root, encoding="unicode")
+        right, room = max([1, x_end, *(x for x, _ in points)]), (high - low or 1) / 20
+        self._title, self._traces, self._x_name = title, traces, x_name
+        self._x, self._y = (-right / 50, right * 1.02), (low - room, high + room)
+        self._x_ticks = [(float(tick), f"{tick:f}") for tick in _ticks(0, right, least_step=1)]
+        self._y_ticks = [(float(tick), y_tick(tick)) for tick in _ticks(*self._y)]
 
     def svg(self, focus: Sequence[Point] = ()) -> Markup:
-        """With `focus`, that line is drawn on top."""
-        line = f'<path class="focus" d="{self._shape.path(focus)}" />' if focus else ""
-        return Markup(self._svg.replace(_FOCUS, line))
+        """The chart and its legend. With `focus`, that line is drawn on top."""
+        traces = [*self._traces, *[Trace("focus", focus, "this run")] * bool(focus)]
+        series = {trace.series or trace.title: trace.kind for trace in reversed(traces)}
+        legend = "".join(
+            f'<li><i class="{series[name]}"></i><bdi>{escape(name)}</bdi></li>'
+            for name in dict.fromkeys(trace.series or trace.title for trace in reversed(traces))
+        )
+        data = {
+            "x": {"range": self._x, "ticks": self._x_ticks, "name": self._x_name},
+            "y": {"range": self._y, "ticks": self._y_ticks},
+            "traces": [_trace_json(trace) for trace in traces],
+        }
+        return Markup(
+            f'<div class="chart" role="img" aria-label="{escape(self._title)}" '
+            f"data-chart='{htmlsafe_json_dumps(data, separators=(',', ':'))}'>"
+            f'<svg class="still">{"".join(self._axes())}{"".join(map(self._drawn, traces))}</svg></div>'
+            f'<p class="x-name">{escape(self._x_name)}</p><ul class="legend">{legend}</ul>'
+        )
 
+    def _axes(self) -> Iterator[str]:
+        for value, text in self._y_ticks:
+            y = f"{self._down(value):.2f}%"
+            yield f'<line x2="100%" y1="{y}" y2="{y}"/><text class="y" x="-6" y="{y}">{text}</text>'
+        for value, text in self._x_ticks:
+            yield f'<text x="{self._across(value):.2f}%" y="100%" dy="12">{text}</text>'
 
-class _Traces(leather.Shape):  # type: ignore[misc]
-    def __init__(self, traces: Sequence[Trace]) -> None:
-        self._traces = traces
-        self._x = self._y = (0.0, 0.0)
-
-    def validate_series(self, series: Any) -> None:
-        """Accept any series: it is used only to set the range of the axes."""
-
-    def to_svg(self, width: float, height: float, x_scale: Any, y_scale: Any, *_: Any) -> ET.Element:
-        self._x, self._y = _linear(x_scale, 0, width), _linear(y_scale, height, 0)
-        group = ET.Element("g")
-        for trace in self._traces:
-            path = ET.SubElement(group, "path", {"class": trace.kind})
-            path.set("d", self.path(trace.points) + "Z" * trace.filled)
-            if trace.title:
-                ET.SubElement(path, "title").text = trace.title
-        ET.SubElement(group, "g", {"class": "focus"})
-        return group
-
-    def path(self, points: Sequence[Point]) -> str:
+    def _drawn(self, trace: Trace) -> str:
+        if marker := _MARKERS.get(trace.kind):
+            return "".join(
+                f'<text class="{trace.kind}" x="{self._across(x):.2f}%" y="{self._down(y):.2f}%">'
+                f"{marker}</text>"
+                for x, y in trace.points
+                if y is not None
+            )
         steps, drawing = [], False
-        for x, y in points:
+        for x, y in trace.points:
             if y is not None:
-                place = f"{self._x[0] + self._x[1] * x:.1f},{self._y[0] + self._y[1] * _within(y):.1f}"
+                place = f"{self._across(x):.1f},{self._down(y):.1f}"
                 steps.append(f"L{place}" if drawing else f"M{place}h0")  # `h0` makes a lone point a dot.
             drawing = y is not None
-        return "".join(steps)
+        path = f'<path class="{trace.kind}" d="{"".join(steps)}{"Z" * trace.filled}"/>'
+        return f'<svg viewBox="0 0 100 100" preserveAspectRatio="none">{path}</svg>'
+
+    def _across(self, x: float) -> float:
+        return 100 * (x - self._x[0]) / (self._x[1] - self._x[0])
+
+    def _down(self, y: float) -> float:
+        return 100 * (self._y[1] - _within(y)) / (self._y[1] - self._y[0])
 
 
 class Ruler:
@@ -102,8 +113,9 @@ class Ruler:
 
     def __init__(self, scores: Iterable[float]) -> None:
         percents = [-0.5, 0.5, *(_within(100 * score) for score in scores)]
-        scale = leather.Linear(_decimal(min(percents)), _decimal(max(percents)))
-        self._start, self._slope = _linear(scale, 6, 94)
+        scale = leather.Linear(Decimal(f"{min(percents):.6f}"), Decimal(f"{max(percents):.6f}"))
+        zero, one = (scale.project(value, 6, 94) for value in (0, 1))
+        self._start, self._slope = float(zero), float(one - zero)
         self.ticks = [(self.at(float(tick) / 100), percent_tick(tick)) for tick in scale.ticks()]
 
     def at(self, score: float) -> str:
@@ -112,14 +124,21 @@ class Ruler:
 
 
 def percent_tick(value: Decimal) -> str:
+    if abs(value) >= 10**5:
+        return f"{value.normalize():+e}%".replace("-", MINUS).replace("e+", "e")
     return f"{value.normalize():+,f}%".replace("-", MINUS) if value else "0%"
 
 
 def evidence_chart(e_path: Sequence[float], alpha: float) -> Markup:
     """The e-value after each window, on a log scale, with the level that an uncorrected test needs."""
-    path = [(number, math.log10(min(max(e, 1e-12), 1e12))) for number, e in enumerate([1.0, *e_path])]
-    level = -math.log10(alpha)
-    traces = [Trace("level", [(0, level), (max(len(e_path), 4), level)]), Trace("line s0", path)]
+    values = [1.0, *e_path]
+    path = [(number, math.log10(min(max(e, 1e-12), 1e12))) for number, e in enumerate(values)]
+    level = [(x, -math.log10(alpha)) for x in (0, max(len(e_path), 4))]
+    needed = "what one claim alone needs; several claims or tries need more"
+    traces = [
+        Trace("level", level, needed),
+        Trace("line s0", path, "evidence", notes=[f"{e:.3g}" for e in values]),
+    ]
     return Chart(
         "Evidence after each window",
         traces,
@@ -132,35 +151,49 @@ def evidence_chart(e_path: Sequence[float], alpha: float) -> Markup:
 def calibration_chart(bins: Sequence[Json]) -> Markup:
     """How often tokens rose, by the probability that was given. Perfect forecasts lie on the diagonal."""
     points = [(100 * one["mean_probability"], 100 * one["share_rose"]) for one in bins]
-    dots = [
-        Trace("dot", [point], f"{one['forecasts']:,} forecasts")
-        for point, one in zip(points, bins, strict=True)
-    ]
+    notes = [f"{one['share_rose']:.0%} rose, of {counted(one['forecasts'], 'forecast')}" for one in bins]
+    name = "its forecasts, in tenths of the range"
     return Chart(
         "Share that rose, by the probability given",
-        [Trace("level", [(0, 0), (100, 100)]), Trace("line s0", points), *dots],
-        x_name="probability given, %",
+        [
+            Trace("level", [(0, 0), (100, 100)], "perfect calibration"),
+            Trace("line s0", points, name, notes=notes),
+            Trace("dot", points, name, notes=notes),
+        ],
+        x_name="% probability given",
         y_tick=lambda value: f"{value.normalize():f}%",
         least=0,
     ).svg()
 
 
-_STYLE = frozenset({"font-family", "font-size", "fill", "stroke", "stroke-width"})
+def library_files() -> dict[str, str]:
+    """Plotly's bundle and licence, read from its installed package, by their names in a site."""
+    plotly = metadata.distribution("plotly")
+    bundle = plotly.locate_file("plotly/package_data/plotly.min.js")
+    return {
+        "plotly.min.js": bundle.read_text(encoding="utf-8"),
+        "plotly.LICENSE.txt": plotly.read_text("licenses/LICENSE.txt") or "",
+    }
 
 
-def _short(key: str, value: str) -> str:
-    return f"{float(value):.1f}" if key in ("x", "y", "x1", "x2", "y1", "y2") else value
+def _trace_json(trace: Trace) -> Json:
+    return {
+        "kind": trace.kind,
+        "title": trace.title,
+        "series": trace.series or trace.title,
+        "x": [round(x, 3) for x, _ in trace.points],
+        "y": [None if y is None else float(f"{y:.9g}") for _, y in trace.points],
+        "notes": trace.notes,
+    }
 
 
-def _linear(scale: Any, start: float, end: float) -> tuple[float, float]:
-    """A scale as an offset and a slope. leather's decimal arithmetic is too slow to use for every point."""
-    zero, one = (scale.project(value, start, end) for value in (0, 1))
-    return float(zero), float(one - zero)
+def _ticks(low: float, high: float, least_step: int = 0) -> list[Decimal]:
+    """At most seven round numbers. The step is 1, 2 or 5 times a power of ten."""
+    power = Decimal(10) ** math.floor(math.log10((high - low) / 6))
+    step = max(next(power * n for n in (1, 2, 5, 10) if power * n * 6 >= high - low), Decimal(least_step))
+    first, last = math.ceil(low / float(step)), math.floor(high / float(step))
+    return [(step * number).normalize() for number in range(first, last + 1)]
 
 
 def _within(value: float) -> float:
     return min(max(value, -_FARTHEST), _FARTHEST)
-
-
-def _decimal(value: float) -> Decimal:
-    return Decimal(f"{_within(value):.6f}")

@@ -7,14 +7,16 @@ from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from statistics import quantiles
 
+from markupsafe import Markup
+
 from prereg import RunOutcome
 from reports.public import Public
-from reports.site.charts import Chart, Point, Trace, percent_tick
+from reports.site.charts import COLOURS, Chart, Point, Trace, percent_tick
 
-COLOURS = 8
 MOST_LINES = 90
 """More lines than this cannot be told apart; the table has every run."""
 
+_BAND = "random traders: range, middle half, median"
 _MARKS = """
 SELECT run_id, turn, time, value_wei, every_fill_wei FROM marks
 WHERE run_id BETWEEN ? AND ? AND run_id IN (SELECT run_id FROM runs WHERE window_id = ?) ORDER BY turn
@@ -41,7 +43,6 @@ class Curves:
             self.marks[run_id].append(Mark(turn, time.replace(tzinfo=UTC), (headline, every_fill)))
         self.lines_differ = any(len(set(mark.scores)) > 1 for own in self.marks.values() for mark in own)
         self.drawn = [run for run in runs if run.role == "bot"][:MOST_LINES]
-        self.has_band = any(run.role == "random" for run in runs)
         self.colours = {name: n % COLOURS for n, name in enumerate(dict.fromkeys(r.name for r in self.drawn))}
         self._opens_at = self._window.opens_at or self._window.planned_at
         length = (self._window.closes_at or self._opens_at) - self._opens_at
@@ -49,27 +50,42 @@ class Curves:
             "hours" if length > timedelta(hours=3) else "minutes" if length.seconds > 240 else "seconds"
         )
         self._end = length / timedelta(**{self._unit: 1})
-        self.charts = [self._chart(line) for line in range(1 + self.lines_differ)] if found else []
-        """The chart of the headline score, then that of the every-fill score if the two ever differ."""
+        self.last = max((own[-1] for own in self.marks.values() if own), key=lambda m: m.turn, default=None)
+        """The newest mark of any run."""
+        self._bands = [self._band(line) for line in range(1 + self.lines_differ)]
+
+    def charts(self, run: RunOutcome | None = None) -> list[Markup]:
+        """The headline score, then the every-fill score if it ever differs. Of all books, or of one run."""
+        differ = any(len(set(m.scores)) > 1 for m in self.marks[run.run_id]) if run else self.lines_differ
+        return [self._chart(line, run) for line in range(1 + differ)] if self.last else []
+
+    def chart(self, title: str, traces: Sequence[Trace]) -> Chart:
+        """Percentages over the window's time."""
+        x_name = f"{self._unit} since the opening"
+        return Chart(title, traces, x_name=x_name, y_tick=percent_tick, least=0.5, x_end=self._end)
 
     def points(self, run_id: str, line: int) -> list[Point]:
-        return [(self._x(mark), _percent(mark.scores[line])) for mark in self.marks[run_id]]
+        return [(self.x(mark.time), _percent(mark.scores[line])) for mark in self.marks[run_id]]
 
-    def _x(self, mark: Mark) -> float:
-        return max((mark.time - self._opens_at) / timedelta(**{self._unit: 1}), 0)
+    def x(self, time: datetime) -> float:
+        return max((time.replace(tzinfo=UTC) - self._opens_at) / timedelta(**{self._unit: 1}), 0)
 
-    def _chart(self, line: int) -> Chart:
+    def _chart(self, line: int, run: RunOutcome | None) -> Markup:
+        """A run is drawn beside its setup's other copies only."""
+        drawn = [one for one in self.drawn if not run or (one.name == run.name and one is not run)]
         books = [
-            Trace(f"line s{self.colours[run.name]}", self.points(run.run_id, line), f"{run.name} {run.copy}")
-            for run in self.drawn
+            Trace(
+                f"line s{self.colours[one.name]}",
+                self.points(one.run_id, line),
+                f"{one.name} {one.copy}",
+                series="its other copies" if run else one.name,
+            )
+            for one in reversed(drawn)
         ]
-        return Chart(
-            "Each book's score over time",
-            [*self._band(line), *books, Trace("hold", [(0, 0), (self._end, 0)], "Holding ETH")],
-            x_name=f"{self._unit} since the opening",
-            y_tick=percent_tick,
-            least=0.5,
-        )
+        traces = [Trace("hold", [(0, 0), (self._end, 0)], "holding ETH"), *self._bands[line], *books]
+        if run:
+            traces.append(Trace("focus", self.points(run.run_id, line), "this run"))
+        return self.chart(("Score over time", "Every-fill score over time")[line], traces).svg()
 
     def _band(self, line: int) -> list[Trace]:
         """Worst to best, the middle half and the median, at the marks where every random trader is valued."""
@@ -89,9 +105,9 @@ class Curves:
         if not spreads:
             return []
         return [
-            Trace("band", edge(0) + edge(4)[::-1], "Random traders, worst to best", filled=True),
-            Trace("band", edge(1) + edge(3)[::-1], "Random traders, the middle half", filled=True),
-            Trace("median", edge(2), "The median random trader"),
+            Trace("band", edge(0) + edge(4)[::-1], _BAND, filled=True),
+            Trace("band", edge(1) + edge(3)[::-1], _BAND, filled=True),
+            Trace("median", edge(2), "the median random trader", series=_BAND),
         ]
 
 

@@ -13,6 +13,7 @@ from reports.boards import boards, self_run_setups
 from reports.grouping import grouped
 from reports.public import Public
 from reports.site import words
+from reports.site.charts import library_files
 from reports.site.curves import Curves
 
 INDEX = "index.html"
@@ -92,6 +93,8 @@ class Site:
 def assets(site: Site, public: Public) -> Iterator[File]:
     for asset in (resources.files(__package__) / "static").iterdir():
         yield _constant(f"static/{asset.name}", asset.read_text(encoding="utf-8"))
+    for name, text in library_files().items():
+        yield _constant(f"static/{name}", text)
 
 
 def _constant(path: str, text: str) -> File:

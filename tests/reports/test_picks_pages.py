@@ -34,5 +34,5 @@ def test_a_bot_that_picks_well_and_loses_money_is_shown_as_both():
     assert re.search(figures, words(front))
     assert re.search(figures, words(verdict))
     assert "4 0 0.0100" in words(front)
-    assert front.count(b'class="dot"') == 2
+    assert front.count(b'<text class="dot"') == 2
     assert "This is not a profit: it made -10.00% a window" in words(verdict)

@@ -3,84 +3,16 @@
 import csv
 import json
 import re
-import shutil
-from datetime import timedelta
 from html.parser import HTMLParser
 from urllib.parse import urldefrag
 
 import pytest
-from playwright.async_api import async_playwright
 
-from referee.store import tables
 from referee.store.published import blank_store, load_dataset, published
-from referee.store.rows import insert
 from reports.site import build_site
-from tests.support.history import START, History, Played
+from tests.support.history import History
 from tests.support.record import FORMULA, HOSTILE
-from tests.support.registrations import MONEY, WINS, Frozen
-
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-DESKTOP, PHONE = 1280, 360
-
-
-@pytest.fixture(scope="module")
-def real(played, tmp_path_factory):
-    """The site of the played home."""
-    folder = tmp_path_factory.mktemp("real")
-    with played.public() as public:
-        build_site(public, folder, exports=3)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def varied(tmp_path_factory):
-    """The site of a made-up history that has one of everything."""
-    history, folder = History(), tmp_path_factory.mktemp("varied")
-    test = Frozen(history, title=HOSTILE, hypotheses=[MONEY, WINS])
-    test.play("0.5", ["0.1", "0.3"])
-    test.play("0.2", state="running", opens_at=START + timedelta(days=20))
-    history.setup("model", kind="model", model=HOSTILE)
-    talk = [{"parts": [{"part_kind": "text", "content": HOSTILE}]}, "odd"]
-    unpriced = Played("0.05", calls=[{"messages": talk, "input_tokens": 1, "output_tokens": 1}])
-    runs = {"model": [unpriced], FORMULA: ["-0.002"], HOSTILE: [Played(None, cash="0.5")], "random": ["0.1"]}
-    runs |= {"../../theirs": ["0.2"], "idle": [Played("0", fills=())]}
-    history.window(runs, opens_at=START + timedelta(days=9))
-    history.window(runs, late=True, network="sandbox", sandbox=True, profile=None)
-    history.window(runs, state="stopped", network="base")
-    history.window(runs, state="skipped")
-    history.window(runs, state="scheduled")
-    history.record("void", history.window(runs, network="base"), target="window", reason=HOSTILE)
-    history.record("alias", HOSTILE, name=f"renamed {HOSTILE}")
-    history.record("season", HOSTILE, first_day="2026-03-01", last_day="2026-03-05")
-    history.record("season", "two", first_day="2026-03-06", last_day="2026-03-31")
-    sitting = {
-        "harness": "model",
-        "harness_sha256": "0" * 64,
-        "model": HOSTILE,
-        "network": "base",
-        "sandbox": False,
-    }
-    result = {"result": "not_sat", "turn": None, "message": HOSTILE, "sat_at": "2026-03-01T00:00:00Z"}
-    history.record("exam", "model", window=None, run=None, **sitting, **result)
-    store = history.connection
-    store.execute("UPDATE setups SET self_run = setup_id IN (SELECT setup_id FROM runs WHERE name ^@ '..')")
-    store.execute("UPDATE marks SET every_fill_wei = ? WHERE run_id = 'w4-model-1'", [str(10**73)])
-    incident = tables.IncidentRow(window_id="w4", number=1, time=START, kind="market_outage", message=HOSTILE)
-    insert(store, [incident])
-    with published(store) as public:
-        build_site(public, folder, exports=0)
-    return folder
-
-
-@pytest.fixture(scope="module")
-async def browser():
-    if CHROMIUM is None:
-        pytest.skip("no chromium on PATH")
-    async with (
-        async_playwright() as playwright,
-        await playwright.chromium.launch(executable_path=CHROMIUM) as started,
-    ):
-        yield started
+from tests.support.site import DESKTOP, PHONE
 
 
 class Markup(HTMLParser):
@@ -156,7 +88,7 @@ def test_the_front_page_is_a_live_board_and_what_is_unknown_is_a_word(varied):
     assert "invented" not in Markup(varied / "index.html").text
     text = Markup(varied / "windows" / "w4.html").text
     assert "+5.00% +2.50e+58% unpriced unpriced" in text and "unvalued unvalued unvalued" in text
-    assert "Self-run setups" in text and "The every-fill line" in text
+    assert "Self-run setups" in text and "The every-fill score" in text
     rows = {row["run"]: row for row in csv.DictReader((varied / "runs.csv").open())}
     assert (rows["w3-bot-1"]["status"], rows["w3-bot-1"]["trades"]) == ("running", "")
 
@@ -197,14 +129,3 @@ async def test_a_table_sorts_with_unknowns_last_and_downloads(browser, varied):
     with open(await (await download.value).path(), encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     assert (rows[0]["Run"], rows[0]["Score"], rows[-1]["Score"]) == (f"'{FORMULA} 1", "-0.002", "unvalued")
-
-
-async def test_any_two_runs_are_shown_side_by_side(browser, played, real):
-    page = await browser.new_page()
-    await page.goto((real / "runs" / f"{played.runs['trader']}.html").as_uri())
-    await page.get_by_role("link", name="compare with another run").click()
-    await page.wait_for_url("**/compare.html#*")
-    await page.get_by_label("Second run").first.fill(played.runs["provider"])
-    for side, name in (("First", "trader 1"), ("Second", "provider 1")):
-        await page.frame_locator(f"iframe[title='{side} run']").get_by_role("heading", name=name).wait_for()
-    assert page.url.endswith(f"#{played.runs['trader']},{played.runs['provider']}")

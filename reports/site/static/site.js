@@ -1,4 +1,4 @@
-// Lets every table be sorted and downloaded. A cell's data-v is its exact value.
+// Lets every table be sorted and downloaded. A cell's data-v is its exact value, and its data-csv is what a download holds.
 "use strict";
 
 const NUMBER = /^-?\d+(\.\d+)?(e[-+]?\d+)?$/;
@@ -28,7 +28,8 @@ function sortBy(table, head) {
 }
 
 function csvCell(cell) {
-  const text = cell.classList.contains("n") ? valueOf(cell) : cell.textContent.trim().replace(/\s+/g, " ");
+  const shown = cell.innerText.trim().replace(/\s+/g, " ");
+  const text = cell.dataset.csv ?? (cell.classList.contains("n") ? cell.dataset.v ?? shown : shown);
   const formula = /^[=+\-@\uff1d\uff0b\uff0d\uff20]/.test(text) && !NUMBER.test(text);
   return NUMBER.test(text) ? text : `"${formula ? "'" : ""}${text.replaceAll('"', '""')}"`;
 }
@@ -49,14 +50,14 @@ function button(onClick) {
   return made;
 }
 
-for (const table of document.querySelectorAll("table")) {
+function enhance(table) {
   const heads = [...table.tHead.rows[0].cells];
-  for (const head of heads) {
+  for (const head of heads.filter((one) => one.textContent.trim())) {
     const sorter = button(() => sortBy(table, head));
     sorter.append(...head.childNodes);
     head.append(sorter);
   }
-  if (table.classList.contains("standings")) {
+  if (table.matches(".standings, .cards")) {
     for (const cell of table.querySelectorAll("td")) cell.dataset.label = heads[cell.cellIndex].textContent;
     table.classList.add("labelled");
   }
@@ -66,11 +67,10 @@ for (const table of document.querySelectorAll("table")) {
   frame.append(table);
 }
 
+const enhanceTables = () => document.querySelectorAll("table").forEach(enhance);
+enhanceTables();
+document.addEventListener("replaced", enhanceTables);
+
 for (const link of document.querySelectorAll("nav a")) {
   if (link.pathname === location.pathname) link.setAttribute("aria-current", "page");
-}
-
-if (window.self !== window.top) {
-  document.body.classList.add("framed");
-  for (const link of document.links) link.target = "_top";
 }
