@@ -89,6 +89,7 @@ async def open_referee(
             runners=runners,
             checks_elsewhere=checks,
             limits=limits,
+            home=home.path,
         )
         stack.push_async_callback(turns.close)
         referee: Referee = Referee(home, store, turns, keeps_going=keeps_going, surround=surround, urls=urls)
@@ -113,5 +114,5 @@ async def play_for_writer(home: Home, writer: socket.socket) -> None:
     """Be one of the child processes of `referee.players`, until the writer leaves."""
     gc.set_threshold(_YOUNG_OBJECTS)
     store = WritersStore(*await asyncio.open_connection(sock=writer))
-    async with api.open_turns(home.scratch / "runs", home.dotenvs) as turns:
+    async with api.open_turns(home.scratch / "runs", home.dotenvs, home.path) as turns:
         await store.serve(Referee(home, store, turns, keeps_going=False).play_for_writer)

@@ -6,9 +6,10 @@ import hashlib
 import json
 import os
 import shutil
+import signal
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from canonical import Json
 from harnesses.errors import HarnessError
+from harnesses.kinds.confinement import SHOW, Confinement
 from harnesses.kinds.process import ProcessResult, run_process
 from harnesses.manifest import Harness, Setup
 from harnesses.pricing import at_least
@@ -47,35 +49,49 @@ class _ModelWords(BaseModel):
 
 
 class CommandRunner:
-    """Runs each bot in its run's private copy of the harness's files, which lasts from turn to turn."""
+    """Runs each bot in its run's private copy of the harness's files, which lasts from turn to turn.
 
-    def __init__(self, workdir: Path, environment: Mapping[str, str]) -> None:
+    An isolated bot cannot see the `private` paths, nor another run's copy.
+    """
+
+    def __init__(self, workdir: Path, environment: Mapping[str, str], private: Sequence[Path] = ()) -> None:
         self._workdir = workdir.absolute()
         self._environment = environment
+        self._private = [self._workdir, *(path.absolute() for path in private)]
 
     async def take(self, setup: Setup, turn: Json, grant: Grant, tools: Tools) -> Answer:
         folder = self._folder(grant.run)
         try:
-            await asyncio.to_thread(_copy, setup.harness, folder)
+            confinement = Confinement.read(self._environment)
+            # A window that is resumed has had no checks, and its bots must not run unconfined or be blamed.
+            if confinement.isolate:
+                await asyncio.to_thread(self.check, setup.harness)
+            if not folder.exists():
+                await asyncio.to_thread(_copy, setup.harness, folder)
+        except HarnessError as error:
+            return _host_fault(str(error))
         except OSError as error:
-            return _host_fault(error)
+            return _host_fault(error.strerror)
         try:
             finished = await run_process(
-                setup.harness.manifest.command or (),
+                confinement.command(setup.harness.manifest.command or (), folder, self._private),
                 json.dumps(turn).encode() + b"\n",
                 folder=folder / "files",
-                environment=self._variables(setup, grant, folder),
+                environment=self._variables(setup, grant, folder, confinement),
                 seconds=grant.seconds,
+                memory_mb=confinement.memory_mb,
+                file_mb=confinement.file_mb,
             )
         except OSError as error:
             if error.errno in _HOST_FAULTS:
-                return _host_fault(error)
+                return _host_fault(error.strerror)
             return Answer(status="bot_error", error="crashed", message=f"It did not start: {error.strerror}.")
-        return _answer(finished, setup, grant)
+        return _answer(finished, setup, grant, confinement)
 
     def check(self, harness: Harness) -> None:
-        """Raise HarnessError if one of the harness's programs is missing, or a variable is unreadable."""
-        manifest = harness.manifest
+        """Raise HarnessError if one of the harness's programs is missing, or a setting cannot be kept."""
+        manifest, confinement = harness.manifest, Confinement.read(self._environment)
+        confinement.check()
         self._passed_on(harness)
         for program in [*(manifest.command or ())[:1], *(manifest.needs_programs or ())]:
             own = os.path.normpath(program) in harness.files
@@ -83,6 +99,11 @@ class CommandRunner:
             if not (own if in_folder else shutil.which(program, path=self._path())):
                 mend = f"write it as ./{program}" if own else "install it, or mend the harness"
                 raise HarnessError(f"the program {program!r} was not found; {mend}")
+            seen = shutil.which(program, path=self._path(confinement))
+            if not (in_folder or (seen and confinement.shows(seen))):
+                found = Path(seen or shutil.which(program, path=self._path()) or program)
+                folders = " and ".join(sorted({str(found.parent), str(found.resolve().parent)}))
+                raise HarnessError(f"`isolate` hides the program {program!r}; add {folders} to {SHOW}")
 
     def release(self, run: str) -> None:
         """Delete a finished run's copy."""
@@ -91,13 +112,17 @@ class CommandRunner:
     def _folder(self, run: str) -> Path:
         return self._workdir / hashlib.sha256(run.encode()).hexdigest()[:24]
 
-    def _path(self) -> str:
+    def _path(self, confinement: Confinement | None = None) -> str:
         # Our own Python's folder goes last in PATH, so that `python3` is always found.
-        return os.pathsep.join([self._environment.get("PATH", os.defpath), os.path.dirname(sys.executable)])
+        given = self._environment.get("PATH", os.defpath).split(os.pathsep)
+        folders = [*given, os.path.dirname(sys.executable)]
+        return os.pathsep.join(filter(confinement.shows, folders) if confinement else folders)
 
-    def _variables(self, setup: Setup, grant: Grant, folder: Path) -> dict[str, str]:
+    def _variables(
+        self, setup: Setup, grant: Grant, folder: Path, confinement: Confinement
+    ) -> dict[str, str]:
         variables = {
-            "PATH": self._path(),
+            "PATH": self._path(confinement),
             "HOME": str(folder / "home"),
             "TMPDIR": str(folder / "tmp"),
             "LANG": "C.UTF-8",
@@ -123,8 +148,6 @@ class CommandRunner:
 
 
 def _copy(harness: Harness, folder: Path) -> None:
-    if folder.exists():
-        return
     folder.parent.mkdir(parents=True, exist_ok=True)
     # Renamed into place, so that a crash never leaves half a harness to run.
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
@@ -142,12 +165,12 @@ def _copy(harness: Harness, folder: Path) -> None:
         draft.rename(folder)
 
 
-def _host_fault(error: OSError) -> Answer:
-    message = f"The referee's machine could not start the bot: {error.strerror}."
+def _host_fault(cause: str | None) -> Answer:
+    message = f"The referee's machine could not start the bot: {cause}."
     return Answer(status="provider_outage", error="host_fault", message=message)
 
 
-def _answer(finished: ProcessResult, setup: Setup, grant: Grant) -> Answer:
+def _answer(finished: ProcessResult, setup: Setup, grant: Grant, confinement: Confinement) -> Answer:
     reply = finished.stdout.decode("utf-8-sig", errors="replace")
     answer = Answer(
         status="answered",
@@ -162,6 +185,11 @@ def _answer(finished: ProcessResult, setup: Setup, grant: Grant) -> Answer:
         return cut.as_bot_error("too_large", "The answer was longer than 1 MB.")
     if finished.end == "timeout":
         return answer.as_bot_error("timeout", f"It had not finished after {grant.seconds:.0f} s.")
+    if finished.end == "memory_limit":
+        return answer.as_bot_error("memory_limit", f"It used more than {confinement.memory_mb} MB of memory.")
+    # A shell, and bubblewrap, give a child's death by a signal as 128 plus its number.
+    if finished.code in (-signal.SIGXFSZ, 128 + signal.SIGXFSZ):
+        return answer.as_bot_error("file_limit", f"It wrote a file of more than {confinement.file_mb} MB.")
     last_words = "".join(answer.log.strip().splitlines()[-1:])
     said = f": {last_words}" if last_words else "."
     if finished.code == PROVIDER_OUTAGE_EXIT and setup.uses_model:

@@ -1,64 +1,81 @@
-"""Runs one program to a deadline, and leaves nothing of its process group behind."""
+"""Runs one program to a deadline under `supervisor.py`, and leaves none of its processes behind."""
 
 import asyncio
 import contextlib
+import errno
 import os
 import signal
+import socket
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from subprocess import DEVNULL
 from typing import Literal, cast
 
+from harnesses.kinds.confinement import FILE_MB, MEMORY_MB
 from harnesses.protocol import MAX_REPLY_BYTES
 
 _KEPT_STDERR_BYTES = 16_000
-# This script leads the process group and reads a pipe from us. When we exit, it kills the group.
-_WATCHER = ("/bin/sh", "-c", "trap '' HUP INT TERM TTIN TTOU; read line; kill -s KILL 0")
+_SUPERVISOR = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
+_ENDING_S = 10
+"""How long the supervisor has to end the program's processes."""
 
 
 @dataclass(frozen=True, slots=True)
 class ProcessResult:
     """How a program ended, and what it wrote."""
 
-    end: Literal["exited", "timeout", "too_large"]
+    end: Literal["exited", "timeout", "too_large", "memory_limit"]
     code: int | None
     stdout: bytes
     stderr: bytes
 
 
 async def run_process(
-    command: Sequence[str], stdin: bytes, *, folder: Path, environment: Mapping[str, str], seconds: float
+    command: Sequence[str],
+    stdin: bytes,
+    *,
+    folder: Path,
+    environment: Mapping[str, str],
+    seconds: float,
+    memory_mb: int = MEMORY_MB,
+    file_mb: int = FILE_MB,
 ) -> ProcessResult:
     """Raises OSError if the program cannot be started."""
-    loop = asyncio.get_running_loop()
-    async with contextlib.AsyncExitStack() as stack:
-        watcher, watching = await loop.subprocess_exec(
-            _Output, *_WATCHER, stdout=DEVNULL, stderr=DEVNULL, env={}, process_group=0
-        )
-        stack.push_async_callback(_close, watcher, watching)
-        group = watcher.get_pid()
-        stack.callback(_end_group, group)
-        bot, output = await loop.subprocess_exec(
-            _Output, *command, cwd=folder, env=dict(environment), process_group=group
-        )
-        stack.push_async_callback(_close, bot, output)
-        pipe = cast(asyncio.WriteTransport, bot.get_pipe_transport(0))
-        pipe.write(stdin)
-        pipe.write_eof()
+    ours, theirs = socket.socketpair()
+    with ours:
+        with theirs:
+            supervisor, output = await asyncio.get_running_loop().subprocess_exec(
+                _Output,
+                *_SUPERVISOR,
+                *map(str, (theirs.fileno(), memory_mb << 20, file_mb << 20)),
+                *command,
+                cwd=folder,
+                env=dict(environment),
+                process_group=0,
+                pass_fds=[theirs.fileno()],
+            )
         try:
+            pipe = cast(asyncio.WriteTransport, supervisor.get_pipe_transport(0))
+            pipe.write(stdin)
+            pipe.write_eof()
+            # The turn ends when the program exits, not at end-of-file: a child may keep the pipes open.
             in_time = await _within(seconds, output.stopped)
         finally:
-            # The turn ends when the program exits, not at end-of-file: a child may keep the pipes open.
-            _end_group(group)
-        if in_time and not output.too_large:
-            await _within(2, output.closed)
-        return ProcessResult(
-            "too_large" if output.too_large else "exited" if in_time else "timeout",
-            bot.get_returncode(),
-            bytes(output.stdout[:MAX_REPLY_BYTES]),
-            output.stderr,
-        )
+            report = await _end(supervisor, output, ours)
+    if "errno" in report:
+        raise OSError(report["errno"], os.strerror(report["errno"]))
+    if in_time and not report and (supervisor.get_returncode() or 0) > 0:
+        raise OSError(errno.EAGAIN, "its supervisor failed")
+    end: Literal["exited", "timeout", "memory_limit"] = "exited" if in_time else "timeout"
+    if "memory" in report:
+        end = "memory_limit"
+    return ProcessResult(
+        "too_large" if output.too_large else end,
+        report.get("code", -signal.SIGKILL.value),
+        bytes(output.stdout[:MAX_REPLY_BYTES]),
+        output.stderr,
+    )
 
 
 class _Output(asyncio.SubprocessProtocol):
@@ -66,6 +83,7 @@ class _Output(asyncio.SubprocessProtocol):
         self.stdout = bytearray()
         self.stderr = b""
         self.stopped = asyncio.Event()
+        self.exited = asyncio.Event()
         self.closed = asyncio.Event()
 
     @property
@@ -81,6 +99,7 @@ class _Output(asyncio.SubprocessProtocol):
             self.stopped.set()
 
     def process_exited(self) -> None:
+        self.exited.set()
         self.stopped.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -93,17 +112,25 @@ async def _within(seconds: float, event: asyncio.Event) -> bool:
     return event.is_set()
 
 
-def _end_group(group: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, signal.SIGKILL)
-
-
-async def _close(transport: asyncio.SubprocessTransport, output: _Output) -> None:
-    # Closing a transport polls the child, which races asyncio's own wait: let that finish first.
+async def _end(
+    supervisor: asyncio.SubprocessTransport, output: _Output, ours: socket.socket
+) -> dict[str, int]:
+    """Have the supervisor end the program and all that it started. Returns what the supervisor reported."""
+    with contextlib.suppress(OSError):
+        ours.shutdown(socket.SHUT_WR)
+    words = []
     try:
-        await _within(1, output.closed)
+        await _within(_ENDING_S, output.exited)
+        with contextlib.suppress(OSError):
+            words = ours.recv(4096, socket.MSG_DONTWAIT).decode().split()
+        report = dict(zip(words[::2], map(int, words[1::2]), strict=True))
+        if supervisor.get_returncode() != 0 and "pid" in report:  # The supervisor itself was killed.
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(report["pid"], signal.SIGKILL)
+        await _within(2, output.closed)
+        return report
     finally:
-        pipe = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
+        pipe = cast(asyncio.WriteTransport, supervisor.get_pipe_transport(0))
         if pipe.get_write_buffer_size():
             pipe.abort()
-        transport.close()
+        supervisor.close()

@@ -1,9 +1,11 @@
 """What an operator can have the home's writer do. Each takes and returns JSON."""
 
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 from canonical import Json
+from harnesses import HarnessError
+from harnesses.kinds.confinement import Confinement
 from referee.api.seasons import season
 from referee.api.setups import alias, exam
 from referee.api.sweeps import choose, wait_bot_error, wait_series
@@ -33,6 +35,18 @@ async def snapshot(referee: Referee) -> Json:
     path.parent.mkdir(parents=True, exist_ok=True)
     await referee.store.snapshot(path)
     return {"path": str(path)}
+
+
+async def isolates(referee: Referee) -> bool:
+    referee.turns.environment.reload()
+    return isolation_is_on(referee.turns.environment)
+
+
+def isolation_is_on(variables: Mapping[str, str]) -> bool:
+    try:
+        return Confinement.read(variables).isolate
+    except HarnessError as error:
+        raise InputError(str(error)) from None
 
 
 async def start(referee: Referee, plan: Json, play: bool = True, jobs: int | None = 1) -> WindowProgress:
@@ -94,6 +108,6 @@ OPERATIONS: dict[str, Callable[..., Awaitable[object]]] = {
     for operation in (
         *(query, snapshot, start, run, wait, stop, void, exam, alias, season, trial),
         *(freeze_test, advance_test, deviate_test, abandon_test),
-        *(invite, retire, choose, wait_series, wait_bot_error),
+        *(isolates, invite, retire, choose, wait_series, wait_bot_error),
     )
 }

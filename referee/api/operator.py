@@ -13,8 +13,9 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from chain.errors import ChainError
+from harnesses.environment import Environment
 from referee.api import client, monitoring
-from referee.api.operations import OPERATIONS
+from referee.api.operations import OPERATIONS, isolation_is_on
 from referee.core.errors import InputError, RefereeError
 from referee.daemon import Referee
 from referee.home import HeldError, Home
@@ -25,6 +26,8 @@ log = structlog.get_logger()
 
 MAX_BODY_BYTES = 256 * 2**20
 """A plan carries its harnesses' files."""
+
+_RUN_BOTS = ("start", "run", "exam", "trial", "freeze_test", "advance_test")
 
 Operate = Callable[..., Awaitable[Any]]
 """Calls an operation by its name. The type of its reply is the one that the operation declares."""
@@ -64,6 +67,12 @@ async def operator(home: Home) -> AsyncIterator[tuple[Operate, Referee | None]]:
         async def operate(name: str, /, **arguments: Any) -> Any:
             if referee:
                 return await OPERATIONS[name](referee, **arguments)
+            if (
+                name in _RUN_BOTS
+                and isolation_is_on(Environment(home.dotenvs))
+                and not await operate("isolates")
+            ):
+                raise InputError("the running referee does not isolate bots; start it again with `--isolate`")
             return await asyncio.to_thread(client.call, home, name, arguments)
 
         yield operate, referee

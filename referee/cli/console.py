@@ -1,6 +1,7 @@
 """What every command shares: its two options, and how it prints and waits."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
@@ -24,6 +25,18 @@ HomeOption = Annotated[
 ]
 FullOption = Annotated[bool, typer.Option("--full", help="Do all windows again, not only the new ones.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def _isolate(asked: bool) -> bool:
+    """The flag sets the variable, so that child processes that play windows have it too."""
+    if asked:
+        os.environ["REFEREE_ISOLATE"] = "1"
+    return asked
+
+
+IsolateOption = Annotated[
+    bool, typer.Option("--isolate", callback=_isolate, help="Hide the home, keys and other runs from bots.")
+]
 
 
 def answer(data: Any, as_json: bool, in_words: Callable[[Any], object]) -> None:

@@ -104,7 +104,7 @@ def play(
     async def play_window() -> Json:
         async with (
             _client(url, key, home) as client,
-            open_turns(place.scratch / "entrant", place.dotenvs) as turns,
+            open_turns(place.scratch / "entrant", place.dotenvs, place.path) as turns,
         ):
             # The setup is checked before the key is bound, since a key keeps even a mistyped model for life.
             await turns.check_setup(setup, {}, False)

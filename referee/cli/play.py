@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from referee.cli.console import HomeOption, JsonOption, answer, note, say, wait_for
+from referee.cli.console import HomeOption, IsolateOption, JsonOption, answer, note, say, wait_for
 from referee.cli.sweeps import JobsOption, play_sweep, print_comparison
 from referee.core.errors import InputError, RefereeError
 from referee.core.replies import WindowProgress, WindowResult
@@ -65,6 +65,7 @@ def run(
     ] = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
+    isolate: IsolateOption = False,
 ) -> None:
     """Play a window or a sweep. After an interruption, the same command takes it up again."""
     from referee import files

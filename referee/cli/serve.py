@@ -7,7 +7,17 @@ from typing import Annotated
 import typer
 
 from referee.cli import entrant
-from referee.cli.console import HomeOption, InterruptionError, JsonOption, answer, note, say, table, wait_for
+from referee.cli.console import (
+    HomeOption,
+    InterruptionError,
+    IsolateOption,
+    JsonOption,
+    answer,
+    note,
+    say,
+    table,
+    wait_for,
+)
 from referee.cli.worker import QUEUE, QueueOption
 from referee.core.errors import InputError
 from referee.core.replies import HomeStatus
@@ -45,6 +55,7 @@ def serve(
         Path | None, typer.Option(metavar="DIR", help="Keep a backup up to date in this folder.")
     ] = None,
     backup_every: Annotated[str, typer.Option(help="The time between backups.")] = "1h",
+    isolate: IsolateOption = False,
 ) -> None:
     """Run the daemon: play scheduled windows, and take up those that were cut short."""
     import asyncio

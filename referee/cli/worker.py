@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-from referee.cli.console import HomeOption, InterruptionError, JsonOption, answer, say, wait_for
+from referee.cli.console import (
+    HomeOption,
+    InterruptionError,
+    IsolateOption,
+    JsonOption,
+    answer,
+    say,
+    wait_for,
+)
 
 app = typer.Typer()
 
@@ -23,6 +31,7 @@ def worker(
     ] = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
+    isolate: IsolateOption = False,
 ) -> None:
     """Take bots' turns for a referee elsewhere, with this machine's programs and keys."""
     from referee.home import Home
@@ -36,7 +45,7 @@ def worker(
         answer(taking, as_json, lambda _: say(f"Taking turns from {queue} at {temporal}, {slots} at a time."))
 
     async def forever() -> None:
-        turns = Turns(place.scratch / "worker", dotenvs=place.dotenvs)
+        turns = Turns(place.scratch / "worker", dotenvs=place.dotenvs, home=place.path)
         try:
             await work(
                 turns, temporal, queue, slots=slots, allowed={one.lower() for one in allow or ()}, ready=ready

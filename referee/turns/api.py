@@ -28,10 +28,12 @@ def serve(turns: Turns, host: str, port: int | socket) -> AbstractAsyncContextMa
 
 
 @asynccontextmanager
-async def open_turns(workdir: Path, dotenvs: Sequence[Path]) -> AsyncIterator[Turns]:
+async def open_turns(
+    workdir: Path, dotenvs: Sequence[Path], home: Path | None = None
+) -> AsyncIterator[Turns]:
     """Take turns without a referee, with the tools served on loopback."""
     with reserve(0) as port:
-        turns = Turns(workdir, dotenvs=dotenvs, tools_url=http_url(*port.getsockname()) + PREFIX)
+        turns = Turns(workdir, dotenvs=dotenvs, tools_url=http_url(*port.getsockname()) + PREFIX, home=home)
         try:
             async with serve(turns, LOOPBACK, port):
                 yield turns

@@ -50,10 +50,14 @@ class Turns:
         runners: Mapping[str, TurnRunner] | None = None,
         checks_elsewhere: Mapping[str, SetupCheck] | None = None,
         limits: dict[str, ProviderLimits] | None = None,
+        home: Path | None = None,
     ) -> None:
-        """`runners` add to or replace this machine's, by kind. `set_limits` keeps `limits` up to date."""
+        """`runners` add to or replace this machine's, by kind. `set_limits` keeps `limits` up to date.
+
+        An isolated bot sees neither the `home` nor the `dotenvs`.
+        """
         self.environment, self.tools_url = Environment(dotenvs), tools_url
-        self._commands = CommandRunner(workdir, self.environment)
+        self._commands = CommandRunner(workdir, self.environment, [*dotenvs, *filter(None, [home])])
         self._models = ModelRunner(workdir, self.environment)
         self.runners: dict[str, TurnRunner] = {
             "builtin": BuiltinRunner(),
