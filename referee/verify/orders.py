@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from chain.trades import Route
 from referee.core import triggers
-from referee.core.decisions import Phase, read_decision
+from referee.core.decisions import read_decision
 from referee.core.errors import BotError
 from referee.core.orders import (
     Buy,
@@ -58,10 +58,10 @@ class _OrderCheck:
 
     def check_decision(self, turn: TurnRow, orders: Sequence[OrderRow]) -> None:
         given, name = [], f"turn {turn.turn}"
-        if turn.status == "decided":
+        # Turn 0 takes no orders, and in a trial its reply may be any text.
+        if turn.status == "decided" and turn.turn:
             try:
-                phase: Phase = "trade" if turn.turn else "research"
-                given = read_decision(turn.reply or "", phase, self._rules.max_orders).orders
+                given = read_decision(turn.reply or "", "trade", self._rules.max_orders).orders
             except BotError as error:
                 self._audit.fail(self.subject, f"{name} is decided, and its reply is no decision: {error}")
         for position, (request, order) in enumerate(zip_longest(given, orders), 1):
