@@ -10,6 +10,7 @@ from typing import Any, Literal
 import structlog
 import tenacity
 
+from chain.errors import ChainError
 from referee import doctor, exam, recordings, sweeps
 from referee.clock import WallClock
 from referee.core.errors import InputError, RefereeError
@@ -36,6 +37,7 @@ ADMISSION_LEAD = timedelta(minutes=6)
 """A window is checked this long before its research turn: time for a cold cache, or an exam."""
 RETRY_S = (2, 300)
 """The first and the longest pause before a daemon retries a window that failed."""
+_EXPLAINED = (RefereeError, ChainError, OSError)
 
 
 class Referee:
@@ -201,7 +203,7 @@ class Referee:
             await self._play_here(row, plan, seen, None, on_opening=lambda: None)
         except Exception as error:
             cause = _root(error)
-            if not isinstance(cause, RefereeError | OSError):
+            if not isinstance(cause, _EXPLAINED):
                 log.exception("a window failed", window=row.window_id)
             return str(cause) or type(cause).__name__
         return None
@@ -263,7 +265,7 @@ class Referee:
         except Exception as error:
             cause = _root(error)
             self.troubles[row.window_id] = f"window {row.window_id} failed: {cause}"
-            known = isinstance(cause, RefereeError | OSError)
+            known = isinstance(cause, _EXPLAINED)
             log.error("a window failed", window=row.window_id, cause=str(cause), exc_info=not known)
             return False
         self.troubles.pop(row.window_id, None)
@@ -334,6 +336,8 @@ class Referee:
             if not admitted:
                 await self._admit(plan)
         except RefereeError as error:
+            if plan.virtual and plan.repeat.times != 1:  # Each later window would be skipped at once too.
+                raise RefereeError(f"its series is paused until this is mended: {error}") from None
             return str(error)
         await clock.sleep_until(begins)
         return await gather(self.store, row, plan)

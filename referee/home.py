@@ -48,6 +48,11 @@ class Home:
         return self.path / "operator.url"
 
     @property
+    def webhook_position(self) -> Path:
+        """Holds the number of the last record whose head the webhook took or refused."""
+        return self.path / "webhook.position"
+
+    @property
     def recordings(self) -> Path:
         """Each recording that a window was scheduled on, named by its hash."""
         return self.path / "recordings"

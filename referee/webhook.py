@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from email.utils import parsedate_to_datetime
 
 import aiohttp
 import structlog
@@ -21,12 +22,17 @@ from prereg.markets import market_kind, market_label
 from prereg.records import iso
 from referee.core.errors import InputError
 from referee.daemon import Referee
+from referee.home import Home
+from referee.store import queries
 from referee.store.rows import Row
 from referee.store.tables import ClosingRow, IncidentRow, OrderEventRow, RecordRow, TurnRow, WindowRow
 
 URL_VARIABLE, SECRET_VARIABLE = "REFEREE_WEBHOOK_URL", "REFEREE_WEBHOOK_SECRET"
 PAUSES_S = (1, 5, 25)
-"""Between the tries at one message."""
+"""Between the tries at one message, unless the receiver's `Retry-After` asks for longer."""
+REST_S = 300
+"""After those tries, a head is tried once in this time until the receiver takes or refuses it."""
+LONGEST_RETRY_AFTER_S = 3600
 TIMEOUT_S = 10
 QUIET_S = 600
 """An outage is posted at most once in this time, for each window and cause."""
@@ -72,8 +78,11 @@ class Webhook:
                 try:
                     if labelled := await self._labelled(message):
                         self._count(message, await self._send(session, labelled))
+                    if "record" in message:
+                        _remember(self._referee.home, message["record"])
                 except asyncio.CancelledError:
-                    self._count(message, "the referee ended first")
+                    later = "; the next one sends it" * ("record" in message)
+                    self._count(message, f"the referee ended first{later}")
                     raise
                 except Exception as error:  # Never its text: that may hold the URL, which is a secret.
                     self._count(message, type(error).__name__)
@@ -145,16 +154,29 @@ class Webhook:
         if self._secret:
             signature = hmac.new(self._secret.encode(), body, hashlib.sha256).hexdigest()
             headers["X-Referee-Signature"] = f"sha256={signature}"
+        asked_s = 0.0
+        pauses = tenacity.wait_chain(*map(tenacity.wait_fixed, (*PAUSES_S, REST_S)))
+
+        def pause(state: tenacity.RetryCallState) -> float:
+            if state.attempt_number > len(PAUSES_S):
+                self._count(message, "the receiver is failing; the head will be tried again")
+            return max(pauses(state), asked_s)
+
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type((aiohttp.ClientError, TimeoutError))
             | tenacity.retry_if_result(lambda status: status >= 500 or status in (408, 429)),
-            wait=tenacity.wait_chain(*map(tenacity.wait_fixed, PAUSES_S)),
-            stop=tenacity.stop_after_attempt(len(PAUSES_S) + 1),
+            wait=pause,
+            stop=tenacity.stop_never
+            if "record" in message
+            else tenacity.stop_after_attempt(len(PAUSES_S) + 1),
             retry_error_callback=lambda state: state.outcome and state.outcome.result(),
         )
 
         async def post() -> int:
+            nonlocal asked_s
+            asked_s = 0
             async with session.post(self._url, data=body, headers=headers, allow_redirects=False) as answer:
+                asked_s = _retry_after_s(answer.headers.get("Retry-After", ""))
                 return answer.status
 
         try:
@@ -176,6 +198,7 @@ async def announcing(referee: Referee) -> AsyncIterator[Mapping[str, int]]:
         hook = Webhook(referee, _url(variables[URL_VARIABLE]), variables.get(SECRET_VARIABLE), outcomes)
     except HarnessError as error:
         raise InputError(str(error)) from None
+    hook.on_rows(await _unsent_records(referee))
     referee.store.listeners.append(hook.on_rows)
     sender = asyncio.create_task(hook.deliver())
     try:
@@ -185,6 +208,33 @@ async def announcing(referee: Referee) -> AsyncIterator[Mapping[str, int]]:
             await asyncio.wait_for(hook.waiting.join(), FLUSH_S)
         sender.cancel()
         await asyncio.wait([sender])
+
+
+async def _unsent_records(referee: Referee) -> list[RecordRow]:
+    """The records after the last head that was dealt with. A new webhook begins at the present head."""
+    last = (await referee.store.read(queries.record_head))[0]
+    with suppress(OSError, ValueError):
+        last = min(last, int(referee.home.webhook_position.read_text()))
+    _remember(referee.home, last)
+    return await referee.store.read(queries.records_from, last + 1)
+
+
+def _remember(home: Home, record: int) -> None:
+    with suppress(OSError):  # On a full disk, a head is at worst sent twice.
+        draft = home.webhook_position.with_suffix(".new")
+        draft.write_text(str(record))
+        draft.replace(home.webhook_position)
+
+
+def _retry_after_s(header: str) -> float:
+    """The header is a number of seconds or a date."""
+    try:
+        seconds = (
+            int(header) if header.isdecimal() else parsedate_to_datetime(header).timestamp() - time.time()
+        )
+    except (ValueError, OverflowError):
+        return 0
+    return min(seconds, LONGEST_RETRY_AFTER_S)
 
 
 def _url(text: str) -> URL:

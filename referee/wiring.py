@@ -99,7 +99,9 @@ async def open_referee(
         app.add_routes(api.routes(turns))
         await stack.enter_async_context(listen(app, LOOPBACK, listening))
         if workers and workers.tools_port:
-            await stack.enter_async_context(api.serve(turns, workers.tools_host, workers.tools_port))
+            await stack.enter_async_context(
+                api.serve(turns, workers.tools_host, workers.tools_port, public=True)
+            )
         if entrants:
             urls["entrants_listener"] = await stack.enter_async_context(
                 entrant_api.serving(entrants.host, entrants.port, entrants.public_url)

@@ -2,12 +2,14 @@
 
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import urlsplit
 
+import http_sf
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from http_message_signatures import (
     HTTPMessageSignaturesException,
@@ -18,6 +20,8 @@ from http_message_signatures import (
     MappingKeyResolver,
     algorithms,
 )
+from http_message_signatures.digests import ContentDigest
+from http_message_signatures.structures import get_header_fields
 from yarl import URL
 
 from harnesses.entrant.keys import Key
@@ -27,6 +31,7 @@ COMPONENTS = ("@method", "@target-uri")
 LIFE_S = 60
 SKEW_S = 10
 NONCE_LENGTHS = range(8, 129)
+_KEY_ID = re.compile("[0-9a-f]{64}")
 
 
 class SignatureError(ValueError):
@@ -104,13 +109,33 @@ def verify(method: str, url: str, headers: Mapping[str, str], body: bytes) -> Ve
 
 class _KeyIsItsId(HTTPSignatureKeyResolver):
     def resolve_public_key(self, key_id: str) -> Ed25519PublicKey:
-        if not re.fullmatch("[0-9a-f]{64}", key_id):
+        if not _KEY_ID.fullmatch(key_id):
             raise InvalidSignature("`keyid` must be the public key's 32 bytes in lower-case hex")
         return Ed25519PublicKey.from_public_bytes(bytes.fromhex(key_id))
 
 
+class _KnownDigests(ContentDigest):
+    """RFC 9530 lets a sender add digests by other algorithms. They are ignored, and prove nothing."""
+
+    @classmethod
+    def verify(cls, value: str | bytes, body: bytes, *, key: str | None = None) -> None:
+        with suppress(ValueError):  # The library explains a malformed field.
+            members = http_sf.parse(value.encode() if isinstance(value, str) else value, tltype="dictionary")
+            if isinstance(members, dict) and members.keys() - cls._hashers.keys() and key is None:
+                known = {name: one for name, one in members.items() if name in cls._hashers}
+                value = http_sf.ser(known) if known else value
+        super().verify(value, body, key=key)
+
+
 class _Verifier(HTTPMessageVerifier):
     max_clock_skew = timedelta(seconds=SKEW_S)
+    content_digest_class = _KnownDigests
+
+    def _get_sig_inputs_and_signatures(self, message: Any, **_: Any) -> Iterator[Any]:
+        """A proxy may add a signature of its own. The sender's is the first with a `keyid` of our form."""
+        inputs = self._parse_dict_header("Signature-Input", get_header_fields(message.headers))  # type: ignore[no-untyped-call]
+        ours = (label for label, one in inputs.items() if _KEY_ID.fullmatch(str(one.params.get("keyid"))))
+        yield from super()._get_sig_inputs_and_signatures(message, expect_label=next(ours, None))  # type: ignore[no-untyped-call]
 
     def validate_created_and_expires(self, sig_input: Any, max_age: timedelta | None = None) -> None:
         try:

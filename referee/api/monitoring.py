@@ -38,7 +38,7 @@ async def health(referee: Referee, request: web.Request) -> web.Response:
     """503 if the store is damaged or silent, or a window cannot be played. A market outage gives 200."""
     try:
         async with asyncio.timeout(STORE_PATIENCE_S):
-            await referee.store.read(queries.record_head)
+            await referee.store.read_for("health", queries.record_head)
         store = "ok"
     except (TimeoutError, duckdb.Error, StoreError):
         store = "failing"

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 
 from canonical import Json
 from harnesses import HarnessError
@@ -25,7 +26,7 @@ from referee.trials.operations import trial
 
 
 async def query(referee: Referee, name: str, arguments: Json) -> Json:
-    found = await referee.store.read(QUERIES[name], **arguments)
+    found = await referee.store.read_for("operator", partial(QUERIES[name], **arguments))
     return {"answer": found, "troubles": referee.troubles}
 
 

@@ -67,11 +67,8 @@ async def operator(home: Home) -> AsyncIterator[tuple[Operate, Referee | None]]:
         async def operate(name: str, /, **arguments: Any) -> Any:
             if referee:
                 return await OPERATIONS[name](referee, **arguments)
-            if (
-                name in _RUN_BOTS
-                and isolation_is_on(Environment(home.dotenvs))
-                and not await operate("isolates")
-            ):
+            must_isolate = name in _RUN_BOTS and isolation_is_on(Environment(home.dotenvs))
+            if must_isolate and not await operate("isolates"):
                 raise InputError("the running referee does not isolate bots; start it again with `--isolate`")
             return await asyncio.to_thread(client.call, home, name, arguments)
 

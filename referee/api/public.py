@@ -29,6 +29,7 @@ FEW_RECORDS = 500
 _REST = 4
 """After making files ahead, the site rests this many times as long as that took."""
 _GAP_S = 0.02
+_HEALTH_KEPT_S = 0.2
 _OF_ONE_WINDOW = ("windows/", "markets/", "runs/")
 
 _TYPES = {
@@ -52,16 +53,26 @@ log = structlog.get_logger()
 async def serve_site(referee: Referee, host: str, port: int) -> AsyncIterator[str]:
     """Serve the site, and give its URL."""
     site, app = _LiveSite(referee.home), web.Application(client_max_size=1)
-    app.router.add_get("/healthz", partial(health, referee))
+    app.router.add_get("/healthz", partial(_shared_health, referee, []))
     app.router.add_get("/{path:.*}", site.answer)
     referee.store.listeners.append(site.on_rows)
     try:
         site.start((await referee.store.read(queries.record_head))[0])
-        async with listen(app, host, port) as url:
+        async with listen(app, host, port, public=True) as url:
             yield url
     finally:
         referee.store.listeners.remove(site.on_rows)
         await site.close()
+
+
+async def _shared_health(
+    referee: Referee, latest: list[tuple[float, asyncio.Task[web.Response]]], request: web.Request
+) -> web.Response:
+    """Strangers share each answer for a moment, so that a flood of them costs the store few reads."""
+    if not latest or (latest[0][1].done() and time.monotonic() - latest[0][0] > _HEALTH_KEPT_S):
+        latest[:] = [(time.monotonic(), asyncio.create_task(health(referee, request)))]
+    answer = await asyncio.shield(latest[0][1])
+    return web.Response(status=answer.status, body=answer.body, headers=answer.headers)
 
 
 class _Maker:

@@ -4,7 +4,6 @@ import json
 import os
 import sys
 from collections.abc import Callable, Coroutine, Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -98,24 +97,12 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, numbers: 
 def wait_for(work: Coroutine[Any, Any, _Result], *, verbose: bool = False) -> _Result:
     """Run a command's coroutine. SIGTERM ends it as cleanly as Ctrl-C does: both raise InterruptionError."""
     import asyncio
-    import logging
     import signal
 
-    import structlog
-
     from chain.errors import ChainError
+    from referee.logs import start_logging
 
-    structlog.configure(
-        processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper(fmt="%Y-%m-%dT%H:%M:%SZ"),
-            structlog.dev.ConsoleRenderer(
-                colors=False, repr_native_str=True, exception_formatter=structlog.dev.plain_traceback
-            ),
-        ],
-        wrapper_class=structlog.make_filtering_bound_logger(logging.INFO if verbose else logging.WARNING),
-        logger_factory=lambda *_: _Log(),
-    )
+    start_logging(verbose=verbose)
 
     async def until_signalled() -> _Result:
         task = asyncio.ensure_future(work)
@@ -143,16 +130,6 @@ def operate(home: Path | None, name: str, /, **arguments: Any) -> Any:
             return await call(name, **arguments)
 
     return wait_for(once())
-
-
-class _Log:
-    """Prints to stderr. A full disk or a closed pipe is ignored, so that logging cannot stop the work."""
-
-    def info(self, line: str) -> None:
-        with suppress(OSError):
-            print(line, file=sys.stderr, flush=True)
-
-    warning = error = exception = critical = info
 
 
 class InterruptionError(RefereeError):

@@ -60,11 +60,12 @@ def serve(
     """Run the daemon: play scheduled windows, and take up those that were cut short."""
     import asyncio
 
-    from referee.api import upkeep
+    from referee.api import upkeep, watchdog
     from referee.api.operator import hold
     from referee.api.public import serve_site
     from referee.core.units import parse_duration
     from referee.home import Home
+    from referee.http import allow_many_descriptors
     from referee.registered.scheduler import schedule_tests
     from referee.wiring import WorkerOptions
 
@@ -92,11 +93,13 @@ def serve(
             referee.spawn(upkeep.check_blocks(referee))
             if backup:
                 referee.spawn(upkeep.back_up(referee, backup.expanduser().absolute(), backup_every_s))
+            referee.spawn(watchdog.report_to_systemd(referee.store))
             ready = {"home": str(referee.home.path), "operator": urls.pop("loopback")} | urls
             words = f"Serving {ready['home']}; site at {site}; operator API at {ready['operator']}"
             answer(ready | {"site": site}, as_json, lambda _: say(words))
             await asyncio.Event().wait()
 
+    allow_many_descriptors()
     with suppress(InterruptionError):
         wait_for(forever(), verbose=True)
 

@@ -61,16 +61,13 @@ class Lobby:
         self.registry = EntrantRegistry()
         self._plans: dict[str, Plan] = {}
         self._one_at_a_time = asyncio.Lock()
-        self._readers = asyncio.Semaphore(2)
         self._no_exams_until = 0.0
 
     async def load(self) -> None:
         await self.read(self.registry.load)
 
     async def read(self, reader: Callable[[DuckDBPyConnection], _Result]) -> _Result:
-        """Read the store, leaving most of its threads to the windows."""
-        async with self._readers:
-            return await self.store.read(reader)
+        return await self.store.read_for("entrants", reader)
 
     async def bind(self, key: str, setup: Setup, invitation: str | None) -> None:
         """Bind a new key, or declare a known key's next harness. The same declaration changes nothing."""

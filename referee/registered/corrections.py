@@ -59,6 +59,11 @@ CORRECTIONS: Mapping[str, str] = {
         "Output that a server cannot parse, an answer past its limit and a cut context are bot errors. An "
         "empty or broken-off answer is an outage."
     ),
+    "referee_outages": (
+        "A turn that the referee's machine could not start, or that a restart cut from `first-money`, is the "
+        "referee's outage and not the provider's."
+    ),
+    "bot_limits": "A command bot is held to the machine's limits on memory and on a file's size.",
 }
 """Each correction since format 1, by a name that never changes, with what it changes in a result."""
 

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, Literal, ParamSpec, TypeVar, get_args
 
 import duckdb
 import structlog
@@ -17,6 +17,8 @@ from referee.store.records import append_records
 from referee.store.rows import Row, first, insert, select
 from referee.store.schema import literal
 from referee.store.tables import RecordRow
+
+Caller = Literal["operator", "entrants", "health"]
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -34,6 +36,7 @@ class Store:
     def __init__(self, path: Path | None = None) -> None:
         self._database = Database(path)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="store")
+        self._apart = {caller: ThreadPoolExecutor(2, f"store-{caller}") for caller in get_args(Caller)}
         self._waiting: list[tuple[Sequence[Row], asyncio.Future[None]]] = []
         self._flusher: asyncio.Task[None] | None = None
         self._checkpointer: asyncio.Task[None] | None = None
@@ -82,13 +85,15 @@ class Store:
         **kwargs: _Arguments.kwargs,
     ) -> _Result:
         """Call `reader` with one consistent view of the store and these arguments, off the event loop."""
+        return await asyncio.to_thread(self._read, lambda cursor: reader(cursor, *args, **kwargs))
 
-        def run() -> _Result:
-            with self._database.connection() as cursor:
-                cursor.begin()
-                return reader(cursor, *args, **kwargs)
+    async def read_for(self, caller: Caller, reader: Callable[[DuckDBPyConnection], _Result]) -> _Result:
+        """Read for a request from outside, on threads that no window and no other kind of caller uses."""
+        return await asyncio.get_running_loop().run_in_executor(self._apart[caller], self._read, reader)
 
-        return await asyncio.to_thread(run)
+    async def wait_for_writer(self) -> None:
+        """Return once the writing thread has finished what it was doing."""
+        await asyncio.get_running_loop().run_in_executor(self._thread, lambda: None)
 
     async def select(
         self, kind: type[_Row], where: str = "true", *parameters: object, **filters: object
@@ -113,7 +118,7 @@ class Store:
                     cursor.execute(f"DETACH {name}")
 
         try:
-            await asyncio.to_thread(copy)
+            await asyncio.get_running_loop().run_in_executor(self._apart["operator"], copy)
         except (duckdb.Error, StoreError) as error:
             for part in (path, Path(f"{path}.wal")):
                 part.unlink(missing_ok=True)
@@ -124,8 +129,14 @@ class Store:
             await self._flusher
         if self._checkpointer:
             self._checkpointer.cancel()
-        await asyncio.to_thread(self._thread.shutdown)
+        for threads in (*self._apart.values(), self._thread):
+            await asyncio.to_thread(threads.shutdown)
         await asyncio.to_thread(self._database.close)
+
+    def _read(self, reader: Callable[[DuckDBPyConnection], _Result]) -> _Result:
+        with self._database.connection() as cursor:
+            cursor.begin()
+            return reader(cursor)
 
     async def _flush(self) -> None:
         while self._waiting:

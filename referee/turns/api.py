@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import json
+import re
 from collections.abc import AsyncIterator, MutableMapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
@@ -12,19 +13,22 @@ from typing import Any
 from aiohttp import web
 
 from harnesses.tools import read_arguments
-from referee.http import LOOPBACK, http_url, listen, reserve
+from referee.http import LOOPBACK, http_url, identify, listen, reserve
 from referee.turns.session import ToolSession
 from referee.turns.turns import Turns
 
 PREFIX = "/tools"
 MAX_BODY_BYTES = 64_000
+_LOCAL_ORIGIN = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
 
 
-def serve(turns: Turns, host: str, port: int | socket) -> AbstractAsyncContextManager[str]:
+def serve(
+    turns: Turns, host: str, port: int | socket, *, public: bool = False
+) -> AbstractAsyncContextManager[str]:
     """Serve the tools with no other route beside them."""
     app = web.Application()
     app.add_routes(routes(turns))
-    return listen(app, host, port)
+    return listen(app, host, port, public=public)
 
 
 @asynccontextmanager
@@ -43,6 +47,10 @@ async def open_turns(
 
 def routes(turns: Turns) -> list[web.RouteDef]:
     def opened(request: web.Request) -> ToolSession:
+        # MCP requires this check, so that a web page cannot reach the tools through its reader's browser.
+        if not all(map(_LOCAL_ORIGIN.fullmatch, request.headers.getall("Origin", ()))):
+            error = "The tools do not answer web pages of other sites. Send no `Origin` header."
+            raise web.HTTPForbidden(text=json.dumps({"error": error}), content_type="application/json")
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not (session := turns.session(token.strip())):
             error = "Send `Authorization: Bearer $REFEREE_TOKEN`. A token lasts for its one turn."
@@ -51,6 +59,7 @@ def routes(turns: Turns) -> list[web.RouteDef]:
                 content_type="application/json",
                 headers={"WWW-Authenticate": "Bearer"},
             )
+        identify(request, token.strip())
         return session
 
     async def list_tools(request: web.Request) -> web.Response:

@@ -172,6 +172,8 @@ def _judge(
         blame = "market_outage"
     elif status == "bot_error" and shortened and error == "timeout":
         blame = "referee_outage"
+    elif status == "provider_outage" and error in ("cut_off", "host_fault"):
+        blame = "referee_outage"  # A runner's answer has only one status for an outage.
     return None, {"status": blame, "error": error, "message": message}
 
 

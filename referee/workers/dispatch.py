@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
 from temporalio.client import Client, WorkflowFailureError
@@ -30,6 +30,7 @@ from referee.workers.workflows import (
 
 KINDS = ("command", "model")
 CHECK_S = 120
+_CANCEL_S = 5
 _ROOM_FOR_A_TURN = 200_000
 
 
@@ -74,16 +75,21 @@ class WorkerRunner:
             raise (ProviderDownError if answer.status == "provider_outage" else InputError)(answer.message)
 
     async def _send(self, activity: str, packed: bytes, seconds: float) -> Answer:
-        limit = seconds + 2 * GRACE_S
+        limit, name = seconds + 2 * GRACE_S, f"{activity}-{secrets.token_hex(12)}"
         try:
             async with asyncio.timeout(limit):
                 answer = await self._client.execute_workflow(
                     TaskWorkflow.run,
                     args=[activity, self._queue, seconds, packed],
-                    id=f"{activity}-{secrets.token_hex(12)}",
+                    id=name,
                     task_queue=self._own_queue,
                     execution_timeout=timedelta(seconds=limit),
                 )
+        except asyncio.CancelledError:
+            # The worker learns of this at its next heartbeat, and ends the bot.
+            with suppress(RPCError, TimeoutError):
+                await asyncio.wait_for(self._client.get_workflow_handle(name).terminate(), _CANCEL_S)
+            raise
         except (WorkflowFailureError, RPCError, TimeoutError) as error:
             cause = getattr(getattr(error, "cause", None), "cause", None)
             if isinstance(cause, TemporalTimeoutError) and cause.type is TimeoutType.SCHEDULE_TO_START:

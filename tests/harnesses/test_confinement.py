@@ -1,4 +1,4 @@
-"""A bot's processes end with its turn and keep to their limits, and an isolated bot sees only its own files."""
+"""A bot's processes end with its turn and keep to their limits, and an isolated bot sees only its files."""
 
 import json
 import os

@@ -18,6 +18,7 @@ from harnesses.entrant.signatures import SignatureError, StaleError, VerifiedSig
 from referee.entrants.problems import ProblemError
 from referee.entrants.registry import EntrantRegistry
 from referee.entrants.terms import EntrantLimits
+from referee.http import identify
 
 _TIDY_AT = 4096
 _STRINGS_AND_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
@@ -102,6 +103,7 @@ class Guard:
             self.charge_address(request)
             raise ProblemError("replayed", "A signed request is good once.")
         if not stranger:
+            identify(request, signed.key)
             self._rates.charge(signed.key)
         self._check_nesting(body)
         return signed.key, body

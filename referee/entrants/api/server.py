@@ -65,7 +65,7 @@ class EntrantApi:
         lobby.store.listeners += listeners
         try:
             await lobby.load()
-            async with listen(self.app, host, port) as url:
+            async with listen(self.app, host, port, public=True) as url:
                 self.url = public_url or url
                 yield url
         finally:

@@ -5,6 +5,7 @@ import hashlib
 import hmac
 import json
 import shutil
+import time
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
@@ -40,7 +41,8 @@ async def receiver(monkeypatch, answer):
         body = await request.read()
         signed = "sha256=" + hmac.new(b"shared", body, hashlib.sha256).hexdigest()
         heard.append(json.loads(body) | {"signed": request.headers["X-Referee-Signature"] == signed})
-        return web.Response(status=await answer(heard))
+        given = await answer(heard)
+        return given if isinstance(given, web.Response) else web.Response(status=given)
 
     app = web.Application()
     app.router.add_post("/hook/private-key", hear)
@@ -157,6 +159,33 @@ async def test_a_failed_message_is_tried_again_and_an_outage_is_told_once(tmp_pa
             await referee.store.append(IncidentRow(window_id="w", number=number, **outage))
     assert [message["event"] for message in heard] == ["freeze", "freeze", "outage"]
     assert "0xheld" not in json.dumps(heard) and "private-key" not in str(capsys.readouterr())
+
+
+async def test_a_head_waits_for_retry_after_and_outlasts_failures_and_a_restart(tmp_path, monkeypatch):
+    times, put_off = [], asyncio.Event()
+
+    async def answer(heard):
+        times.append(time.monotonic())
+        if len(heard) == 6:
+            put_off.set()
+        waits = {1: "1", 6: "Fri, 01 Jan 2100 00:00:00 GMT"}
+        if len(heard) in waits:
+            return web.Response(status=429, headers={"Retry-After": waits[len(heard)]})
+        return 503 if len(heard) < 5 else 200
+
+    async with receiver(monkeypatch, answer) as heard:
+        monkeypatch.setattr(webhook, "REST_S", 0)
+        with monkeypatch.context() as patch:
+            patch.setattr(webhook, "FLUSH_S", 0)
+            async with hold(Home(tmp_path)) as referee:
+                for name in "abc":
+                    await referee.store.record("freeze", name, {})
+                await put_off.wait()
+        for _ in range(2):
+            async with hold(Home(tmp_path)):
+                pass
+    assert "".join(message["test"] for message in heard) == "aaaaabbc"
+    assert times[1] - times[0] >= 1
 
 
 async def test_a_webhook_that_is_no_url_is_bad_input_and_is_not_echoed(tmp_path, monkeypatch):

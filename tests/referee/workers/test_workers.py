@@ -1,5 +1,6 @@
 """Turns on worker processes, through a real Temporal server."""
 
+import asyncio
 import json
 import os
 from contextlib import ExitStack
@@ -8,6 +9,7 @@ import pytest
 
 from referee.core.errors import InputError
 from referee.workers import dispatch_to_workers
+from tests.harnesses.test_command import LEAVES_A_CHILD, all_end, pids_in
 from tests.support.commands import closed, referee, referee_json, running, until
 from tests.support.temporal import PROGRAM, temporal_server
 from tests.support.turns import TOKEN, preflight, python_bot, serve_turns, take
@@ -59,6 +61,12 @@ async def test_a_worker_uses_the_tools_keeps_its_keys_and_checks_the_hash(addres
             taken = await take(turns, setup)
             assert json.loads(taken.answer.reply)["notes"] == "token_detail [redacted]"
             assert ([call.name for call in taken.tool_calls], taken.shown) == (["token_detail"], {TOKEN})
+
+            slow = python_bot(LEAVES_A_CHILD.format(path=str(tmp_path / "pids")) + "time.sleep(120)")
+            cancelled = asyncio.create_task(take(turns, slow))
+            pids = await pids_in(tmp_path / "pids")
+            cancelled.cancel()
+            await all_end(pids)
 
             newer = setup.harness.model_dump() | {"revision": setup.harness.revision + 1}
             refused = (await take(turns, type(setup)(harness=newer))).answer

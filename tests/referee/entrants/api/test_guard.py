@@ -19,6 +19,8 @@ from referee.http import listen
 from tests.support.entrants import DECLARATION, hosting, join, problem
 
 BODY = json.dumps(DECLARATION).encode()
+DIGEST = f"sha-256=:{base64.b64encode(hashlib.sha256(BODY).digest()).decode()}:"
+MD5 = f"md5=:{base64.b64encode(hashlib.md5(BODY).digest()).decode()}:"
 COVERED = ("@method", "@target-uri", "content-digest")
 
 
@@ -31,9 +33,8 @@ async def send(method, url, headers=None, body=None):
         return Reply(response.status, await response.json(), int(response.headers.get("Retry-After", 0)))
 
 
-def by_hand(key, url, covered=COVERED, *, age=0, nonce='"0123456789"', keyid=None, more=""):
+def by_hand(key, url, covered=COVERED, *, age=0, nonce='"0123456789"', keyid=None, more="", digest=DIGEST):
     """A signature of POST and BODY, made without the library."""
-    digest = f"sha-256=:{base64.b64encode(hashlib.sha256(BODY).digest()).decode()}:"
     values = {"@method": "POST", "@target-uri": url, "content-digest": digest}
     names = " ".join(f'"{name}"' for name in covered)
     params = f'({names});keyid="{keyid or key.id}"{more}' + (f";nonce={nonce}" if nonce else "")
@@ -60,6 +61,8 @@ async def test_requests_that_prove_nothing_are_refused_and_change_nothing(tmp_pa
             "bad-signature": [
                 (good, other_body),
                 (good, b""),
+                (by_hand(key, url, digest=MD5), BODY),
+                (by_hand(key, url, digest=f"{MD5}, {DIGEST}"), other_body),
                 (good | other_digest, other_body),
                 (by_hand(key, f"{url}/retire"), BODY),
                 (by_hand(key, f"{url}?x=1"), BODY),
@@ -81,6 +84,20 @@ async def test_requests_that_prove_nothing_are_refused_and_change_nothing(tmp_pa
                 assert problem(await send("POST", url, headers, body)) == (401, name), headers
         assert await host.rows() == before
         assert (await send("POST", url, good, BODY)).body["key"] == key.id
+
+
+async def test_another_digest_and_a_proxys_signature_are_ignored(tmp_path):
+    proxys = {"Signature-Input": 'proxy=("@method");keyid="edge-1";created=1', "Signature": "proxy=:AAAA:"}
+    async with hosting(tmp_path) as host:
+        url = f"{host.url}/entrant"
+        for arrange in (
+            lambda own: own.items(),
+            lambda own: [*own.items(), *proxys.items()],
+            lambda own: own | {name: f"{value}, {own[name]}" for name, value in proxys.items()},
+        ):
+            headers = arrange(by_hand(key := Key(), url, digest=f"{MD5}, {DIGEST}"))
+            reply = await send("POST", url, headers if isinstance(headers, dict) else list(headers), BODY)
+            assert reply.body.get("key") == key.id, reply
 
 
 async def test_a_replay_is_refused_also_after_a_restart(tmp_path):
