@@ -21,16 +21,18 @@ from prereg.means import Estimate, mean_interval
 from prereg.records import iso
 from prereg.snapshots import read_snapshots
 from prereg.standings import SetupStanding, setups_tried, standings
-from reports.conduct import conduct_of_runs, summarise
+from reports.conduct import Conduct, conduct_of_runs, summarise
 from reports.grouping import grouped
 from reports.picks import picks_and_forecasts
 from reports.places import Places, places
-from reports.proved import proved_by_run, total
+from reports.proved import Proved, proved_by_run, total
 from reports.public import Public
 from reports.seasons import Season, seasons
 
 GROUPS = ("verified", "self_run")
 """Setups that the operator ran, and those that entrants ran. They are never ranked against each other."""
+RANDOM = "random"
+"""Stands for the random traders where a board's rows are named by their setups' ids."""
 MOST_DOTS = 41
 """A row carries at most this many scores, so that a board's size does not grow with its runs."""
 NO_VERDICT = "No verdict: the season was named after it began."
@@ -49,8 +51,25 @@ class _Rank:
     field: int
 
 
+@dataclass(frozen=True, slots=True)
+class BoardRuns:
+    """A board's figures, with the runs that they were computed from."""
+
+    figures: Json
+    runs: Mapping[str, Sequence[RunOutcome]]
+    """All of each row's runs, by its setup's id or `RANDOM`."""
+    counted: Mapping[str, set[str]]
+    """The windows that each row's figures are over."""
+    conduct: Mapping[str, Conduct]
+    proved: Mapping[str, Proved]
+
+
 def boards(public: Public, runs: Sequence[RunOutcome]) -> list[Json]:
     """Every board: live networks first, then by latest opening. An all-time board precedes its seasons'."""
+    return [board.figures for board in boards_with_runs(public, runs)]
+
+
+def boards_with_runs(public: Public, runs: Sequence[RunOutcome]) -> list[BoardRuns]:
     played = grouped(
         (run for run in runs if run.window.purpose == "window" and run.window.opened),
         lambda run: (*run.window.market_key, run.window.rules_sha256),
@@ -65,8 +84,9 @@ def boards(public: Public, runs: Sequence[RunOutcome]) -> list[Json]:
             for (first, earlier), (second, later) in pairwise(parts)
             if first.last_day < second.first_day
         ]
-        whole = maker.board(own, None) | {"seasons": [board["id"] for board in by_season]}
-        found += [whole | {"stability": _rounded(stability)}, *by_season]
+        whole = maker.board(own, None)
+        whole.figures.update(seasons=[one.figures["id"] for one in by_season], stability=_rounded(stability))
+        found += [whole, *by_season]
     return found
 
 
@@ -92,23 +112,26 @@ class _Boards:
         self._snapshots = read_snapshots(public.connection, (run for run in runs if run.role == "bot"))
         self._self_run, self._connection = self_run_setups(public), public.connection
 
-    def board(self, runs: Sequence[RunOutcome], season: Season | None) -> Json:
+    def board(self, runs: Sequence[RunOutcome], season: Season | None) -> BoardRuns:
         windows = list({run.window_id: run.window for run in runs}.values())
         counted = [window for window in independent(windows) if window.ended]
         ids, window = {one.window_id for one in counted}, windows[0]
         setups = grouped((run for run in runs if run.role == "bot"), lambda run: run.setup_id)
         evidence = standings(runs, tried=self._tried, snapshots=self._snapshots)
+        # Every figure of a row is over the windows that its evidence counts.
+        counts = {one: set(evidence[one].before_compute.evidence.with_voids.window_ids) for one in setups}
         controls, groups, orders = [run for run in runs if run.role == "random"], {}, {}
         for group, self_run in zip(GROUPS, (False, True), strict=True):
             own = {setup: held for setup, held in setups.items() if (setup in self._self_run) == self_run}
-            groups[group], orders[group] = self._rows(own, evidence, controls)
+            groups[group], orders[group] = self._rows(own, counts, evidence, controls)
             if season and season.named_late:
                 for row in groups[group]:
                     row.update(words=NO_VERDICT, deflated_sharpe=None, tests=dict.fromkeys(row["tests"]))
         openings = [one.opens_at for one in counted or windows if one.opens_at]
         randoms = [run for run in controls if run.window_id in ids]
-        bots = [run.run_id for run in runs if run.role == "bot" and run.window_id in ids]
-        proved = total(proved_by_run(self._connection, bots).values())
+        bots = [run for run in runs if run.role == "bot"]
+        proofs = proved_by_run(self._connection, [run.run_id for run in bots])
+        proved = total(proofs[run.run_id] for run in bots if run.window_id in ids)
         board = {
             "id": board_id(window, season),
             "network": window.network,
@@ -126,6 +149,7 @@ class _Boards:
             "no_control_windows": sum(one.no_control for one in counted),
             "first_opened": iso(min(openings)),
             "last_opened": iso(max(openings)),
+            "recordings": _recordings(counted),
             "setups_tried": self._tried,
             "proof": proved.to_json() | {"lines": proved.lines},
             **groups,
@@ -133,18 +157,16 @@ class _Boards:
             "leaders": {group: order.leaders for group, order in orders.items()},
             "random": self._figures(randoms) if randoms else None,
         }
-        return dict(_rounded(board))
+        by_row = setups | {RANDOM: controls}
+        return BoardRuns(_rounded(board), by_row, counts | {RANDOM: ids}, self._conduct, proofs)
 
     def _rows(
         self,
         setups: Mapping[str, Sequence[RunOutcome]],
+        counts: Mapping[str, set[str]],
         evidence: Mapping[str, SetupStanding],
         controls: Sequence[RunOutcome],
     ) -> tuple[list[Json], Places]:
-        # Every figure of a row is over the windows that its evidence counts.
-        counts = {
-            setup: set(evidence[setup].before_compute.evidence.with_voids.window_ids) for setup in setups
-        }
         kept = {
             setup: [run for run in runs if run.window_id in counts[setup]] for setup, runs in setups.items()
         }
@@ -182,13 +204,15 @@ class _Boards:
         kept = [(run, score) for run, score in valued if not run.void]
         counted, scores = [run for run, _ in kept], sorted(float(score) for _, score in kept)
         means = {name: mean_interval(_by_window(counted, line)) for name, line in _LINES.items()}
-        steps = min(len(scores), MOST_DOTS)
+        steps, best = min(len(scores), MOST_DOTS), [run for run, _ in sorted(kept, key=itemgetter(1))[-1:]]
         return {
             "runs": len(runs),
             "void_runs": sum(run.void for run in runs),
             "unknown_behaviour_runs": sum(run.unknown_behaviour for run in runs),
             "self_dealing_runs": sum(run.self_dealing for run in runs),
             "unvalued_runs": sum(not run.void for run in runs) - len(kept),
+            "stopped_runs": sum(run.status == "stopped" for run in runs),
+            "impact_flag_runs": sum(bool(run.impact_flags) for run in runs),
             "statuses": dict(sorted(Counter(run.status for run in runs).items())),
             **{name: found and found.mean for name, found in means.items()},
             "intervals": {name: _ends(found) for name, found in means.items()},
@@ -199,9 +223,8 @@ class _Boards:
             ),
             "mean_windows": len({run.window_id for run in counted}),
             "best": scores[-1] if scores else None,
-            "best_every_fill": _mean(
-                [run for run, _ in sorted(kept, key=itemgetter(1))[-1:]], _LINES["every_fill"]
-            ),
+            "best_run": best[0].run_id if best else None,
+            "best_every_fill": _mean(best, _LINES["every_fill"]),
             "dots": [scores[step * (len(scores) - 1) // max(steps - 1, 1)] for step in range(steps)],
             **summarise(kept, self._conduct),
         }
@@ -231,6 +254,20 @@ class _RandomTraders:
             "best": max(best),
             "windows": len(found),
         }
+
+
+def mean_score(runs: Sequence[RunOutcome]) -> float | None:
+    """The mean as a board takes it, without void runs and those with no closing value."""
+    return _mean(_valued(runs), _LINES["mean"])
+
+
+def _recordings(windows: Sequence[Window]) -> Json | None:
+    """How many recordings the windows played, and the real dates that those span."""
+    played = {one.recording.sha256: one.recording for one in windows if one.recording}.values()
+    if not played:
+        return None
+    first, last = min(one.opens_at for one in played), max(one.ends_at for one in played)
+    return {"count": len(played), "from": iso(first), "to": iso(last)}
 
 
 def _valued(runs: Sequence[RunOutcome]) -> list[RunOutcome]:

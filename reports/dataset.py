@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from reports.schema import run_schema
 
 FORMAT, VERSION = "onchain-referee/dataset", 2
 MANIFEST, DICTIONARY, CHECKSUMS, RUN_SCHEMA = "dataset.json", "README.md", "SHA256SUMS", "run.schema.json"
-VIEWS = "views.sql"
+VIEWS, ARCHIVE = "views.sql", "dataset.zip"
 MOST_IN_ONE_FILE = 50
 """With more sealed windows than this, each table of windows' rows is a folder of parts."""
 WINDOWS_A_PART = 10
@@ -94,6 +95,20 @@ def write_dataset(
     sums |= {name: file_sha256(folder / name) for name in texts}
     _write_text(folder / CHECKSUMS, "".join(f"{digest}  {name}\n" for name, digest in sorted(sums.items())))
     return manifest
+
+
+def write_archive(folder: Path) -> None:
+    """Put a written dataset's files in one archive beside them, which unpacks to a folder `data`."""
+    listed = [line.partition("  ")[2] for line in (folder / CHECKSUMS).read_text().splitlines()]
+    draft = folder / f".{ARCHIVE}.draft"
+    # The tables are compressed already. Members carry no date, so that equal datasets give equal archives.
+    with zipfile.ZipFile(draft, "w") as archive:
+        for name in (CHECKSUMS, *listed):
+            member = zipfile.ZipInfo(f"data/{name}")
+            member.file_size, member.external_attr = (folder / name).stat().st_size, 0o644 << 16
+            with (folder / name).open("rb") as source, archive.open(member, "w") as target:
+                shutil.copyfileobj(source, target)
+    draft.replace(folder / ARCHIVE)
 
 
 def files_of(name: str, entry: Json) -> dict[str, Json]:

@@ -14,6 +14,7 @@ from referee.core.errors import RefereeError
 from referee.home import Home
 from referee.store.published import published
 from reports import Public, ReportError, write_dataset
+from reports.dataset import write_archive
 from reports.site import window_file, write_summary
 
 
@@ -24,6 +25,7 @@ def _summary(public: Public, folder: str) -> bytes:
 
 def _dataset(public: Public, folder: str) -> bytes:
     write_dataset(public, Path(folder))
+    write_archive(Path(folder))
     return b""
 
 

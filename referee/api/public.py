@@ -31,6 +31,7 @@ _REST = 4
 _GAP_S = 0.02
 _HEALTH_KEPT_S = 0.2
 _OF_ONE_WINDOW = ("windows/", "markets/", "runs/")
+_MISSING = "missing.html"
 
 _TYPES = {
     ".html": "text/html; charset=utf-8",
@@ -38,6 +39,7 @@ _TYPES = {
     ".js": "text/javascript; charset=utf-8",
     ".json": "application/json; charset=utf-8",
     ".csv": "text/csv; charset=utf-8",
+    ".zip": "application/zip",
     ".parquet": "application/octet-stream",
 }
 _HEADERS = {
@@ -177,8 +179,15 @@ class _LiveSite:
                 await self._wait_for(partial(folder.make, self._records))
             if file := folder.file(path.removeprefix("data/")):
                 return web.FileResponse(file, headers=headers)
-        listed = " `data/SHA256SUMS` lists the dataset's files." * path.startswith("data/")
-        raise web.HTTPNotFound(text=f"There is no such page.{listed}", headers=_HEADERS)
+        return await self._not_found(path)
+
+    async def _not_found(self, path: str) -> web.Response:
+        if not self._summary.is_made or not self._summary.file(_MISSING):
+            await self._wait_for(partial(self._summary.make, self._records))
+        page = (self._summary.path / _MISSING).read_bytes()
+        # The page's links are relative, so that they also work behind a proxy that adds a prefix.
+        page = page.replace(b'="./', b'="./' + b"../" * path.count("/"))
+        return web.Response(status=404, body=page, headers=_HEADERS | {"Content-Type": _TYPES[".html"]})
 
     async def close(self) -> None:
         for task in self._tasks:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from reports.dataset import Progress, write_dataset
+from reports.dataset import Progress, write_archive, write_dataset
 from reports.grouping import grouped
 from reports.public import Public
-from reports.site import boards, record, runs, setups, trials, windows
+from reports.site import boards, front, record, rules, runs, setups, trials, windows
 from reports.site.built import BuiltPages
 from reports.site.site import DATA, INDEX, File, Page, Section, Site, assets
 
@@ -16,11 +16,13 @@ __all__ = ["DATA", "INDEX", "SECTIONS", "File", "Page", "Site", "build_site", "o
 
 SECTIONS: tuple[Section, ...] = (
     assets,
+    front.files,
     boards.files,
     windows.files,
     runs.files,
     setups.files,
     record.files,
+    rules.files,
     trials.files,
 )
 
@@ -68,6 +70,7 @@ def build_site(
             progress(done, len(due))
         built.save()
     write_dataset(public, folder / DATA, full=full, progress=progress)
+    write_archive(folder / DATA)
     return site
 
 

@@ -1,60 +1,134 @@
-"""The front page, each board, and the seasons."""
+"""Each board, the runs behind each of its rows, and the seasons."""
 
 import json
 from collections.abc import Iterator
 from functools import partial
 
 from canonical import Json
-from reports.boards import GROUPS, MOST_DOTS
+from reports.boards import GROUPS, MOST_DOTS, RANDOM, BoardRuns, mean_score
 from reports.conduct import LONGEST_GAP
+from reports.grouping import grouped
 from reports.public import Public
 from reports.seasons import seasons
+from reports.site import leaders, rules
 from reports.site.charts import Ruler, calibration_chart
-from reports.site.site import INDEX, File, Page, Site
+from reports.site.setups import MOST_RUNS
+from reports.site.site import File, Page, Site
+from reports.site.words import row_page
+from reports.spreadsheet import to_csv
+
+_PERCENTS = {
+    "adjusted_mean": "adjusted_mean",
+    "mean_score": "mean",
+    "every_fill": "every_fill",
+    "after_compute": "after_compute",
+    "best_score": "best",
+    "noise_floor": "floor",
+    "worst_drawdown": "drawdown",
+    "costs_of_stake": "costs",
+}
+_COUNTS = ("runs", "void_runs", "unvalued_runs", "stopped_runs", "orders", "failed_orders", "repeated_orders")
 
 
 def files(site: Site, public: Public) -> Iterator[File | Page]:
-    for board in site.boards:
-        data = json.dumps(board, separators=(",", ":"))
-        yield File(f"boards/{board['id']}.json", partial(_text, data))
-        yield Page(f"boards/{board['id']}.html", "board.html", partial(_board, site, data))
-    if site.boards:
-        # The front page prefers a board that has results to one that has none yet.
-        front = min(site.boards, key=lambda board: not board["windows"])
-        yield Page(INDEX, "board.html", partial(_board, site, json.dumps(front)))
-    else:
-        yield Page(INDEX, "empty.html", lambda _: {})
-    yield Page("seasons.html", "seasons.html", partial(_seasons, site))
+    shared = {"leaders": leaders, "differences": rules.differences(site)}
+    for played in site.board_runs:
+        board = played.figures
+        yield File(f"boards/{board['id']}.json", partial(_as_json, board))
+        yield File(f"boards/{board['id']}.csv", partial(_as_csv, board))
+        yield Page(f"boards/{board['id']}.html", "board.html", partial(_board, site, shared, board))
+        for row_id, _, row in _rows(board):
+            yield Page(row_page(board["id"], row_id), "row.html", partial(_row, shared, played, row_id, row))
+    yield Page("seasons.html", "seasons.html", partial(_seasons, site, shared))
 
 
-def _text(data: str, public: Public) -> str:
-    return data
+def _rows(board: Json) -> list[tuple[str, str, Json]]:
+    """Each row with its id and its group."""
+    setups = [(row["setup_id"], group, row) for group in GROUPS for row in board[group]]
+    return setups + [(RANDOM, RANDOM, board["random"])] * bool(board["random"])
 
 
-def _board(site: Site, data: str, public: Public) -> Json:
+def _as_json(board: Json, public: Public) -> str:
+    return json.dumps(board, separators=(",", ":"))
+
+
+def _as_csv(board: Json, public: Public) -> str:
+    """One value in each column, and the unit in its name. What is unknown is an empty cell."""
+
+    def percent(share: float | None) -> float | None:
+        return None if share is None else float(f"{100 * share:.8g}")
+
+    def line(group: str, row: Json) -> Json:
+        low, high = row["intervals"]["mean"] or (None, None)
+        tests = row.get("tests", {})
+        return {
+            "group": group,
+            "place": row.get("place"),
+            "name": row.get("name", "random traders"),
+            "model": row.get("model"),
+            "setup_id": row.get("setup_id"),
+            "market_kind": board["market_kind"],
+            "windows": row["mean_windows"],
+            **{f"{column}_percent": percent(row.get(key)) for column, key in _PERCENTS.items()},
+            "mean_score_low_percent": percent(low),
+            "mean_score_high_percent": percent(high),
+            "compute_usd_per_run": row["compute_usd"],
+            **{key: row[key] for key in _COUNTS},
+            **{
+                f"p_{name}": (tests.get(name) or {}).get("adjusted_p")
+                for name in ("before_compute", "after_compute", "beats_random", "picks_well")
+            },
+            "best_run": row["best_run"],
+            "luck": row.get("words"),
+        }
+
+    lines = [line(group, row) for _, group, row in _rows(board)]
+    return to_csv(list(lines[0]) if lines else ["group"], lines)
+
+
+def _board(site: Site, shared: Json, board: Json, public: Public) -> Json:
     """A board's page. Apart from its links to other boards, it uses only the board's JSON file."""
-    board = json.loads(data)
-    rows = [row for group in GROUPS for row in board[group]] + [board["random"]] * bool(board["random"])
-    return {
+    return shared | {
         "board": board,
-        "boards": site.boards,
-        "ruler": Ruler(dot for row in rows for dot in row["dots"]),
-        "is_adjusted": _is_adjusted,
+        "boards": leaders.by_evidence(site.boards),
+        "ruler": Ruler(dot for _, _, row in _rows(board) for dot in row["dots"]),
         "calibration_chart": calibration_chart,
         "most_dots": MOST_DOTS,
         "gap_minutes": LONGEST_GAP.seconds // 60,
     }
 
 
-def _is_adjusted(rows: list[Json]) -> bool:
-    """Whether any place rests on another figure than the plain mean."""
-    return any(abs((row["adjusted_mean"] or 0) - (row["mean"] or 0)) > 1e-6 for row in rows)
+def _row(shared: Json, played: BoardRuns, row_id: str, row: Json, public: Public) -> Json:
+    """The newest runs behind one row, and the means of their windows."""
+    runs = played.runs[row_id]
+    newest = runs[-MOST_RUNS:]
+    shown = {run.window_id for run in newest}
+    own, randoms = (
+        grouped((run for run in some if run.window_id in shown), lambda run: run.window_id)
+        for some in (runs, played.runs[RANDOM])
+    )
+    windows = [
+        {"window": copies[0].window, "mean": mean_score(copies), "runs": copies}
+        | {"random": mean_score(randoms.get(window_id, ()))}
+        for window_id, copies in reversed(own.items())
+    ]
+    return shared | {
+        "board": played.figures,
+        "row": row,
+        "is_random": row_id == RANDOM,
+        "windows": windows,
+        "runs": [run for one in windows for run in one["runs"]][:MOST_RUNS],
+        "all_runs": len(runs),
+        "counted": played.counted[row_id],
+        "conduct": played.conduct,
+        "proved": played.proved,
+    }
 
 
-def _seasons(site: Site, public: Public) -> Json:
+def _seasons(site: Site, shared: Json, public: Public) -> Json:
     by_id, tables = {board["id"]: board for board in site.boards}, []
     for whole in (board for board in site.boards if board.get("seasons")):
         parts = [by_id[one] for one in whole["seasons"]]
         rows = [{row["setup_id"]: row for group in GROUPS for row in part[group]} for part in parts]
         tables.append({"board": whole, "parts": parts, "rows": rows})
-    return {"seasons": [season.to_json() for season in seasons(public.connection)], "tables": tables}
+    return shared | {"seasons": [season.to_json() for season in seasons(public.connection)], "tables": tables}

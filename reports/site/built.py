@@ -11,6 +11,8 @@ from reports.site.site import File, Page, Site
 
 NOTE = ".built.json"
 """Maps each sealed window to a digest of all that its pages were made from."""
+_FOLDERS = ("boards", "harnesses", "markets", "runs", "setups", "tests", "trials", "windows")
+"""These are cleared of stale files even if this build has nothing to write in them."""
 
 
 class BuiltPages:
@@ -26,14 +28,16 @@ class BuiltPages:
                 self._now[window_id] = hashlib.sha256(sources.encode()).hexdigest()
         before = {} if full else self._read()
         self._kept = {key: digest for key, digest in self._now.items() if before.get(key) == digest}
+        parts = {*_FOLDERS, *(path.partition("/")[0] for path in site.files if "/" in path)} - {"static"}
         self._present = {
-            f"{part}/{name}"
-            for part in ("windows", "markets", "runs")
-            if (folder / part).is_dir()
-            for name in os.listdir(folder / part)
+            f"{prefix}/{name}"
+            for part in parts
+            for parent, _, names in os.walk(folder / part)
+            for prefix in [Path(parent).relative_to(folder).as_posix()]
+            for name in names
         }
         for path in self._present - site.files.keys():
-            if path.startswith("runs/") and path.endswith((".json", ".csv")):  # No longer of a newest run.
+            if path.endswith((".html", ".json", ".csv")):  # It would go on saying what an earlier build said.
                 (folder / path).unlink()
         folder.mkdir(parents=True, exist_ok=True)
         self._note.write_text(json.dumps(self._kept))  # An interrupted build vouches for no other window.

@@ -1,4 +1,4 @@
-"""The pages for exams, registered tests, stats, rules, method and data."""
+"""The pages for exams, registered tests, stats, method and data."""
 
 import json
 from collections import Counter
@@ -12,36 +12,41 @@ from prereg.claims import true_score
 from prereg.markets import market_kind
 from prereg.records import records, void_reasons
 from prereg.standings import ALPHA, setups_tried
-from prereg.verdict import HypothesisResult, Verdict, verdicts
+from prereg.verdict import HypothesisResult, Verdict
+from reports.boards import board_id
 from reports.conduct import LONGEST_GAP
 from reports.dataset import split_tables
 from reports.grouping import grouped
+from reports.proved import proved_by_run, total
 from reports.public import Public
 from reports.seasons import RECORD as SEASON
 from reports.site.charts import evidence_chart
-from reports.site.site import File, Page, Site
-from reports.site.words import slug
+from reports.site.rules import flat
+from reports.site.site import MISSING, File, Page, Site
+from reports.site.words import no_score, slug
 
 MOST_ROWS = 1000
 
 _SETBACKS = {
-    "Voided": ("void",),
-    "Disqualified": ("disqualified",),
-    "Lost": ("not_sat", "unvalued", "stopped", "skipped"),
+    "void": "Void",
+    "disqualified": "Disqualified",
+    "stopped": "Stopped",
+    "unvalued": "Unvalued",
+    "not_sat": "Kept idle by outages",
+    "skipped": "Skipped",
 }
 
 
 def files(site: Site, public: Public) -> Iterator[File | Page]:
-    judged = verdicts(public.connection, site.runs)
-    tests = [verdict_text.to_json(verdict) for verdict in judged]
+    tests = [verdict_text.to_json(verdict) for verdict in site.verdicts]
     yield Page("tests.html", "tests.html", lambda _: {"tests": tests[::-1]})
-    for verdict, test in zip(judged, tests, strict=True):
+    for verdict, test in zip(site.verdicts, tests, strict=True):
         yield Page(f"tests/{slug(test['test'])}.html", "test.html", partial(_test, verdict, test))
         yield File(f"tests/{slug(test['test'])}.json", partial(_as_json, test))
     yield Page("exams.html", "exams.html", _exams)
     yield Page("stats.html", "stats.html", partial(_stats, site))
-    yield Page("rules.html", "rules.html", _rules)
     yield Page("method.html", "method.html", partial(_method, site))
+    yield Page(MISSING, "missing.html", lambda _: {})
     yield Page(
         "data.html",
         "data.html",
@@ -55,8 +60,18 @@ def _as_json(test: Json, public: Public) -> str:
 
 def _test(verdict: Verdict, test: Json, public: Public) -> Json:
     charts = {one["id"]: evidence_chart(one["e_path"], test["alpha"]) for one in test["hypotheses"]}
+    sample = verdict.sample
+    runs = {
+        run.run_id
+        for result in verdict.results
+        for window in sample.counted
+        for run in sample.side(window, result.hypothesis.setup)
+    }
     return {
         "test": test,
+        "windows": sample.counted,
+        "boards": list(dict.fromkeys(map(board_id, sample.counted))),
+        "proof": total(proved_by_run(public.connection, runs).values()).lines,
         "charts": charts,
         "every_fill": {result.hypothesis.id: _every_fill(verdict, result) for result in verdict.results},
         "registration": json.dumps(test["registration"], indent=2),
@@ -107,30 +122,24 @@ def _stats(site: Site, public: Public) -> Json:
         {"window": runs[0].window, "counts": _counts(runs)}
         for _, runs in sorted(grouped(played, lambda run: run.window.market_key).items())
     ]
+    by_outcome = grouped(played[::-1], _outcome)
     setbacks = {
-        title: list(
-            grouped(
-                (run for run in played[::-1] if run.status in statuses),
-                lambda run: (run.window_id, run.name, _why(run)),
-            ).items()
-        )
-        for title, statuses in _SETBACKS.items()
+        title: list(grouped(by_outcome.get(outcome, ()), lambda run: (run.window_id, _why(run))).items())
+        for outcome, title in _SETBACKS.items()
     }
-    return {
-        "tried": setups_tried(site.runs),
-        "networks": networks,
-        "setbacks": setbacks,
-        "kinds": _SETBACKS,
-        "most": MOST_ROWS,
-    }
+    return {"tried": setups_tried(site.runs), "networks": networks, "setbacks": setbacks, "most": MOST_ROWS}
+
+
+def _outcome(run: RunOutcome) -> str:
+    """Its status, except that a book which was valued too late is unvalued, as it is on the boards."""
+    return "unvalued" if not run.void and no_score(run) == "unvalued" else run.status
 
 
 def _counts(runs: Sequence[RunOutcome]) -> list[int]:
-    bots = Counter(run.status for run in runs if run.role == "bot")
-    kinds = [("finished",), ("scheduled", "running"), *_SETBACKS.values()]
-    by_kind = [sum(number for status, number in bots.items() if status in kind) for kind in kinds]
+    bots = Counter(_outcome(run) for run in runs if run.role == "bot")
+    by_outcome = [bots["finished"], bots["scheduled"] + bots["running"], *(bots[one] for one in _SETBACKS)]
     windows = len({run.window_id for run in runs})
-    return [setups_tried(runs), windows, bots.total(), *by_kind, len(runs) - bots.total()]
+    return [setups_tried(runs), windows, bots.total(), *by_outcome, len(runs) - bots.total()]
 
 
 def _why(run: RunOutcome) -> str:
@@ -141,34 +150,17 @@ def _why(run: RunOutcome) -> str:
         "void": run.void_reason or "",
         "disqualified": f"None of its orders filled{errors}",
         "not_sat": "Outages kept it from trading",
-        "unvalued": "The node gave no closing value",
-    }.get(run.status, f"The window was {run.status}: {run.window.reason or 'no reason was given'}")
-
-
-def _rules(public: Public) -> Json:
-    found = public.connection.execute(
-        "SELECT rules_sha256, arg_max(rules, (scheduled_at, window_id)), "
-        "arg_max(rules_text, (scheduled_at, window_id)), count(*) "
-        "FROM windows GROUP BY 1 ORDER BY max(scheduled_at) DESC, 1"
-    ).fetchall()
-    return {
-        "sets": [
-            {
-                "sha256": sha256,
-                "settings": _flat(json.loads(rules)),
-                "paragraphs": [line.partition(": ")[::2] for line in text.splitlines()],
-                "windows": windows,
-            }
-            for sha256, rules, text, windows in found
-        ]
-    }
+        "unvalued": "The closing block's state was lost"
+        if run.window.late
+        else "The node gave no closing value",
+    }.get(_outcome(run), run.window.reason or "No reason was given")
 
 
 def _method(site: Site, public: Public) -> Json:
     last: dict[object, Json] = {}
     changes = []
     for window in (runs[0].window for runs in site.windows.values() if runs[0].window.purpose == "window"):
-        now = _flat(window.rules)
+        now = flat(window.rules)
         before = last.get(window.market_key, now)
         last[window.market_key] = now
         if differing := [key for key in before | now if before.get(key) != now.get(key)]:
@@ -181,11 +173,3 @@ def _method(site: Site, public: Public) -> Json:
         "alpha": ALPHA,
         "gap_minutes": LONGEST_GAP.seconds // 60,
     }
-
-
-def _flat(settings: Json, prefix: str = "") -> dict[str, str]:
-    found: dict[str, str] = {}
-    for key, value in settings.items():
-        text = value if isinstance(value, str) else "none" if value is None else json.dumps(value)
-        found |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: text}
-    return found

@@ -9,14 +9,19 @@ import jinja2
 
 from canonical import Json
 from prereg import outcomes
-from reports.boards import boards, self_run_setups
+from prereg.verdict import verdicts
+from reports.boards import boards_with_runs, self_run_setups
 from reports.grouping import grouped
 from reports.public import Public
 from reports.site import words
 from reports.site.charts import library_files
 from reports.site.curves import Curves
+from reports.site.leaders import lead_of
+from reports.site.menu import MENU, entry_of
 
 INDEX = "index.html"
+MISSING = "missing.html"
+"""The live site's answer to a wrong address. Its links begin with `./`, so that they can be moved."""
 DATA = "data"
 """The folder of the dataset, whose files are too large to pass through memory."""
 
@@ -59,14 +64,16 @@ class Site:
         self.head = public.head()
         self.runs = outcomes(public.connection, window_id=window_id)
         self.windows = grouped(self.runs, lambda run: run.window_id)
-        self.boards = [] if window_id else boards(public, self.runs)
+        self.board_runs = [] if window_id else boards_with_runs(public, self.runs)
+        self.boards = [board.figures for board in self.board_runs]
+        self.verdicts = [] if window_id else verdicts(public.connection, self.runs)
         self.self_run = self_run_setups(public)
         self.batch = batch
         """How many runs' rows to read at once."""
         self.newest_first = [run for runs in reversed(self.windows.values()) for run in runs]
         self.exported = {
             run.run_id for run in [run for run in self.newest_first if run.window.ended][:exports]
-        }
+        } | {lead.row["best_run"] for lead in map(lead_of, self.boards) if lead}
         self._curves: tuple[Public, str, Curves] | None = None
         self.files = {file.path: file for section in sections for file in section(self, public)}
 
@@ -81,7 +88,9 @@ class Site:
         if isinstance(file, File):
             return file.text(public).encode(errors="replace")
         head = None if file.window_id else self.head  # A sealed window's pages do not change with the head.
-        about = {"root": "../" * path.count("/"), "head": head, "known": self.files}
+        root = "./" if path == MISSING else "../" * path.count("/")
+        about = {"root": root, "head": head, "known": self.files}
+        about |= {"menu": MENU, "here": path, "entry": entry_of(path)}
         return (
             _templates()
             .get_template(file.template)

@@ -11,7 +11,9 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
+from prereg.claims import true_score
 from prereg.markets import market_label
+from prereg.scores import RunOutcome
 from prereg.verdict_text import counted
 
 Number = Fraction | Decimal | float | int
@@ -21,6 +23,7 @@ LONGEST_TEXT = 20_000
 
 _JSON = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 _SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,80}")
+_CELL = re.compile(r"(<td[^>]*>)((?:(?!</td>).)+)", re.DOTALL)
 _DECIMAL = re.compile(r"-?[0-9]{1,100}(\.[0-9]{1,300})?")
 
 
@@ -35,6 +38,22 @@ def score(value: Number | None, unknown: str = "unvalued") -> str:
         return unknown
     number = float(value)
     return f"{'+' if number > 0 else MINUS if number < 0 else ''}{share(abs(number))}"
+
+
+def no_score(run: RunOutcome) -> str | None:
+    """The word that every page shows in place of a score that no board counts. None if it has a score."""
+    if not run.window.ended:
+        return "not yet"
+    if run.window.state != "closed":
+        return run.window.state
+    return "unvalued" if true_score(run) is None else None
+
+
+def score_note(run: RunOutcome) -> str:
+    """What a run with no score was worth when its book was valued, if it was."""
+    if run.score is None or no_score(run) is None:
+        return ""
+    return f"{score(run.score)} {'when stopped' if run.window.state == 'stopped' else 'at a later block'}"
 
 
 def share(value: Number | None, unknown: str = "unknown") -> str:
@@ -85,6 +104,17 @@ def plain(name: str) -> str:
     return name.replace("_", " ")
 
 
+def coded(text: str) -> Markup:
+    """Our own text, with what is between backticks shown as code."""
+    pieces = enumerate(text.split("`"))
+    return Markup().join(Markup("<code>%s</code>") % piece if at % 2 else piece for at, piece in pieces)
+
+
+def row_page(board_id: str, row_id: str) -> str:
+    """The path of the page with the runs behind one row of a board."""
+    return f"boards/{board_id}/{slug(row_id)[:16]}.html"
+
+
 def kind_prefix(kind: str) -> str:
     """Begins the name of a downloaded table, so that the file still says what market it is from."""
     return "" if kind == "live" else f"{market_label(kind)}-"
@@ -107,6 +137,11 @@ def cell(value: Number | str | None, shown: str, kind: str = "") -> Markup:
         return Markup(f'<td class="n unknown">{escape(shown)}</td>')
     raw = escape(value) if isinstance(value, str | int) else repr(float(value))
     return Markup(f'<td class="n {kind}" data-v="{raw}">{escape(shown)}</td>')
+
+
+def linked(cells: Markup, href: str) -> Markup:
+    """The same cells, with the content of each as a link."""
+    return Markup(_CELL.sub(lambda found: f'{found[1]}<a href="{escape(href)}">{found[2]}</a>', cells))
 
 
 def score_cell(value: Number | None, unknown: str = "unvalued") -> Markup:
@@ -145,6 +180,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     for function in (
         *(slug, score, share, dollars, units, rough, p_value, moment, clock, plain, cut, counted),
         *(cell, score_cell, units_cell, rounded_cell, token_cells),
+        *(no_score, score_note, coded, row_page, linked),
         *(market_label, kind_prefix, kind_suffix),
     )
 }

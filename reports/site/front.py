@@ -1,0 +1,34 @@
+"""The front page: what the site is, who leads, what is being played, and the other boards."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from canonical import Json
+from prereg import verdict_text
+from reports.public import Public
+from reports.site import leaders, rules
+from reports.site.site import INDEX, File, Page, Site
+
+MOST_LISTED = 8
+"""The front page lists this many setups or open windows, and links to the rest."""
+
+
+def files(site: Site, public: Public) -> Iterator[File | Page]:
+    yield Page(INDEX, "front.html", partial(_front, site))
+
+
+def _front(site: Site, public: Public) -> Json:
+    boards = leaders.by_evidence([board for board in site.boards if not board["season"]])
+    board = next(filter(leaders.lead_of, boards), None)
+    unended = [runs for runs in site.windows.values() if not runs[0].window.ended]
+    windows = [runs for runs in unended if runs[0].window.purpose == "window"]
+    return {
+        "board": board,
+        "others": [other for other in boards if other is not board],
+        "open": sorted(windows, key=lambda runs: (not runs[0].window.opened, runs[0].window.planned_at)),
+        "tests": [verdict_text.to_json(one) for one in site.verdicts[::-1] if one.status == "running"],
+        "has_seasons": len(boards) < len(site.boards),
+        "most": MOST_LISTED,
+        "leaders": leaders,
+        "differences": rules.differences(site),
+    }
