@@ -4,6 +4,7 @@ import csv
 import hashlib
 import io
 import json
+import shutil
 from decimal import Decimal
 
 import duckdb
@@ -17,7 +18,7 @@ from reports import ReportError, export_files, run_export, run_schema, write_dat
 from reports.site import build_site
 from reports.spreadsheet import to_csv
 from tests.support.history import History, harness_sha256
-from tests.support.record import FORMULA, SECRET_PLAN, SECRET_SEED
+from tests.support.record import FORMULA, SECRET_PLAN, SECRET_SEED, failures_of
 
 
 def sheet(text):
@@ -79,7 +80,9 @@ def test_no_file_of_a_site_or_its_dataset_holds_an_open_windows_secrets(played, 
     with played.public() as public:
         build_site(public, tmp_path, exports=100)
     assert not (tmp_path / "data" / "plans.parquet").exists()
-    for path in (path for path in tmp_path.rglob("*") if path.is_file()):
+    shutil.unpack_archive(tmp_path / "data" / "dataset.zip", tmp_path / "unpacked")
+    assert failures_of(tmp_path / "unpacked" / "data") == []
+    for path in (path for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".zip"):
         text = (
             str(duckdb.read_parquet(str(path)).fetchall()) if path.suffix == ".parquet" else path.read_text()
         )

@@ -36,7 +36,7 @@ def contents(folder):
         if path.suffix == ".parquet"
         else path.read_bytes()
         for path in folder.rglob("*")
-        if path.is_file() and path.name not in (dataset.MANIFEST, dataset.CHECKSUMS)
+        if path.is_file() and path.name not in (dataset.MANIFEST, dataset.CHECKSUMS, dataset.ARCHIVE)
     }
 
 

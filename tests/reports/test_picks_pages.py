@@ -24,15 +24,16 @@ def test_a_bot_that_picks_well_and_loses_money_is_shown_as_both():
         site = open_site(public)
         (board,) = [path for path in site.files if re.fullmatch(r"boards/.*json", path)]
         (verdict,) = [path for path in site.files if re.fullmatch(r"tests/.*html", path)]
-        board, front, verdict = (site.read(public, path) for path in (board, "index.html", verdict))
+        paths = board, board.replace(".json", ".html"), "index.html", verdict
+        board, page, front, verdict = (site.read(public, path) for path in paths)
     bot, older = json.loads(board)["verified"]
     # The window from before snapshots were taken is no part of the picks.
     assert (bot["windows"], bot["picks"]["windows"], older["picks"]) == (3, 2, None)
     assert "No setup ranks above holding ETH" in words(front)
     assert "Its tokens rose more than the listed ones, before costs; a profit is not shown." in words(front)
     figures = r"2 12 of 12 50\S*% \+100\S*% lower bound \S+ \+80\S*% lower bound \S+ \S10\S*%"
-    assert re.search(figures, words(front))
+    assert re.search(figures, words(page))
     assert re.search(figures, words(verdict))
-    assert "4 0 0.0100" in words(front)
-    assert front.count(b'<text class="dot"') == 2
+    assert "4 0 0.0100" in words(page)
+    assert page.count(b'<text class="dot"') == 2
     assert "This is not a profit: it made -10.00% a window" in words(verdict)
