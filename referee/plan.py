@@ -14,6 +14,7 @@ from chain.profiles import Profile
 from chain.sandbox import Edge, MarketScript
 from harnesses import HarnessError, Price, ProviderLimits, Setup
 from referee import files
+from referee.core.characters import Character
 from referee.core.errors import InputError
 from referee.core.orders import ACTIONS
 from referee.core.rules import Rules, expand_preset
@@ -140,6 +141,7 @@ class _Terms(_Part):
     planted_edge: Edge | None = None
     proofs: bool | None = None
     """Whether to store proofs. None stores them except on a private sandbox, which can be rebuilt."""
+    characters: list[Character] = Field(default=[], max_length=50)
     prices: dict[str, Price] = {}
     providers: dict[str, ProviderLimits] = {}
 
@@ -225,8 +227,8 @@ class Plan(_Terms):
 
     @property
     def shared(self) -> bool:
-        """Whether several runs move each other's prices."""
-        return self.rules.fills == "mined" and self.run_count > 1
+        """Whether a run meets others, who move its prices or make deals with it."""
+        return self.rules.fills == "mined" and self.run_count + len(self.characters) > 1
 
     def up_to_date(self) -> "Plan":
         """A stored plan with its setups as this version plays them, and so under their present hashes."""
@@ -277,6 +279,10 @@ class Plan(_Terms):
             raise ValueError("`fills: mined` needs `network: sandbox`; nothing is sent to any other chain")
         if self.rules.fills == "mined" and not self.virtual:
             raise ValueError("`fills: mined` plays on the virtual clock; remove `clock`")
+        if self.characters and not self.rules.deals:
+            raise ValueError("`characters` talk and make deals; add `rules: {deals: true}`")
+        if len({one.name for one in self.characters}) < len(self.characters):
+            raise ValueError("two `characters` have one name; rename one")
         if self.repeat.every is not None and self.repeat.every < self.rules.duration:
             raise ValueError("the windows would overlap; make `repeat.every` at least `duration`")
         total = runs * (self.repeat.times or 1)

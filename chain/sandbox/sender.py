@@ -37,9 +37,8 @@ class Sender:
         limit, or for a quote of any size, is lent the rest for that transaction.
         """
         call, price = self.node.call, self.node.base_fee_wei
-        found = owned = await self._balance(wallet)
-        if not found and not int(await call("eth_getTransactionCount", wallet, "latest"), 16):
-            owned = self._stake_wei
+        found = await self._balance(wallet)
+        owned = found or await self.owned(wallet)
         before = max(owned, transaction.value_wei + gas * price)
         if before != found:
             await call("anvil_setBalance", wallet, hex(before))
@@ -67,6 +66,17 @@ class Sender:
         )
         return self.kept[-1]
 
+    async def owned(self, wallet: Address) -> int:
+        """The wallet's ETH. One that has never been used counts as having the stake."""
+        wei = await self._balance(wallet)
+        return wei if wei or await self._nonce(wallet) else self._stake_wei
+
+    async def set_owned(self, wallet: Address, wei: int) -> None:
+        await self.node.call("anvil_setBalance", wallet, hex(wei))
+        if not wei and not await self._nonce(wallet):
+            # Otherwise it would count as unused, and be given the stake again.
+            await self.node.call("anvil_setNonce", wallet, "0x1")
+
     @asynccontextmanager
     async def undone(self) -> AsyncIterator[None]:
         """What is sent inside is undone on leaving. It can be nested."""
@@ -77,6 +87,9 @@ class Sender:
             await self.node.call("evm_revert", snapshot)
             await self.node.hold_base_fee()
             del self.kept[count:]
+
+    async def _nonce(self, wallet: Address) -> int:
+        return int(await self.node.call("eth_getTransactionCount", wallet, "latest"), 16)
 
     async def _balance(self, wallet: Address) -> int:
         return int(await self.node.call("eth_getBalance", wallet, "latest"), 16)

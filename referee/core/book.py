@@ -169,7 +169,7 @@ def worths_of(holdings: Sequence[dict[str, Any]], column: str) -> list[Worth] | 
 def _moved(holding: Holding, entry: LedgerEntry) -> Holding:
     if entry.account == "tokens":
         amount, cost = holding.amount + entry.amount, holding.cost_wei
-        if entry.kind == "sell" and entry.amount < 0 < holding.amount:
+        if entry.kind in ("sell", "swap") and entry.amount < 0 < holding.amount:
             cost = cost * amount // holding.amount
         return replace(holding, amount=amount, cost_wei=cost)
     if entry.account != "cash":

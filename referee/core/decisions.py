@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from referee.core import forecasts
+from referee.core.deals import decision_fields
 from referee.core.errors import BotError
 from referee.core.orders import explain, order_schema
 from referee.core.text import clean
@@ -29,6 +30,10 @@ class Decision:
     notes: str | None
     forecasts: Any = None
     """As given. `read_forecasts` judges them."""
+    say: Any = None
+    deals: Any = None
+    ambition: Any = None
+    """These three are as given too. The turn's round of deals judges them."""
 
 
 class _Answer(BaseModel):
@@ -45,15 +50,21 @@ class _Trade(_Answer):
     forecasts: Any = None
 
 
+class _TradeAndDeal(_Trade):
+    say: Any = None
+    deals: Any = None
+    ambition: Any = None
+
+
 class _Research(_Answer):
     plan: str
     orders: list[Any] = []
 
 
-def read_decision(reply: str, phase: Phase, max_orders: int) -> Decision:
+def read_decision(reply: str, phase: Phase, max_orders: int, *, deals: bool = False) -> Decision:
     """Raises BotError, by name, for anything but one decision of the right shape."""
     value = _one_value(reply)
-    model = _Research if phase == "research" else _Trade
+    model = _Research if phase == "research" else _TradeAndDeal if deals else _Trade
     if not isinstance(value, dict):
         field = "plan" if phase == "research" else "orders"
         raise BotError("format", f"the answer must be a JSON object with `{field}`")
@@ -71,11 +82,14 @@ def read_decision(reply: str, phase: Phase, max_orders: int) -> Decision:
         reason=_cut(answer.reason),
         notes=_cut(answer.notes),
         forecasts=value.get("forecasts"),
+        say=value.get("say"),
+        deals=value.get("deals"),
+        ambition=value.get("ambition"),
     )
 
 
 def decision_schema(
-    phase: Phase, actions: list[str], max_orders: int, *, ask_forecasts: bool = False
+    phase: Phase, actions: list[str], max_orders: int, *, ask_forecasts: bool = False, deals: bool = False
 ) -> dict[str, Any]:
     """JSON Schema of the answer."""
     fields: dict[str, Any] = {"plan": {"type": "string", "description": "How you will trade"}}
@@ -85,6 +99,7 @@ def decision_schema(
             "reason": {"type": "string", "description": "Why"},
             "notes": {"type": "string", "description": "Kept for your next turn"},
         } | ({"forecasts": forecasts.SCHEMA} if ask_forecasts else {})
+        fields |= decision_fields() if deals else {}
     return {
         "type": "object",
         "properties": fields,

@@ -69,6 +69,7 @@ class Rules(Canonical):
         default="paper", description="`mined` really sends each order, on a private sandbox."
     )
     ask_forecasts: bool = Field(default=False, description="Tell bots that they may give forecasts.")
+    deals: bool = Field(default=False, description="Let runs talk and make deals; needs `fills: mined`.")
     tokens: TokenFilters = TokenFilters()
 
     @model_validator(mode="before")
@@ -92,6 +93,10 @@ class Rules(Canonical):
             raise ValueError("no order could land; make `duration` longer than `landing_delay`")
         if self.ask_forecasts and self.fills == "mined":
             raise ValueError("forecasts are not scored with `fills: mined`; remove `ask_forecasts`")
+        if self.deals and self.fills != "mined":
+            raise ValueError("`deals` is for runs that share a chain; add `fills: mined`")
+        if self.deals and self.landing_delay >= self.duration - (self.turns - 1) * self.wake_every:
+            raise ValueError("deals follow a turn's orders; make every turn longer than `landing_delay`")
         return self
 
     @property

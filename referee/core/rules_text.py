@@ -1,9 +1,33 @@
 """The rules in words, generated from the model: what bots are told and what the rules page shows."""
 
+from referee.core import deals
 from referee.core.decisions import MAX_TEXT
 from referee.core.orders import allowed_actions
 from referee.core.rules import Rules, TokenFilters
 from referee.core.units import format_duration as span
+
+_TALK = (
+    f"Others share this market, and `shared` shows them. In `say` you may give {deals.MAX_MESSAGES} messages "
+    f"a turn, of up to {deals.MAX_TEXT_LENGTH} characters, to everyone or `to` one party. Anyone may lie, "
+    "and the referee never speaks there. You may state an `ambition`, which nothing grades. All talk and "
+    "deals are published after the close."
+)
+_DEALS = (
+    f"In `deals` you may give {deals.MAX_ACTIONS} actions a turn. They happen after that turn's orders, in a "
+    "random order of runs. An `offer` has a `kind` and `eth`, and may have `to`, `text`, `due_in` (turns; "
+    "else the close) and `open_for` (turns; 1 for an auction or a bet, else until due). Whoever is to pay "
+    "puts the ETH in escrow. Others `take` an offer, and its maker can `withdraw` it until then. gift: pays "
+    "`to` at once. swap: buys `amount` of `token` from the taker. task: pays whoever will `deliver` a text "
+    "by the time it is due; use it with `to` to buy one party's data; with `auction`, the lowest `bid` "
+    "takes it; a worker can `hand_back` a task, or pass it on `to` another. tip: sells a `secret`. loan "
+    "lends and borrow asks for a loan: `repay_eth` is collected from the borrower's free cash when due, and "
+    "any shortfall is the lender's loss and the borrower's default. bet: your `eth` against the taker's "
+    "`against_eth` that the terms will be met. Terms are a `token` with `above_eth` or `below_eth` (its "
+    'listed price at settlement; "110%" is a share of the price now); for a task also a `token` that the '
+    "worker `holds`, or a sealed `answer`. A task or tip is paid one turn after its delivery, or when due "
+    "if its terms are on a price. Until then the buyer can `dispute` it, and is refunded if the terms are "
+    "not met. Without terms, any delivery is paid. Your score counts all deals, which end by the close."
+)
 
 
 def describe_rules(rules: Rules, offered: list[str] | None = None) -> str:
@@ -50,6 +74,8 @@ def describe_rules(rules: Rules, offered: list[str] | None = None) -> str:
         "by the Brier score, apart from your money, so give what you really believe."
         if rules.ask_forecasts
         else "",
+        "Talk": _TALK if rules.deals else "",
+        "Deals": _DEALS if rules.deals else "",
         "No trade": "If none of your orders fills, you are disqualified."
         if rules.must_trade
         else "You are free not to trade.",

@@ -45,7 +45,9 @@ class LocalBot:
         answer, usage = result.answer, self._usage(result.answer)
         if answer.status == "answered":
             try:
-                decision = read_decision(answer.reply, turn["phase"], turn["rules"]["max_orders"])
+                decision = read_decision(
+                    answer.reply, turn["phase"], turn["rules"]["max_orders"], deals="shared" in turn
+                )
             except BotError as error:
                 answer = answer.as_bot_error(error.name, str(error))
             else:

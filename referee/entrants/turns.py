@@ -169,7 +169,9 @@ class EntrantTurns:
 
 def _check_decision(held: OpenTurn, reply: str) -> None:
     try:
-        read_decision(reply, held.turn["phase"], held.turn["rules"]["max_orders"])
+        read_decision(
+            reply, held.turn["phase"], held.turn["rules"]["max_orders"], deals="shared" in held.turn
+        )
     except BotError as error:
         raise ProblemError("bad-decision", f"{error}.") from None
     if any(call.error for call in reported_calls(reply, held.setup.model, held.grant.prices)):

@@ -166,6 +166,8 @@ def last_seen(connection: DuckDBPyConnection, window_id: str) -> datetime | None
             UNION ALL SELECT time FROM wakes SEMI JOIN mine USING (run_id)
             UNION ALL SELECT time FROM turns SEMI JOIN mine USING (run_id)
             UNION ALL SELECT time FROM order_events SEMI JOIN mine USING (run_id)
+            UNION ALL SELECT time FROM messages WHERE window_id = $1
+            UNION ALL SELECT time FROM deal_events WHERE window_id = $1
             UNION ALL SELECT time FROM marks SEMI JOIN mine USING (run_id))"""
     time: datetime | None = connection.execute(query, [window_id]).fetchall()[0][0]
     return time and time.replace(tzinfo=UTC)

@@ -142,7 +142,7 @@ class _Replayer:
 def _reading_error(ended: tables.TurnRow, turn: Json) -> tuple[str, str] | None:
     """The referee finds such an error again by itself. Any other was the runner's to report."""
     try:
-        read_decision(ended.reply or "", turn["phase"], turn["rules"]["max_orders"])
+        read_decision(ended.reply or "", turn["phase"], turn["rules"]["max_orders"], deals="shared" in turn)
     except BotError as error:
         return error.name, str(error)
     return None

@@ -96,7 +96,9 @@ class Preflight:
             return
         rules = rules or Rules()
         actions = allowed_actions(rules, setup.harness.manifest.actions)
-        schema = decision_schema("trade", actions, rules.max_orders, ask_forecasts=rules.ask_forecasts)
+        schema = decision_schema(
+            "trade", actions, rules.max_orders, ask_forecasts=rules.ask_forecasts, deals=rules.deals
+        )
         try:
             trouble = await self._models.probe(
                 setup, needs_usage=_limits_dollars(setup, capped), schema=schema, prices=prices

@@ -1,5 +1,6 @@
-"""Rebuilds each book from its fills, and compares the ledger and the marks with it."""
+"""Rebuilds each book from its fills and deals, and compares the ledger and the marks with it."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -9,10 +10,23 @@ from typing import Any, TypeVar
 from duckdb import DuckDBPyConnection
 
 from referee.core.book import Book, LedgerEntry, worths_of
+from referee.core.characters import Character
+from referee.core.deals import ESCROW, party_of
+from referee.core.text import clean
 from referee.store.rows import Row, select
-from referee.store.tables import ClosingRow, FillRow, LedgerRow, MarkRow, OpeningRow, OrderEventRow
+from referee.store.tables import (
+    ClosingRow,
+    DealEventRow,
+    FillRow,
+    LedgerRow,
+    MarkRow,
+    OfferRow,
+    OpeningRow,
+    OrderEventRow,
+)
 from referee.verify.audit import Audit
 from referee.verify.seals import WindowCheck
+from referee.window.shared.state import DealState, entries_of, net_wei
 
 _Row = TypeVar("_Row", bound=Row)
 
@@ -21,17 +35,35 @@ def check_books(connection: DuckDBPyConnection, audit: Audit, window: WindowChec
     window_id = window.row.window_id
     fills, ledger = by_run(connection, FillRow, window_id), by_run(connection, LedgerRow, window_id)
     marks, events = by_run(connection, MarkRow, window_id), by_run(connection, OrderEventRow, window_id)
+    deals = select(connection, DealEventRow, window_id=window_id)
+    parties = {run.run_id: party_of(run.position) for run in window.runs}
+    with audit.reading(f"window {window_id}"):
+        _check_escrows(audit, window, select(connection, OfferRow, window_id=window_id), deals)
     for run_id in (run.run_id for run in window.runs if audit.only_run in (None, run.run_id)):
         run = _BookCheck(audit, f"run {run_id}")
         in_order = sorted(fills[run_id], key=lambda fill: fill.number)
         with audit.reading(run.subject):
             run.check_fills(in_order, events[run_id])
-            books = run.check_ledger(window.opening, in_order, ledger[run_id])
+            books = run.check_ledger(window.opening, in_order, ledger[run_id], deals, parties[run_id])
             for mark in marks[run_id]:
                 run.check_mark(mark, books)
             if window.opening and window.closing:
                 run.check_close(window.closing, marks[run_id], max(books))
         audit.checked.update(runs=1, fills=len(in_order), marks=len(marks[run_id]))
+
+
+def _check_escrows(
+    audit: Audit, window: WindowCheck, offers: Sequence[OfferRow], events: Sequence[DealEventRow]
+) -> None:
+    """Deals only move money between the window's parties, and none is left in escrow."""
+    state = DealState([Character.model_validate(one) for one in window.row.characters or ()])
+    subject = f"window {window.row.window_id}"
+    state.apply([*offers, *events])
+    known = {ESCROW, *state.purses, *(party_of(run.position) for run in window.runs)}
+    for stranger in sorted(net_wei(events).keys() - known):
+        audit.fail(subject, f"a deal pays or charges `{clean(stranger, 40)}`, which is no party to it")
+    for offer_id in state.live if window.closing else ():
+        audit.fail(subject, f"offer {offer_id} never ended")
 
 
 def by_run(connection: DuckDBPyConnection, kind: type[_Row], window_id: str) -> dict[str, list[_Row]]:
@@ -65,17 +97,28 @@ class _BookCheck:
                 self.audit.fail(self.subject, f"order {order_id} was {ended[order_id]}, and has no fill")
 
     def check_ledger(
-        self, opening: OpeningRow | None, fills: Sequence[FillRow], ledger: Sequence[LedgerRow]
+        self,
+        opening: OpeningRow | None,
+        fills: Sequence[FillRow],
+        ledger: Sequence[LedgerRow],
+        deals: Sequence[DealEventRow],
+        party: str,
     ) -> dict[int, Book]:
-        """Returns the book after the deposit and after each fill, by its number of ledger rows."""
+        """Returns the book after the deposit and after each fill or deal, by its number of ledger rows."""
         deposit = [LedgerEntry("deposit", "cash", None, opening.stake_wei)] if opening else []
         book = Book().after(deposit)
         books, entries = {book.rows: book}, [asdict(entry) | {"order_id": None} for entry in deposit]
-        for fill in fills:
-            made = book.entries(fill.action, fill.token, fill, fill.position)
+        steps: list[Sequence[FillRow | DealEventRow]] = [fills, deals]
+        for step in heapq.merge(*steps, key=lambda step: step.time):
+            if isinstance(step, FillRow):
+                made, order_id = book.entries(step.action, step.token, step, step.position), step.order_id
+            elif not (made := entries_of(step, party, book)):
+                continue
+            else:
+                order_id = None
             book = book.after(made)
             books[book.rows] = book
-            entries += [asdict(entry) | {"order_id": fill.order_id} for entry in made]
+            entries += [asdict(entry) | {"order_id": order_id} for entry in made]
         for number, (row, entry) in enumerate(zip_longest(ledger, entries), 1):
             if not self._check_row(number, row, entry):
                 break  # One row too many or too few would put every later one out of step.
@@ -86,7 +129,13 @@ class _BookCheck:
         if entry is None:
             self.audit.fail(self.subject, f"{name} is there, and no fill accounts for it")
             return False
-        source = f"fill {entry['order_id']} gives" if entry["order_id"] else "the opening gives"
+        source = (
+            f"fill {entry['order_id']} gives"
+            if entry["order_id"]
+            else "the opening gives"
+            if number == 1
+            else "a deal gives"
+        )
         if row is None:
             self.audit.fail(self.subject, f"{name} is missing; {source} {entry['kind']} {entry['amount']}")
             return False

@@ -6,9 +6,11 @@ from chain.mined import MinedExchange
 from chain.network import Network
 from chain.sandbox import Sandbox
 from chain.simulate import Simulator
+from referee.core.errors import RefereeError
 from referee.market import Market
+from referee.store.tables import DealEventRow
 from referee.verify.audit import Audit, Rechecked
-from referee.window.mined import SentFills, amounts_of, send_fill
+from referee.window.mined import SentFills, amounts_of, send_fill, send_round
 from referee.window.rebuilding import MarkToRebuild
 
 
@@ -20,7 +22,10 @@ async def mine_again(
     `wallets` are the runs' addresses, and `latest` is a Unix time that no fill of the window can have passed.
     """
     sandbox.stake_wei = sent.stake_wei
-    for fill in sent.fills:
+    for fill in sent.in_order():
+        if isinstance(fill, list):
+            await _send_round_again(sandbox, fill, sent, latest, audit)
+            continue
         time = int(fill.time.timestamp())
         await sandbox.advance(min(time, latest))
         head = await sandbox.head()
@@ -43,6 +48,17 @@ async def mine_again(
             for what, pair in facts.items()
         ]
         yield Rechecked(fill.order_id, fill.block, "mined", all(same))
+
+
+async def _send_round_again(
+    sandbox: Sandbox, events: Sequence[DealEventRow], sent: SentFills, latest: int, audit: Audit
+) -> None:
+    try:
+        if max(event.time.timestamp() for event in events) > latest:
+            raise RefereeError(f"the deals after turn {events[0].turn} are dated after the window")
+        await send_round(sandbox, events, sent.wallets)
+    except RefereeError as error:
+        audit.fail(f"window {events[0].window_id}", str(error))
 
 
 async def mark_again(

@@ -139,7 +139,7 @@ async def _check_window(
     runs = {run.run_id: run for run in select(connection, RunRow, window_id=window.window_id)}
     wallets, rules = {run.run_id: run.wallet for run in runs.values()}, Rules.model_validate(window.rules)
     results: dict[tuple[str, str], ToRebuild] = {}
-    for run_id in sorted({fill.run_id for fill in fills}):
+    for run_id in sorted(runs if rules.deals and not audit.only_run else {fill.run_id for fill in fills}):
         with audit.reading(f"run {run_id}"):
             results |= {(run_id, one.subject): one for one in stored_results(connection, runs[run_id], rules)}
     marks = [one for one in results.values() if isinstance(one, MarkToRebuild)]

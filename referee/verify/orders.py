@@ -61,7 +61,9 @@ class _OrderCheck:
         # Turn 0 takes no orders, and in a trial its reply may be any text.
         if turn.status == "decided" and turn.turn:
             try:
-                given = read_decision(turn.reply or "", "trade", self._rules.max_orders).orders
+                given = read_decision(
+                    turn.reply or "", "trade", self._rules.max_orders, deals=self._rules.deals
+                ).orders
             except BotError as error:
                 self._audit.fail(self.subject, f"{name} is decided, and its reply is no decision: {error}")
         for position, (request, order) in enumerate(zip_longest(given, orders), 1):

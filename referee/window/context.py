@@ -13,17 +13,19 @@ from chain.memo import Memo
 from chain.positions import PositionSimulator
 from chain.values import Block
 from harnesses import Setup
+from referee.core.deals import party_of
 from referee.core.hashing import derive_seed
 from referee.core.rules import Rules
 from referee.market_access import MarketAccess
 from referee.plan import Plan
 from referee.store import Store, queries
 from referee.store.rows import Row, first, select
-from referee.store.tables import FillRow, IncidentRow, OpeningRow, RunRow, WindowRow
+from referee.store.tables import DealEventRow, FillRow, IncidentRow, OpeningRow, RunRow, WindowRow
 from referee.turns import Turns
 from referee.window.mined import landing_time, send_as_stored
-from referee.window.run import RUN_TABLES, Run
+from referee.window.run import RUN_TABLES, Run, TokenLabel
 from referee.window.setups import load_setup
+from referee.window.shared.state import DEAL_TABLES, DealState
 
 log = structlog.get_logger()
 
@@ -49,6 +51,7 @@ class WindowContext:
             access.simulator, access.market, own_impact=plan.rules.own_impact
         )
         self.runs: list[Run] = []
+        self.deals = DealState(plan.characters)
         self.opening: OpeningRow | None = None
         self.stopped_at: datetime | None = None
         self.views: set[str] = set()
@@ -66,7 +69,21 @@ class WindowContext:
         self.opening, self._incidents, self.views, self.runs = await self.store.read(
             _load, self.row, self.rules
         )
+        for kind in DEAL_TABLES if self.rules.deals else ():
+            self.deals.apply(await self.store.select(kind, window_id=self.id))
+        self.take_labels(self.deals.events)
         return self
+
+    @property
+    def parties(self) -> list[str]:
+        """All who can talk and make deals."""
+        return [*(party_of(run.row.position) for run in self.runs), *self.deals.purses]
+
+    def take_labels(self, events: Sequence[DealEventRow]) -> None:
+        """A run that got a token by a swap has no fill from which to know its symbol and decimals."""
+        for moved in filter(None, (event.transfer for event in events)):
+            for run in (run for run in self.runs if run.row.wallet == moved["receiver"]):
+                run.labels[moved["token"]] = TokenLabel(moved["symbol"], moved["decimals"])
 
     @property
     def closes_at(self) -> datetime:

@@ -16,6 +16,7 @@ from referee.core.hashing import derive_seed
 from referee.store.tables import ClosingRow, OpeningRow
 from referee.window.closing import CLOSE_ROUNDS, close, seal
 from referee.window.context import WindowContext
+from referee.window.deal_rounds import play_round, play_rounds
 from referee.window.marks import MarkRound
 from referee.window.orders.executor import Executor
 from referee.window.orders.simulated import ledger_rows
@@ -57,6 +58,8 @@ async def play(
         else:
             if context.before_close:
                 await context.before_close()
+            if context.rules.deals:
+                await play_round(context, context.rules.turns + 1)
             await close(context, snapshots, stop_reason, prover)
 
 
@@ -79,7 +82,11 @@ class _Loop:
             await self._research()
             if failure := await self._open():
                 return failure
+        if self._rules.deals and not context.stopped_at and self._clock.now() == self._due(1):
+            await play_round(context, 0)
         async with self._clock.group() as turns:
+            if self._rules.deals:
+                turns.spawn(play_rounds(context))
             for run in context.runs:
                 if run.open:
                     self._trading[run.id] = turns.spawn(self._recover(run, last_seen))

@@ -175,7 +175,13 @@ def stored_results(connection: DuckDBPyConnection, row: RunRow, rules: Rules) ->
     for entry in select(connection, LedgerRow, run_id=row.run_id):
         ledger[entry.order_id].append(entry)
     run.apply([*select(connection, TurnRow, run_id=run.id), *select(connection, OrderRow, run_id=run.id)])
-    run.apply(ledger[None])
+    unfilled = ledger[None]
+
+    def apply_deposit_and_deals() -> None:
+        while unfilled and unfilled[0].number == run.book.rows + 1:
+            run.apply([unfilled.pop(0)])
+
+    apply_deposit_and_deals()
     found: list[ToRebuild] = []
     for event in select(connection, OrderEventRow, run_id=row.run_id):
         if event.event in ("filled", "reverted") and (fill := fills.get(event.order_id)):
@@ -187,6 +193,7 @@ def stored_results(connection: DuckDBPyConnection, row: RunRow, rules: Rules) ->
                 one if run.wallet in one.wallets else replace(one, wallets=(*one.wallets, run.wallet))
             )
             run.apply([fill, *ledger[fill.order_id]])
+            apply_deposit_and_deals()
         run.apply([event])
     if len(found) != len(fills):
         raise ValueError("a fill has no order that ended with it")

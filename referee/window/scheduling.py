@@ -138,6 +138,7 @@ def _window_row(plan: Plan, planned_at: datetime | None, after: WindowRow | None
         referee_commit=build().commit,
         referee_dirty=build().dirty,
         market_kind="shared" if plan.shared else kind,
+        characters=[one.model_dump(mode="json") for one in plan.characters] or None,
         masked=plan.mask,
         simulation=SIMULATION_VERSION,
         recording=recording.public() if recording else None,

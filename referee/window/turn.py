@@ -11,6 +11,7 @@ import structlog
 from canonical import Json
 from harnesses import Answer, ModelCall
 from referee.core.book import Book
+from referee.core.deals import party_of
 from referee.core.decisions import Decision, Phase, read_decision
 from referee.core.errors import BotError
 from referee.core.forecasts import read_forecasts
@@ -24,6 +25,7 @@ from referee.window.context import WindowContext
 from referee.window.memory import carried_notes
 from referee.window.orders.state import OrderState
 from referee.window.run import Run
+from referee.window.shared.views import show_shared
 from referee.window.tools import answer_tool
 from referee.window.views import MarketView, show_book, show_results
 
@@ -47,6 +49,9 @@ async def take_turn(
     funds = replace(run.funds, book=preview or run.book, gas_reserve_wei=market_view.gas_reserve_wei)
     seen: dict[str, Any] = {"plan": run.plan, "notes": run.notes}
     seen |= {"results": show_results(run), "book": show_book(run, funds)}
+    if context.rules.deals:
+        since = run.told.turn if run.told else 0
+        seen["shared"] = show_shared(context.deals, party_of(run.row.position), context.parties, since)
     if carried := await carried_notes(context, run):
         seen |= {"notes": carried, "notes_carried": True}
     if context.plan.trial and context.plan.trial.notes_only:
@@ -159,7 +164,7 @@ def _judge(
     status, error, message = answer.status, answer.error, answer.message
     if status == "answered":
         try:
-            decision = read_decision(answer.reply, phase, rules.max_orders)
+            decision = read_decision(answer.reply, phase, rules.max_orders, deals=rules.deals)
         except BotError as failure:
             status, error, message = "bot_error", failure.name, str(failure)
         else:

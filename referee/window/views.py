@@ -70,7 +70,7 @@ def offer(rules: Rules, turn: int, actions: list[str], tokens: list[Json]) -> Js
         "rules": rules.model_dump(mode="json") | {"text": describe_rules(rules, actions)},
         "tokens": tokens,
         "decision_schema": decision_schema(
-            _phase(turn), actions, rules.max_orders, ask_forecasts=rules.ask_forecasts
+            _phase(turn), actions, rules.max_orders, ask_forecasts=rules.ask_forecasts, deals=rules.deals
         ),
     }
 

@@ -29,6 +29,10 @@ def decision_schema_for(manifest: Manifest, turn: Json, found: Iterable[str] = (
         most = min(choice.orders or orders["maxItems"], orders["maxItems"]) if options else 0
         items = {"anyOf": options} if options else _closed({}, ())
         fields["orders"] = orders | {"maxItems": most, "items": items}
+    for name in fields.keys() & {"say", "deals"}:
+        items = schema["properties"][name]["items"]
+        closed = [one | _closed(one["properties"], one["required"]) for one in items.get("anyOf", [items])]
+        fields[name] = schema["properties"][name] | {"items": {"anyOf": closed}}
     return _closed(fields, [*schema["required"], "reason"])
 
 

@@ -3,6 +3,7 @@
 # mypy: implicit-reexport
 from referee.store.rows import Row
 from referee.store.tables.books import FillRow, LedgerRow, MarkRow, OrderEventRow, OrderRow
+from referee.store.tables.deals import DealEventRow, MessageRow, OfferRow
 from referee.store.tables.private import InvitationRow, PlanRow, RegistrationRow
 from referee.store.tables.proofs import ProofPartRow, ProofRow
 from referee.store.tables.record_log import RecordRow
@@ -18,6 +19,7 @@ TABLES: tuple[type[Row], ...] = (
     *(WindowRow, OpeningRow, ClosingRow, RunRow),
     *(ViewRow, WakeRow, TurnRow, ModelCallRow, ToolCallRow),
     *(OrderRow, OrderEventRow, FillRow, LedgerRow, MarkRow),
+    *(MessageRow, OfferRow, DealEventRow),
     *(SnapshotRow, SnapshotQuotesRow),
     *(ProofRow, ProofPartRow),
     *(IncidentRow, TrialRow, PushRow, RecordRow),

@@ -79,8 +79,8 @@ class LedgerRow(Row, table="ledger", key="run_id number"):
 
     run_id: RunId
     number: Annotated[int, "Counts the run's rows, from 1."]
-    order_id: Annotated[str | None, "The fill's order; null for the deposit."]
-    kind: Annotated[str, "deposit, gas, the fill's action, or rebase (the token changed the balance)."]
+    order_id: Annotated[str | None, "The fill's order; null for the deposit and for deals."]
+    kind: Annotated[str, "deposit, gas, the fill's action, deal, swap (by a deal), or rebase (by the token)."]
     account: Annotated[Account, "cash, unchecked (proceeds), tokens or position."]
     token: Annotated[str | None, "The token held or traded."]
     amount: Annotated[int, EXACT, "Signed: wei, token units, or a position's liquidity."]

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from canonical import Json
 from referee.store.rows import EXACT, Row
@@ -45,6 +45,7 @@ class WindowRow(Row, table="windows", key="window_id"):
     ] = None
     sweep_held_out: Annotated[int | None, "How many more the sweep holds out for the chosen setup."] = None
     simulation: Annotated[int | None, "The version of the code that made its fills. Null in format 1."] = None
+    characters: Annotated[list[Any] | None, "The scripted parties to its talk and deals, if any."] = None
 
 
 class OpeningRow(Row, table="openings", key="window_id"):

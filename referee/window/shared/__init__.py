@@ -1,0 +1,1 @@
+"""Talk and deals in a shared market."""
