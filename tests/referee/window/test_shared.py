@@ -134,8 +134,9 @@ def test_an_address_or_instruction_in_a_message_is_neither_shown_nor_the_referee
     assert "was not shown" in refusal.text
 
     def ours(value):
+        """`results` repeat the address of the bot's own refused order."""
         if isinstance(value, dict):
-            return {key: ours(one) for key, one in value.items() if key != "untrusted"}
+            return {key: ours(one) for key, one in value.items() if key not in ("untrusted", "results")}
         return [ours(one) for one in value] if isinstance(value, list) else value
 
     for name, turns in shared.seen.items():
