@@ -101,8 +101,10 @@ async def tool_calls(folder, profile):
             )
         assert waiting, "the tool calls did not outlast the fill, so this shows nothing"
         await asking
+        replies = [reply.body.get("reply", {"error": ""}) for reply in await asyncio.gather(*waiting)]
+        answered = sum("error" not in reply for reply in replies)
+        print(f"{answered} of those calls were answered in the next {time.monotonic() - began:.0f} s.")
         await referee.stop(window, "measured")
-        await asyncio.gather(*waiting)
         for client in host.clients:
             await client.__aexit__()
 

@@ -4,7 +4,11 @@ import asyncio
 import multiprocessing
 import os
 import random
+import signal
+import threading
+import time
 import traceback
+from contextlib import contextmanager
 
 import pytest
 
@@ -13,7 +17,7 @@ SEED = int(os.environ.get("FAULTS_SEED", "1"))
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    ["tests.conftest", "tests.faults.twin", "referee.cli", "aiohttp.web", "eth_abi", "psutil"]
+    ["tests.conftest", "tests.faults.test_kills", "referee.cli", "reports.site", "aiohttp.web", "eth_abi"]
 )
 
 
@@ -24,6 +28,31 @@ def draws(*about):
 def report(**figures):
     """Shown by `pytest -s`."""
     print("\n" + ", ".join(f"{name.replace('_', ' ')}: {value}" for name, value in figures.items()))
+
+
+def kill_self():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+@contextmanager
+def dying_after(cpu_s, die=kill_self):
+    """Die once the block has used this much CPU time, which a busy machine does not change.
+
+    With None it never dies. Gives a function that tells the CPU time so far.
+    """
+    began, ended = time.process_time(), threading.Event()
+
+    def watch():
+        while not ended.wait(0.002):
+            if time.process_time() - began >= cpu_s:
+                die()
+
+    if cpu_s is not None:
+        threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield lambda: time.process_time() - began
+    finally:
+        ended.set()
 
 
 def apart(work, *arguments):
