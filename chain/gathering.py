@@ -9,4 +9,6 @@ _T = TypeVar("_T")
 
 async def gather_list(*work: Awaitable[_T]) -> list[_T]:
     """Like `asyncio.gather`, but a single item is awaited directly, which saves the cost of a task."""
-    return [await work[0]] if len(work) == 1 else await asyncio.gather(*work)
+    if len(work) > 1:
+        return await asyncio.gather(*work)
+    return [await work[0]] if work else []

@@ -23,6 +23,7 @@ from chain.wallet import Approval, CarriedStorage, Slot, Wallet, approve
 
 NOT_HELD = CarriedStorage(0)
 NOT_MOVED = "the wallet's own price impact is unknown: the trade that moves the curve reverted"
+_NOT_SHARED, _NOT_WATCHED = SharedState(), Watched()
 
 
 class BlockContext(NamedTuple):
@@ -48,6 +49,9 @@ class AttemptOptions:
     delay_s: int = 0
 
 
+_PACKED = AttemptOptions(packed=True)
+
+
 class Attempt(NamedTuple):
     """A simulated trade. With a `reason` it failed, and only its gas counts."""
 
@@ -65,8 +69,8 @@ class Attempt(NamedTuple):
     flags: tuple[str, ...]
     doubt: str | None = None
     """Why its amounts, or its revert, may be the simulation's fault and not the market's."""
-    shared: SharedState = SharedState()
-    watched: Watched = Watched()
+    shared: SharedState = _NOT_SHARED
+    watched: Watched = _NOT_WATCHED
 
     @property
     def rough(self) -> bool:
@@ -117,6 +121,22 @@ async def attempt(
     )
 
 
+async def packed_sales(
+    context: BlockContext, wallet: Wallet, sales: Sequence[tuple[Trade, Route]]
+) -> list[Attempt]:
+    """Sales that share `eth_call`s. Each goes through one router, and its token has no shared words."""
+    drafts = [_Draft(context, wallet, trade, route, _PACKED) for trade, route in sales]
+    scripts = await gather_list(*(draft.single_swap() for draft in drafts))
+    results = await context.runner.run_packed(scripts)
+    sweeping = [draft.begins_to_sweep(result) for draft, result in zip(drafts, results, strict=True)]
+    if any(sweeping):
+        scripts = [draft.script() for draft in drafts]
+        results = await context.runner.run_packed(scripts)
+    return [
+        draft.measured(script, result) for draft, script, result in zip(drafts, scripts, results, strict=True)
+    ]
+
+
 class _Draft:
     """The transactions of one attempt, as they are worked out."""
 
@@ -132,7 +152,7 @@ class _Draft:
         self._replays = {pool: one for before in options.earlier for pool, one in before.replays.items()}
         self._needs: list[Approval] = []
         self._transactions: list[Transaction] = []
-        self._sweeps, self._watched = False, Watched()
+        self._sweeps, self._watched = False, _NOT_WATCHED
         self._l1_fees_wei: Sequence[int] = ()
 
     async def run(self, shared: SharedState, shared_slots: tuple[Slot, ...]) -> Attempt:
@@ -145,6 +165,18 @@ class _Draft:
             )
         else:
             script, result = await sending
+        return self.measured(script, result, shared)
+
+    async def single_swap(self) -> Script:
+        """The script of a trade through one router, for the caller to run."""
+        await self._prepare(())
+        hops = self._route.hops
+        venue = self._context.finder.venue(hops[0].pool)
+        self._add(venue.approvals(hops[0]), venue.swap(hops, self._wallet.address, self._trade.amount_in, 0))
+        self._l1_fees_wei = await self._context.runner.l1_fees_wei(self._transactions, exact=False)
+        return self.script()
+
+    def measured(self, script: Script, result: ScriptResult, shared: SharedState = _NOT_SHARED) -> Attempt:
         trade, finder = self._trade, self._context.finder
         spent, received = measure(trade.side, trade.token, script, result)
         flags = []
@@ -185,11 +217,10 @@ class _Draft:
         if self._trade.side == "sell" and not result.before[balance_of(self._trade.token, script.wallet)]:
             # With no balance to sell, the pools' state makes no difference.
             return None
-        worked = dict(zip(script.setup, result.setup_ok, strict=True))
         for replay in self._replays.values():
             if replay.doubt:
                 return replay.doubt
-            if replay.steps and not worked[replay.steps[-1]]:
+            if replay.steps and not dict(zip(script.setup, result.setup_ok, strict=True))[replay.steps[-1]]:
                 return NOT_MOVED
             if replay.may_lack_funds and failed:
                 return NOT_OVERRIDDEN
@@ -298,17 +329,8 @@ class _Draft:
 
     async def _send(self, needs: Sequence[Approval], transaction: Transaction) -> tuple[Script, ScriptResult]:
         """Run all the transactions so far, and this one with the approvals that it lacks."""
-        runner, options, permit2 = self._context.runner, self._options, self._profile.permit2
-        given = {
-            *self._wallet.approvals,
-            *self._needs,
-            *(one for before in options.earlier for one in before.needs),
-        }
-        self._transactions += [approve(permit2, one) for one in needs if one not in given]
-        self._transactions.append(transaction)
-        self._needs += needs
-
-        script = self._script._replace(setup=self._setup(), transactions=tuple(self._transactions))
+        self._add(needs, transaction)
+        runner, options, script = self._context.runner, self._options, self.script()
         if self._profile.l1_fee == "none":
             result = await runner.run(script, packed=options.packed)
         else:
@@ -316,13 +338,29 @@ class _Draft:
                 runner.run(script, packed=options.packed),
                 runner.l1_fees_wei(script.transactions, exact=options.kept),
             )
-        left_behind = (result.before[balance_of(one, self._profile.universal_router)] for one in self._routed)
-        if not self._sweeps and any(left_behind):
-            # Assets that others left in the router would otherwise count as our proceeds in every trade.
-            self._sweeps = True
-            script = script._replace(setup=self._setup())
+        if self.begins_to_sweep(result):
+            script = self.script()
             result = await runner.run(script, packed=options.packed)
         return script, result
+
+    def _add(self, needs: Sequence[Approval], transaction: Transaction) -> None:
+        earlier = [one for before in self._options.earlier for one in before.needs]
+        for one in needs:
+            if not (one in self._wallet.approvals or one in self._needs or one in earlier):
+                self._transactions.append(approve(self._profile.permit2, one))
+        self._transactions.append(transaction)
+        self._needs += needs
+
+    def begins_to_sweep(self, result: ScriptResult) -> bool:
+        """Assets that others left in the router would count as proceeds, so later scripts sweep them out."""
+        router = self._profile.universal_router
+        found = not self._sweeps and any(result.before[balance_of(one, router)] for one in self._routed)
+        self._sweeps |= found
+        return found
+
+    def script(self) -> Script:
+        """The transactions so far, with their setup."""
+        return self._script._replace(setup=self._setup(), transactions=tuple(self._transactions))
 
     def _setup(self) -> tuple[SetupStep, ...]:
         earlier, profile = self._options.earlier, self._profile

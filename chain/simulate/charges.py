@@ -6,7 +6,6 @@ Every simulation of a trade holds a plain transfer. Its gas is known, so it show
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from chain import abi
 from chain.errors import MarketOutageError
 from chain.simulate.script import SimulatedReceipt
 from chain.values import Address, Transaction
@@ -68,8 +67,8 @@ def _is_trace(log: Mapping[str, Any]) -> bool:
 
 def _traced(owner: Address, receipts: Sequence[SimulatedReceipt]) -> int:
     """The ETH that reached `owner`, less what left it."""
-    total = 0
+    total, number = 0, int(owner, 16)
     for log in filter(_is_trace, (log for one in receipts if one.ok for log in one.logs or ())):
-        _, sender, receiver = map(abi.address, log["topics"])
-        total += int(log["data"], 16) * ((receiver == owner) - (sender == owner))
+        sender, receiver = (int(topic, 16) for topic in log["topics"][1:])
+        total += int(log["data"], 16) * ((receiver == number) - (sender == number))
     return total

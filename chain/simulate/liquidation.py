@@ -3,24 +3,22 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from chain.errors import MarketOutageError, NoRouteError
 from chain.gathering import gather_list
 from chain.memo import Memoized
 from chain.reads import balance_of
-from chain.simulate import fills
-from chain.simulate.attempt import NOT_HELD, Attempt, AttemptOptions, BlockContext, attempt
+from chain.simulate import fills, impact
+from chain.simulate.attempt import NOT_HELD, Attempt, AttemptOptions, BlockContext, attempt, packed_sales
 from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale, sold_out
-from chain.simulate.runner import Runner
 from chain.simulate.script import Script
+from chain.simulate.shadows import shadow_of
 from chain.trades import Route, Trade, Valuation
 from chain.values import Address
 from chain.wallet import Wallet
 
 Offers: TypeAlias = Callable[[Wallet, Trade], Awaitable[Route]]
-_PACKED = AttemptOptions(packed=True)
 _PACKED_FROM = 4
 """Holdings in one book. With fewer, each sale gets a call of its own, with exact gas."""
 _SOLD_OUT = "with the wallet's buys the curve would have sold out, so what it would bring is not known"
@@ -40,7 +38,25 @@ class Liquidation:
 
     def __init__(self, context: BlockContext, offers: Offers, *, halvings: int, packed: bool) -> None:
         self._context, self._offers, self._halvings, self._packed = context, offers, halvings, packed
-        self.ways_out = Memoized(self._ways_out)
+        self._ways_out = Memoized(self._find_ways_out)
+
+    async def read_ahead(self, books: Sequence[tuple[Wallet, Mapping[Address, int]]]) -> None:
+        """Read what a token's holders share, so that each does not wait for it separately.
+
+        A failure is ignored here. Each book that holds the token meets it again and reports it.
+        """
+        finder, _, storage = self._context
+
+        async def read(token: Address, wallet: Wallet) -> None:
+            hops = dict.fromkeys(hop for route in await finder.routes(token) for hop in route.hops)
+            await asyncio.gather(
+                self._ways_out(token),
+                *(impact.prepare(finder, storage, wallet, hop) for hop in hops),
+                *(shadow_of(finder, wallet, hop) for hop in hops),
+            )
+
+        holders = {token: wallet for wallet, book in books for token in book}
+        await asyncio.gather(*(read(one, holders[one]) for one in sorted(holders)), return_exceptions=True)
 
     async def value(
         self, wallet: Wallet, book: Mapping[Address, int], *, unmoved: bool
@@ -60,7 +76,7 @@ class Liquidation:
         """The best sale of one holding, as if the book held nothing else."""
         return await self._holding(wallet, token, amount, ())
 
-    async def _ways_out(self, token: Address) -> tuple[list[Route], list[Route]]:
+    async def _find_ways_out(self, token: Address) -> tuple[list[Route], list[Route]]:
         """The routes that sell a token, and those of them that are halted."""
         finder = self._context.finder
         routes = [route.reversed() for route in await finder.routes(token)]
@@ -72,16 +88,26 @@ class Liquidation:
     async def _book(self, wallet: Wallet, book: Mapping[Address, int]) -> tuple[Valuation, ...]:
         tokens = sorted(book)
         packed = await self._packed_sales(wallet, tokens) if self._packed else {}
-        alone = await asyncio.gather(
-            *(self._holding(wallet, token, book[token], (), packed.get(token, ())) for token in tokens)
+        # A holding whose every route was packed needs no more of the node, so it needs no task.
+        left = [
+            token
+            for token in tokens
+            if token not in packed or len(packed[token]) < len((await self._ways_out(token))[0])
+        ]
+        found = await gather_list(
+            *(self._holding(wallet, token, book[token], (), packed.get(token, ())) for token in left)
         )
-        values, made = {}, list[Attempt]()
-        for token, sale in zip(tokens, alone, strict=True):
-            if sale.made and _linked(made, [sale.made.route]):
+        alone, values, made = dict(zip(left, found, strict=True)), {}, list[Attempt]()
+        moved = set[str]()
+        for token in tokens:
+            sale = alone.get(token) or await self._holding(wallet, token, book[token], (), packed[token])
+            if sale.made and not moved.isdisjoint(hop.pool.id for hop in sale.made.route.hops):
                 routes = await self._context.finder.routes(token)
                 sale = await self._holding(wallet, token, sale.valuation.amount, _linked(made, routes))
             values[token] = sale.valuation
-            made += [sale.made] if sale.made else []
+            if sale.made:
+                made.append(sale.made)
+                moved.update(hop.pool.id for hop in sale.made.route.hops)
         return tuple(values[token] for token in book)
 
     async def _packed_sales(self, wallet: Wallet, tokens: Sequence[Address]) -> dict[Address, list[Attempt]]:
@@ -94,19 +120,16 @@ class Liquidation:
         ]
         if len(trades) < _PACKED_FROM:
             return {}
-
-        async def sell(trade: Trade, route: Route, runner: Runner) -> Attempt:
-            return await attempt(self._context._replace(runner=runner), wallet, trade, route, _PACKED)
-
-        ways = await gather_list(*(self.ways_out(trade.token) for trade in trades))
-        works = [
-            partial(sell, trade, route)
-            for trade, (routes, halted) in zip(trades, ways, strict=True)
-            for route in routes
-            if route not in halted
-        ]
+        venue, sales = self._context.finder.venue, []
+        for trade in trades:
+            routes, halted = await self._ways_out(trade.token)
+            sales += [
+                (trade, route)
+                for route in routes
+                if route not in halted and len({venue(pool).router(pool) for pool in route.pools}) == 1
+            ]
         found: dict[Address, list[Attempt]] = {}
-        for one in await self._context.runner.together(works):
+        for one in await packed_sales(self._context, wallet, sales):
             if not one.reason and one.held_before == one.trade.amount_in:
                 found.setdefault(one.trade.token, []).append(one)
         return found
@@ -123,7 +146,7 @@ class Liquidation:
         amount = holding.amount or amount
         if not amount:
             return Sale(Valuation(token, 0))
-        routes, halted = await self.ways_out(token)
+        routes, halted = await self._ways_out(token)
         closed = [route for route in routes if await sold_out(self._context.finder, wallet, route.hops[0])]
         estimated = routes if fills.lost(holding) else halted + closed
         sales = [await self._estimated(wallet, token, amount, route) for route in estimated]

@@ -206,10 +206,9 @@ async def _call(
     network: Network, scripts: Sequence[Script], block: Block, swapped: dict[Address, str]
 ) -> list[ScriptResult]:
     overrides, origin = _overrides(network.profile, scripts, PROBE_ADDRESS), scripts[0].wallet
-    for script in scripts:
-        # The node takes the whole call's gas from its origin before it begins.
-        funds_wei = script.funds_wei(0) + network.profile.rpc.call_gas * block.base_fee_wei
-        overrides[script.wallet] = {"balance": hex(funds_wei), "code": probe.code("probe")}
+    # The node takes the whole call's gas from its origin before it begins.
+    funds_wei = scripts[-1].funds_wei(0) + network.profile.rpc.call_gas * block.base_fee_wei
+    overrides[origin] = {"balance": hex(funds_wei), "code": probe.code("probe")}
     for contract, code in swapped.items():
         overrides[contract] = {**overrides.get(contract, {}), "code": code}
     frames = [_frame(script) for script in scripts]
@@ -311,9 +310,9 @@ def _overrides(profile: Profile, scripts: Sequence[Script], probe_at: Address) -
     # Where scripts differ on a balance, the largest is enough for each.
     for owner, wei in sorted(one for script in scripts for one in script.ether):
         overrides[owner] = {"balance": hex(wei)}
-    for contract, key, word in (slot for script in scripts for slot in script.slots):
+    for contract, key, word in [slot for script in scripts for slot in script.slots]:
         diff = overrides.setdefault(contract, {}).setdefault("stateDiff", {})
-        diff[f"0x{key:064x}"] = f"0x{word:064x}"
+        diff["0x" + key.to_bytes(32).hex()] = "0x" + word.to_bytes(32).hex()
     return overrides
 
 
@@ -328,6 +327,8 @@ def _reading(reading: Reading) -> str:
 
 
 def _scans(script: Script) -> list[str]:
+    if not script.scans:
+        return []
     asked = "0x" + b"scan".hex() + script.wallet[2:].zfill(64)
     return [
         probe.call(

@@ -2,8 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable, Coroutine, Sequence
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Sequence
 
 from chain import abi
 from chain.gathering import gather_list
@@ -13,9 +12,7 @@ from chain.simulate.methods import SIMULATE, best_method, by_call, by_packed_cal
 from chain.simulate.script import Script, ScriptResult
 from chain.values import ETH, Block, Transaction
 
-_T = TypeVar("_T")
 _GAS_OF_A_SCRIPT = 600_000
-_Waiting: TypeAlias = tuple[Script, asyncio.Future[ScriptResult]]
 
 
 class Runner:
@@ -32,30 +29,19 @@ class Runner:
             return await by_simulation(self._network, script, self._block)
         return await by_call(self._network, script, self._block, self._codes)
 
-    async def together(self, works: Sequence[Callable[["Runner"], Coroutine[Any, Any, _T]]]) -> list[_T]:
-        """Do each piece of work with a runner of its own. Their first packed scripts share calls.
+    async def run_packed(self, scripts: Sequence[Script]) -> list[ScriptResult]:
+        """One wallet's scripts, in as few `eth_call`s as their overrides and the node's gas allow."""
+        results: dict[int, ScriptResult] = {}
 
-        The calls wait for every piece, so what they hold does not depend on which was ready first.
-        """
-        seats = [_Seat(self) for _ in works]
-        tasks = [asyncio.create_task(work(seat)) for work, seat in zip(works, seats, strict=True)]
-        try:
-            for task, seat in zip(tasks, seats, strict=True):
-                task.add_done_callback(seat.leave)
-            waiting = [(script, seat.result) for seat in seats if (script := await seat.script)]
-            size = self._network.profile.rpc.call_gas // _GAS_OF_A_SCRIPT
-            await gather_list(*map(self._send, _packs(waiting, size)))
-            return await asyncio.gather(*tasks)
-        finally:
-            for task in tasks:
-                task.cancel()
+        async def send(pack: list[int]) -> None:
+            while pack:
+                found = await by_packed_call(self._network, [scripts[at] for at in pack], self._block)
+                results.update(zip(pack, found, strict=False))
+                pack = pack[len(found) :]
 
-    async def _send(self, pack: list[_Waiting]) -> None:
-        while pack:
-            results = await by_packed_call(self._network, [script for script, _ in pack], self._block)
-            for (_, answer), result in zip(pack, results, strict=False):
-                answer.set_result(result)
-            pack = pack[len(results) :]
+        size = self._network.profile.rpc.call_gas // _GAS_OF_A_SCRIPT
+        await gather_list(*map(send, _packs(scripts, size)))
+        return [results[at] for at in range(len(scripts))]
 
     async def l1_fees_wei(self, transactions: Sequence[Transaction], *, exact: bool = True) -> list[int]:
         """The L1 data fee of each. Otherwise a ceiling, which transactions of about one size share."""
@@ -82,41 +68,17 @@ class Runner:
         return Transaction(self._network.profile.universal_router, noise, 10**18)
 
 
-class _Seat(Runner):
-    """Runs one piece of a pack's work. Its first packed script waits for the pack."""
-
-    def __init__(self, runner: Runner) -> None:
-        self._network, self._block = runner._network, runner._block
-        self._codes, self._l1_fees = runner._codes, runner._l1_fees
-        loop = asyncio.get_running_loop()
-        self.script: asyncio.Future[Script | None] = loop.create_future()
-        self.result: asyncio.Future[ScriptResult] = loop.create_future()
-
-    async def run(self, script: Script, *, packed: bool = False) -> ScriptResult:
-        if not packed or self.script.done():
-            return await super().run(script, packed=packed)
-        self.script.set_result(script)
-        return await self.result
-
-    def leave(self, _: object) -> None:
-        if not self.script.done():
-            self.script.set_result(None)
-
-
-def _packs(waiting: Sequence[_Waiting], size: int) -> list[list[_Waiting]]:
+def _packs(scripts: Sequence[Script], size: int) -> list[list[int]]:
     """A call has one set of overrides, so it takes only scripts that agree on every word, pool and token."""
-    packs: list[tuple[list[_Waiting], dict[object, object]]] = []
-    for one in waiting:
-        needs: dict[object, object] = {
-            "wallet": one[0].wallet,
-            **dict(one[0].claims),
-            **{slot[:2]: slot.word for slot in one[0].slots},
-        }
+    packs: list[tuple[list[int], dict[object, object]]] = []
+    for at, script in enumerate(scripts):
+        needs: dict[object, object] = {slot[:2]: slot.word for slot in script.slots}
+        needs.update(script.claims, wallet=script.wallet)
         for pack, agreed in packs:
-            if len(pack) < size and all(agreed.get(key, need) == need for key, need in needs.items()):
-                pack.append(one)
+            if len(pack) < size and all(agreed[key] == needs[key] for key in needs.keys() & agreed.keys()):
+                pack.append(at)
                 agreed.update(needs)
                 break
         else:
-            packs.append(([one], needs))
+            packs.append(([at], needs))
     return [pack for pack, _ in packs]

@@ -50,7 +50,7 @@ async def shadow_of(finder: RouteFinder, wallet: Wallet, buying: Hop) -> Present
         try:
             followed = start.shadow.followed(steps, moves[done:], pool, pricing).in_block(now, pricing)
             present = followed.at_real(pricing.real, pricing)
-            for copy in present.copies:
+            for copy in set(present.copies):
                 pricing.virtual_reserves(copy)
         except OutOfReachError:
             continue

@@ -30,6 +30,8 @@ from chain.wallet import Wallet
 _BLOCKS_KEPT = 8
 _BOOKS_AT_ONCE = 200
 """Books valued at one time: enough to fill several batches of calls. More would only use more memory."""
+_BOOKS_IN_A_STEP = 16
+"""Books begun in one step of the event loop. The node then works on the first while we prepare the next."""
 
 
 class Simulator:
@@ -120,18 +122,18 @@ class Simulator:
         room = asyncio.Semaphore(_BOOKS_AT_ONCE)
 
         async def value(
-            wallet: Wallet, book: Mapping[Address, int]
+            at: int, wallet: Wallet, book: Mapping[Address, int]
         ) -> tuple[Valuation, ...] | MarketOutageError:
+            for _ in range(min(at, _BOOKS_AT_ONCE) // _BOOKS_IN_A_STEP):
+                await asyncio.sleep(0)
             try:
                 async with room:
                     return await liquidation.value(wallet, book, unmoved=unmoved)
             except MarketOutageError as outage:
                 return outage
 
-        # An outage is ignored here. Each book that holds the token meets it again and reports it.
-        tokens = {token for _, book in books for token in book}
-        await asyncio.gather(*map(liquidation.ways_out, sorted(tokens)), return_exceptions=True)
-        return await asyncio.gather(*(value(*one) for one in books))
+        await liquidation.read_ahead(books)
+        return await asyncio.gather(*(value(at, *one) for at, one in enumerate(books)))
 
     async def gas_reserve_wei(self, block: Block) -> int:
         """The most that one swap and its two approvals can cost."""

@@ -209,11 +209,8 @@ class RangePricing:
         }
 
     def _inside_tick(self, copy: PoolCopy) -> tuple[int, int, int]:
-        """The price, tick and active liquidity. Our ticks' prices are not exact, so the price avoids them."""
-        tick = max(1 - MAX_TICK, min(MAX_TICK - 2, tick_at(copy.point[0])))
-        low, high = sqrt_price_at(tick), sqrt_price_at(tick + 1)
-        margin = 4 + (low * low >> 216)
-        price = max(low + margin, min(high - margin, copy.point[0]))
+        """The price, tick and active liquidity."""
+        price, tick = _off_the_edges(copy.point[0])
         segment = self._segment(price, 1)
         own = sum(one.liquidity for one in copy.ranges if one.tick_lower <= tick < one.tick_upper)
         return price, tick, own + (segment[1] if segment else 0)
@@ -243,6 +240,15 @@ class RangePricing:
             amount0, amount1 = amounts(segment[1], price, end)
             price, total0, total1 = end, total0 + amount0, total1 + amount1
         return total0, total1
+
+
+@lru_cache(maxsize=256)
+def _off_the_edges(price: int) -> tuple[int, int]:
+    """A price and its tick. Our ticks' prices are not exact, so the price avoids them."""
+    tick = max(1 - MAX_TICK, min(MAX_TICK - 2, tick_at(price)))
+    low, high = sqrt_price_at(tick), sqrt_price_at(tick + 1)
+    margin = 4 + (low * low >> 216)
+    return max(low + margin, min(high - margin, price)), tick
 
 
 def _moved(price: int, liquidity: int, side: int, paid: int) -> int:

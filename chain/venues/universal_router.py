@@ -4,6 +4,7 @@ One encoding is right on routers 2.1.0 to 2.1.2: V2 and V3 commands end in an em
 V4 always uses the path actions. It is written out by hand, as hex, because every mark needs one.
 """
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby
@@ -80,18 +81,22 @@ def swap(
     V3 and V4 compare `min_out` with what the pool sends, before a token's tax. `min_balance` also
     checks what the recipient holds in the end. With `pass_to`, the router then sends it what it has bought.
     """
-    data = _swap_form(profile.weth, tuple(hops), min_balance is not None, pass_to)
-    words = _tuple(recipient, amount_in, min_out, min_balance or 0)
-    for index, blank in enumerate(_BLANKS):
-        data = data.replace(blank[2:], words[64 * index : 64 * index + 64])
+    form = _swap_form(profile.weth, tuple(hops), min_balance is not None, pass_to)
+    values = (
+        recipient[2:].zfill(64),
+        *(one.to_bytes(32).hex() for one in (amount_in, min_out, min_balance or 0)),
+    )
+    data = "".join([values[part] if isinstance(part, int) else part for part in form])
     return Transaction(
         profile.universal_router, data, amount_in if hops[0].asset_in in (ETH, profile.weth) else 0
     )
 
 
 @lru_cache(maxsize=4096)
-def _swap_form(weth: Address, hops: tuple[Hop, ...], checks_balance: bool, pass_to: Address | None) -> str:
-    """A route's calldata, with blanks for what differs between wallets."""
+def _swap_form(
+    weth: Address, hops: tuple[Hop, ...], checks_balance: bool, pass_to: Address | None
+) -> list[str | int]:
+    """A route's calldata in parts. What differs between wallets is given by its place in `_BLANKS`."""
     recipient, amount_in, min_out, min_balance = _BLANKS
     asset_in, asset_out = hops[0].asset_in, hops[-1].asset_out
     wraps, unwraps = asset_in == weth, asset_out == weth
@@ -117,7 +122,8 @@ def _swap_form(weth: Address, hops: tuple[Hop, ...], checks_balance: bool, pass_
         commands.append((_SWEEP, _tuple(asset_out, pass_to, 0)))
     if checks_balance:
         commands.append((_BALANCE_CHECK, _tuple(recipient, asset_out, min_balance)))
-    return _calldata(commands)
+    parts = re.split("([W-Z]{64})", _calldata(commands))
+    return [_BLANKS.index("0x" + part) if at % 2 else part for at, part in enumerate(parts)]
 
 
 def swap_exact_out(
