@@ -1,6 +1,7 @@
 """Decides whose calls go first when they have to wait for the node's rate limit."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
@@ -51,20 +52,20 @@ class PriorityLock:
 
     def __init__(self) -> None:
         self._lock = asyncio.Lock()
-        self._levels: list[Priority] = []
+        self._levels = Counter[Priority]()
         self._urgency = Urgency(Priority.TOOL)
 
     @asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
         """Hold the lock."""
         level = current_urgency().level
-        self._levels.append(level)
-        self._urgency.level = min(self._levels)
+        self._levels[level] += 1
+        self._urgency.level = min(+self._levels)
         token = _current.set(self._urgency)
         try:
             async with self._lock:
                 yield
         finally:
             _current.reset(token)
-            self._levels.remove(level)
-            self._urgency.level = min(self._levels, default=Priority.TOOL)
+            self._levels[level] -= 1
+            self._urgency.level = min(+self._levels, default=Priority.TOOL)

@@ -1,7 +1,9 @@
-"""Estimates what a plan's model calls will cost, from its prompts and prices. It asks no model."""
+"""Estimates what a plan's model calls will cost, and how long its close takes. It asks no model or node."""
 
+import math
 import re
 from collections.abc import Iterator
+from datetime import timedelta
 from decimal import Decimal
 from typing import TypedDict
 
@@ -15,10 +17,15 @@ from referee.core.hashing import derive_address
 from referee.core.orders import allowed_actions
 from referee.core.rules import Rules
 from referee.core.rules_text import describe_rules
+from referee.core.units import format_duration
+from referee.networks import SANDBOX, read_profile
 from referee.plan import Plan, PlanEntry
 
 CALLS_WITH_TOOLS, TOOL_REPLY_TOKENS, ANSWER_TOKENS = 3, 1000, 300
 """What is assumed of a turn: its calls if it has tools, what each round of tools adds, and each answer."""
+
+HOLDINGS, STATE_KEPT_S = 5, 240
+"""What is assumed of a close: each run's holdings, and how long the node keeps a block's state."""
 
 _TOKEN = re.compile(r"[A-Za-z]{1,8}|[0-9]|[^\w ]{1,3}|[^\s]")
 
@@ -62,6 +69,25 @@ def describe_cost(estimate: CostEstimate) -> Iterator[str]:
         yield (
             f"That is about {_dollars(usd)} a window{series}{'' if windows else ', without end'}. "
             "Long reasoning or many tool calls cost several times as much."
+        )
+
+
+def warn_of_close(plan: Plan) -> Iterator[str]:
+    """A warning, if the node may lose the closing block's state before its rate lets every book be valued."""
+    if plan.network == SANDBOX:
+        return
+    rpc = read_profile(plan.network).rpc
+    # Each holding is sold with the run's own impact, and again in the unmoved pools.
+    calls = plan.run_count * HOLDINGS * (1 + plan.rules.own_impact)
+    if (seconds := calls / (rpc.requests_per_s or math.inf)) > STATE_KEPT_S:
+        batched, single = (
+            format_duration(timedelta(seconds=math.ceil(seconds / size))) for size in (rpc.batch_size, 1)
+        )
+        yield (
+            f"Warning: closing {plan.run_count:,} runs of {HOLDINGS} holdings takes {calls:,} calls at one "
+            f"block. At {rpc.requests_per_s:g} requests a second that is {batched}, or {single} if the node "
+            "counts each call of a batch. A node may keep a block's state for only a few minutes, and books "
+            "that are not valued by then are unvalued. Use fewer runs, a faster node or an archive node."
         )
 
 

@@ -32,13 +32,21 @@ def locate_profile(network: str, base: Path) -> str:
     return str(path.resolve())
 
 
+def read_profile(network: str) -> Profile:
+    """A profile as its file gives it. Its variables are not read."""
+    return files.load(_path_of(network), Profile)
+
+
+def _path_of(network: str) -> Path:
+    return shipped_profiles().get(network, Path(network))
+
+
 def load_profile(network: str, dotenvs: Sequence[Path] = (Path(".env"),)) -> Profile:
     """Read a shipped profile by its name, or any other by its path.
 
     `chain` reads a profile's variables from the process, so those that only `dotenvs` set are put there.
     """
-    path = shipped_profiles().get(network, Path(network))
-    profile = files.load(path, Profile)
+    profile = read_profile(network)
     given = Environment(dotenvs)
     try:
         os.environ.update({name: given[name] for name in set(variables_of(profile)) & set(given)})
@@ -48,7 +56,7 @@ def load_profile(network: str, dotenvs: Sequence[Path] = (Path(".env"),)) -> Pro
         profile.rpc.endpoints()
         venues_of(profile)
     except (ValueError, ChainError) as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{_path_of(network)}: {error}") from None
     return profile
 
 

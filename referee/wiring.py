@@ -22,8 +22,8 @@ from referee.trials.operations import surround
 from referee.turns import Turns, api
 from referee.turns.turns import SetupCheck
 
-_YOUNG_OBJECTS = 20_000
-"""Between garbage collections. At Python's 700, a wake of many runs spends a quarter of its time in them."""
+_GC_THRESHOLDS = (200_000, 1, 2)
+"""A close of many books holds about 100,000 objects at once, and a lower threshold would scan them often."""
 
 Application = Callable[[Referee], AbstractAsyncContextManager[web.Application]]
 
@@ -59,7 +59,7 @@ async def open_referee(
 
     The bots' tools are served on the loopback `port`, beside any routes that `application` gives.
     """
-    gc.set_threshold(_YOUNG_OBJECTS)
+    gc.set_threshold(*_GC_THRESHOLDS)
     async with AsyncExitStack() as stack:
         stack.enter_context(home.writing())
         shutil.rmtree(home.scratch / "snapshots", ignore_errors=True)
@@ -114,7 +114,7 @@ async def open_referee(
 
 async def play_for_writer(home: Home, writer: socket.socket) -> None:
     """Be one of the child processes of `referee.players`, until the writer leaves."""
-    gc.set_threshold(_YOUNG_OBJECTS)
+    gc.set_threshold(*_GC_THRESHOLDS)
     store = WritersStore(*await asyncio.open_connection(sock=writer))
     async with api.open_turns(home.scratch / "runs", home.dotenvs, home.path) as turns:
         await store.serve(Referee(home, store, turns, keeps_going=False).play_for_writer)

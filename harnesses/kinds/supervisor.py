@@ -9,8 +9,13 @@ import ctypes
 import os
 import resource
 import select
-import signal
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # `signal` only adds enums, whose import is a quarter of this program's time.
 
 _PR_SET_CHILD_SUBREAPER = 36
 _POLL_S = 0.1

@@ -69,7 +69,7 @@ def run(
 ) -> None:
     """Play a window or a sweep. After an interruption, the same command takes it up again."""
     from referee import files
-    from referee.estimate import describe_cost, estimate_cost
+    from referee.estimate import describe_cost, estimate_cost, warn_of_close
     from referee.plan import WindowFile, resolve
     from referee.sweeps import describe_size, size_of
 
@@ -90,7 +90,7 @@ def run(
         size, cost = size_of(plan), estimate_cost(plan)
 
         def in_words(_: object) -> None:
-            for line in (describe_size(size), *describe_cost(cost)):
+            for line in (describe_size(size), *describe_cost(cost), *warn_of_close(plan)):
                 say(line)
 
         answer({**size, "likely_cost": cost}, as_json, in_words)
@@ -109,10 +109,10 @@ def run(
 
 
 def note_cost(plan: "Plan") -> None:
-    """Say what a window's models are likely to cost, before it opens."""
-    from referee.estimate import describe_cost, estimate_cost
+    """Say what a window's models are likely to cost, and if its close may be too slow, before it opens."""
+    from referee.estimate import describe_cost, estimate_cost, warn_of_close
 
-    for line in describe_cost(estimate_cost(plan)):
+    for line in (*describe_cost(estimate_cost(plan)), *warn_of_close(plan)):
         note(line)
 
 

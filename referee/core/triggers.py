@@ -11,7 +11,7 @@ from referee.core.units import ETH_DECIMALS, format_units
 
 def price_text(price: Fraction, decimals: int) -> str:
     """In ETH for one whole token."""
-    return format_units(int(price * 10 ** (decimals + 12)), ETH_DECIMALS + 12)
+    return format_units(price.numerator * 10 ** (decimals + 12) // price.denominator, ETH_DECIMALS + 12)
 
 
 def entry_price(holding: Holding) -> Fraction:

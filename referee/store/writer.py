@@ -23,7 +23,7 @@ Caller = Literal["operator", "entrants", "health"]
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 _Row = TypeVar("_Row", bound=Row)
-_GROUP = 2000
+_GROUP = 20_000
 """The most appends in one commit. If a wake needs two, its later runs wait for earlier runs' orders."""
 _CHECKPOINT_RETRY_S = 0.1
 

@@ -1,5 +1,6 @@
 """What the parts of one window share: its rules, market access, runs, and the way to the store."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -28,6 +29,9 @@ from referee.window.setups import load_setup
 from referee.window.shared.state import DEAL_TABLES, DealState
 
 log = structlog.get_logger()
+
+_ORDERS_AT_ONCE = 500
+"""Enough to fill the node's batches. More would only use more memory, and delay wakes and commits."""
 
 
 class WindowContext:
@@ -62,6 +66,8 @@ class WindowContext:
         """The later blocks at which tools describe the market, by their times."""
         self.on_fill: Callable[[Run, FillRow], None] = lambda run, fill: None
         """Called once a fill is stored, with its run as it was before."""
+        self.order_room = asyncio.Semaphore(_ORDERS_AT_ONCE)
+        """Held while an order is quoted or filled."""
         self._incidents = 0
 
     async def load(self) -> Self:

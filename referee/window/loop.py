@@ -26,7 +26,7 @@ from referee.window.run import Run
 from referee.window.scheduling import opens_when_ready
 from referee.window.snapshots import Snapshots
 from referee.window.turn import lost_turn, take_turn
-from referee.window.views import MarketView, view_market
+from referee.window.views import MarketView, show_assets, view_market
 
 FOLLOW = timedelta(seconds=15)
 """The market's cache is kept this fresh between wakes, so that an order does not wait for logs."""
@@ -270,6 +270,7 @@ class _Loop:
         await context.store.append(*rows)
         for run, row in zip(context.runs, rows, strict=True):
             run.apply([row])
+            show_assets(run, run.book)
 
     def _holdings(self) -> int:
         return sum(len(run.book.assets) for run in self._context.runs)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 
+from canonical import Json
 from chain.positions import Position
 from chain.wallet import Wallet
 from harnesses import Setup
@@ -63,6 +64,8 @@ class Run:
         self.order_states: dict[str, OrderState] = {}
         self.open: dict[str, OrderState] = {}
         self.mark: MarkRow | None = None
+        self.shown_assets: tuple[Book, MarkRow | None, Json] | None = None
+        """How a turn shows that book's assets at that mark."""
         self.events = self.fills = self.trades = 0
 
     @property

@@ -1,5 +1,6 @@
 """One turn: what the bot sees is stored, the bot is asked, and its decision is stored."""
 
+import asyncio
 import time
 from dataclasses import replace
 from datetime import datetime
@@ -77,6 +78,8 @@ async def take_turn(
         )
         return []
     took = time.monotonic() - began
+    # Bots that answer at once are all asked before any answer is read, so that the last is not woken late.
+    await asyncio.sleep(0)
     rows = turn_rows(run, context.rules, body, result, context.clock.now(), took, shortened=shortened)
     await context.commit(run, rows)
     return [run.order_states[row.order_id] for row in rows if isinstance(row, OrderRow)]

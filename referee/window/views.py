@@ -8,7 +8,7 @@ from canonical import Json
 from chain.positions import Position
 from chain.values import Block
 from referee.core import triggers
-from referee.core.book import Holding
+from referee.core.book import Book, Holding
 from referee.core.checks import Funds
 from referee.core.decisions import Phase, decision_schema
 from referee.core.hashing import digest
@@ -76,8 +76,28 @@ def offer(rules: Rules, turn: int, actions: list[str], tokens: list[Json]) -> Js
 
 
 def show_book(run: Run, funds: Funds) -> Json:
+    book = funds.book
+    shown = {
+        "eth": format_units(book.cash_wei),
+        "spendable_eth": format_units(funds.spendable_wei),
+        "gas_reserve_eth": format_units(funds.gas_reserve_wei),
+        **show_assets(run, book),
+        "standing_orders": [_standing(state) for state in run.armed],
+    }
+    return shown | ({"unchecked_eth": format_units(book.unchecked_wei)} if book.unchecked_wei else {})
+
+
+def show_assets(run: Run, book: Book) -> Json:
+    """The holdings and positions. The run keeps them, so that a wake need not wait for this work."""
+    kept = run.shown_assets
+    if not (kept and kept[0] is book and kept[1] is run.mark):
+        kept = run.shown_assets = book, run.mark, _assets(run, book)
+    return kept[2]
+
+
+def _assets(run: Run, book: Book) -> Json:
     """A holding's value is the last mark's; null if it could not be valued or has changed since."""
-    book, mark = funds.book, run.mark
+    mark = run.mark
     current = mark.holdings if mark and mark.ledger_rows == book.rows else []
     marked = {one.get("position", one["token"]): one for one in current}
 
@@ -106,15 +126,7 @@ def show_book(run: Run, funds: Funds) -> Json:
         asset(name, one.token) | _position(name, one, run.labels[one.token].decimals, marked.get(name, {}))
         for name, one in run.positions.items()
     ]
-    shown = {
-        "eth": format_units(book.cash_wei),
-        "spendable_eth": format_units(funds.spendable_wei),
-        "gas_reserve_eth": format_units(funds.gas_reserve_wei),
-        "holdings": holdings,
-        "positions": positions,
-        "standing_orders": [_standing(state) for state in run.armed],
-    }
-    return shown | ({"unchecked_eth": format_units(book.unchecked_wei)} if book.unchecked_wei else {})
+    return {"holdings": holdings, "positions": positions}
 
 
 def show_results(run: Run) -> list[Json]:

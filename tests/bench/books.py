@@ -75,7 +75,7 @@ async def play(runs, wake_every, profile, limited, folder):
     (folder / "profile.yaml").write_text(profile.model_dump_json())
     rules = {"wake_every": f"{wake_every}s", "duration": f"{wake_every * (TURNS - 1) + wake_every // 3}s"}
     rules["research_time"] = f"{RESEARCH_S}s"
-    plan, bots = plan_of({"hold": runs}, rules, network=str(folder / "profile.yaml")), Holders()
+    plan, bots = plan_of({"hold": runs}, rules, network=str(folder / "profile.yaml"), proofs=False), Holders()
     async with open_referee(Home(folder / "home")) as referee:
         referee.turns.runners["builtin"], referee.surround = bots, bots.around
         referee.store.listeners.append(bots.committed)

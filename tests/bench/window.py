@@ -1,6 +1,6 @@
 """Plays a default window on the wall clock, behind the public node's limits, with its turns drawn together.
 
-python -m tests.bench.window [--wake-every 30] [--rate 3] [--counts-calls]
+python -m tests.bench.window [--wake-every 30] [--rate 3] [--counts-calls] [--proofs]
 """
 
 import argparse
@@ -21,7 +21,7 @@ TURNS, COPIES, RANDOM_TRADERS = 6, 3, 20
 RESEARCH_S = 30
 
 
-async def play(profile, wake_every, folder):
+async def play(profile, wake_every, proofs, folder):
     (folder / "profile.yaml").write_text(profile.model_dump_json())
     rules = {"wake_every": f"{wake_every}s", "duration": f"{wake_every * TURNS}s"}
     plan = plan_of(
@@ -29,6 +29,7 @@ async def play(profile, wake_every, folder):
         rules | {"research_time": f"{RESEARCH_S}s"},
         network=str(folder / "profile.yaml"),
         random_traders=RANDOM_TRADERS,
+        proofs=proofs,
     )
     stored_at = {}
 
@@ -51,6 +52,7 @@ async def play(profile, wake_every, folder):
     woken = {wake.turn: wake.time for wake in sorted(wakes, key=lambda wake: wake.time)}
     late_s = [(at - opening.opens_at).total_seconds() - (turn - 1) * wake_every for turn, at in woken.items()]
     print("Wakes, late by", ", ".join(f"{seconds:.1f} s" for seconds in late_s))
+    print(f"Close, marked after {(closing.time - opening.closes_at).total_seconds():.1f} s")
     print("Turns ended as", dict(Counter(turn.error or turn.status for turn in turns)))
     landed = [event for event in events if event.event == "accepted" and event.order_id in stored_at]
     for role, label in (("bot", "Bots' orders"), ("random", "Random traders' orders")):
@@ -71,12 +73,13 @@ def main():
     parser.add_argument("--wake-every", type=int, default=30, help="seconds; a real window has 600")
     parser.add_argument("--rate", type=float, default=3, help="requests a second")
     parser.add_argument("--counts-calls", action="store_true", help="each call counts against the rate")
+    parser.add_argument("--proofs", action="store_true", help="the seal then waits up to 300 s for them")
     options = parser.parse_args()
     heading("A default window")
     market = seeded_market(7, RESEARCH_S + options.wake_every * (TURNS + 1))
     limits = Limits.measured(rate=options.rate, counts_calls=options.counts_calls)
     with node_apart(market, limits) as (_, profile), tempfile.TemporaryDirectory() as folder:
-        asyncio.run(play(profile, options.wake_every, Path(folder)))
+        asyncio.run(play(profile, options.wake_every, options.proofs, Path(folder)))
 
 
 if __name__ == "__main__":

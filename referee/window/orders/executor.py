@@ -276,8 +276,13 @@ class Executor:
         self, state: OrderState, step: Callable[[], Awaitable[list[Row]]], *, retry: bool = True
     ) -> list[Row]:
         """A step's rows, or the event that ends the order if the step fails."""
+
+        async def in_turn() -> list[Row]:
+            async with self._context.order_room:
+                return await step()
+
         try:
-            return await self._access.retry_outages(step, rounds=retry)
+            return await self._access.retry_outages(in_turn, rounds=retry)
         except Exception as error:
             return [self._failure(state, error)]
 

@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from chain import abi
+from chain.values import Transaction
 from tests.support.paper import BARE, CENT, FULL, mine, paper_on
-from tests.support.sandbox import launch
+from tests.support.sandbox import RealWallet, launch
 
 methods = pytest.mark.parametrize("missing", [FULL, BARE], ids=["simulate", "call"])
 
@@ -92,9 +94,20 @@ async def test_a_large_book_is_packed_into_one_call_between_turns_and_never_valu
         exact, block = await paper.marks(), await paper.network.head()
         paper.proxy.methods.clear()
         packed = await paper.marks(interim=True)
+        methods = paper.proxy.methods.copy()
+        weth, router = sandbox.profile.weth, sandbox.profile.universal_router
+        await RealWallet(sandbox).send(
+            Transaction(weth, abi.calldata("deposit()"), CENT),
+            Transaction(weth, abi.calldata("transfer(address,uint256)", router, CENT)),
+        )
+        beside_a_gift = await paper.marks(interim=True)
 
+    # What a stranger left in the router is not the wallet's.
+    for later, value in zip(beside_a_gift, exact, strict=True):
+        assert later.checked
+        assert 0.95 * value.value_wei < later.value_wei < 1.05 * value.value_wei
     # The token that refuses contracts is sold from the wallet as it is.
-    assert (paper.proxy.methods["eth_call"], paper.proxy.methods["eth_simulateV1"]) == (1, 1)
+    assert (methods["eth_call"], methods["eth_simulateV1"]) == (1, 1)
     assert [one.token for one in packed if one in exact] == tokens[-1:]
     for estimate, value in zip(packed, exact, strict=True):
         assert replace(estimate, value_wei=0) == replace(value, value_wei=0)
