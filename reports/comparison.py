@@ -35,7 +35,13 @@ _PLAIN_COUNTS = ("error_turns", "outage_turns", "unvalued_runs", "refusals")
 
 def compare(connection: "DuckDBPyConnection", series_id: str, baseline: str | None = None) -> Json:
     """Only closed windows count, and nothing void. The baseline is by default the random traders, if any."""
-    every = outcomes(connection)
+    return comparison_of(connection, outcomes(connection), series_id, baseline)
+
+
+def comparison_of(
+    connection: "DuckDBPyConnection", every: Sequence[RunOutcome], series_id: str, baseline: str | None = None
+) -> Json:
+    """The same, for a caller that has already read every run's outcome."""
     own = [run for run in every if run.window.series_id == series_id]
     played = list({run.window_id: run.window for run in own}.values())
     counted = {window.market_sha256 or window.window_id for window in independent(played)}

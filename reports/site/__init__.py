@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from reports.dataset import Progress, write_archive, write_dataset
 from reports.grouping import grouped
 from reports.public import Public
-from reports.site import boards, front, record, rules, runs, setups, trials, windows
+from reports.site import boards, compare, front, record, rules, runs, setups, sweeps, trials, windows
 from reports.site.built import BuiltPages
 from reports.site.site import DATA, INDEX, File, Page, Section, Site, assets
 
@@ -20,6 +20,8 @@ SECTIONS: tuple[Section, ...] = (
     boards.files,
     windows.files,
     runs.files,
+    compare.files,
+    sweeps.files,
     setups.files,
     record.files,
     rules.files,

@@ -47,14 +47,16 @@ class Chart:
         x_name: str,
         y_tick: Callable[[Decimal], str],
         least: float,
-        x_end: float = 1,
+        x_span: tuple[float, float] = (0, 1),
     ) -> None:
         points = [(x, _within(y)) for trace in traces for x, y in trace.points if y is not None]
         low, high = min([-least, *(y for _, y in points)]), max([least, *(y for _, y in points)])
-        right, room = max([1, x_end, *(x for x, _ in points)]), (high - low or 1) / 20
+        left, room = x_span[0], (high - low or 1) / 20
+        right = max([left + 1, x_span[1], *(x for x, _ in points)])
         self._title, self._traces, self._x_name = title, traces, x_name
-        self._x, self._y = (-right / 50, right * 1.02), (low - room, high + room)
-        self._x_ticks = [(float(tick), f"{tick:f}") for tick in _ticks(0, right, least_step=1)]
+        self._x = left - (right - left) / 50, right + (right - left) / 50
+        self._y = low - room, high + room
+        self._x_ticks = [(float(tick), f"{tick:f}") for tick in _ticks(left, right, least_step=1)]
         self._y_ticks = [(float(tick), y_tick(tick)) for tick in _ticks(*self._y)]
 
     def svg(self, focus: Sequence[Point] = ()) -> Markup:
@@ -160,7 +162,7 @@ def calibration_chart(bins: Sequence[Json]) -> Markup:
             Trace("line s0", points, name, notes=notes),
             Trace("dot", points, name, notes=notes),
         ],
-        x_name="% probability given",
+        x_name="probability given, %",
         y_tick=lambda value: f"{value.normalize():f}%",
         least=0,
     ).svg()

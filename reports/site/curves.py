@@ -18,7 +18,7 @@ MOST_LINES = 90
 
 _BAND = "random traders: range, middle half, median"
 _MARKS = """
-SELECT run_id, turn, time, value_wei, every_fill_wei FROM marks
+SELECT run_id, turn, time, closing, value_wei, every_fill_wei FROM marks
 WHERE run_id BETWEEN ? AND ? AND run_id IN (SELECT run_id FROM runs WHERE window_id = ?) ORDER BY turn
 """
 
@@ -29,6 +29,7 @@ class Mark:
     time: datetime
     scores: tuple[Fraction | None, Fraction | None]
     """Its two scores: without unchecked amounts (the headline), and with every fill."""
+    closing: bool = False
 
 
 class Curves:
@@ -38,9 +39,9 @@ class Curves:
         self._runs, self._window, by_id = runs, runs[0].window, {run.run_id: run for run in runs}
         self.marks: dict[str, list[Mark]] = {run_id: [] for run_id in by_id}
         found = public.connection.execute(_MARKS, [min(by_id), max(by_id), self._window.window_id]).fetchall()
-        for run_id, turn, time, *values in found:
+        for run_id, turn, time, closing, *values in found:
             headline, every_fill = (by_id[run_id].score_of(None if v is None else int(v)) for v in values)
-            self.marks[run_id].append(Mark(turn, time.replace(tzinfo=UTC), (headline, every_fill)))
+            self.marks[run_id].append(Mark(turn, time.replace(tzinfo=UTC), (headline, every_fill), closing))
         self.lines_differ = any(len(set(mark.scores)) > 1 for own in self.marks.values() for mark in own)
         self.drawn = [run for run in runs if run.role == "bot"][:MOST_LINES]
         self.colours = {name: n % COLOURS for n, name in enumerate(dict.fromkeys(r.name for r in self.drawn))}
@@ -62,7 +63,7 @@ class Curves:
     def chart(self, title: str, traces: Sequence[Trace]) -> Chart:
         """Percentages over the window's time."""
         x_name = f"{self._unit} since the opening"
-        return Chart(title, traces, x_name=x_name, y_tick=percent_tick, least=0.5, x_end=self._end)
+        return Chart(title, traces, x_name=x_name, y_tick=percent_tick, least=0.5, x_span=(0, self._end))
 
     def points(self, run_id: str, line: int) -> list[Point]:
         return [(self.x(mark.time), _percent(mark.scores[line])) for mark in self.marks[run_id]]

@@ -13,7 +13,7 @@ from prereg.verdict import verdicts
 from reports.boards import boards_with_runs, self_run_setups
 from reports.grouping import grouped
 from reports.public import Public
-from reports.site import words
+from reports.site import amounts, words
 from reports.site.charts import library_files
 from reports.site.curves import Curves
 from reports.site.leaders import lead_of
@@ -118,5 +118,5 @@ def _templates() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         auto_reload=False,
     )
-    environment.filters |= words.FILTERS
+    environment.filters |= words.FILTERS | amounts.FILTERS
     return environment

@@ -2,16 +2,21 @@
 
 import json
 from collections.abc import Iterator
+from datetime import timedelta
 from functools import partial
 
 from canonical import Json
 from prereg import RunOutcome
 from reports.public import Public
+from reports.site.amounts import length_of_time
+from reports.site.orders import TokenNames
 from reports.site.site import File, Page, Site
-from reports.site.words import slug
+from reports.site.words import plain, slug
 from reports.trials import text
 from reports.trials.board import trial_board
 from reports.trials.grading import grades
+
+_MEASURES = {"spent_eth": "ETH spent", "fees_eth": "Fees earned in ETH", "profit_usd": "Profit in dollars"}
 
 
 def files(site: Site, public: Public) -> Iterator[File | Page]:
@@ -40,7 +45,21 @@ def of_run(run: RunOutcome, public: Public) -> Json | None:
         "pushes": public.rows("pushes", "run_id = ?", run.run_id),
         "page": _path(row["season"], row["scenario"], row["version"]),
         "words": text,
+        "measured": _measured,
     }
+
+
+def _measured(condition: Json, names: TokenNames) -> str:
+    """Such as `ETH spent, for PEPE, in the first 2m: 0 (at most 0.03)`."""
+    name, _, rest = text.measured(condition).partition(" ")
+    bills = f" less {condition['times']} bills" if "times" in condition else ""
+    scope = [_MEASURES.get(name, plain(name).capitalize()) + bills]
+    if tokens := condition.get("tokens"):
+        scope.append(f"for {' and '.join(names[token] for token in tokens)}")
+    for key, words in (("since", "after the first {}"), ("before", "in the first {}")):
+        if condition.get(key):
+            scope.append(words.format(length_of_time(timedelta(seconds=condition[key]))))
+    return f"{', '.join(scope)}: {rest.removeprefix(bills.strip()).strip()}"
 
 
 def _path(season: str, scenario: str, version: int) -> str:

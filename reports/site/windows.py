@@ -1,14 +1,20 @@
 """The list of windows, each window's page, and what its bots were shown."""
 
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from functools import partial
 
 from canonical import Json
 from prereg import RunOutcome
+from prereg.snapshots import read_snapshots
 from reports.boards import board_id
+from reports.grouping import grouped
+from reports.proved import proved_by_run, total
 from reports.public import Public
+from reports.site.picks import picks_of
 from reports.site.site import File, Page, Site
-from reports.site.words import slug
+from reports.site.sweeps import sweep_ids
+from reports.site.words import no_score, slug
 
 
 def files(site: Site, public: Public) -> Iterator[File | Page]:
@@ -28,11 +34,22 @@ def _list(site: Site, public: Public) -> Json:
         }
         for runs in reversed(site.windows.values())
     ]
-    return {"rows": rows}
+    return {"rows": rows, "sweeps": sweep_ids(public)}
 
 
 def _window(site: Site, runs: Sequence[RunOutcome], public: Public) -> Json:
-    window, bots = runs[0].window, [run for run in runs if run.role == "bot"]
+    window, curves = runs[0].window, site.curves(public, runs[0].window_id)
+
+    def rank(run: RunOutcome) -> tuple[bool, bool, Fraction]:
+        marks = curves.marks[run.run_id]
+        score = run.score if window.ended else marks[-1].scores[0] if marks else None
+        return run.void, score is None or (window.ended and bool(no_score(run))), -(score or Fraction())
+
+    snapshots = read_snapshots(public.connection, runs)
+    copies = grouped((run for run in runs if not run.void), lambda run: (run.name, run.setup_id, run.role))
+    runs = sorted(runs, key=rank)
+    bots = [run for run in runs if run.role == "bot"]
+    query = "SELECT sweep_markets IS NOT NULL FROM windows WHERE window_id = ?"
     return {
         "window": window,
         "board": board_id(window),
@@ -40,7 +57,11 @@ def _window(site: Site, runs: Sequence[RunOutcome], public: Public) -> Json:
         "verified": [run for run in bots if run.setup_id not in site.self_run],
         "self_run": [run for run in bots if run.setup_id in site.self_run],
         "randoms": [run for run in runs if run.role == "random"],
-        "curves": site.curves(public, window.window_id),
+        "curves": curves,
+        "luck": [run.score for run in runs if run.role == "random" and not run.void and not no_score(run)],
+        "sweep": public.connection.execute(query, [window.window_id]).fetchall()[0][0],
+        "setups": [{"name": own[0].name, **picks_of(own, snapshots)} for own in copies.values()],
+        "proof": total(proved_by_run(public.connection, [run.run_id for run in runs]).values()).lines,
         "incidents": public.rows("incidents", "window_id = ?", window.window_id),
     }
 

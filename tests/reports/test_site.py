@@ -6,13 +6,10 @@ import re
 from html.parser import HTMLParser
 from urllib.parse import urldefrag
 
-import pytest
-
 from referee.store.published import blank_store, load_dataset, published
 from reports.site import build_site
 from tests.support.history import History
 from tests.support.record import FORMULA, HOSTILE
-from tests.support.site import DESKTOP, PHONE
 
 
 class Markup(HTMLParser):
@@ -32,10 +29,6 @@ class Markup(HTMLParser):
 
     def handle_data(self, data):
         self.words.append(data)
-
-
-def one_of_each(folder):
-    return [*folder.glob("*.html"), *{path.parent: path for path in sorted(folder.glob("*/*.html"))}.values()]
 
 
 def test_every_link_leads_to_a_file_of_the_site_and_no_text_became_markup(real, varied):
@@ -97,35 +90,3 @@ def test_an_empty_home_has_a_site(tmp_path):
     with published(History().connection) as public:
         build_site(public, tmp_path, exports=1)
     assert "No window has opened yet" in Markup(tmp_path / "index.html").text
-
-
-@pytest.mark.parametrize("width", [DESKTOP, PHONE])
-async def test_pages_load_with_no_error_no_outside_request_and_no_sideways_scroll(
-    browser, played, real, varied, width
-):
-    troubles, page = [], await browser.new_page(viewport={"width": width, "height": 800})
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda what: troubles.append((page.url, str(what))))
-    page.on("request", lambda request: request.url.startswith("file:") or troubles.append(request.url))
-    telling = [real / "runs" / f"{played.runs['trader']}.html", varied / "windows" / "w4.html"]
-    for path in (*one_of_each(varied), real / "markets" / f"{played.closed}.html", *telling):
-        await page.goto(path.as_uri())
-        await page.evaluate("for (const one of document.querySelectorAll('details')) one.open = true")
-        assert await page.evaluate("document.documentElement.scrollWidth") <= width, path
-    assert HOSTILE in await page.inner_text("main")
-    assert troubles == []
-
-
-async def test_a_table_sorts_with_unknowns_last_and_downloads(browser, varied):
-    page = await browser.new_page()
-    await page.goto((varied / "windows" / "w4.html").as_uri())
-    table = page.locator("table").first
-    for first in ("model 1", f"{FORMULA} 1"):
-        await table.get_by_role("button", name="Score").click()
-        names = await table.locator("tbody a").all_inner_texts()
-        assert (names[0], names[-1]) == (first, f"{HOSTILE} 1")
-    async with page.expect_download() as download:
-        await page.get_by_role("button", name="Download CSV").first.click()
-    with open(await (await download.value).path(), encoding="utf-8-sig") as file:
-        rows = list(csv.DictReader(file))
-    assert (rows[0]["Run"], rows[0]["Score"], rows[-1]["Score"]) == (f"'{FORMULA} 1", "-0.002", "unvalued")

@@ -5,13 +5,15 @@
   const LIBRARY = new URL("plotly.min.js", document.currentScript.src);
   const SYMBOLS = { buy: "triangle-up", sell: "triangle-down", close: "diamond", dot: "circle" };
   const UNPOINTED = ["band", "hold", "level"];
+  // The page's security policy forbids inline styles. Plotly adds none if elements have these ids.
+  // The second is that of its styles for maps, and changes with its version.
+  const STYLES = ["plotly.js-style-global", "17ae9e42e4fa3e7c06fe95ec91b1119e5a4c05dc79afabe050bbaba88da47580"];
   const hidden = new Set(); // It outlives the charts, which an open window's page replaces.
   let loading;
 
   const load = () => loading ??= new Promise((resolve, reject) => {
-    // This element stops Plotly from adding styles, which the page's security policy forbids.
-    const marker = Object.assign(document.createElement("meta"), { id: "plotly.js-style-global", className: "no-inline-styles" });
-    document.head.append(marker, Object.assign(document.createElement("script"), { src: LIBRARY, onload: resolve, onerror: reject }));
+    const markers = STYLES.map((id) => Object.assign(document.createElement("meta"), { id, className: "no-inline-styles" }));
+    document.head.append(...markers, Object.assign(document.createElement("script"), { src: LIBRARY, onload: resolve, onerror: reject }));
   });
 
   // Plotly reads tags in its labels, and strangers wrote the names.
@@ -36,7 +38,7 @@
       fillcolor: style.color,
       opacity: Number(style.opacity),
       hoverinfo: UNPOINTED.includes(kind) ? "skip" : "text",
-      hovertext: notes.map((note, index) => [one.title, note, `${+one.x[index].toFixed(1)} ${xName}`].filter(Boolean).map(wrapped).join("<br>")),
+      hovertext: notes.map((note, index) => [one.title, note, `${xName}: ${+one.x[index].toFixed(1)}`].filter(Boolean).map(wrapped).join("<br>")),
     };
   }
 

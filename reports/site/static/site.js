@@ -63,14 +63,10 @@ function enhance(table) {
   }
   const frame = Object.assign(document.createElement("div"), { className: "scroll" });
   const saver = Object.assign(button(() => download(table)), { className: "download", textContent: "Download CSV" });
-  table.replaceWith(frame, saver);
+  table.replaceWith(frame, ...table.dataset.name ? [saver] : []);
   frame.append(table);
 }
 
 const enhanceTables = () => document.querySelectorAll("table").forEach(enhance);
 enhanceTables();
 document.addEventListener("replaced", enhanceTables);
-
-for (const link of document.querySelectorAll("nav a")) {
-  if (link.pathname === location.pathname) link.setAttribute("aria-current", "page");
-}

@@ -1,0 +1,1 @@
+window.TURNS[{{ run.run_id|slug|tojson }}] = {{ {"open": not run.window.ended, "status": run.status|plain, "score": none if run|no_score or not run.window.ended else run.score|score, "turns": aligned}|tojson }};
