@@ -158,7 +158,7 @@ async def mark(sandbox, access, watch, books, interim):
 
 
 def time_baseline(sandbox, watch, bots, sample):
-    """The median seconds and the amounts of buys, of sales after them, and of sales into unmoved pools."""
+    """The seconds, CPU seconds and amounts of buys, of sales after them, and of sales into unmoved pools."""
     names = {sandbox.tokens[name]: name for name in sandbox.script.tokens}
     trader = ForkTrader(sandbox.profile, {token: sandbox.pools[name] for token, name in names.items()})
     laps, amounts = ({"buy": [], "sell": [], "unmoved": []}, {"buy": {}, "sell": {}, "unmoved": {}})
@@ -185,9 +185,12 @@ def time_baseline(sandbox, watch, bots, sample):
                 )
                 timed("unmoved", wallet, "sell", fill.token, fill.amount_out)
     print(f"The baseline makes {calls['buy']} RPC calls for a buy and {calls['sell']} for a sale.")
-    cpu_ms = 1000 * mean(lap.our_cpu_s + lap.node_cpu_s for lap in laps["sell"])
-    print(f"Its sale takes {cpu_ms:.0f} ms of CPU, the node's included.")
-    return {kind: median(lap.wall_s for lap in taken) for kind, taken in laps.items()}, amounts
+    cpu_s = {
+        kind: median(lap.our_cpu_s for lap in taken) + mean(lap.node_cpu_s for lap in taken)
+        for kind, taken in laps.items()
+    }
+    print(f"Its sale takes {1000 * cpu_s['sell']:.0f} ms of CPU, the node's included.")
+    return {kind: median(lap.wall_s for lap in taken) for kind, taken in laps.items()}, cpu_s, amounts
 
 
 async def measure(runs, sample, rounds, folder):
@@ -213,8 +216,18 @@ async def measure(runs, sample, rounds, folder):
         report(cases, *time_baseline(sandbox, watch, bots, sample))
 
 
-def report(cases, baseline_s, mined):
-    columns = ("count", "baseline", "ours", "node alone", "x baseline", "x limit", "our CPU", "node CPU")
+def report(cases, baseline_s, baseline_cpu_s, mined):
+    columns = (
+        "count",
+        "baseline",
+        "ours",
+        "node alone",
+        "x baseline",
+        "x limit",
+        "our CPU",
+        "node CPU",
+        "x by CPU",
+    )
     print(f"{'ms each':<20}" + "".join(f"{name:>11}" for name in (*columns, "requests", "calls", "off, wei")))
     for label, kind, lap, amounts in cases:
         off = max(abs(amounts[key] - amount) for key, amount in mined[kind].items())
@@ -224,7 +237,16 @@ def report(cases, baseline_s, mined):
             1000 * seconds / lap.count for seconds in (lap.wall_s, lap.limit_s, lap.our_cpu_s, lap.node_cpu_s)
         )
         baseline = 1000 * baseline_s[kind]
-        figures = (baseline, ours, limit, baseline / ours, ours / limit, our_cpu, node_cpu)
+        figures = (
+            baseline,
+            ours,
+            limit,
+            baseline / ours,
+            ours / limit,
+            our_cpu,
+            node_cpu,
+            1000 * baseline_cpu_s[kind] / (our_cpu + node_cpu),
+        )
         counts = (len(lap.requests), sum(map(len, lap.requests)), off)
         cells = [lap.count, *(f"{figure:.2f}" for figure in figures), *counts]
         print(f"{label:<20}" + "".join(f"{cell:>11}" for cell in cells))
