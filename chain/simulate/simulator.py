@@ -28,6 +28,8 @@ from chain.venues.values import MILLION
 from chain.wallet import Wallet
 
 _BLOCKS_KEPT = 8
+_CHECKPOINTS_KEPT = 80_000
+"""More than the holdings of 10,000 books. With fewer, each round of marks would follow every log again."""
 _BOOKS_AT_ONCE = 200
 """Books valued at one time: enough to fill several batches of calls. More would only use more memory."""
 _BOOKS_IN_A_STEP = 16
@@ -46,7 +48,7 @@ class Simulator:
             profile = network.profile
             aggregators = Aggregators(profile.chain_id, profile.aggregators if aggregators else ())
         self.aggregators = aggregators
-        self._lasting, self._checkpoints = Memo(10_000), Memo(50_000)
+        self._lasting, self._checkpoints = Memo(10_000), Memo(_CHECKPOINTS_KEPT)
         self._contexts: dict[Block, BlockContext] = {}
 
     def context(self, block: Block) -> BlockContext:

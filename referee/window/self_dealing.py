@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
-from operator import attrgetter
 
 import structlog
 
@@ -20,7 +19,8 @@ from chain.trades import Hop, Route, Trade
 from chain.values import Address, Block, Pool
 from chain.venues import PoolEvent
 from prereg.markets import SELF_DEALING
-from referee.store.tables import FillRow, IncidentRow, MarkRow
+from referee.store.fill_summaries import FillSummary, fill_summaries
+from referee.store.tables import IncidentRow, MarkRow
 from referee.window.context import WindowContext
 from referee.window.run import Run
 
@@ -47,17 +47,17 @@ async def flag_self_dealing(context: WindowContext, marks: Sequence[MarkRow], bl
     # Nobody can act in a market that a secret seed makes, though one invented trader makes all its trades.
     if context.plan.seeded or context.row.purpose != "window" or context.rules.fills == "mined":
         return
-    fills = await context.store.select(FillRow, window_id=context.id, status="filled")
+    fills = await context.store.read(fill_summaries, context.id)
     earlier = await context.store.select(IncidentRow, window_id=context.id)
     told, by_run = (
         {row.order_id for row in earlier if row.kind == SELF_DEALING},
-        {run.id: list[FillRow]() for run in context.runs},
+        {run.id: list[FillSummary]() for run in context.runs},
     )
-    for fill in sorted(fills, key=attrgetter("number")):
+    for fill in fills:
         by_run[fill.run_id].append(fill)
     check = _Check(context, block) if block else None
 
-    async def examine(run: Run, mark: MarkRow) -> tuple[FillRow, str] | None:
+    async def examine(run: Run, mark: MarkRow) -> tuple[FillSummary, str] | None:
         assert context.opening is not None
         gains = _gains(by_run[run.id], mark)
         if run.row.role != "bot" or gains.total() < LEAST_GAIN * context.opening.stake_wei:
@@ -85,7 +85,7 @@ async def flag_self_dealing(context: WindowContext, marks: Sequence[MarkRow], bl
             await context.incident(SELF_DEALING, message, order_id=fill.order_id)
 
 
-def _gains(fills: Sequence[FillRow], mark: MarkRow) -> Counter[Address]:
+def _gains(fills: Sequence[FillSummary], mark: MarkRow) -> Counter[Address]:
     """In wei, for each token that gained: its proceeds and closing value, less its cost and gas."""
     gains = Counter[Address]()
     for fill in fills:
@@ -105,7 +105,7 @@ class _Check:
         self._header, self._block_at = Memoized(self._network.block), Memoized(self._number_at)
         self._is_brief, self._has_one_buyer = Memoized(self._brief), Memoized(self._one_buyer)
 
-    async def why(self, run: Run, fills: Sequence[FillRow]) -> str | None:
+    async def why(self, run: Run, fills: Sequence[FillSummary]) -> str | None:
         """What a run's gain on one token rests on, if that is suspect. `fills` are those of that token."""
         exits, since = [], fills[0].block
         for fill in fills:
@@ -129,7 +129,7 @@ class _Check:
         """The way from a listed quote asset to ETH is left out: it is too deep, and may have few traders."""
         return hop.asset_in == token or hop.asset_in not in self._network.profile.quotes
 
-    async def _hops(self, sale: FillRow) -> Sequence[Hop]:
+    async def _hops(self, sale: FillSummary) -> Sequence[Hop]:
         return Route.from_json(sale.route).hops or await self._every_pool(sale.token)
 
     async def _every_pool(self, token: Address) -> list[Hop]:
@@ -188,7 +188,7 @@ class _Check:
         return await self._senders.most_by_one(use.hop.pool, buys) >= ONE_BUYER
 
 
-def _other_entries(fills: Sequence[FillRow], exits: Sequence[_Use]) -> Iterator[_Use]:
+def _other_entries(fills: Sequence[FillSummary], exits: Sequence[_Use]) -> Iterator[_Use]:
     """Buys in a pool that the run did not sell in. Such a pool may have been opened to sell to it cheaply."""
     sold_in = {use.hop.pool.id for use in exits}
     for fill in (fill for fill in fills if fill.action == "buy"):

@@ -1,6 +1,6 @@
 """Plays windows of 100 and 1,000 books on the wall clock, then marks the larger close behind a rate limit.
 
-python -m tests.bench.books [--runs 100 1000] [--wake-every 90] [--rate 3]
+python -m tests.bench.books [--runs 100 1000] [--turns 3] [--wake-every 90] [--rate 3]
 """
 
 import argparse
@@ -28,7 +28,7 @@ from referee.wiring import open_referee
 from tests.bench.rig import PROCESSES, heading, node_apart, percentile, plan_of, still_market
 from tests.support.proxy import Limits
 
-TOKENS, HOLDINGS, TURNS = 30, 5, 3
+TOKENS, HOLDINGS = 30, 5
 RESEARCH_S = 5
 LIMITS = {"a batch counts once": False, "each call counts": True}
 
@@ -71,9 +71,9 @@ class Holders:
         self.fills += [(now, row.status) for row in rows if isinstance(row, FillRow)]
 
 
-async def play(runs, wake_every, profile, limited, folder):
+async def play(runs, turns, wake_every, profile, limited, folder):
     (folder / "profile.yaml").write_text(profile.model_dump_json())
-    rules = {"wake_every": f"{wake_every}s", "duration": f"{wake_every * (TURNS - 1) + wake_every // 3}s"}
+    rules = {"wake_every": f"{wake_every}s", "duration": f"{wake_every * (turns - 1) + wake_every // 3}s"}
     rules["research_time"] = f"{RESEARCH_S}s"
     plan, bots = plan_of({"hold": runs}, rules, network=str(folder / "profile.yaml"), proofs=False), Holders()
     async with open_referee(Home(folder / "home")) as referee:
@@ -86,7 +86,7 @@ async def play(runs, wake_every, profile, limited, folder):
         megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 10**6
         store, context = referee.store, bots.context
         (closing,), marks = await store.select(ClosingRow), await store.select(MarkRow, "closing")
-        assert (closing.state, len(bots.late_s)) == ("closed", TURNS * runs), closing
+        assert (closing.state, len(bots.late_s)) == ("closed", turns * runs), closing
         assert {row.kind for row in await store.select(IncidentRow)} <= {"self_dealing"}
         assert all(mark.value_wei and len(mark.holdings) == HOLDINGS for mark in marks)
         assert all(status == "filled" for _, status in bots.fills)
@@ -95,7 +95,7 @@ async def play(runs, wake_every, profile, limited, folder):
         figures = {
             "Wake, late at p99": f"{percentile(bots.late_s, 99):.2f} s",
             "Latest in each turn": ", ".join(
-                f"{max(bots.late_s[turn * runs : (turn + 1) * runs]):.2f} s" for turn in range(TURNS)
+                f"{max(bots.late_s[turn * runs : (turn + 1) * runs]):.2f} s" for turn in range(turns)
             ),
             "Oldest mark at a wake": f"{max(bots.mark_age_s):.1f} s",
             "Books shown without values": bots.unvalued,
@@ -120,7 +120,7 @@ async def close_behind(label, profile, played, values):
         context.runs, rpc = played.runs, access.network.rpc
         await access.market.sync(await access.head())
         began, requests, calls = time.monotonic(), rpc.requests, rpc.calls
-        mark_round = MarkRound(context, TURNS + 1)
+        mark_round = MarkRound(context, context.rules.turns + 1)
         with priority(Priority.FILL):
             block = await access.head()
             await access.retry_outages(lambda: mark_round.value(block))
@@ -138,6 +138,7 @@ def one_size(*arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, nargs="+", default=[100, 1000])
+    parser.add_argument("--turns", type=int, default=3, help="at least 2")
     parser.add_argument("--wake-every", type=int, default=90, help="seconds; a smaller window takes a third")
     parser.add_argument("--rate", type=float, default=3, help="requests a second; 0 leaves that part out")
     options = parser.parse_args()
@@ -150,7 +151,12 @@ def main():
             # A new process for each size, so that the peak of memory is its own.
             with ProcessPoolExecutor(1, PROCESSES) as pool:
                 pool.submit(
-                    one_size, runs, options.wake_every // (1 if largest else 3), profile, limited
+                    one_size,
+                    runs,
+                    options.turns,
+                    options.wake_every // (1 if largest else 3),
+                    profile,
+                    limited,
                 ).result()
 
 
