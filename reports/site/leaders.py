@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from canonical import Json
 from prereg.markets import MARKET_KINDS
-from prereg.verdict_text import counted
 from reports.boards import GROUPS, NO_VERDICT
 
 
@@ -52,21 +51,21 @@ def luck(row: Json) -> tuple[str, str]:
     if row["mean"] is None:
         return "No result.", "None of its runs has a score that counts."
     if "after_compute" in passes:
-        return "Unlikely.", "It made more than luck explains, even after its model's bill, on these dates."
+        return "It is unlikely to be luck.", "It made money on these dates, even after its model's bill."
     if "before_compute" in passes:
         return (
-            "Unlikely.",
-            "It gained more than luck explains, but a profit after its model's bill is not shown.",
+            "It is unlikely to be luck.",
+            "It gained on these dates, but a profit after its model's bill is not shown.",
         )
-    answer = "Yes." if row["mean"] > 0 else "It made no gain."
+    answer = "It could be luck." if row["mean"] > 0 else "It made no gain."
+    if row["windows"] < 2:
+        return answer, "One window cannot show skill."
     if "picks_well" in passes:
         return answer, "Its tokens rose more than the listed ones, before costs; a profit is not shown."
     if "beats_random" in passes:
         return answer, "It wins more often than random traders, but a profit is not shown."
-    if row["windows"] < 2:
-        return answer, "One window cannot tell skill from luck."
     if row["mean"] <= 0:
         return answer, ""
     if row["floor"] is None:
         return answer, "Only one copy of it played, so nothing shows how much its results vary by chance."
-    return answer, f"Its {counted(row['windows'], 'window')} are not enough to tell this gain from luck."
+    return answer, "Its results so far are not enough to show skill."

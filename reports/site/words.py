@@ -23,7 +23,7 @@ LONGEST_TEXT = 20_000
 
 _JSON = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 _SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,80}")
-_CELL = re.compile(r"(<td[^>]*>)((?:(?!</td>).)+)", re.DOTALL)
+_CELL = re.compile(r"(<td[^>]*>)((?:(?!</td>| <small>).)+)", re.DOTALL)
 _DECIMAL = re.compile(r"-?[0-9]{1,100}(\.[0-9]{1,300})?")
 
 
@@ -140,7 +140,7 @@ def cell(value: Number | str | None, shown: str, kind: str = "") -> Markup:
 
 
 def linked(cells: Markup, href: str) -> Markup:
-    """The same cells, with the content of each as a link."""
+    """The same cells, with each one's figure as a link."""
     return Markup(_CELL.sub(lambda found: f'{found[1]}<a href="{escape(href)}">{found[2]}</a>', cells))
 
 

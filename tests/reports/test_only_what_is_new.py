@@ -67,6 +67,7 @@ async def test_a_site_and_its_dataset_keep_what_is_sealed_and_equal_a_new_build(
     store = Store(home.store)
     await store.record("void", trader, {"target": "run", "reason": "a later finding"})
     await store.close()
+    (site / "boards" / "of-another-home.json").write_text("{}")
     assert contents(build(site)) == contents(build(tmp_path / "new"))
     assert "a later finding" in kept[0].read_text()
 

@@ -76,6 +76,7 @@ async def test_the_live_site_is_the_static_one_and_changes_nothing(played, tmp_p
         assert SECRET_PLAN.encode() not in (await get(f"{url}/runs/{waiter}.html"))[1]
         for path in (f"runs/{waiter}.json", "data/plans.parquet", "data/..%2F..%2Foperator.token", "metrics"):
             assert (await get(f"{url}/{path}"))[0] == 404
+        assert b'href="./../index.html">The front page' in (await get(f"{url}/runs/mistyped.html"))[1]
         async with aiohttp.ClientSession() as session, session.post(f"{url}/operations/void") as answer:
             assert answer.status == 405
         await season(referee, "A new season", "2020-01-01", "2999-01-01")

@@ -2,6 +2,7 @@
 
 import json
 from copy import copy
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -24,6 +25,16 @@ from tests.support.commands import referee as command
 from tests.support.providers import Say, serve_provider
 from tests.support.record import audit_of, failures_of
 
+SITE = Path(__file__).with_name("site.json")
+"""Each file that format 1's release wrote in this home's site, with the keys of the first JSON file of each folder."""
+
+
+def keys_of(value, prefix=""):
+    if isinstance(value, list):
+        return {key for item in value for key in keys_of(item, prefix)}
+    items = value.items() if isinstance(value, dict) else ()
+    return {key for name, item in items for key in (prefix + name, *keys_of(item, f"{prefix}{name}."))}
+
 
 def results(connection):
     return {run.run_id: [run.status, run.to_json()["final_wei"]] for run in outcomes(connection)}
@@ -44,7 +55,10 @@ def test_the_home_gives_the_same_answers_and_a_reader_leaves_it_unchanged(releas
         assert all(then.items() <= graded[then["run"]].items() for then in released.trials)
         with published(connection) as public:
             build_site(public, released.path / "site", exports=1)
-    assert (released.path / "site" / "runs" / f"{released.exported}.html").exists()
+    for path, keys in json.loads(SITE.read_text()).items():
+        file = released.path / "site" / path
+        assert file.is_file(), path
+        assert not keys or set(keys) <= keys_of(json.loads(file.read_text())), path
     assert released.home.store.read_bytes() == stored
 
 
