@@ -5,7 +5,7 @@ import re
 
 from referee.store.published import published
 from reports.site import open_site
-from tests.support.history import History
+from tests.support.history import History, setup_id
 from tests.support.registrations import Frozen
 from tests.support.snapshots import add_snapshots
 
@@ -24,8 +24,14 @@ def test_a_bot_that_picks_well_and_loses_money_is_shown_as_both():
         site = open_site(public)
         (board,) = [path for path in site.files if re.fullmatch(r"boards/.*json", path)]
         (verdict,) = [path for path in site.files if re.fullmatch(r"tests/.*html", path)]
-        paths = board, board.replace(".json", ".html"), "index.html", verdict
-        board, page, front, verdict = (site.read(public, path) for path in paths)
+        paths = (
+            board,
+            board.replace(".json", ".html"),
+            "index.html",
+            verdict,
+            f"setups/{setup_id('bot')}.html",
+        )
+        board, page, front, verdict, setup = (site.read(public, path) for path in paths)
     bot, older = json.loads(board)["verified"]
     # The window from before snapshots were taken is no part of the picks.
     assert (bot["windows"], bot["picks"]["windows"], older["picks"]) == (3, 2, None)
@@ -35,5 +41,6 @@ def test_a_bot_that_picks_well_and_loses_money_is_shown_as_both():
     assert re.search(figures, words(page))
     assert re.search(figures, words(verdict))
     assert "4 0 0.0100" in words(page)
+    assert re.search(r"its tokens moved \+100\S*% a turn.* Forecasts: 4 were scored", words(setup))
     assert page.count(b'<text class="dot"') == 2
     assert "This is not a profit: it made -10.00% a window" in words(verdict)

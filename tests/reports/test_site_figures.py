@@ -39,6 +39,10 @@ def pages():
     invented = {"invented": ["0.3"], "b": ["0.1"], "c": ["0.1"], "d": ["0.1"]}
     for _ in range(2):
         history.window(invented, network="sandbox", sandbox=True, profile=None)
+    past = {"sha256": "0" * 64, "chain_id": 1, "first_block": 1, "last_block": 2}
+    past |= {"opens_at": "2025-01-02T03:00:00Z", "ends_at": "2025-01-02T04:00:00Z"}
+    flagged = Played("0.02", flags=["larger_than_pool"])
+    history.window({"past": [flagged]}, market_kind="recorded", recording=past, sandbox=True, profile=None)
     for name, setup in (("dice", "random"), ("examined", "bot")):
         history.connection.execute("UPDATE runs SET setup_id = ? WHERE name = ?", [setup_id(setup), name])
     history.record("season", "all", first_day="2026-03-01", last_day="2026-03-31")
@@ -172,7 +176,16 @@ def test_the_front_page_leads_with_the_live_board_that_has_most_evidence(pages):
     assert "It could be luck." in front and "The next setup is rare , with +2.50%" in front
     assert 'href="windows/w6.html">Open until' in pages["index.html"]
     others = [row for row in rows(pages["index.html"]) if "Leader" in row]
-    assert [words(row["Leader"]) for row in others] == ["lone", "No result yet", "invented"]
+    assert [words(row["Leader"]) for row in others] == ["lone", "No result yet", "past", "invented"]
     assert "slippage in basis points: 300" in others[0]["Board"]
     stopped = list(rows(pages[link("index.html", others[1]["Board"])]))[1]
     assert figure(stopped["Mean score"]) == "stopped" and "100" not in words("".join(stopped.values()))
+
+
+def test_a_board_says_what_was_recorded_flagged_and_proved(pages):
+    (listed,) = (row for row in rows(pages["index.html"]) if words(row.get("Leader", "")) == "past")
+    board, behind = (words(pages[link("index.html", listed[name])]) for name in ("Board", "Mean score"))
+    assert "1 recording of the real market, from between 2025-01-02 03:00 UTC and 2025-01-02 04:00" in board
+    assert "1 run of 1 flagged for a reaction" in board and "Unproved: 0 of 1 fills" in board
+    assert "larger than pool One of its trades was larger than the real pool." in behind
+    assert "Yes 2025-01-02 03:00 UTC" in behind and "unproved" in behind
