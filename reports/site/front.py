@@ -27,7 +27,7 @@ def _front(site: Site, public: Public) -> Json:
         "others": [other for other in boards if other is not board],
         "open": sorted(windows, key=lambda runs: (not runs[0].window.opened, runs[0].window.planned_at)),
         "tests": [verdict_text.to_json(one) for one in site.verdicts[::-1] if one.status == "running"],
-        "has_seasons": len(boards) < len(site.boards),
+        "seasons": list(dict.fromkeys(one["season"]["name"] for one in site.boards if one["season"])),
         "most": MOST_LISTED,
         "leaders": leaders,
         "differences": rules.differences(site),

@@ -26,7 +26,7 @@ from tests.support.providers import Say, serve_provider
 from tests.support.record import audit_of, failures_of
 
 SITE = Path(__file__).with_name("site.json")
-"""Each file that format 1's release wrote in this home's site, with the keys of the first JSON file of each folder."""
+"""The files of the site that format 1's release made of this home, and the keys of each kind of JSON."""
 
 
 def keys_of(value, prefix=""):
