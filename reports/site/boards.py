@@ -127,7 +127,7 @@ def _row(shared: Json, played: BoardRuns, row_id: str, row: Json, public: Public
 
 def _seasons(site: Site, shared: Json, public: Public) -> Json:
     by_id, tables = {board["id"]: board for board in site.boards}, []
-    for whole in (board for board in site.boards if board.get("seasons")):
+    for whole in (board for board in leaders.by_evidence(site.boards) if board.get("seasons")):
         parts = [by_id[one] for one in whole["seasons"]]
         rows = [{row["setup_id"]: row for group in GROUPS for row in part[group]} for part in parts]
         tables.append({"board": whole, "parts": parts, "rows": rows})

@@ -21,7 +21,7 @@ from reports.proved import proved_by_run, total
 from reports.public import Public
 from reports.seasons import RECORD as SEASON
 from reports.site.charts import evidence_chart
-from reports.site.rules import flat
+from reports.site.rules import flat, setting_name
 from reports.site.site import MISSING, File, Page, Site
 from reports.site.words import no_score, slug
 
@@ -164,7 +164,9 @@ def _method(site: Site, public: Public) -> Json:
         before = last.get(window.market_key, now)
         last[window.market_key] = now
         if differing := [key for key in before | now if before.get(key) != now.get(key)]:
-            said = "; ".join(f"{key} from {before.get(key)} to {now.get(key)}" for key in differing)
+            said = "; ".join(
+                f"{setting_name(key)} from {before.get(key)} to {now.get(key)}" for key in differing
+            )
             changes.append({"window": window, "text": said})
     return {
         "changes": changes[::-1],

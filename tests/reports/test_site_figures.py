@@ -175,15 +175,15 @@ def test_the_front_page_leads_with_the_live_board_that_has_most_evidence(pages):
     assert "bot leads, with +15.00% a window" in front and "a gain of about $15.00 on each $100" in front
     assert "It could be luck." in front and "The next setup is rare , with +2.50%" in front
     assert 'href="windows/w6.html">Open until' in pages["index.html"]
-    others = [row for row in rows(pages["index.html"]) if "Leader" in row]
-    assert [words(row["Leader"]) for row in others] == ["lone", "No result yet", "past", "invented"]
+    others = [row for row in rows(pages["index.html"]) if "Best setup" in row]
+    assert [words(row["Best setup"]) for row in others] == ["lone", "No result yet", "past", "invented"]
     assert "slippage in basis points: 300" in others[0]["Board"]
     stopped = list(rows(pages[link("index.html", others[1]["Board"])]))[1]
     assert figure(stopped["Mean score"]) == "stopped" and "100" not in words("".join(stopped.values()))
 
 
 def test_a_board_says_what_was_recorded_flagged_and_proved(pages):
-    (listed,) = (row for row in rows(pages["index.html"]) if words(row.get("Leader", "")) == "past")
+    (listed,) = (row for row in rows(pages["index.html"]) if words(row.get("Best setup", "")) == "past")
     board, behind = (words(pages[link("index.html", listed[name])]) for name in ("Board", "Mean score"))
     assert "1 recording of the real market, from between 2025-01-02 03:00 UTC and 2025-01-02 04:00" in board
     assert "1 run of 1 flagged for a reaction" in board and "Unproved: 0 of 1 fills" in board
