@@ -10,8 +10,9 @@ from reports.conduct import LONGEST_GAP
 from reports.grouping import grouped
 from reports.public import Public
 from reports.seasons import seasons
-from reports.site import leaders, rules
+from reports.site import leaders
 from reports.site.charts import Ruler, calibration_chart
+from reports.site.rows import row_context
 from reports.site.setups import MOST_RUNS
 from reports.site.site import File, Page, Site
 from reports.site.words import row_page
@@ -31,14 +32,17 @@ _COUNTS = ("runs", "void_runs", "unvalued_runs", "stopped_runs", "orders", "fail
 
 
 def files(site: Site, public: Public) -> Iterator[File | Page]:
-    shared = {"leaders": leaders, "differences": rules.differences(site)}
+    shared = row_context(site)
     for played in site.board_runs:
         board = played.figures
         yield File(f"boards/{board['id']}.json", partial(_as_json, board))
         yield File(f"boards/{board['id']}.csv", partial(_as_csv, board))
         yield Page(f"boards/{board['id']}.html", "board.html", partial(_board, site, shared, board))
+        randoms = grouped(played.runs[RANDOM], lambda run: run.window_id)
+        luck = {window_id: mean_score(runs) for window_id, runs in randoms.items()}
         for row_id, _, row in _rows(board):
-            yield Page(row_page(board["id"], row_id), "row.html", partial(_row, shared, played, row_id, row))
+            context = partial(_row, shared | {"random_means": luck}, played, row_id, row)
+            yield Page(row_page(board["id"], row_id), "row.html", context)
     yield Page("seasons.html", "seasons.html", partial(_seasons, site, shared))
 
 
@@ -101,23 +105,17 @@ def _board(site: Site, shared: Json, board: Json, public: Public) -> Json:
 def _row(shared: Json, played: BoardRuns, row_id: str, row: Json, public: Public) -> Json:
     """The newest runs behind one row, and the means of their windows."""
     runs = played.runs[row_id]
-    newest = runs[-MOST_RUNS:]
-    shown = {run.window_id for run in newest}
-    own, randoms = (
-        grouped((run for run in some if run.window_id in shown), lambda run: run.window_id)
-        for some in (runs, played.runs[RANDOM])
-    )
+    shown = {run.window_id for run in runs[-MOST_RUNS:]}
+    own = grouped((run for run in runs if run.window_id in shown), lambda run: run.window_id)
     windows = [
-        {"window": copies[0].window, "mean": mean_score(copies), "runs": copies}
-        | {"random": mean_score(randoms.get(window_id, ()))}
-        for window_id, copies in reversed(own.items())
+        {"window": one[0].window, "mean": mean_score(one), "runs": one} for one in reversed(own.values())
     ]
     return shared | {
         "board": played.figures,
         "row": row,
         "is_random": row_id == RANDOM,
         "windows": windows,
-        "runs": [run for one in windows for run in one["runs"]][:MOST_RUNS],
+        "runs": [run for copies in reversed(own.values()) for run in copies][:MOST_RUNS],
         "all_runs": len(runs),
         "counted": played.counted[row_id],
         "conduct": played.conduct,

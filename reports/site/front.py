@@ -6,7 +6,8 @@ from functools import partial
 from canonical import Json
 from prereg import verdict_text
 from reports.public import Public
-from reports.site import leaders, rules
+from reports.site import leaders
+from reports.site.rows import row_context
 from reports.site.site import INDEX, File, Page, Site
 
 MOST_LISTED = 8
@@ -22,13 +23,11 @@ def _front(site: Site, public: Public) -> Json:
     board = next(filter(leaders.lead_of, boards), None)
     unended = [runs for runs in site.windows.values() if not runs[0].window.ended]
     windows = [runs for runs in unended if runs[0].window.purpose == "window"]
-    return {
+    return row_context(site) | {
         "board": board,
         "others": [other for other in boards if other is not board],
         "open": sorted(windows, key=lambda runs: (not runs[0].window.opened, runs[0].window.planned_at)),
         "tests": [verdict_text.to_json(one) for one in site.verdicts[::-1] if one.status == "running"],
         "seasons": list(dict.fromkeys(one["season"]["name"] for one in site.boards if one["season"])),
         "most": MOST_LISTED,
-        "leaders": leaders,
-        "differences": rules.differences(site),
     }

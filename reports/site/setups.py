@@ -9,7 +9,8 @@ from prereg import RunOutcome
 from reports.boards import GROUPS, RANDOM
 from reports.grouping import grouped
 from reports.public import Public
-from reports.site import leaders, rules
+from reports.site import leaders
+from reports.site.rows import row_context
 from reports.site.site import File, Page, Site
 from reports.site.words import slug
 
@@ -30,9 +31,9 @@ def files(site: Site, public: Public) -> Iterator[File | Page]:
     ]
     setups.sort(key=lambda setup: setup["names"][0])
     yield Page("setups.html", "setups.html", lambda _: {"setups": setups})
-    differences = rules.differences(site)
+    shared = row_context(site)
     for setup in setups:
-        context, name = partial(_setup, site, differences, setup), slug(setup["setup_id"])
+        context, name = partial(_setup, site, shared, setup), slug(setup["setup_id"])
         if setup["role"] == "random":
             yield Page(f"setups/random-{name}.html", "setup.html", context)
         if setup["role"] == "bot" or (setup["setup_id"], "bot") not in runs:
@@ -47,7 +48,7 @@ def _names(runs: Sequence[RunOutcome]) -> list[str]:
     return list(dict.fromkeys(run.name for run in reversed(played)))
 
 
-def _setup(site: Site, differences: Json, setup: Json, public: Public) -> Json:
+def _setup(site: Site, shared: Json, setup: Json, public: Public) -> Json:
     row_id = setup["setup_id"] if setup["role"] == "bot" else RANDOM
     by_id = {one.figures["id"]: one for one in site.board_runs if not one.figures["season"]}
     boards = []
@@ -58,14 +59,12 @@ def _setup(site: Site, differences: Json, setup: Json, public: Public) -> Json:
             newest = runs[::-1][:NEWEST_RUNS]
             boards.append({"board": board, "row": rows[row_id], "runs": newest, "all_runs": len(runs)})
     others = [run for run in setup["runs"][::-1] if run.window.purpose != "window" or not run.window.opened]
-    return {
+    return shared | {
         "setup": setup,
         "row_id": row_id,
         "boards": boards,
         "others": others,
         "most": MOST_RUNS,
-        "leaders": leaders,
-        "differences": differences,
     }
 
 
