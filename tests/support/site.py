@@ -104,7 +104,8 @@ class Reader:
     async def check(self):
         """The page does not scroll sideways, and axe finds nothing serious."""
         await self.fits()
-        found = (await Axe().run(self.page)).response["violations"]
+        options = {"preload": False, "resultTypes": ["violations"]}
+        found = (await Axe().run(self.page, options=options)).response["violations"]
         serious = [one for one in found if one["impact"] in ("serious", "critical")]
         assert not [(one["id"], one["nodes"][0]["html"]) for one in serious], self.page.url
 
