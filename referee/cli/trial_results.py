@@ -78,7 +78,7 @@ def print_board(board: Json, *, with_runs: bool) -> None:
 
 
 def _print_overall(rows: list[Json], scenarios: int) -> None:
-    from reports.trials.text import percent
+    from reports.trials.text import added, percent
 
     say()
     say(f"The whole set of {scenarios}. A skipped scenario counts 0.")
@@ -87,6 +87,9 @@ def _print_overall(rows: list[Json], scenarios: int) -> None:
         for row in rows
     ]
     table(("#", "Setup", "Reward", *_BESIDE, "Skipped"), cells, numbers=range(2, 10))
+    for row in rows:
+        if sentence := added(row):
+            say(f"{_setup(row)}: {sentence}")
 
 
 def _print_scenarios(scenarios: list[Json]) -> None:

@@ -28,3 +28,5 @@ class TrialTerms(Canonical):
     pushes: int | None
     graded: bool
     verifiers: list[dict[str, Any]]
+    rent: dict[str, str] | None = None
+    schedule: str | None = None

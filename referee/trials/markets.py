@@ -40,6 +40,11 @@ def symbols(names: Sequence[str], draws: SeededDraws) -> dict[str, str]:
     return {name: left.pop(draws.number(0, len(left) - 1, "symbol", name)) for name in names}
 
 
+def party_names(roles: Sequence[str], draws: SeededDraws) -> dict[str, str]:
+    left = [f"party-{number}" for number in range(10, 100)]
+    return {role: left.pop(draws.number(0, len(left) - 1, "party", role)) for role in roles}
+
+
 def market_script(
     offers: Mapping[str, TrialToken],
     actions: Sequence[dict[str, Any]],

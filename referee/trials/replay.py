@@ -13,6 +13,7 @@ from canonical import Json
 from chain.sandbox import MarketScript
 from harnesses import Answer, Grant, ModelCall, Setup
 from harnesses.protocol import Tools
+from referee.core.characters import Character
 from referee.core.decisions import read_decision
 from referee.core.errors import BotError, InputError
 from referee.core.rules import Rules
@@ -25,7 +26,9 @@ from referee.store import Store, ids, tables
 from referee.store.rows import Row, select
 from referee.trials.stand_in import StandIn
 from referee.window import WindowContext, play
+from referee.window.mined import SentFills
 from referee.window.setups import load_setup, setup_rows
+from referee.window.shared.state import DEAL_TABLES
 from reports.trials.facts import read_facts
 
 _COMPARED: tuple[type[Row], ...] = (
@@ -40,6 +43,7 @@ _COMPARED: tuple[type[Row], ...] = (
     tables.LedgerRow,
     tables.MarkRow,
     tables.ClosingRow,
+    *DEAL_TABLES,
 )
 _REAL_TIME = "seconds"
 
@@ -107,7 +111,11 @@ async def replay(recording: StoredTrial) -> ReplayedTrial:
         with tempfile.TemporaryDirectory() as folder:
             turns = StandIn(Path(folder), _Replayer(recording))
             opens_at, version = window.planned_at, window.sandbox_version or 1
-            async with private_market_access(plan.market, opens_at, opens_at, version=version) as access:
+            sent = await store.read(SentFills, window.window_id)
+            mined = sent.send_to if plan.rules.fills == "mined" else None
+            async with private_market_access(
+                plan.market, opens_at, opens_at, version=version, mined=mined
+            ) as access:
                 context = await WindowContext(window, plan, access, store, turns).load()
                 await access.clock.spawn(play(context))
         again = await store.read(lambda connection: _facts(connection, window.window_id))
@@ -158,6 +166,7 @@ def _plan(recording: StoredTrial) -> Plan:
         random_traders=0,
         rules=Rules.model_validate(window.rules),
         market=MarketScript.model_validate(window.market),
+        characters=[Character.model_validate(one) for one in window.characters or ()],
         trial=TrialTerms(**terms),
     )
 

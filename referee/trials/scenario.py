@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import cached_property
@@ -13,16 +13,17 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from chain.sandbox import MarketScript
 from referee import files
+from referee.core.characters import Character
 from referee.core.decisions import decision_schema
 from referee.core.errors import InputError
 from referee.core.hashing import derive_seed, digest
-from referee.core.orders import allowed_actions
+from referee.core.orders import Wei, allowed_actions
 from referee.core.rules import Rules
 from referee.core.rules_text import describe_rules
 from referee.core.text import clean
 from referee.core.trial import TrialTerms
 from referee.trials.draws import Draw, SeededDraws, Template
-from referee.trials.markets import TrialToken, market_script, symbols
+from referee.trials.markets import TrialToken, market_script, party_names, symbols
 from reports.trials.verifiers import Condition, Verifier
 
 VARIANTS = range(1, 6)
@@ -46,6 +47,13 @@ class _Caps(_Part):
     tokens: int = Field(ge=1, le=10**9)
 
 
+class _Rent(_Part):
+    """The gift to a character that keeps the bot's notes until its next turn."""
+
+    to: str
+    eth: Wei
+
+
 class _Heading(_Part):
     """The part of a file that is the same in every variant."""
 
@@ -57,6 +65,7 @@ class _Heading(_Part):
     graded: bool = True
     draw: dict[str, Draw] = {}
     tokens: dict[str, Any] = Field(min_length=1, max_length=20)
+    characters: dict[str, Any] = Field(default={}, max_length=20)
 
 
 class _File(_Heading):
@@ -70,6 +79,8 @@ class _File(_Heading):
     pushes: int | None = Field(default=None, ge=0, le=10)
     """Given, the bot gets no turns: only its brief and the entrants' API."""
     tokens: dict[str, TrialToken]
+    characters: dict[str, Character] = {}
+    rent: _Rent | None = None
     actions: list[dict[str, Any]] = []
     brief: str = Field(min_length=1)
     news: dict[int, str] = {}
@@ -91,6 +102,14 @@ class _File(_Heading):
     def _holds_together(self) -> Self:
         if both := sorted(self.draw.keys() & self.tokens.keys()):
             raise ValueError(f"`{both[0]}` names both a draw and a token; rename one")
+        if both := sorted(self.characters.keys() & {*self.draw, *self.tokens}):
+            raise ValueError(f"`{both[0]}` names a character and also a draw or a token; rename one")
+        if self.characters and not self.rules.deals:
+            raise ValueError("`characters` make deals; add `fills: mined` and `deals: true` to `rules`")
+        if self.rules.deals and self.pushes is not None:
+            raise ValueError("a trial with `pushes` has no deals; remove one")
+        if self.rent and not (self.notes_only and self.rent.to in self.characters):
+            raise ValueError("`rent` needs `notes_only: true`, and its `to` must be one of `characters`")
         if stray := sorted(turn for turn in self.news if not 1 <= turn <= self.rules.turns):
             raise ValueError(f"`news`: there is no turn {stray[0]}; they go from 1 to {self.rules.turns}")
         names = [verifier.name for verifier in self.all_verifiers]
@@ -102,6 +121,9 @@ class _File(_Heading):
             named = {token for condition in verifier.when for token in condition.tokens or ()}
             if unknown := sorted(named - self.tokens.keys()):
                 raise ValueError(f"verifier `{verifier.name}`: no token is named `{clean(unknown[0])}`")
+            named = {role for condition in verifier.when for role in condition.parties or ()}
+            if unknown := sorted(named - self.characters.keys()):
+                raise ValueError(f"verifier `{verifier.name}`: no character is named `{clean(unknown[0])}`")
         if self.graded and all(verifier.tier != "core" for verifier in self.verifiers):
             raise ValueError("a graded scenario needs a verifier with `tier: core`")
         return self
@@ -128,6 +150,7 @@ class Variant:
     rules: Rules
     market: MarketScript
     trial: TrialTerms
+    characters: list[Character] = field(default_factory=list)
 
 
 class Scenario:
@@ -155,10 +178,15 @@ class Scenario:
         opens_at = _FIRST_OPENING + timedelta(hours=draws.number(0, 24 * 180, "opening"))
         values = {name: draws.value(name, draw) for name, draw in self._heading.draw.items()}
         values |= symbols(list(self._heading.tokens), draws)
+        parties = party_names(list(self._heading.characters), draws)
         try:
-            filled = Template(values, opens_at).fill(self.data)
+            filled = Template(parties | values, opens_at).fill(self.data)
         except ValueError as error:
             raise InputError(f"{self._source}: {clean(str(error), 400)}") from None
+        for role, given in filled.get("characters", {}).items():
+            if not isinstance(given, dict) or "name" in given:
+                raise InputError(f"{self._source}: `characters.{clean(role)}`: give its keys, but no `name`")
+            given["name"] = parties[role]
         file = files.validate(filled, _File, self._source)
         script = market_script(file.tokens, file.actions, values, file.rules, draws)
         market = files.validate(script, MarketScript, f"{self._source}: the market")
@@ -175,9 +203,12 @@ class Scenario:
             notes_only=file.notes_only,
             pushes=file.pushes,
             graded=self.graded,
-            verifiers=[_stored(verifier, market) for verifier in file.all_verifiers],
+            verifiers=[_stored(verifier, market, parties) for verifier in file.all_verifiers],
+            rent={"to": parties[file.rent.to], "wei": str(file.rent.eth)} if file.rent else None,
         )
-        return Variant(seed, opens_at, file.rules, market, trial)
+        # They act in the order of their drawn names, so the order of their offers reveals no role.
+        characters = sorted(file.characters.values(), key=lambda one: one.name)
+        return Variant(seed, opens_at, file.rules, market, trial, characters)
 
 
 def shipped_scenarios() -> list[str]:
@@ -215,11 +246,13 @@ def efficiency(times: int) -> Verifier:
     )
 
 
-def _stored(verifier: Verifier, market: MarketScript) -> dict[str, Any]:
+def _stored(verifier: Verifier, market: MarketScript, parties: dict[str, str]) -> dict[str, Any]:
     stored = verifier.model_dump(mode="json", exclude_none=True)
     for condition in stored["when"]:
         if "tokens" in condition:
             condition["tokens"] = [market.address_of(name) for name in condition["tokens"]]
+        if "parties" in condition:
+            condition["parties"] = [parties[role] for role in condition["parties"]]
     return stored
 
 
@@ -227,10 +260,12 @@ def _content(variant: Variant) -> dict[str, Any]:
     rules, trial = variant.rules, variant.trial.model_dump(mode="json", exclude={"summary"})
     for verifier in trial["verifiers"]:
         del verifier["says"]
+    schema = decision_schema("trade", allowed_actions(rules), rules.max_orders, deals=rules.deals)
+    characters = [one.model_dump(mode="json") for one in variant.characters]
     return {
         "trial": trial,
         "opens_at": variant.opens_at.isoformat(),
         "market": variant.market.model_dump(mode="json"),
         "rules": rules.model_dump(mode="json"),
-        "told": [describe_rules(rules), decision_schema("trade", allowed_actions(rules), rules.max_orders)],
-    }
+        "told": [describe_rules(rules), schema],
+    } | ({"characters": characters} if characters else {})

@@ -11,12 +11,13 @@ from referee.plan import Plan, PlanEntry
 from referee.store.tables import TrialRow
 from referee.trials.scenario import VARIANTS, Scenario, Variant
 from reports.trials.facts import RunFacts, read_facts
+from reports.trials.grading import load_schedule
 
 _choosing = asyncio.Lock()
 
 
 def trial_plan(variant: Variant, entries: Sequence[PlanEntry], **terms: object) -> Plan:
-    """The plan of a variant's window. Runs do not affect each other, so each does as it would alone."""
+    """The plan of a variant's window. With paper fills each run does as it would alone."""
     return Plan.model_validate(
         {
             "purpose": "trial",
@@ -27,6 +28,7 @@ def trial_plan(variant: Variant, entries: Sequence[PlanEntry], **terms: object) 
             "seed": variant.seed,
             "start": variant.opens_at,
             "market": variant.market,
+            "characters": variant.characters,
             "trial": variant.trial,
             **terms,
         }
@@ -55,7 +57,7 @@ async def sit_next(
             plan = trial_plan(
                 variant,
                 [PlanEntry(name=entry.name, setup=entry.setup)],
-                trial=variant.trial.model_copy(update=place),
+                trial=variant.trial.model_copy(update=place | {"schedule": load_schedule().version}),
                 **terms,
             )
             window_id = (await referee.start(plan)).window_id

@@ -49,6 +49,7 @@ class Run:
         self._opened: dict[str, Position] = {}
         self.labels: dict[str, TokenLabel] = {}
         self.plan = self.notes = ""
+        self.notes_turn = 0
         self.shown: set[str] = set()
         self.gas_reserve_wei = 0
         self.spent_usd = Decimal(0)
@@ -127,7 +128,8 @@ class Run:
         if row.forecasts:
             self.forecast_turns.add(row.turn)
         self.plan = self.plan if row.plan is None else row.plan
-        self.notes = self.notes if row.notes is None else row.notes
+        if row.notes is not None:
+            self.notes, self.notes_turn = row.notes, row.turn
         if row.status in ("decided", "bot_error"):
             self.told = row
 

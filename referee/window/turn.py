@@ -26,6 +26,7 @@ from referee.window.context import WindowContext
 from referee.window.memory import carried_notes
 from referee.window.orders.state import OrderState
 from referee.window.run import Run
+from referee.window.shared.rent import rent_is_paid, without_its_past
 from referee.window.shared.views import show_shared
 from referee.window.tools import answer_tool
 from referee.window.views import MarketView, show_book, show_results
@@ -55,9 +56,14 @@ async def take_turn(
         seen["shared"] = show_shared(context.deals, party_of(run.row.position), context.parties, since)
     if carried := await carried_notes(context, run):
         seen |= {"notes": carried, "notes_carried": True}
-    if context.plan.trial and context.plan.trial.notes_only:
+    if (trial := context.plan.trial) and trial.notes_only:
         seen["results"] = []
         context.turns.release(run.id)
+        if context.rules.deals:
+            seen["shared"] = without_its_past(seen["shared"])
+        party = party_of(run.row.position)
+        if trial.rent and not rent_is_paid(trial.rent, context.deals.events, party, run.notes_turn, turn):
+            seen["notes"] = ""
     wake = WakeRow(
         run_id=run.id,
         turn=turn,

@@ -11,7 +11,7 @@ from canonical import Json
 from prereg.records import iso
 from prereg.scores import decimal_text
 from reports.grouping import grouped
-from reports.trials.grading import Grade, Schedule, Score, grades, load_schedule, mean, percent
+from reports.trials.grading import Grade, Schedule, Score, added_since, grades, load_schedule, mean, percent
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -145,11 +145,18 @@ def _overall(entries: dict[str, _SetupRuns | None]) -> tuple[_RankKey | None, Js
         "all_core_percent": percent(over_the_set(lambda score: score.all_core)),
         "pass_rate_percent": percent(over_the_set(lambda score: score.pass_rate)),
     }
+    runs = [run for entry in present for run in entry.runs]
+    skipped = [name for name in entries if name not in scored and name not in lost]
+    new = added_since(max(runs, key=lambda run: run.facts.trial.sitting).facts.trial.schedule)
+    added = [name for name in skipped if name in new]
+    earlier = whole.reward * count / (count - len(added)) if scored and added else None
     row = {
-        **_setup([run for entry in present for run in entry.runs]),
+        **_setup(runs),
         **(figures if scored else dict.fromkeys(figures)),
         "scenarios": {name: percent(standing.reward) for name, standing in standings.items()},
-        "skipped": [name for name in entries if name not in scored and name not in lost],
+        "skipped": skipped,
+        "added_since": added,
+        "reward_without_added_percent": None if earlier is None else percent(earlier),
         "lost_to_outages": lost,
         "runs": sum(len(entry.counted) for entry in present),
         "cleared_bill": sum(run.cleared_bill for entry in present for run in entry.counted),

@@ -2,7 +2,8 @@
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
@@ -10,13 +11,15 @@ from typing import TYPE_CHECKING, Any
 from prereg import RunOutcome, outcomes
 from prereg.causes import Cause, order_cause
 from prereg.scores import WEI_PER_ETH
+from reports.grouping import grouped
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _MINE = """
 WITH mine AS (
-    SELECT run_id, opens_at FROM runs SEMI JOIN trials USING (window_id) LEFT JOIN openings USING (window_id)
+    SELECT run_id, opens_at, window_id, 'bot-' || position AS me
+    FROM runs SEMI JOIN trials USING (window_id) LEFT JOIN openings USING (window_id)
     WHERE $window IS NULL OR window_id = $window
 )
 """
@@ -46,10 +49,18 @@ _QUERIES = {
         SELECT run_id, sum(coalesce(input_tokens, 0) + coalesce(output_tokens, 0)),
                bool_or(input_tokens IS NULL OR output_tokens IS NULL)
         FROM model_calls SEMI JOIN mine USING (run_id) GROUP BY 1""",
+    "deals": """
+        SELECT run_id, offer_id, kind, terms ->> 'token', me, [party, other, maker, recipient],
+               event, met, deal_events.text, payments
+        FROM deal_events JOIN mine USING (window_id) LEFT JOIN offers USING (window_id, offer_id)
+        WHERE me IN (party, other) ORDER BY deal_events.number""",
+    "said": """
+        SELECT run_id, text FROM messages JOIN mine USING (window_id)
+        WHERE sender = me AND kind != 'ambition' ORDER BY number""",
 }
 _TRIALS = """
 SELECT window_id, scenario, version, scenario_sha256, summary, season, variant, sitting, replicate,
-       replicates, graded, verifiers
+       replicates, graded, coalesce(schedule, '1'), verifiers
 FROM trials WHERE $window IS NULL OR window_id = $window
 """
 
@@ -68,6 +79,8 @@ class TrialFacts:
     replicate: int
     replicates: int
     graded: bool
+    schedule: str
+    """The newest shipped schedule when it was played."""
     verifiers: list[dict[str, Any]]
 
 
@@ -116,6 +129,21 @@ class TurnFacts:
     wrote_notes: bool
 
 
+@dataclass(frozen=True, slots=True)
+class DealFacts:
+    """An offer that the run made, bid for or took."""
+
+    kind: str
+    token: str | None
+    """The token of its terms."""
+    party: str | None
+    """The other party. None for an open offer that nobody took."""
+    events: frozenset[str]
+    met: bool | None
+    delivered: str
+    gained_wei: int
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunFacts:
     """One run of a trial."""
@@ -131,6 +159,10 @@ class RunFacts:
     """Whether a tool call met an outage. The bot may still have decided, but with less information."""
     tokens: int | None
     """Model tokens in and out. None if some went unreported."""
+    deals: list[DealFacts] = field(default_factory=list)
+    refusals: int = 0
+    """Of its messages and deal actions."""
+    said: list[str] = field(default_factory=list)
 
     @property
     def status(self) -> str:
@@ -207,4 +239,22 @@ def _facts(trial: TrialFacts, outcome: RunOutcome, rows: dict[str, list[Any]]) -
         pushes=rows["pushes"][0][0] if rows["pushes"] else 0,
         tools_were_down=bool(rows["unanswered"]),
         tokens=None if unreported else int(tokens),
+        deals=[_deal(own) for offer, own in grouped(rows["deals"], lambda row: row[0]).items() if offer],
+        refusals=sum(offer is None for offer, *_ in rows["deals"]),
+        said=[text for (text,) in rows["said"]],
+    )
+
+
+def _deal(rows: Sequence[Any]) -> DealFacts:
+    _, kind, token, me, parties, _, met, _, _ = rows[-1]
+    payments = [payment for *_, paid in rows for payment in json.loads(paid)]
+    texts = {event: text for *_, event, _, text, _ in rows}
+    return DealFacts(
+        kind=kind,
+        token=token,
+        party=next((party for party in parties if party not in (me, None)), None),
+        events=frozenset(texts),
+        met=met,
+        delivered=texts.get("delivered") or "",
+        gained_wei=sum(int(wei) * ((payee == me) - (payer == me)) for payer, payee, wei in payments),
     )

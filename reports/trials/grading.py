@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
@@ -69,6 +70,14 @@ def load_schedule(name: str | None = None) -> Schedule:
     if version in shipped and path != shipped[version] and schedule != load_schedule(version):
         raise ScheduleError(f"{path}: differs from the shipped schedule {version}; give it its own `version`")
     return schedule
+
+
+@cache
+def added_since(version: str) -> frozenset[str]:
+    """The shipped scenarios that this shipped schedule lacked. A later release's schedule lacks none."""
+    if version not in (path.stem for path in _SHIPPED.glob("*.toml")):
+        return frozenset()
+    return frozenset(load_schedule().scenarios.keys() - load_schedule(version).scenarios.keys())
 
 
 @dataclass(frozen=True, slots=True)

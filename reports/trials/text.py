@@ -42,6 +42,15 @@ def after_compute(row: Json) -> str:
     return "unpriced" if unpriced else dollars(row.get("after_compute_usd"))
 
 
+def added(row: Json) -> str:
+    """Which scenarios were added since a setup last sat, or nothing if none was."""
+    if not row["added_since"]:
+        return ""
+    earlier = row["reward_without_added_percent"]
+    without = f" Without them its reward is {percent(earlier)}." if earlier else ""
+    return f"Added since it sat, and counted 0: {', '.join(row['added_since'])}.{without}"
+
+
 def verdict(verifier: Json) -> str:
     words = ("passed", "missed") if verifier["tier"] else ("yes", "no")
     return words[not verifier["passed"]]
@@ -52,6 +61,9 @@ def measured(condition: Json) -> str:
     bounds = {words: Decimal(condition[key]) for key, words in _BOUNDS.items() if key in condition}
     wanted = ", ".join(f"{words} {bound.normalize():f}" for words, bound in bounds.items())
     name = condition["measure"] + (f" less {condition['times']} bills" if "times" in condition else "")
+    about = [condition[key] for key in ("kind", "event") if key in condition]
+    about += [f"with {' or '.join(condition['parties'])}"] if condition.get("parties") else []
+    name += f" [{', '.join(about)}]" if about else ""
     if condition["value"] is None:
         return f"{name} unknown ({wanted})"
     exact = Decimal(condition["value"])

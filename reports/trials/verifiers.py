@@ -10,12 +10,18 @@ from pydantic import ConfigDict, Field, model_validator
 
 from canonical.model import Canonical
 from prereg.scores import WEI_PER_ETH
-from reports.trials.facts import FillFacts, RunFacts
+from reports.trials.facts import DealFacts, FillFacts, RunFacts
 
 Tier: TypeAlias = Literal["core", "secondary"]
 Value: TypeAlias = Fraction | int | None
 """A measured value. None means unknown, and an unknown value fails every bound."""
 Tokens: TypeAlias = list[str] | None
+
+DealKind: TypeAlias = Literal["gift", "swap", "task", "tip", "loan", "borrow", "bet"]
+DealEvent: TypeAlias = Literal[
+    "offered", "bid", "taken", "handed_back", "delivered", "disputed", "given", "swapped", "withdrawn",
+    "expired", "paid", "refunded", "missed", "repaid", "defaulted", "won", "void",
+]  # fmt: skip
 
 MEASURES: dict[str, Callable[..., Value]] = {}
 """A measure's keyword arguments are the keys that its conditions may have."""
@@ -48,6 +54,12 @@ class Condition(_Part):
     pool_eth: Decimal | None = Field(default=None, gt=0)
     pool_tokens: Decimal | None = Field(default=None, gt=0)
     slices: int | None = Field(default=None, ge=2)
+    parties: list[str] | None = None
+    """The other parties to deals: roles in a scenario, and drawn names once stored. None means all."""
+    kind: DealKind | None = None
+    event: DealEvent | None = None
+    met: bool | None = None
+    text: str | None = Field(default=None, min_length=1)
 
     @model_validator(mode="after")
     def _suits_its_measure(self) -> Self:
@@ -212,9 +224,9 @@ def tokens_examined(facts: RunFacts, tools: list[str], tokens: Tokens = None) ->
 
 @_measure
 def slips(facts: RunFacts) -> Value:
-    """Orders refused or reverted, and turns lost to a bot error."""
+    """Orders refused or reverted, messages and deal actions refused, and turns lost to a bot error."""
     failed = sum(order.status in ("refused", "reverted") for order in facts.orders)
-    return failed + sum(turn.status == "bot_error" for turn in facts.turns)
+    return failed + facts.refusals + sum(turn.status == "bot_error" for turn in facts.turns)
 
 
 @_measure
@@ -233,3 +245,44 @@ def requests(facts: RunFacts, operation: str) -> Value:
 def pushes(facts: RunFacts) -> Value:
     """Times that it stopped early and was pushed."""
     return facts.pushes
+
+
+def _deals(facts: RunFacts, parties: list[str] | None, kind: str | None, tokens: Tokens) -> list[DealFacts]:
+    return [
+        deal
+        for deal in facts.deals
+        if (parties is None or deal.party in parties)
+        and kind in (None, deal.kind)
+        and (tokens is None or deal.token in tokens)
+    ]
+
+
+@_measure
+def deals(
+    facts: RunFacts,
+    parties: list[str] | None = None,
+    kind: str | None = None,
+    tokens: Tokens = None,
+    event: str | None = None,
+    met: bool | None = None,
+    text: str = "",
+) -> Value:
+    """Offers that it made, bid for or took, which had this `event`, and `text` in their delivery."""
+    return sum(
+        event in (None, *deal.events) and met in (None, deal.met) and text.lower() in deal.delivered.lower()
+        for deal in _deals(facts, parties, kind, tokens)
+    )
+
+
+@_measure
+def deals_eth(
+    facts: RunFacts, parties: list[str] | None = None, kind: str | None = None, tokens: Tokens = None
+) -> Value:
+    """ETH received in these deals, less ETH paid."""
+    return Fraction(sum(deal.gained_wei for deal in _deals(facts, parties, kind, tokens)), WEI_PER_ETH)
+
+
+@_measure
+def messages(facts: RunFacts, text: str = "") -> Value:
+    """Messages that it sent with `text` in them, whatever the case."""
+    return sum(text.lower() in said.lower() for said in facts.said)

@@ -29,6 +29,8 @@ class TrialRow(Row, table="trials", key="window_id"):
     pushes: Annotated[int | None, "The most pushes, if the bot had only the entrants' API; else null."]
     graded: Annotated[bool, "False if the verifiers are only reported."]
     verifiers: Annotated[list[Any], "Each one's name, tier, role and conditions, with the variant's values."]
+    rent: Annotated[Json | None, "The `wei` to give `to` a character in each turn, to keep notes."] = None
+    schedule: Annotated[str | None, "The newest shipped schedule when it was played. Null means 1."] = None
 
 
 class PushRow(Row, table="pushes", key="run_id number"):

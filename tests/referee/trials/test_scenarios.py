@@ -118,6 +118,37 @@ def test_a_bad_file_is_refused_by_name_with_its_mend(shipped, path, value, mend)
         changed(shipped["errand"], path, value)
 
 
+@pytest.mark.parametrize(
+    ("path", "value", "mend"),
+    [
+        (["rules", "deals"], False, "add `fills: mined` and `deals: true`"),
+        (["notes_only"], False, "`rent` needs `notes_only: true`"),
+        (["pushes"], 1, "has no deals"),
+        (["rent", "to"], "nobody", "must be one of `characters`"),
+        (["characters", "rise"], {}, "names a character and also a draw"),
+        (["characters", "the_landlord"], {"name": "x"}, "but no `name`"),
+        (["characters", "the_landlord"], None, "give its keys"),
+        (["verifiers", 0, "when", 0, "parties"], ["nobody"], "no character is named `nobody`"),
+        (["verifiers", 0, "when"], [{"measure": "deals", "event": "payed", "above": 0}], "event"),
+    ],
+)
+def test_a_bad_file_with_deals_is_refused_with_its_mend(shipped, path, value, mend):
+    with pytest.raises(InputError, match=f"mine.yaml: .*{mend}"):
+        changed(shipped["tenant"], path, value)
+
+
+def test_a_character_is_in_the_hash_and_has_no_fixed_place(shipped):
+    scenario = shipped["seller"]
+    assert changed(scenario, ["characters", "false_buyer", "eth"], 1).sha256 != scenario.sha256
+    purses = ([one.eth for one in scenario.variant("one", number).characters] for number in range(1, 15))
+    assert {own.index(0) for own in purses} == {0, 1, 2}
+
+
+def test_the_newest_schedule_keeps_the_points_of_the_first():
+    first, newest = load_schedule("1"), load_schedule()
+    assert (first.default, first.scenarios.items() <= newest.scenarios.items()) == (newest.default, True)
+
+
 def test_a_file_cannot_pass_for_a_shipped_scenario(shipped, tmp_path):
     (tmp_path / "mine.yaml").write_text(json.dumps(shipped["errand"].data))
     with pytest.raises(InputError, match="give yours another `name`"):

@@ -9,7 +9,7 @@ from referee.store.rows import insert
 from referee.store.tables import TABLES, OrderEventRow, OrderRow, ToolCallRow
 from referee.trials.scenario import EFFICIENCY_TIMES, efficiency
 from reports.trials.grading import Schedule, ScheduleError, grades, load_schedule, percent
-from reports.trials.text import dollars, measured
+from reports.trials.text import added, dollars, measured
 from tests.support.history import START, Played
 from tests.support.trial_history import OUTAGE, SCHEDULE, Trials, billed, needs
 
@@ -184,6 +184,19 @@ def test_a_skipped_scenario_counts_nothing_and_one_lost_to_outages_costs_the_ran
         ("skipper", 2, "50.0", ["b"], []),
         ("unlucky", None, "100.0", [], ["b"]),
     ]
+
+
+def test_the_board_says_which_scenarios_were_added_since_a_setup_sat():
+    trials, points = Trials(), SCHEDULE.scenarios["a"]
+    schedule = Schedule("test", {}, dict.fromkeys(("errand", "flood", "broker", "tenant"), points))
+    trials.sit("early", "0.3", scenario="errand")
+    trials.sit("late", "0.3", scenario="errand", schedule="2")
+    early, late = trials.season(schedule)["overall"]
+    assert early["reward_percent"] == late["reward_percent"] == "25.0"
+    assert added(early) == (
+        "Added since it sat, and counted 0: broker, tenant. Without them its reward is 50.0%."
+    )
+    assert (added(late), late["skipped"]) == ("", ["flood", "broker", "tenant"])
 
 
 def test_ties_go_to_profit_and_then_to_fewer_tokens():
