@@ -50,7 +50,7 @@ _QUERIES = {
                bool_or(input_tokens IS NULL OR output_tokens IS NULL)
         FROM model_calls SEMI JOIN mine USING (run_id) GROUP BY 1""",
     "deals": """
-        SELECT run_id, offer_id, kind, terms ->> 'token', me, [party, other, maker, recipient],
+        SELECT run_id, offer_id, kind, terms ->> 'token', me, [maker, party, other, recipient],
                event, met, deal_events.text, payments
         FROM deal_events JOIN mine USING (window_id) LEFT JOIN offers USING (window_id, offer_id)
         WHERE me IN (party, other) ORDER BY deal_events.number""",
