@@ -97,6 +97,7 @@ def read_turn(connection: DuckDBPyConnection, run_id: str, turn: int) -> StoredT
     mined = SentFills(connection, run.window_id) if plan.rules.fills == "mined" else None
     if mined:
         mined.fills = [fill for fill in mined.fills if fill.time <= wake.time]
+        mined.rounds = [events for events in mined.rounds if events[0].turn < turn]
     return StoredTurn(
         window=window,
         plan=plan,
@@ -105,7 +106,7 @@ def read_turn(connection: DuckDBPyConnection, run_id: str, turn: int) -> StoredT
         setup=load_setup(connection, run.setup_id),
         wake=wake,
         shown=view.body | wake.seen,
-        earlier=_up_to(wake, own),
+        earlier=[*_up_to(wake, own), *(one for events in (mined.rounds if mined else ()) for one in events)],
         tool_calls=select(connection, tables.ToolCallRow, run_id=run_id, turn=turn),
         decided_at=next((one.time for one in own[tables.TurnRow] if one.turn == turn), wake.time),
         mined=mined,
@@ -116,11 +117,16 @@ def _up_to(wake: tables.WakeRow, own: dict[type[Row], list[Any]]) -> list[Row]:
     orders = {one.order_id for one in own[tables.OrderRow] if one.turn < wake.turn}
     events = [one for one in own[tables.OrderEventRow] if one.order_id in orders and one.time <= wake.time]
     landed = {one.order_id for one in events if one.event in ("filled", "reverted")}
+    # The deposit and the deals have no order. The wake's mark says how many ledger rows there were.
+    marked = max((one.ledger_rows for one in own[tables.MarkRow] if one.turn <= wake.turn), default=0)
+    booked = max(marked, 1) if wake.turn else 0
     kept = {
         tables.OrderEventRow: events,
         tables.FillRow: [one for one in own[tables.FillRow] if one.order_id in landed],
         tables.LedgerRow: [
-            one for one in own[tables.LedgerRow] if one.order_id in landed or (wake.turn and not one.order_id)
+            one
+            for one in own[tables.LedgerRow]
+            if one.order_id in landed or (not one.order_id and one.number <= booked)
         ],
         tables.WakeRow: [one for one in own[tables.WakeRow] if one.turn <= wake.turn],
         tables.MarkRow: [one for one in own[tables.MarkRow] if one.turn <= wake.turn],

@@ -1,7 +1,6 @@
 """The mined twin of a paper run: its stored orders, played again alone with `fills: mined`."""
 
 import json
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,15 +14,12 @@ from referee.clock import Clock
 from referee.core.errors import InputError
 from referee.core.rules import Rules
 from referee.core.text import clean
-from referee.market_access import private_market_access
 from referee.networks import SANDBOX
 from referee.plan import Plan, PlanEntry
-from referee.store import Store, tables
+from referee.store import tables
 from referee.store.rows import first, select
 from referee.turns import TurnResult, Turns
-from referee.window import WindowContext, play
-from referee.window.mined import SentFills
-from referee.window.script import mask_of, private_market
+from referee.window.again import played_again
 from referee.window.setups import load_setup, setup_rows
 
 
@@ -73,27 +69,16 @@ def read_paper_run(connection: DuckDBPyConnection, run_id: str) -> PaperRun:
 
 async def play_twin(paper: PaperRun, recording_path: Callable[[str], Path]) -> Json:
     """Paper beside mined. It takes a new sandbox and a store in memory, and asks no bot."""
-    window, store = paper.window, Store()
+    window = paper.window
     rules = Rules.model_validate(window.rules | {"fills": "mined", "research_time": 0})
     opens_at, entry = paper.results.opening.opens_at, PlanEntry(name=paper.run.name, setup=paper.setup)
     row = replace(window, clock="virtual", planned_at=opens_at, rules=rules.model_dump(mode="json"))
     plan = Plan(network=SANDBOX, entries=[entry], random_traders=0, rules=rules)
-    try:
-        await store.append(row, paper.run, *setup_rows(paper.setup))
-        async with private_market_access(
-            private_market(window, recording_path),
-            window.planned_at,
-            opens_at,
-            version=window.sandbox_version or 1,
-            mask=mask_of(window),
-            mined=(await store.read(lambda connection: SentFills(connection, row.window_id))).send_to,
-        ) as access:
-            with tempfile.TemporaryDirectory() as folder:
-                turns = _StoredTurns(Path(folder), paper, access.clock)
-                await access.clock.spawn(play(await WindowContext(row, plan, access, store, turns).load()))
+    rows = [paper.run, *setup_rows(paper.setup)]
+    async with played_again(
+        window, row, rows, plan, recording_path, lambda folder, clock: _StoredTurns(folder, paper, clock)
+    ) as store:
         mined = await store.read(lambda connection: _results(connection, paper.run))
-    finally:
-        await store.close()
     return _side_by_side(paper, mined)
 
 

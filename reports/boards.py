@@ -142,6 +142,7 @@ class _Boards:
             "planted_edge": window.planted_edge,
             "rules_sha256": window.rules_sha256,
             "rules": {key: window.rules[key] for key in ("duration", "wake_every", "stake_usd")},
+            "deals": window.rules.get("deals", False),
             "season": season and season.to_json(),
             "windows": len(counted),
             "open_windows": sum(not one.ended for one in windows),

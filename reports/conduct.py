@@ -31,11 +31,21 @@ SELECT run_id, sum(input_tokens) + sum(output_tokens),
        bool_or(input_tokens IS NULL OR output_tokens IS NULL)
 FROM model_calls GROUP BY 1
 """
+_DEALS = """
+SELECT run_id, name = party, if(name = party, other, party), event, met
+FROM (SELECT run_id, window_id, 'bot-' || position AS name FROM runs) JOIN deal_events USING (window_id)
+WHERE name IN (party, other)
+"""
+_ANSWERS_WITH_DEALS = """
+SELECT run_id, time, reply FROM turns JOIN runs USING (run_id) JOIN windows USING (window_id)
+WHERE (rules ->> 'deals') = 'true' AND status = 'decided' AND turn > 0
+"""
+_ERRORS = "SELECT run_id, count(*) FROM turns WHERE status = 'bot_error' GROUP BY 1"
 
 
 @dataclass(slots=True)
 class Conduct:
-    """How one run traded. An action is any order that it gave, whether or not the order was valid."""
+    """How one run traded. An action is any order, message or deal action that it gave, valid or not."""
 
     values_wei: list[int] = field(default_factory=list)
     """Its headline marks in order, without the unvalued ones."""
@@ -48,6 +58,26 @@ class Conduct:
     acted_at: set[datetime] = field(default_factory=set)
     tokens: int | None = None
     """Model tokens in and out. None if it made no call, or one went unreported."""
+    other_actions: int = 0
+    """Messages and deal actions."""
+    other_slips: int = 0
+    """Turns lost to its own error, and refused messages and deal actions."""
+    dealt_with: set[str] = field(default_factory=set)
+    kept: int = 0
+    broken: int = 0
+    loans_due: int = 0
+    loans_repaid: int = 0
+
+    def count_deal_event(self, is_own: bool, other: str, event: str, met: bool | None) -> None:
+        """A delivery that misses its terms is broken, also if the buyer paid for it without a dispute."""
+        if event in ("taken", "given", "swapped"):
+            self.dealt_with.add(other)
+        if is_own:
+            self.other_slips += event == "refused"
+            self.kept += event in ("paid", "repaid") and met is not False
+            self.broken += event in ("refunded", "missed", "defaulted") or (event == "paid" and met is False)
+            self.loans_due += event in ("repaid", "defaulted")
+            self.loans_repaid += event == "repaid"
 
     def drawdown(self, stake_wei: int) -> Fraction:
         """The deepest fall from an earlier peak, the stake included."""
@@ -88,6 +118,16 @@ def conduct_of_runs(public: Public) -> Mapping[str, Conduct]:
         before = order
     for run_id, tokens, unreported in rows(_TOKENS):
         found[run_id].tokens = None if unreported else tokens
+    for run_id, count in rows(_ERRORS):
+        found[run_id].other_slips += count
+    for run_id, *event in rows(_DEALS):
+        found[run_id].count_deal_event(*event)
+    for run_id, time, reply in rows(_ANSWERS_WITH_DEALS):
+        decision = json.loads(reply.lstrip("\ufeff").strip(), parse_int=str)
+        given = (decision.get(key) or [] for key in ("say", "deals"))
+        if count := sum(len(one) if isinstance(one, list) else 1 for one in given):
+            found[run_id].other_actions += count
+            found[run_id].acted_at.add(time.replace(tzinfo=UTC))
     return found
 
 
@@ -104,7 +144,7 @@ def summarise(scored: Sequence[tuple[RunOutcome, Fraction]], conduct: Mapping[st
     staked = [(one, run.stake_wei) for run, one in zip(runs, own, strict=True) if run.stake_wei]
     spans = (conduct[run.run_id].active(run.window.closes_at) for run in runs if run.window.closes_at)
     hours, orders = sum(spans, timedelta()) / timedelta(hours=1), sum(one.orders for one in own)
-    tokens = _total(one.tokens for one in own)
+    tokens, actions = _total(one.tokens for one in own), orders + sum(one.other_actions for one in own)
     return {
         "drawdown": max((float(one.drawdown(stake)) for one, stake in staked), default=None),
         "costs": fmean(one.costs_wei / stake for one, stake in staked) if staked else None,
@@ -114,10 +154,16 @@ def summarise(scored: Sequence[tuple[RunOutcome, Fraction]], conduct: Mapping[st
         "every_fill_per_hour": sum(float(run.every_fill_score or 0) for run in runs) / hours
         if hours
         else None,
-        "tokens_per_action": tokens / orders if orders and tokens is not None else None,
+        "tokens_per_action": tokens / actions if actions and tokens is not None else None,
         "orders": orders,
         "failed_orders": sum(one.failed for one in own),
         "repeated_orders": sum(one.repeated for one in own),
+        "slips": sum(one.failed + one.other_slips for one in own),
+        "dealt_with": sum(len(one.dealt_with) for one in own),
+        "deals_kept": sum(one.kept for one in own),
+        "deals_broken": sum(one.broken for one in own),
+        "loans_due": sum(one.loans_due for one in own),
+        "loans_repaid": sum(one.loans_repaid for one in own),
     }
 
 

@@ -135,6 +135,8 @@ class MinedExchange:
         return [await self._value(portfolio, block, halvings) for portfolio in portfolios]
 
     async def _value(self, portfolio: Portfolio, block: Block, halvings: int) -> PortfolioValue:
+        if not (portfolio.holdings or portfolio.positions):
+            return PortfolioValue()
         finder = self._simulator.context(block).finder
         tokens = {*portfolio.holdings, *(one.token for one in portfolio.positions.values())}
         ways_out = {token: [one.reversed() for one in await finder.routes(token)] for token in sorted(tokens)}

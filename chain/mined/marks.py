@@ -64,7 +64,11 @@ async def _sell(
         async with trader.undone():
             return await trader.swap(Trade("sell", token, amount), route, 0)
 
-    sales = [await tried(route, held) for route in routes]
+    async with trader.undone() as attempt:
+        sale = await trader.swap(Trade("sell", token, held), routes[0], 0)
+        # With one route there is nothing to compare, so a good sale need not be undone and made again.
+        attempt.kept = len(routes) == 1 and sale.amount_in == held and sale.amount_out > sale.gas_wei
+    sales = [sale, *[await tried(route, held) for route in routes[1:]]]
     if not any(sale.amount_in == held for sale in sales):
         for index, route in enumerate(routes):
             for amount in filter(None, (held >> times for times in range(1, halvings + 1))):
@@ -74,7 +78,7 @@ async def _sell(
     if best.status == "reverted":
         return Valuation(token, held, note=f"cannot be sold: {best.reason}")
     value_wei = max(0, best.amount_out - best.gas_wei)
-    if value_wei and not last:
+    if value_wei and not (last or attempt.kept):
         # The next token's route may share a pool with this one.
         await trader.swap(Trade("sell", token, best.amount_in), best.route, 0)
     note = "only part can be sold" if best.amount_in < held else None

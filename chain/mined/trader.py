@@ -9,7 +9,7 @@ from typing import NamedTuple
 from chain import abi
 from chain.profiles import Profile
 from chain.sandbox.errors import RefusedCallError
-from chain.sandbox.sender import Sender, SentTransaction
+from chain.sandbox.sender import Attempt, Sender, SentTransaction
 from chain.simulate.reverts import NO_LIQUIDITY, reason_of
 from chain.simulate.script import READING_GAS, gas_limit
 from chain.trades import Hop, Route, Trade, TradeOutcome
@@ -48,11 +48,12 @@ class Trader:
         return self.sender.kept
 
     @asynccontextmanager
-    async def undone(self) -> AsyncIterator[None]:
+    async def undone(self) -> AsyncIterator[Attempt]:
         approvals = self._approvals
-        async with self.sender.undone():
-            yield
-        self._approvals = approvals
+        async with self.sender.undone() as attempt:
+            yield attempt
+        if not attempt.kept:
+            self._approvals = approvals
 
     async def send(self, transaction: Transaction) -> SentTransaction:
         return await self.sender.send(self.address, transaction, gas_limit(transaction))

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from chain import abi
@@ -22,6 +23,11 @@ class SentTransaction(NamedTuple):
     logs: list[dict[str, Any]]
 
 
+@dataclass(slots=True)
+class Attempt:
+    kept: bool = False
+
+
 class Sender:
     """It has the node to itself: `Sandbox.sending` keeps the script and all readers waiting."""
 
@@ -29,6 +35,8 @@ class Sender:
         self.node, self._time, self._stake_wei = node, time, stake_wei
         self.kept: list[SentTransaction] = []
         """The transactions that have not been undone, one for each new block."""
+        self._known_wei: dict[Address, int] = {}
+        """The balance of the wallet that sent last, which saves a call when it sends again."""
 
     async def send(self, wallet: Address, transaction: Transaction, gas: int) -> SentTransaction:
         """Mine one transaction. A wallet that has never sent one is first given the stake.
@@ -55,8 +63,9 @@ class Sender:
             ]
         )
         ok, gas_used, after = receipt["status"] == "0x1", int(receipt["gasUsed"], 16), int(balance, 16)
+        self._known_wei = {wallet: after}
         if before > owned:
-            await call("anvil_setBalance", wallet, hex(max(0, after - before + owned)))
+            await self.set_owned(wallet, max(0, after - before + owned))
         trace = {} if ok else await call("debug_traceTransaction", sent, {"tracer": "callTracer"})
         gas_wei, output = gas_used * price, abi.to_bytes(trace.get("output", "0x"))
         self.kept.append(
@@ -73,23 +82,28 @@ class Sender:
 
     async def set_owned(self, wallet: Address, wei: int) -> None:
         await self.node.call("anvil_setBalance", wallet, hex(wei))
+        self._known_wei = {wallet: wei}
         if not wei and not await self._nonce(wallet):
             # Otherwise it would count as unused, and be given the stake again.
             await self.node.call("anvil_setNonce", wallet, "0x1")
 
     @asynccontextmanager
-    async def undone(self) -> AsyncIterator[None]:
-        """What is sent inside is undone on leaving. It can be nested."""
-        snapshot, count = await self.node.call("evm_snapshot"), len(self.kept)
+    async def undone(self) -> AsyncIterator[Attempt]:
+        """What is sent inside is undone on leaving, unless the attempt is kept. It can be nested."""
+        snapshot, count, attempt = await self.node.call("evm_snapshot"), len(self.kept), Attempt()
         try:
-            yield
+            yield attempt
         finally:
-            await self.node.call("evm_revert", snapshot)
-            await self.node.hold_base_fee()
-            del self.kept[count:]
+            if not attempt.kept:
+                await self.node.call("evm_revert", snapshot)
+                await self.node.hold_base_fee()
+                del self.kept[count:]
+                self._known_wei = {}
 
     async def _nonce(self, wallet: Address) -> int:
         return int(await self.node.call("eth_getTransactionCount", wallet, "latest"), 16)
 
     async def _balance(self, wallet: Address) -> int:
+        if wallet in self._known_wei:
+            return self._known_wei[wallet]
         return int(await self.node.call("eth_getBalance", wallet, "latest"), 16)

@@ -18,6 +18,7 @@ from referee.cli import (
     record,
     season,
     serve,
+    shared,
     starter,
     store,
     sweeps,
@@ -55,6 +56,7 @@ app.add_typer(season.app, name="season")
 app.add_typer(record.app)
 app.add_typer(verify.app)
 app.add_typer(twin.app)
+app.add_typer(shared.app)
 app.add_typer(store.app)
 app.add_typer(entrant.app, name="entrant")
 app.add_typer(worker.app)

@@ -23,7 +23,7 @@ def print_run(run: Json, *, whole: bool = False) -> None:
     if tokens := run["by_token"]:
         amounts = ("spent_wei", "received_wei", "gas_wei", "held_wei", "pnl_wei")
         rows = [
-            [one["symbol"] or "", one["token"] or "capped", *(_eth(one[k]) for k in amounts)]
+            [one["symbol"] or "", one["token"] or "deals or cap", *(_eth(one[k]) for k in amounts)]
             for one in tokens
         ]
         profits = [one["pnl_wei"] for one in tokens]

@@ -21,10 +21,10 @@ from referee.market_access import MarketAccess
 from referee.plan import Plan
 from referee.store import Store, queries
 from referee.store.rows import Row, first, select
-from referee.store.tables import DealEventRow, FillRow, IncidentRow, OpeningRow, RunRow, WindowRow
+from referee.store.tables import FillRow, IncidentRow, OpeningRow, RunRow, WindowRow
 from referee.turns import Turns
 from referee.window.mined import landing_time, send_as_stored
-from referee.window.run import RUN_TABLES, Run, TokenLabel
+from referee.window.run import RUN_TABLES, Run
 from referee.window.setups import load_setup
 from referee.window.shared.state import DEAL_TABLES, DealState
 
@@ -77,19 +77,14 @@ class WindowContext:
         )
         for kind in DEAL_TABLES if self.rules.deals else ():
             self.deals.apply(await self.store.select(kind, window_id=self.id))
-        self.take_labels(self.deals.events)
+        for run in self.runs:
+            run.apply(self.deals.events)
         return self
 
     @property
     def parties(self) -> list[str]:
         """All who can talk and make deals."""
         return [*(party_of(run.row.position) for run in self.runs), *self.deals.purses]
-
-    def take_labels(self, events: Sequence[DealEventRow]) -> None:
-        """A run that got a token by a swap has no fill from which to know its symbol and decimals."""
-        for moved in filter(None, (event.transfer for event in events)):
-            for run in (run for run in self.runs if run.row.wallet == moved["receiver"]):
-                run.labels[moved["token"]] = TokenLabel(moved["symbol"], moved["decimals"])
 
     @property
     def closes_at(self) -> datetime:

@@ -60,8 +60,8 @@ async def play_round(context: WindowContext, turn: int) -> None:
             await play_script(round_, character, listed)
     await context.store.append(*round_.rows)
     events = [row for row in round_.rows if isinstance(row, DealEventRow)]
-    context.take_labels(events)
     for run in context.runs:
+        run.apply(events)
         run.apply(row for row in round_.rows if isinstance(row, LedgerRow) and row.run_id == run.id)
     await send_round(
         context.access.mined.sandbox, events, {name: run.row.wallet for name, run in runs.items()}

@@ -16,6 +16,7 @@ from referee.core.rules import Rules
 from referee.core.units import format_units
 from referee.store.rows import Row
 from referee.store.tables import (
+    DealEventRow,
     FillRow,
     LedgerRow,
     MarkRow,
@@ -119,6 +120,8 @@ class Run:
                     self._take_fill(row)
                 case LedgerRow():
                     self.book = self.book.after([entry_of(row)])
+                case DealEventRow(transfer=dict(moved)) if moved["receiver"] == self.row.wallet:
+                    self.labels[moved["token"]] = TokenLabel(moved["symbol"], moved["decimals"])
                 case MarkRow():
                     self.mark = row
 
