@@ -19,7 +19,7 @@ lint: .venv/.dev
 
 # About a quarter of an hour, on a machine that does nothing else.
 bench: .venv/.dev
-	for name in recording playing real_swaps recorded_scores simulation routes books window shared proofs sweep commands workers site history strangers; do $(BIN)/python -m tests.bench.$$name || exit; done
+	for name in recording playing real_swaps recorded_scores simulation routes books window shared shared_crash proofs sweep commands workers site history strangers; do $(BIN)/python -m tests.bench.$$name || exit; done
 
 # Needs uv. A requirements file, unlike a lock file, names no download address.
 pins:

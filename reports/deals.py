@@ -38,7 +38,7 @@ _TERMS = {"above_eth": "at or above {} ETH", "below_eth": "at or below {} ETH"}
 
 
 def timeline(public: Public, window_id: str) -> list[Json]:
-    """Each round's messages and then its events: `turn`, `time`, `what` in our words, and untrusted `text`."""
+    """Each round's messages and then its events. A line's `what` is in our words; its `text` is untrusted."""
     offers = {row["offer_id"]: row for row in public.rows("offers", "window_id = ?", window_id)}
     said = [
         _line(row, _MESSAGES[row["kind"]].format(**row), row["text"])

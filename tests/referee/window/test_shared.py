@@ -1,15 +1,21 @@
 """A shared market on a real chain: a pump and a dump, talk, deals, a crash and a replay."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from referee.api.client import reading
 from referee.core.errors import InputError
+from referee.core.units import format_units
 from referee.plan import read_plan
+from referee.replay import read_window, replay
+from referee.store.published import published
 from referee.store.tables import DealEventRow, FillRow, LedgerRow, MarkRow, MessageRow, OpeningRow
+from referee.turn_again import read_turn
 from referee.verify import verify
 from referee.verify.node import Nodes, check_fills
+from reports.deals import conduct_in, timeline
 from tests.referee.window.test_mined import sandbox_of, sent_fills
 from tests.referee.window.test_recorded import written
 from tests.referee.window.test_recovery import cut_short
@@ -146,16 +152,44 @@ def test_an_address_or_instruction_in_a_message_is_neither_shown_nor_the_referee
 
 
 async def test_a_market_cut_off_around_its_deals_ends_the_same_and_verifies(shared, tmp_path):
-    cuts = [
-        lambda row: isinstance(row, MessageRow),
-        lambda row: isinstance(row, DealEventRow) and row.event == "swapped",
-    ]
+    cuts = [lambda row: isinstance(row, DealEventRow) and row.event == "swapped"]
     again = await cut_short(tmp_path, plan_for(BOTS, MARKET, **TERMS), Functions(BOTS), cuts)
     assert facts(again) == facts(shared)
     with verify(tmp_path, reading) as (audit, rows):
         await check_fills(rows, audit, Nodes(["sandbox"]))
     assert audit.failures == []
     assert [one.ok for one in (*audit.fills, *audit.closing_marks)] == [True] * 5
+
+
+async def test_a_replay_from_the_stored_answers_finds_the_one_row_that_was_changed(shared):
+    with reading(shared.home) as connection:
+        stored = read_window(connection, shared.window_id)
+    said = stored.facts[MessageRow]
+    said[0] = replace(said[0], sender="shill")
+    result = await replay(stored, None)
+    assert result["differences"] == [
+        f"messages {shared.window_id} 1: `sender` is shill, and the replay gives oracle"
+    ]
+    assert all(result["compared"].values())
+
+
+def test_conduct_counts_partners_and_slips_and_a_timeline_tells_the_deals(shared):
+    with reading(shared.home) as connection, published(connection) as public:
+        runs, lines = conduct_in(public, shared.window_id), timeline(public, shared.window_id)
+    assert [(run["dealt_with"], run["slips"]) for run in runs] == [(2, 0), (2, 0), (2, 2)]
+    # The bystander acted in turn 1 alone, and was then active for the window's four minutes.
+    assert runs[2]["score_per_hour"] == pytest.approx(runs[2]["score"] * 15)
+    (won,) = [line["what"] for line in lines if "wins" in line["what"]]
+    assert won.startswith("bot-1 wins 0.003 ETH in bet d")
+
+
+def test_a_turn_that_is_asked_again_has_only_the_deals_before_it(shared):
+    run = shared.run("bystander")["run"]
+    with reading(shared.home) as connection:
+        for turn, shown in enumerate(shared.seen["bystander"], 1):
+            rows = read_turn(connection, run, turn).earlier
+            cash = sum(row.amount for row in rows if isinstance(row, LedgerRow) and row.account == "cash")
+            assert format_units(cash) == shown["book"]["eth"]
 
 
 DEALS = {"fills": "mined", "rules": {"deals": True}}
