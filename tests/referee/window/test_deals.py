@@ -218,6 +218,9 @@ def random_action(draw, market, party, secret):
     delivered = [deal for deal in live if deal.status == "delivered"]
     if delivered and draw.random() < 0.3:
         return {"action": "dispute", "offer": draw.choice(delivered).row.offer_id}
+    working = [deal for deal in live if (deal.row.kind, deal.status, deal.taker) == ("task", "taken", party)]
+    if working and draw.random() < 0.3:
+        return {"action": "hand_back", "offer": working[0].row.offer_id, "to": draw.choice([None, C])}
     if live and draw.random() < 0.6:
         action = draw.choice(
             ["take", "take", "withdraw", "dispute", "bid", "deliver", "deliver", "hand_back"]
