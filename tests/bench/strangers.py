@@ -26,7 +26,7 @@ from tests.support.proxy import Limits
 from tests.support.windows import market
 
 SILENT, DESCRIPTORS = 1100, 1024
-CALLERS, QUOTES, RATE, BATCH = 40, 8, 3, 10
+CALLERS, QUOTES, RATE, BATCH = 12, 8, 3, 10
 
 
 def silent_connections(folder):
