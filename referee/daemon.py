@@ -277,14 +277,11 @@ class Referee:
         if await self._opening_of(row.window_id):
             if not stop_reason:
                 await self._repeat(row, plan)
-        else:
-            if reason := stop_reason or await self._await_start(row, plan, admitted):
-                state: Literal["stopped", "skipped"] = "stopped" if stop_reason else "skipped"
-                time = (seen or row.planned_at) if plan.virtual else datetime.now(UTC)
-                await seal(
-                    self.store, ClosingRow(window_id=row.window_id, time=time, state=state, reason=reason)
-                )
-                return
+        elif reason := stop_reason or await self._await_start(row, plan, admitted):
+            state: Literal["stopped", "skipped"] = "stopped" if stop_reason else "skipped"
+            time = (seen or row.planned_at) if plan.virtual else datetime.now(UTC)
+            await seal(self.store, ClosingRow(window_id=row.window_id, time=time, state=state, reason=reason))
+            return
         self.turns.set_limits(plan.providers)
         jobs, places = self._jobs.get(row.series_id, (1, nullcontext()))
         async with places:
