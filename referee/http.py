@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
+from yarl import URL
 
 from referee.core.errors import InputError
 
@@ -128,3 +129,12 @@ def _explained(host: str, port: int) -> Iterator[None]:
         yield
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot listen on {host}:{port} ({error}); choose another port") from None
+
+
+def url_setting(variable: str, text: str) -> URL:
+    """A variable's value as a URL. The error does not repeat it, because it may hold a secret."""
+    with suppress(ValueError):
+        url = URL(text.strip())
+        if url.scheme in ("http", "https") and url.host:
+            return url
+    raise InputError(f"{variable} is not an http or https URL; mend it or unset it")

@@ -23,6 +23,7 @@ from prereg.records import iso
 from referee.core.errors import InputError
 from referee.daemon import Referee
 from referee.home import Home
+from referee.http import url_setting
 from referee.store import queries
 from referee.store.rows import Row
 from referee.store.tables import ClosingRow, IncidentRow, OrderEventRow, RecordRow, TurnRow, WindowRow
@@ -195,7 +196,8 @@ async def announcing(referee: Referee) -> AsyncIterator[Mapping[str, int]]:
         yield outcomes
         return
     try:
-        hook = Webhook(referee, _url(variables[URL_VARIABLE]), variables.get(SECRET_VARIABLE), outcomes)
+        url = url_setting(URL_VARIABLE, variables[URL_VARIABLE])
+        hook = Webhook(referee, url, variables.get(SECRET_VARIABLE), outcomes)
     except HarnessError as error:
         raise InputError(str(error)) from None
     hook.on_rows(await _unsent_records(referee))
@@ -235,11 +237,3 @@ def _retry_after_s(header: str) -> float:
     except (ValueError, OverflowError):
         return 0
     return min(seconds, LONGEST_RETRY_AFTER_S)
-
-
-def _url(text: str) -> URL:
-    with suppress(ValueError):
-        url = URL(text.strip())
-        if url.scheme in ("http", "https") and url.host:
-            return url
-    raise InputError(f"{URL_VARIABLE} is not an http or https URL; mend it or unset it")

@@ -11,12 +11,15 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from harnesses import ProviderLimits, TurnRunner
+from harnesses.environment import Environment
 from referee.daemon import Referee
 from referee.entrants.api.server import EntrantApi, EntrantOptions
 from referee.entrants.lobby import Lobby
 from referee.home import Home
 from referee.http import LOOPBACK, http_url, listen, reserve
 from referee.players import WritersStore
+from referee.receipts import ReceiptSigner
+from referee.stamps import URL_VARIABLE
 from referee.store import Store
 from referee.trials.operations import surround
 from referee.turns import Turns, api
@@ -65,6 +68,10 @@ async def open_referee(
         shutil.rmtree(home.scratch / "snapshots", ignore_errors=True)
         store = Store(home.store)
         stack.push_async_callback(store.close)
+        if URL_VARIABLE in set(variables := Environment(home.dotenvs)):
+            from referee.stamps.stamper import stamping
+
+            await stack.enter_async_context(stamping(store, variables))
         listening = stack.enter_context(reserve(port))
         urls = {"loopback": http_url(*listening.getsockname())}
 
@@ -80,7 +87,8 @@ async def open_referee(
             runners, checks = dict.fromkeys(KINDS, runner), dict.fromkeys(KINDS, runner.check)
         if entrants:
             lobby = Lobby(store, entrants.admission, entrants.limits, lambda plan: referee.start(plan))
-            entrant_api = EntrantApi(lobby, home.path / "entrants.nonces")
+            signer = ReceiptSigner(store, home.path / "receipts.pem")
+            entrant_api = EntrantApi(lobby, home.path / "entrants.nonces", signer)
             runners["remote"], checks["remote"] = entrant_api.entrant_turns.runner, entrant_api.check_setup
         turns = Turns(
             home.scratch / "runs",

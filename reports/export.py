@@ -40,8 +40,9 @@ def run_tables(public: Public) -> list[str]:
 
 
 def shared_tables(public: Public) -> dict[str, str]:
-    """The tables that a window's digest covers, each with the condition that picks one window's rows."""
+    """The tables that a window's digest covers, and `stamps`, with the condition that picks its rows."""
     own = {name: "window_id = ?" for name, table in public.tables.items() if table.has("window_id")}
+    own["stamps"] = "subject IN (SELECT unnest([window_id, registration]) FROM windows WHERE window_id = ?)"
     return own | {
         name: f"{key} IN (SELECT {key} FROM runs WHERE window_id = ?)" for name, key in _USED.items()
     }

@@ -1,4 +1,4 @@
-"""How much of a score has proofs, and what is still taken on trust, in plain words."""
+"""How much of a score has proofs and stamps, and what is still taken on trust, in plain words."""
 
 import json
 from collections.abc import Collection, Iterable
@@ -32,6 +32,22 @@ FROM chosen JOIN runs USING (run_id) JOIN windows USING (window_id)
 LEFT JOIN needed USING (run_id) LEFT JOIN made USING (run_id, subject)
 GROUP BY run_id
 """
+_STAMPED = """
+WITH chosen AS (
+    SELECT run_id, window_id, registration FROM runs JOIN windows USING (window_id)
+    WHERE run_id IN (SELECT unnest(from_json($runs, '["VARCHAR"]')))
+),
+listed AS (
+    SELECT DISTINCT one[1] AS run_id, try_cast(one[2] AS BIGINT) AS turn FROM (
+        SELECT unnest(from_json(turns, '[["VARCHAR"]]')) AS one FROM stamps
+        WHERE subject IN (SELECT window_id FROM chosen))
+)
+SELECT run_id, 1, count(turns.turn), count(listed.turn),
+    (window_id IN (SELECT subject FROM stamps WHERE kind = 'close'))::INT,
+    coalesce(registration IN (SELECT subject FROM stamps WHERE kind = 'freeze'), false)::INT
+FROM chosen LEFT JOIN turns USING (run_id) LEFT JOIN listed USING (run_id, turn)
+GROUP BY run_id, window_id, registration
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +60,17 @@ class Proved:
     proved_marks: int = 0
     private_runs: int = 0
     """Runs on a private sandbox, which anyone can rebuild."""
+    runs: int = 0
+    turns: int = 0
+    """These two are counted only in a store that has stamps."""
+    stamped_turns: int = 0
+    stamped_closes: int = 0
+    stamped_freezes: int = 0
+    """How many of the runs have their close stamped, and the freeze of their registered test."""
+
+    @property
+    def has_stamps(self) -> bool:
+        return bool(self.stamped_turns or self.stamped_closes or self.stamped_freezes)
 
     @property
     def grade(self) -> Grade:
@@ -55,7 +82,8 @@ class Proved:
     @property
     def lines(self) -> list[str]:
         """What is proved, and then what is taken on trust."""
-        return [self._proved(), *(f"Taken on trust: {one}." for one in self._trusted())]
+        stamped = [self._stamped()] if self.has_stamps else []
+        return [self._proved(), *stamped, *(f"Taken on trust: {one}." for one in self._trusted())]
 
     def _proved(self) -> str:
         if self.grade == "nothing-to-prove":
@@ -67,8 +95,26 @@ class Proved:
             return f"{said} `referee verify --rpc sandbox` rebuilds the sandbox and runs them all."
         return said
 
+    def _stamped(self) -> str:
+        def of_runs(count: int) -> str:
+            return f" of {count:,} of {self.runs:,} runs" * (self.runs > 1)
+
+        parts = [f"{self.stamped_turns:,} of {self.turns:,} turns"]
+        parts += [f"the close{of_runs(self.stamped_closes)}"] * bool(self.stamped_closes)
+        parts += [f"the test's freeze{of_runs(self.stamped_freezes)}"] * bool(self.stamped_freezes)
+        return (
+            f"Stamped by a timestamp authority, and so fixed by the time of the stamp: {'; '.join(parts)}. "
+            "`referee verify` says how long after its landing block each decision was stamped."
+        )
+
     def _trusted(self) -> list[str]:
         trusted = ["which orders the bots gave and when, and which ones an outage or a refusal ended"]
+        if self.has_stamps:
+            unstamped = "the turns that have no stamp, " * (self.stamped_turns < self.turns)
+            trusted = [
+                f"{unstamped}which orders an outage or a refusal ended, and the block that each landed on",
+                "that the authority is independent, and that no other version was stamped and then discarded",
+            ]
         if self.proved_fills or self.proved_marks:
             trusted += [
                 "that the blocks are the chain's own, until `referee verify --rpc` has compared their hashes",
@@ -79,14 +125,18 @@ class Proved:
         return trusted
 
     def to_json(self) -> Json:
-        counts = {name: getattr(self, name) for name in ("fills", "proved_fills", "marks", "proved_marks")}
-        return {"grade": self.grade, **counts}
+        names = ["fills", "proved_fills", "marks", "proved_marks"]
+        names += ["turns", "stamped_turns", "stamped_closes", "stamped_freezes"] * self.has_stamps
+        return {"grade": self.grade} | {name: getattr(self, name) for name in names}
 
 
 def proved_by_run(connection: "DuckDBPyConnection", run_ids: Collection[str]) -> dict[str, Proved]:
-    """What the tables hold. `referee verify` checks that each proof is sound."""
-    found = connection.execute(_COUNTS, {"runs": json.dumps(list(run_ids)), "close": CLOSE}).fetchall()
-    return {run_id: Proved(*counts) for run_id, *counts in found}
+    """What the tables hold. `referee verify` checks that each proof and stamp is sound."""
+    runs, stamped = {"runs": json.dumps(list(run_ids))}, {}
+    if connection.execute("SELECT EXISTS (FROM stamps)").fetchall()[0][0]:
+        stamped = {run_id: counts for run_id, *counts in connection.execute(_STAMPED, runs).fetchall()}
+    found = connection.execute(_COUNTS, runs | {"close": CLOSE}).fetchall()
+    return {run_id: Proved(*counts, *stamped.get(run_id, ())) for run_id, *counts in found}
 
 
 def total(parts: Iterable[Proved]) -> Proved:

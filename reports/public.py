@@ -145,6 +145,9 @@ def _public_rows(table: PublicTable, stored: str) -> str | None:
         is_open = f"coalesce(window_id NOT IN (SELECT window_id FROM {stored}.closings), false)"
     elif table.has("run_id"):
         is_open = f"coalesce(run_id IN (SELECT run_id FROM {runs}), false)"
+    elif table.name == "stamps":
+        windows = f"{stored}.windows ANTI JOIN {stored}.closings USING (window_id)"
+        is_open = f"subject IN (SELECT window_id FROM {windows})"
     elif table.name == "harness_files":  # Code reveals a bot's plan until it has played.
         ended = f"{stored}.runs SEMI JOIN {stored}.closings USING (window_id)"
         is_open = f"harness_sha256 NOT IN (SELECT harness_sha256 FROM {ended})"

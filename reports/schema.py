@@ -76,7 +76,8 @@ _FIGURES: dict[str, Json] = {
     "planted_edge": _optional(_TEXT, "The signal and size of an edge planted in a seeded market."),
     "proof": _optional(
         {"type": "object"},
-        "`grade`; `fills` and `proved_fills`; and `marks` and `proved_marks`, for a close that held tokens.",
+        "`grade`; `fills` and `proved_fills`; and `marks` and `proved_marks`, for a close that held tokens. "
+        "`turns` and `stamped_turns`, and `stamped_closes` and `stamped_freezes`, if anything has a stamp.",
     ),
     "rules_sha256": _field(_TEXT, "Digest of the window's rules."),
     "purpose": _field(_TEXT, "window, exam or trial."),
@@ -95,7 +96,7 @@ def run_schema(public: Public) -> Json:
         return {name: _table(public.tables[name]) for name in names}
 
     shared = _object(tables(list(shared_tables(public)))) | {
-        "description": "What the window's digest covers: its own rows, and its runs' setups and harnesses."
+        "description": "The window's own rows, its runs' setups and harnesses, and its and its test's stamps."
     }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

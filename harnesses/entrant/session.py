@@ -29,10 +29,19 @@ Take: TypeAlias = Callable[[Json, CallTool], Awaitable[TurnReply]]
 
 
 class EntrantSession:
-    """Plays one window. Every step is safe to repeat, so running it again resumes an interrupted run."""
+    """Plays one window. Every step is safe to repeat, so running it again resumes an interrupted run.
 
-    def __init__(self, client: EntrantClient, take: Take, tell: Callable[[str], object]) -> None:
-        self._client, self._take, self._tell = client, take, tell
+    `keep` is given the run and each signed receipt, with the body that was sent.
+    """
+
+    def __init__(
+        self,
+        client: EntrantClient,
+        take: Take,
+        tell: Callable[[str], object],
+        keep: Callable[[str, Json], object] = lambda *_: None,
+    ) -> None:
+        self._client, self._take, self._tell, self._keep = client, take, tell, keep
 
     async def bind(self, setup: Setup, name: str | None, invitation: str | None) -> Json:
         harness = setup.harness
@@ -101,17 +110,20 @@ class EntrantSession:
             if refusal.name not in ("late", "already-answered"):
                 raise
             receipt = {"status": refusal.name, "message": refusal.detail}
+        if receipt.get("signed"):
+            self._keep(found["run"], {"signed": receipt["signed"], "sent": receipt["sent"]})
         why = f": {receipt['message']}" if receipt["message"] else "."
         self._tell(f"Turn {found['number']}: {receipt['status'].replace('_', ' ')}{why}")
 
     async def _post(self, path: str, said: TurnReply) -> Json:
+        sent = said.body if said.ending == "decision" else None  # The referee rewrites a failure.
         try:
-            return await self._call("POST", f"{path}/{said.ending}", said.body)
+            return await self._call("POST", f"{path}/{said.ending}", said.body) | {"sent": sent}
         except RefusedError as refusal:
             if refusal.name not in ("bad-decision", "too-large", "too-deep"):
                 raise
             failure = {"message": refusal.detail, "usage": said.body.get("usage", [])}
-            return await self._call("POST", f"{path}/failure", failure)
+            return await self._call("POST", f"{path}/failure", failure) | {"sent": None}
 
     async def _call(self, method: str, path: str, body: Json | None = None) -> Json:
         return await self._client.call(method, path, body, patience_s=PATIENCE_S)

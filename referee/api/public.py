@@ -20,7 +20,7 @@ from referee.home import Home
 from referee.http import listen
 from referee.store import queries
 from referee.store.rows import Row
-from referee.store.tables import RecordRow
+from referee.store.tables import RecordRow, StampRow
 
 MOST_WAITING = 64
 """Pages are made one at a time, so that readers cannot slow a window. Beyond this queue they get 503."""
@@ -162,8 +162,9 @@ class _LiveSite:
 
     def on_rows(self, rows: Sequence[Row]) -> None:
         for row in rows:
-            if isinstance(row, RecordRow):
-                self._records = row.number
+            # The stamp of a freeze or a close follows its record, and counts as one more.
+            if isinstance(row, RecordRow) or (isinstance(row, StampRow) and row.kind != "turns"):
+                self._records = max(self._records + 1, row.number if isinstance(row, RecordRow) else 0)
                 self._grown.set()
 
     async def answer(self, request: web.Request) -> web.StreamResponse:

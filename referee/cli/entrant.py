@@ -1,9 +1,12 @@
 """`entrant`: playing on someone else's referee, and keeping the registry of one's own."""
 
+import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
+from urllib.parse import quote
 
 import typer
 
@@ -109,7 +112,7 @@ def play(
             # The setup is checked before the key is bound, since a key keeps even a mistyped model for life.
             await turns.check_setup(setup, {}, False)
             bot = LocalBot(turns, setup, client.key)
-            entrant_session = EntrantSession(client, bot.take, note)
+            entrant_session = EntrantSession(client, bot.take, note, partial(_keep_receipt, place.path))
             await entrant_session.bind(setup, name, invitation)
             result = await entrant_session.play(window)
             bot.release()
@@ -214,6 +217,18 @@ def retire(
     """As the operator: retire a key for good. Its results stay."""
     done = operate(home, "retire", key=key, reason=reason)
     answer(done, as_json, lambda _: say(f"Key {done['key']} is retired, since {done['retired_at']}."))
+
+
+def _keep_receipt(home: Path, run: str, receipt: Json) -> None:
+    path = home / "receipts" / f"{quote(run, safe='')}.jsonl"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.exists():
+            note(f"The referee's signed receipts are kept in {path}, for `referee verify --receipts`.")
+        with path.open("a") as file:
+            file.write(json.dumps(receipt) + "\n")
+    except OSError as error:
+        note(f"A receipt could not be kept in {path}: {error.strerror}.")
 
 
 def _key_path(given: Path | None, home: Path | None) -> Path:

@@ -1,5 +1,7 @@
 """`verify`: check a home, a dataset or an export."""
 
+import math
+import statistics
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -41,10 +43,17 @@ def verify(
     blocks: Annotated[
         bool, typer.Option("--blocks", help="Only read every block of a home's store, to find damage.")
     ] = False,
+    authority: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The root certificates of the timestamp authorities you trust."),
+    ] = None,
+    receipts: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="An entrant's receipts, to hold against it.")
+    ] = None,
 ) -> None:
     """Rebuild every book from its fills, run every proof, and check the record log's digests."""
     if blocks:
-        if head or rpc or recording:
+        if head or rpc or recording or authority or receipts:
             raise InputError("`--blocks` checks nothing else; use it without the other options")
         answer(
             _check_blocks(path or home), as_json, lambda _: say("OK: every block of the store can be read.")
@@ -54,7 +63,11 @@ def verify(
     from referee import verify as checks
     from referee.api.client import reading
     from referee.home import Home
+    from referee.receipts import read_receipts
+    from referee.stamps.tokens import read_roots
 
+    roots = read_roots(authority, "`--authority`") if authority else None
+    kept = [receipt for file in receipts or () for receipt in read_receipts(file)]
     if recording and not rpc:
         raise InputError("`--recording` is for rebuilding a sandbox; add `--rpc sandbox`")
     if rpc:
@@ -65,11 +78,17 @@ def verify(
     passed, since = None if path else Home.find(home).cache / f"verified-{__version__}", None
     if passed:
         with suppress(OSError, ValueError):
-            since = None if full or head or rpc else passed.read_text()
+            since = None if full or head or rpc or roots or kept else passed.read_text()
         with suppress(OSError):
             passed.unlink()
     checking = checks.verify(
-        path or Home.find(home).path, reading, head=head, since=since, progress=counting("Checked")
+        path or Home.find(home).path,
+        reading,
+        head=head,
+        since=since,
+        progress=counting("Checked"),
+        roots=roots,
+        receipts=kept,
     )
     with checking as (audit, rows):
         if rpc:
@@ -115,6 +134,9 @@ def _in_words(audit: dict[str, Any]) -> None:
         return
     for line in audit["proof"]["lines"]:
         say(line)
+    _print_stamps(audit)
+    if audit["receipts"]:
+        say(f"The record agrees with {_counted(audit['receipts'], 'receipt')} that the referee signed.")
     if audit["unsealed"]:
         say(f"Not ended, so not sealed: {', '.join(audit['unsealed'])}.")
     if audit["anchor"] is None:
@@ -126,6 +148,36 @@ def _in_words(audit: dict[str, Any]) -> None:
         say(f"OK: unchanged up to your head, record {audit['anchor']}, which covers every sealed window.")
     if audit["head"]:
         say(f"The record log's head is {audit['head']}.")
+
+
+def _print_stamps(audit: dict[str, Any]) -> None:
+    if not (stamps := audit["stamps"]):
+        if audit["authority_given"]:
+            say("Nothing that was checked has a stamp, so no time is proved.")
+        return
+    since = {"freeze": "the first opening here", "decision": "its landing block", "close": "the close"}
+
+    def when(one: dict[str, Any]) -> str:
+        if (delay := one["delay_s"]) is None:
+            return "no delay is known off the wall clock" if one["time"] else "not stamped"
+        return f"{abs(delay):,.1f} s {'after' if delay >= 0 else 'before'} {since[one['what']]}"
+
+    def lateness(one: dict[str, Any]) -> float:
+        return math.inf if not one["time"] else -math.inf if one["delay_s"] is None else one["delay_s"]
+
+    shown = stamps if len(stamps) <= _MOST_SHOWN else sorted(stamps, key=lateness)[-_MOST_SHOWN:]
+    rows = ([one["what"], one["subject"], one["turn"] or "", one["time"] or "", when(one)] for one in shown)
+    table(("Stamp of", "Subject", "Turn", "Time", "When"), rows, numbers=[2])
+    if len(shown) < len(stamps):
+        say(f"Those are the {len(shown)} latest of {len(stamps):,}; `--json` lists all.")
+    delays = [one["delay_s"] for one in stamps if one["what"] == "decision" and one["delay_s"] is not None]
+    if delays:
+        figures = f"median {statistics.median(delays):+,.1f} s, latest {max(delays):+,.1f} s"
+        say(f"Decisions' stamps against their landing blocks: {figures}.")
+    if audit["authority_given"]:
+        say("Every stamp is from an authority that you gave.")
+    for root in audit["authorities"]:
+        say(f"The operator chose the authority's root, {root}. `--authority` checks against your own copy.")
 
 
 def _print_checks(heading: str, noun: str, fills: list[dict[str, Any]]) -> None:

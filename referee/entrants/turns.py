@@ -17,6 +17,7 @@ from referee.core.rules import Rules
 from referee.entrants.lobby import Lobby
 from referee.entrants.problems import ProblemError
 from referee.entrants.registry import RETIRED, BoundEntrant
+from referee.receipts import ReceiptSigner
 from referee.store.rows import Row, first, select
 from referee.store.tables import (
     ClosingRow,
@@ -39,9 +40,9 @@ ORDERS_SHOWN = 50
 class EntrantTurns:
     """Its methods take a run that `own_run` has found to be the caller's."""
 
-    def __init__(self, lobby: Lobby) -> None:
+    def __init__(self, lobby: Lobby, signer: ReceiptSigner | None = None) -> None:
         self.runner = RemoteRunner(self._opened)
-        self._lobby, self._registry = lobby, lobby.registry
+        self._lobby, self._registry, self._signer = lobby, lobby.registry, signer
         self._changed = asyncio.Event()
         self._answered: dict[str, int] = {}
         """By run: the turn whose answer is on its way to the store."""
@@ -139,7 +140,8 @@ class EntrantTurns:
             raise ProblemError("late", f"Turn {number} is over. {row.message}", run=run.run_id)
         if not _same(row.reply, reply):
             raise ProblemError("already-answered", f"Turn {number} took a different answer.", run=run.run_id)
-        return {"run": run.run_id, "number": number, "status": row.status, "message": row.message}
+        signed = {"signed": await self._signer.sign(run.window_id, row)} if self._signer else {}
+        return {"run": run.run_id, "number": number, "status": row.status, "message": row.message} | signed
 
     async def _stored(self, run: RunRow, number: int) -> TurnRow:
         """How a turn that is not open ended. Raises if it has not."""

@@ -10,7 +10,7 @@ from canonical import Json
 from referee.core.replies import SeriesProgress
 from referee.core.rules import Rules
 from referee.store.rows import OF_WINDOW, Row, select
-from referee.store.tables import TABLES, ClosingRow, RecordRow, RunRow, SetupRow, WindowRow
+from referee.store.tables import TABLES, ClosingRow, RecordRow, RunRow, SetupRow, StampRow, TurnRow, WindowRow
 
 _UNFINISHED = "window_id NOT IN (SELECT window_id FROM closings)"
 
@@ -203,3 +203,38 @@ def proof_subjects(connection: DuckDBPyConnection, window_id: str) -> set[tuple[
     return set(
         connection.execute(f"SELECT run_id, subject FROM proofs WHERE {OF_WINDOW}", [window_id]).fetchall()
     )
+
+
+def unstamped(connection: DuckDBPyConnection, closed_since: datetime) -> list[Row]:
+    """The freezes and recent closes that have no stamp, and the turns without one of those or open windows."""
+    where = """(kind = 'freeze' OR kind = 'window_closed' AND time >= ?)
+        AND number NOT IN (SELECT record FROM stamps)"""
+    records = select(connection, RecordRow, where, [closed_since.astimezone(UTC).replace(tzinfo=None)])
+    subjects = [row.subject for row in records] + [row.window_id for row in unfinished_windows(connection)]
+    where = """run_id IN (SELECT run_id FROM runs WHERE window_id IN $1) AND (run_id, turn::VARCHAR) NOT IN (
+        SELECT (one[1], one[2]) FROM (
+            SELECT unnest(from_json(turns, '[["VARCHAR"]]')) AS one FROM stamps WHERE subject IN $1))"""
+    return [*records, *(select(connection, TurnRow, where, [subjects]) if subjects else ())]
+
+
+def next_stamp(connection: DuckDBPyConnection, subject: str) -> tuple[RecordRow, int]:
+    """The record that a stamp of this window or test names, and that stamp's number."""
+    kinds = ("freeze", "window_scheduled", "window_opened", "window_closed")
+    count = connection.execute("SELECT count(*) FROM stamps WHERE subject = ?", [subject]).fetchall()[0][0]
+    return records_of_kind(connection, *kinds, subject=subject)[-1], count + 1
+
+
+def stamp_subjects(connection: DuckDBPyConnection) -> set[str]:
+    return {subject for (subject,) in connection.execute("SELECT DISTINCT subject FROM stamps").fetchall()}
+
+
+def stamps_of_no_window(connection: DuckDBPyConnection) -> list[StampRow]:
+    return select(connection, StampRow, "subject NOT IN (SELECT window_id FROM windows)")
+
+
+def first_opening(connection: DuckDBPyConnection, test: str) -> datetime | None:
+    """When the first of a test's windows opened, of those that are on the wall clock."""
+    query = """SELECT min(opens_at) FROM openings JOIN windows USING (window_id)
+        WHERE registration = ? AND clock = 'wall' """
+    time: datetime | None = connection.execute(query, [test]).fetchall()[0][0]
+    return time and time.replace(tzinfo=UTC)

@@ -37,6 +37,20 @@ class Rechecked:
     note: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Stamped:
+    """When a freeze, a close, or a decision that had an order sent was first stamped."""
+
+    what: Literal["freeze", "decision", "close"]
+    subject: str
+    """The test, the run or the window."""
+    turn: int | None
+    time: str | None
+    """None for a decision that has no stamp."""
+    delay_s: float | None
+    """After the test's first opening, the first landing block, or the close. None on the virtual clock."""
+
+
 @dataclass(slots=True)
 class Audit:
     source: Source
@@ -58,6 +72,13 @@ class Audit:
     """By run: what has a proof."""
     proved: set[tuple[str, str]] = field(default_factory=set)
     """The run and the subject of each proof that holds."""
+    block_times: dict[str, int] = field(default_factory=dict)
+    """By order: the time in the header of its proof."""
+    stamps: list[Stamped] = field(default_factory=list)
+    authorities: set[str] = field(default_factory=set)
+    """The roots that the operator stored, if no others were given."""
+    authority_given: bool = False
+    receipts: int = 0
     checked_before: int = 0
     """How many sealed windows passed an earlier check, and were not read this time."""
 
@@ -116,6 +137,10 @@ class Audit:
             "fills": None if self.fills is None else [asdict(fill) for fill in self.fills],
             "closing_marks": self.closing_marks and [asdict(mark) for mark in self.closing_marks],
             "proof": self.proof.to_json() | {"lines": self.proof.lines},
+            "stamps": [asdict(one) for one in self.stamps],
+            "authorities": sorted(self.authorities),
+            "authority_given": self.authority_given,
+            "receipts": self.receipts,
             "failures": [asdict(failure) for failure in self.failures],
         }
 

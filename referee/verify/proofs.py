@@ -12,7 +12,7 @@ from referee.core.rules import Rules
 from referee.store.rows import select
 from referee.store.tables import ProofPartRow, ProofRow, RunRow, WindowRow
 from referee.verify.audit import Audit
-from referee.window.proving import check_proof, decode
+from referee.window.proving import check_proof, decode, header_of
 from referee.window.rebuilding import ToRebuild, stored_results
 
 
@@ -58,3 +58,4 @@ def _check(
             audit.expect(subject, f"{result.label}: `{found.where}`", *found[1:], "its proof gives")
         else:
             audit.proved.add((proof.run_id, proof.subject))
+            audit.block_times[proof.subject] = header_of(proof, result).block.time

@@ -1,17 +1,19 @@
 """Opens a home, a dataset or an export, and puts it through every check that it allows."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import islice, zip_longest
 from pathlib import Path
 
 import duckdb
+from cryptography.x509 import Certificate
 from duckdb import DuckDBPyConnection
 
 from canonical import Json
 from referee.core.errors import InputError
 from referee.home import Home
+from referee.receipts import KeptReceipt
 from referee.store import connect, queries
 from referee.store.damage import naming_damage
 from referee.store.published import blank_store, load_dataset, load_export, published, read_document
@@ -21,7 +23,9 @@ from referee.store.tables import RecordRow, WindowRow
 from referee.verify.audit import Audit
 from referee.verify.books import check_books
 from referee.verify.orders import check_orders
+from referee.verify.receipts import check_receipts
 from referee.verify.seals import WindowCheck, check_nothing_missing, check_record_log, check_setups
+from referee.verify.stamps import StampCheck
 from reports import dataset, export
 from reports.proved import proved_by_run
 from reports.public import Public
@@ -41,17 +45,21 @@ def verify(
     head: str | None = None,
     since: str | None = None,
     progress: Callable[[int, int], object] = lambda *_: None,
+    roots: Sequence[Certificate] | None = None,
+    receipts: Sequence[KeptReceipt] = (),
 ) -> Iterator[tuple[Audit, DuckDBPyConnection]]:
     """Check what is at `path`, and keep its rows open for a check against a node.
 
     `head` is a record's digest that was saved earlier. What cannot be read at all raises InputError.
     `since` is the head of an earlier check that passed: the windows that were sealed by then are left out.
+    `roots` are the timestamp authorities to trust. `receipts` are held against the turns.
     """
     head = saved_digest(head)
     with _opened(path, reading) as (audit, connection):
         forbid_other_files(connection)
         with audit.reading("the store"):
-            _check_rows(connection, audit, head, since, progress)
+            _check_rows(connection, audit, head, since, progress, roots)
+        check_receipts(connection, audit, receipts)
         if audit.only_run and audit.unsealed:
             audit.fail(f"run {audit.only_run}", "its window was open, so nothing seals it; export it again")
         yield audit, connection
@@ -72,6 +80,7 @@ def _check_rows(
     head: str | None,
     since: str | None,
     progress: Callable[[int, int], object],
+    roots: Sequence[Certificate] | None = None,
 ) -> None:
     if since and (passed := first(connection, RecordRow, digest=since)):
         windows, audit.checked_before, start = queries.windows_after(connection, passed.number)
@@ -80,6 +89,8 @@ def _check_rows(
     records = check_record_log(connection, audit, head, start if audit.checked_before else None)
     check_nothing_missing(connection, audit, records)
     check_setups(connection, audit)
+    stamps, stamped = StampCheck(connection, audit, roots), queries.stamp_subjects(connection)
+    stamps.check_freezes()
     for done, row in enumerate(windows):
         progress(done, len(windows))
         with audit.reading(f"window {row.window_id}"):
@@ -89,6 +100,8 @@ def _check_rows(
                 check_orders(connection, audit, window)
                 _check_proofs(connection, audit, window)
             window.check()
+            if row.window_id in stamped:
+                stamps.check_window(window)
 
 
 def _check_proofs(connection: DuckDBPyConnection, audit: Audit, window: WindowCheck) -> None:

@@ -19,12 +19,15 @@ class BuiltPages:
     def __init__(self, site: Site, public: Public, folder: Path, *, full: bool) -> None:
         query = "SELECT subject, max(digest) FROM records WHERE kind = 'window_closed' GROUP BY 1"
         seals = dict(public.connection.execute(query).fetchall())
+        stamps = dict(public.connection.execute("SELECT subject, count(*) FROM stamps GROUP BY 1").fetchall())
         self._note, self._now = folder / NOTE, dict[str, str]()
         for window_id, runs in site.windows.items():
             if window_id in seals:
                 # These are all that can change on a window's pages after its seal.
                 later = [(run.void_reason, run.alias, run.run_id in site.exported) for run in runs]
-                sources = json.dumps([_code(), seals[window_id], runs[0].window.void_reason, later])
+                window = runs[0].window
+                stamped = [stamps.get(window_id), stamps.get(window.registration)]
+                sources = json.dumps([_code(), seals[window_id], window.void_reason, stamped, later])
                 self._now[window_id] = hashlib.sha256(sources.encode()).hexdigest()
         before = {} if full else self._read()
         self._kept = {key: digest for key, digest in self._now.items() if before.get(key) == digest}

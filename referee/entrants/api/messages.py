@@ -9,6 +9,7 @@ from harnesses.tools import TOOLS
 from harnesses.usage import MAX_REPORTS, UsageReport
 from prereg.markets import MarketKind
 from referee.core.orders import ACTIONS
+from referee.receipts import SignedTurn
 
 
 def _choices(names: Any) -> Any:
@@ -192,6 +193,7 @@ class Receipt(Advice):
     number: int
     status: str = Field(description="decided, or why not: bot_error or market_outage.")
     message: str | None
+    signed: SignedTurn | None = None
 
 
 class Run(Advice):

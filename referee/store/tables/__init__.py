@@ -9,6 +9,7 @@ from referee.store.tables.proofs import ProofPartRow, ProofRow
 from referee.store.tables.record_log import RecordRow
 from referee.store.tables.setups import HarnessFileRow, HarnessRow, SetupRow
 from referee.store.tables.snapshots import SnapshotQuotesRow, SnapshotRow
+from referee.store.tables.stamps import StampRow
 from referee.store.tables.trials import PushRow, TrialRow
 from referee.store.tables.turns import ModelCallRow, ToolCallRow, TurnRow, ViewRow, WakeRow
 from referee.store.tables.windows import ClosingRow, IncidentRow, OpeningRow, RunRow, WindowRow
@@ -21,7 +22,7 @@ TABLES: tuple[type[Row], ...] = (
     *(OrderRow, OrderEventRow, FillRow, LedgerRow, MarkRow),
     *(MessageRow, OfferRow, DealEventRow),
     *(SnapshotRow, SnapshotQuotesRow),
-    *(ProofRow, ProofPartRow),
+    *(ProofRow, ProofPartRow, StampRow),
     *(IncidentRow, TrialRow, PushRow, RecordRow),
 )
 """Every table, in the order in which exports and the documentation list them."""

@@ -59,6 +59,9 @@ def test_an_invited_entrant_plays_a_command_harness(tmp_path):
     assert (result["status"], result["trades"], result["error_turns"]) == ("finished", 2, 0)
     assert (listed["note"], listed["harness_sha256"]) == ("Ada", load_harness(str(bot), tmp_path).sha256)
     assert me["retired_at"] and stat.S_IMODE((tmp_path / "entrant/entrant.pem").stat().st_mode) == 0o600
+    receipts = tmp_path / f"entrant/receipts/{result['run']}.jsonl"
+    decided = referee("verify", tmp_path / "operator", "--receipts", receipts).stdout
+    assert f"agrees with {len(receipts.read_text().splitlines())} receipts" in decided
 
 
 @pytest.mark.parametrize(
