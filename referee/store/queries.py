@@ -206,7 +206,7 @@ def proof_subjects(connection: DuckDBPyConnection, window_id: str) -> set[tuple[
 
 
 def unstamped(connection: DuckDBPyConnection, closed_since: datetime) -> list[Row]:
-    """The freezes and recent closes that have no stamp, and the turns without one of those or open windows."""
+    """What has no stamp: freezes, recent closes, and the turns of those windows and of open ones."""
     where = """(kind = 'freeze' OR kind = 'window_closed' AND time >= ?)
         AND number NOT IN (SELECT record FROM stamps)"""
     records = select(connection, RecordRow, where, [closed_since.astimezone(UTC).replace(tzinfo=None)])

@@ -40,11 +40,13 @@ async def kept(tmp_path_factory):
 
 
 def failures(kept, receipt, *edits):
-    with Forger.of(kept.document) as forger:
-        with forger.forged(*((forger.rows[TurnRow][0], cells) for cells in edits)):
-            audit = forger.audit()
-            assert audit.ok
-            check_receipts(forger.connection, audit, [KeptReceipt.model_validate(receipt)])
+    with (
+        Forger.of(kept.document) as forger,
+        forger.forged(*((forger.rows[TurnRow][0], cells) for cells in edits)),
+    ):
+        audit = forger.audit()
+        assert audit.ok
+        check_receipts(forger.connection, audit, [KeptReceipt.model_validate(receipt)])
     return " ".join(one.message for one in audit.failures)
 
 
