@@ -8,6 +8,7 @@ import pytest
 from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import async_playwright
 
+from referee.core.rules import Rules
 from referee.store import tables
 from referee.store.published import published
 from referee.store.rows import insert
@@ -47,6 +48,8 @@ def varied(tmp_path_factory):
     history.window(runs, state="skipped")
     history.window(runs, state="scheduled")
     history.record("void", history.window(runs, network="base"), target="window", reason=HOSTILE)
+    six_minutes = Rules.model_validate({"duration": "6m", "wake_every": "1m"})
+    history.window(runs, rules=six_minutes, sandbox=True, sweep_markets=1, sweep_held_out=1)
     history.record("alias", HOSTILE, name=f"renamed {HOSTILE}")
     history.record("season", HOSTILE, first_day="2026-03-01", last_day="2026-03-05")
     history.record("season", "two", first_day="2026-03-06", last_day="2026-03-31")
