@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from importlib import metadata
+from pathlib import Path
 
 import leather
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup, escape
 
 from canonical import Json
-from reports.site.words import MINUS, counted
+from prereg.verdict_text import counted
+from reports.site.words import MINUS
 
 Point = tuple[float, float | None]
 """A point with no value breaks its line."""
@@ -47,6 +49,7 @@ class Chart:
         x_name: str,
         y_tick: Callable[[Decimal], str],
         least: float,
+        least_y_step: int = 0,
         x_span: tuple[float, float] = (0, 1),
     ) -> None:
         points = [(x, _within(y)) for trace in traces for x, y in trace.points if y is not None]
@@ -57,7 +60,7 @@ class Chart:
         self._x = left - (right - left) / 50, right + (right - left) / 50
         self._y = low - room, high + room
         self._x_ticks = [(float(tick), f"{tick:f}") for tick in _ticks(left, right, least_step=1)]
-        self._y_ticks = [(float(tick), y_tick(tick)) for tick in _ticks(*self._y)]
+        self._y_ticks = [(float(tick), y_tick(tick)) for tick in _ticks(*self._y, least_y_step)]
 
     def svg(self, focus: Sequence[Point] = ()) -> Markup:
         """The chart and its legend. With `focus`, that line is drawn on top."""
@@ -145,8 +148,9 @@ def evidence_chart(e_path: Sequence[float], alpha: float) -> Markup:
         "Evidence after each window",
         traces,
         x_name="windows",
-        y_tick=lambda power: f"{10 ** float(power):.3g}",
-        least=0.5,
+        y_tick=lambda power: f"{10 ** float(power):,g}",
+        least=1,
+        least_y_step=1,
     ).svg()
 
 
@@ -171,7 +175,7 @@ def calibration_chart(bins: Sequence[Json]) -> Markup:
 def library_files() -> dict[str, str]:
     """Plotly's bundle and licence, read from its installed package, by their names in a site."""
     plotly = metadata.distribution("plotly")
-    bundle = plotly.locate_file("plotly/package_data/plotly.min.js")
+    bundle = Path(str(plotly.locate_file("plotly/package_data/plotly.min.js")))
     return {
         "plotly.min.js": bundle.read_text(encoding="utf-8"),
         "plotly.LICENSE.txt": plotly.read_text("licenses/LICENSE.txt") or "",
@@ -189,7 +193,7 @@ def _trace_json(trace: Trace) -> Json:
     }
 
 
-def _ticks(low: float, high: float, least_step: int = 0) -> list[Decimal]:
+def _ticks(low: float, high: float, least_step: int) -> list[Decimal]:
     """At most seven round numbers. The step is 1, 2 or 5 times a power of ten."""
     power = Decimal(10) ** math.floor(math.log10((high - low) / 6))
     step = max(next(power * n for n in (1, 2, 5, 10) if power * n * 6 >= high - low), Decimal(least_step))

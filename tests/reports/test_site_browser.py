@@ -125,7 +125,7 @@ async def test_an_open_windows_page_follows_it_to_the_close(browser, real, width
     closes_at = opens_at + timedelta(hours=1)
 
     def mark(turn, wei, closing=False):
-        values = dict.fromkeys(("cash_wei", "value_wei", "every_fill_wei"), wei)
+        values = dict.fromkeys(("cash_wei", "value_wei", "every_fill_wei", "unmoved_wei"), wei)
         place = {"run_id": f"{window_id}-{HOSTILE}-1", "turn": turn, "block": turn, "block_hash": "0x"}
         time = opens_at + timedelta(minutes=5 * (turn - 1))
         return tables.MarkRow(**place, **values, closing=closing, time=time, ledger_rows=1, holdings=[])

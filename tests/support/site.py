@@ -110,7 +110,7 @@ class Reader:
         options = {"preload": False, "resultTypes": ["violations"]}
         found = (await Axe().run(self.page, options=options)).response["violations"]
         serious = [one for one in found if one["impact"] in ("serious", "critical")]
-        assert not [(one["id"], one["nodes"][0]["html"]) for one in serious], self.page.url
+        assert not serious, (self.page.url, [(one["id"], one["nodes"][0]["html"]) for one in serious])
 
 
 @asynccontextmanager
@@ -121,4 +121,4 @@ async def reading_at(browser, width, origin="file:", **options):
         context.set_default_timeout(120_000)
         reader = Reader(await context.new_page(), origin)
         yield reader
-        assert reader.troubles == []
+        assert not reader.troubles, reader.troubles

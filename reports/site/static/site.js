@@ -67,6 +67,12 @@ function enhance(table) {
   frame.append(table);
 }
 
-const enhanceTables = () => document.querySelectorAll("table").forEach(enhance);
-enhanceTables();
-document.addEventListener("replaced", enhanceTables);
+function enhancePage() {
+  document.querySelectorAll("table").forEach(enhance);
+  // A text that may scroll must be within the keyboard's reach.
+  const texts = [...document.querySelectorAll("pre")];
+  for (const text of texts.filter((one) => one.closest("details") || one.scrollHeight > one.clientHeight)) text.tabIndex = 0;
+}
+
+enhancePage();
+document.addEventListener("replaced", enhancePage);
