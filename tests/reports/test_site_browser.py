@@ -117,7 +117,7 @@ async def test_compare_shows_what_was_asked_or_says_why_not(browser, played, rea
 
 @both_widths
 async def test_an_open_windows_page_follows_it_to_the_close(browser, real, width):
-    history, opens_at = History(), datetime.now(UTC) - timedelta(minutes=6)
+    history, opens_at = History(), datetime.now(UTC) - timedelta(minutes=11)
     window_id, store = (
         history.window({HOSTILE: ["0"]}, state="scheduled", opens_at=opens_at),
         history.connection,
@@ -127,7 +127,7 @@ async def test_an_open_windows_page_follows_it_to_the_close(browser, real, width
     def mark(turn, wei, closing=False):
         values = dict.fromkeys(("cash_wei", "value_wei", "every_fill_wei", "unmoved_wei"), wei)
         place = {"run_id": f"{window_id}-{HOSTILE}-1", "turn": turn, "block": turn, "block_hash": "0x"}
-        time = opens_at + timedelta(minutes=5 * (turn - 1))
+        time = opens_at + timedelta(minutes=10 * (turn - 1))
         return tables.MarkRow(**place, **values, closing=closing, time=time, ledger_rows=1, holdings=[])
 
     async def answer(request):
@@ -151,16 +151,16 @@ async def test_an_open_windows_page_follows_it_to_the_close(browser, real, width
         insert(store, [mark(1, STAKE), mark(2, STAKE * 107 // 100)])
         await page.get_by_role("link", name=HOSTILE).focus()
         await page.clock.fast_forward(15_000)
-        valued_at = f"{opens_at + timedelta(minutes=5):%H:%M:%S} UTC"
+        valued_at = f"{opens_at + timedelta(minutes=10):%H:%M:%S} UTC"
         await expect(page.locator("tbody tr")).to_have_text(f"{HOSTILE} 1 +7.00%+7.00%{valued_at}")
-        await expect(page.locator(".figures dd").first).to_have_text("2 of 12")
-        await expect(page.locator(".figures")).to_contain_text("Time left5")
+        await expect(page.locator(".figures dd").first).to_have_text("2 of 6")
+        await expect(page.locator(".figures")).to_contain_text("Time left4")
         await expect(page.locator(":focus")).to_have_text(f"{HOSTILE} 1")
         await expect(page.get_by_role("button", name="holding ETH")).to_have_count(1)
         await reader.check()
 
         closing = tables.ClosingRow(window_id=window_id, time=closes_at, state="closed")
-        insert(store, [mark(13, STAKE * 109 // 100, closing=True), closing])
+        insert(store, [mark(7, STAKE * 109 // 100, closing=True), closing])
         await page.clock.fast_forward(15_000)
         await expect(page.locator(".verdict")).to_contain_text(f"{HOSTILE} 1 scored +9.00%")
         await expect(main).not_to_contain_text("Still open")
