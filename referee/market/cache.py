@@ -239,7 +239,9 @@ class Cache:
 
     def _connect(self) -> duckdb.DuckDBPyConnection:
         limit: dict[str, Any] = {"memory_limit": "256MB"} if self._path else {}
-        return duckdb.connect(self._path or ":memory:", config=_CONFIG | limit)
+        connection = duckdb.connect(self._path or ":memory:", config=_CONFIG | limit)
+        # The rows are narrow, so this optimisation only slows the many queries for one event.
+        return connection.execute("SET late_materialization_max_rows = 0")
 
     def _pools(self) -> list[Pool]:
         return [Pool(*row) for row in self._db.execute("SELECT * FROM pools").fetchall()]
