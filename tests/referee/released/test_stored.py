@@ -49,10 +49,10 @@ def test_the_home_gives_the_same_answers_and_a_reader_leaves_it_unchanged(releas
         assert (rows, results(connection)) == (released.rows, released.runs)
         (sitting,) = exam.sittings(connection)
         assert released.exam.items() <= sitting.items()
-        graded = {
-            one["run"]: one for one in (run.to_json() for run in grades(connection, load_schedule(None)))
-        }
-        assert all(then.items() <= graded[then["run"]].items() for then in released.trials)
+        for schedule in (load_schedule("1"), load_schedule()):
+            graded = {run.facts.outcome.run_id: run.to_json() for run in grades(connection, schedule)}
+            for then in released.trials:
+                assert (then | {"schedule": schedule.version}).items() <= graded[then["run"]].items()
         with published(connection) as public:
             build_site(public, released.path / "site", exports=1)
     for path, keys in json.loads(SITE.read_text()).items():

@@ -50,7 +50,7 @@ async def test_a_golden_bot_passes_everything_and_hold_and_random_average_under_
 
 @pytest.mark.parametrize("name", GOLDEN_DEALS)
 async def test_a_golden_bot_passes_everything_and_no_bot_gets_35_percent_without_a_deal(tmp_path, name):
-    """Runs with mined fills would move each other's prices, so each has its own window."""
+    """Runs with mined fills would move each other's prices, so the two that trade have a window each."""
     means = defaultdict(list)
     for variant in variants_of(name):
         found, seen = await play_trial(tmp_path, name, {"golden": GOLDEN_DEALS[name]}, variant=variant)
@@ -58,8 +58,8 @@ async def test_a_golden_bot_passes_everything_and_no_bot_gets_35_percent_without
         assert missed(golden) == {}
         _assert_nothing_is_given_away(name, seen["golden"])
         found["golden less its deals"] = [grade(replace(golden.facts, deals=[]), load_schedule())]
-        for bot in ("hold", "random") if EVERY_VARIANT else ():
-            found |= (await play_trial(tmp_path, name, {}, variant=variant, **{bot: 1}))[0]
+        if EVERY_VARIANT:
+            found |= (await play_trial(tmp_path, name, {}, variant=variant, random=1, hold=1))[0]
         for bot, (run,) in found.items():
             means[bot].append(run.score.reward)
     _assert_only_golden_gets_far(name, means)
