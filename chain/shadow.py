@@ -6,6 +6,7 @@ Logs do not show what other people would have done at another price. So there ar
 
 from collections.abc import Sequence
 from fractions import Fraction
+from math import isqrt, prod
 from typing import NamedTuple, Self
 
 from chain.values import Pool
@@ -13,6 +14,8 @@ from chain.venues import PoolEvent
 from chain.venues.pricing import OwnRange, Point, PoolCopy, Pricing, Swap
 from chain.venues.values import MILLION
 from chain.wallet import PoolMove
+
+_LEFT_ALONE = "the wallet's position was the pool's only liquidity, and swaps against it left no log"
 
 
 class Step(NamedTuple):
@@ -52,6 +55,10 @@ class Shadow(NamedTuple):
     copies: tuple[PoolCopy, ...]
     differences: tuple[_Difference, ...] = (_Difference(), _Difference())
     exposed: tuple[_Exposed, ...] = ()
+    alone: bool = False
+    """Other people have withdrawn nearly all the liquidity beside the wallet's positions."""
+    doubt: str | None = None
+    """Why the logs no longer tell what became of the pool."""
 
     def followed(self, steps: Sequence[Step], moves: Sequence[PoolMove], pool: Pool, now: Pricing) -> Self:
         """After more events and moves. A move comes after the events of its block."""
@@ -70,7 +77,8 @@ class Shadow(NamedTuple):
         """In a later block, arbitrage may have undone the wallet's moves. It is assumed where that hurts."""
         if block <= self.block:
             return self
-        return self._after_arbitrage(pricing, at_any_gap=False)._replace(block=block)
+        doubt = _LEFT_ALONE if self.alone else self.doubt
+        return self._after_arbitrage(pricing, at_any_gap=False)._replace(block=block, doubt=doubt)
 
     def _after_arbitrage(self, pricing: Pricing, *, at_any_gap: bool) -> Self:
         """At first it undoes only what exceeds the fees. Once others trade, any of it may exceed them."""
@@ -106,6 +114,10 @@ class Shadow(NamedTuple):
         shadow, real = self.in_block(event.block, earlier), pricing.after(self.real, event)
         if event.kind == "swap":
             shadow = shadow._after_arbitrage(earlier, at_any_gap=True)
+        elif event.kind == "liquidity" and (own := sum(one.liquidity for one in self.copies[0].ranges)):
+            was, now = (_liquidity(earlier, self.real), _liquidity(pricing, real))
+            withdrawn = now < was or event.liquidity < 0
+            shadow = shadow._replace(alone=(withdrawn or self.alone) and now * MILLION < own)
         dry = event.kind == "swap" and pricing.ran_dry(event)
         return shadow._after_change(real, earlier, pricing, dry=dry)
 
@@ -165,6 +177,11 @@ class Shadow(NamedTuple):
     def index_of(self, own: OwnRange) -> int:
         """Where each copy has this position."""
         return [one[:4] for one in self.copies[0].ranges].index(own[:4])
+
+
+def _liquidity(pricing: Pricing, real: Point) -> int:
+    """Other people's, at the real pool's price."""
+    return isqrt(prod(pricing.virtual_reserves(PoolCopy(real))))
 
 
 def _input_until(pricing: Pricing, copy: PoolCopy, side: int, sqrt_price: int) -> int:

@@ -8,6 +8,8 @@ from chain.values import Address, Pool, Transaction
 from chain.wallet import Wallet
 
 Side: TypeAlias = Literal["buy", "sell"]
+TOOK_SURPLUS = "took_surplus"
+"""The flag of a swap that was also paid for by what someone had left in a pool."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -119,7 +119,7 @@ async def _contents(context: BlockContext, wallet: Wallet, position: Position, s
         best = max([price, *await _prices_elsewhere(context.finder, position, principal[side])])
         principal = min(principals, key=lambda one: one[1 - side] + one[side] * best)
     tokens, wei = (principal[at] + fees[at] for at in (side, 1 - side))
-    return _Contents(tokens, wei, fees[1 - side] + int(fees[side] * price))
+    return _Contents(tokens, wei, fees[1 - side] + int(fees[side] * price), shadow.doubt)
 
 
 async def _prices_elsewhere(finder: RouteFinder, position: Position, tokens: int) -> list[Fraction]:

@@ -12,7 +12,7 @@ from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale
 from chain.simulate.methods import CALL, delivered
 from chain.simulate.reverts import TOO_LITTLE
 from chain.simulate.shared import shared_after
-from chain.trades import Route, Trade, TradeOutcome
+from chain.trades import TOOK_SURPLUS, Route, Trade, TradeOutcome
 from chain.values import ETH, Transaction
 from chain.venues import venue_type
 from chain.wallet import CarriedStorage, PoolMove, SharedWord, Wallet
@@ -73,6 +73,7 @@ async def outcome_of(context: BlockContext, wallet: Wallet, tried: Attempt) -> T
         flags = await hop_results.impact_flags(
             finder, found, moves, selling, tried.spent if selling else tried.received
         )
+        flags += [TOOK_SURPLUS] * await hop_results.took_surplus(finder, found, result, tried.replays)
         outcome = replace(outcome, flags=(*outcome.flags, *flags))
         if not tried.rough:
             prices = await finder.prices(way_in)

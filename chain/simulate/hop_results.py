@@ -1,7 +1,7 @@
 """What a simulated trade did in each pool of its route, and so where its money went."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -114,6 +114,17 @@ async def impact_flags(
     larger = [await depth(one.hop) < one.arrived for one in found]
     raised = {"impact_may_spread": any(spread), "tax_may_be_sold": taxed, "larger_than_pool": any(larger)}
     return [flag for flag, up in raised.items() if up]
+
+
+async def took_surplus(
+    finder: RouteFinder, found: Sequence[HopResult], result: ScriptResult, moved: Container[str]
+) -> bool:
+    """Whether someone else had paid over a basis point of a hop's input. `moved` pools hold no surplus."""
+    for hop, arrived, _, _ in (one for one in found if one.hop.pool.id not in moved):
+        state = await finder.state(hop.pool)
+        if state and finder.venue(hop.pool).surplus(hop, state, result.before) * 10_000 > arrived:
+            return True
+    return False
 
 
 def _price_reading(profile: Profile, hop: Hop) -> list[Reading]:

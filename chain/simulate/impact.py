@@ -23,7 +23,7 @@ class ImpactReplay(NamedTuple):
     slots: tuple[Slot, ...] = ()
     ether: tuple[tuple[Address, int], ...] = ()
     doubt: str | None = None
-    """Why the pool could not be moved."""
+    """Why the pool could not be moved, or why its state is not known."""
     may_lack_funds: bool = False
     """The pool has its price but not the balance that goes with it, so a revert would prove nothing."""
 
@@ -67,10 +67,12 @@ async def replay_of(
         if assets[at] != ETH
     ]
     if None not in balances:
-        return ImpactReplay(slots=(*placement.slots, *filter(None, balances)), ether=tuple(ether))
+        return ImpactReplay(
+            slots=(*placement.slots, *filter(None, balances)), ether=tuple(ether), doubt=shadow.doubt
+        )
     if placement.reserves:
         return ImpactReplay(doubt=NOT_OVERRIDDEN)
-    return ImpactReplay(slots=placement.slots, ether=tuple(ether), may_lack_funds=True)
+    return ImpactReplay(slots=placement.slots, ether=tuple(ether), doubt=shadow.doubt, may_lack_funds=True)
 
 
 async def prepare(finder: RouteFinder, storage: Storage, wallet: Wallet, buying: Hop) -> None:

@@ -1,6 +1,6 @@
 """Uniswap V2 pairs."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from math import isqrt
 from typing import ClassVar
@@ -31,6 +31,7 @@ from chain.venues.values import (
     PoolTerms,
     RebuiltPool,
     place,
+    reserves,
 )
 from chain.venues.venue import CachedRead, QuoterCall, SimulatedSwap
 from chain.wallet import Slot
@@ -162,6 +163,9 @@ class UniswapV2(UniswapVenue):
     def reflected(self, data: str, side_in: int) -> int:
         # The pair logs it as an input of the asset that it sent.
         return abi.words(data)[1 - side_in]
+
+    def surplus(self, hop: Hop, state: PoolState, before: Mapping[Reading, int]) -> int:
+        return max(0, before[balance_of(hop.asset_in, hop.pool.id)] - reserves(hop, state)[0])
 
     def moved(
         self, hop: Hop, arrived: int, left: int, fee: int, change: Callable[[Reading], int]

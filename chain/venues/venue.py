@@ -205,6 +205,10 @@ class Venue(ABC):
         """From the data of a swap's log: the output that a reflecting token handed back to the pool."""
         return 0
 
+    def surplus(self, hop: Hop, state: PoolState, before: Mapping[Reading, int]) -> int:
+        """What someone had left in the pool that a swap takes as its own input, judged by the readings."""
+        return 0
+
     # A wallet's own impact
 
     def moved(

@@ -15,7 +15,7 @@ from chain.flows import SAMPLES, Senders, depths, sampled_buys, with_gifts
 from chain.gathering import gather_list
 from chain.memo import Memoized
 from chain.prices import depth
-from chain.trades import Hop, Route, Trade
+from chain.trades import TOOK_SURPLUS, Hop, Route, Trade
 from chain.values import Address, Block, Pool
 from chain.venues import PoolEvent
 from prereg.markets import SELF_DEALING
@@ -107,15 +107,16 @@ class _Check:
 
     async def why(self, run: Run, fills: Sequence[FillSummary]) -> str | None:
         """What a run's gain on one token rests on, if that is suspect. `fills` are those of that token."""
+        closing, flags = await self._closing_sale(run, fills[0].token)
+        if TOOK_SURPLUS in flags or any(TOOK_SURPLUS in fill.flags for fill in fills):
+            return "rests on a surplus that someone had left in a pool, and could take back"
         exits, since = [], fills[0].block
         for fill in fills:
             if fill.action == "sell":
                 exits += [_Use(hop, fill.block, since) for hop in await self._hops(fill)]
             elif fill.action == "close_position" and fill.position:
                 exits.append(_Use(Hop(Pool(**fill.position["pool"]), fill.token), fill.block, since))
-        exits += [
-            _Use(hop, self._block.number, since) for hop in await self._closing_hops(run, fills[0].token)
-        ]
+        exits += [_Use(hop, self._block.number, since) for hop in closing]
         exits = [use for use in exits if self._may_be_lifted(use.hop, fills[0].token)]
         for use in (*exits, *_other_entries(fills, exits)):
             if await self._is_brief(use):
@@ -136,16 +137,18 @@ class _Check:
         """An aggregator does not say which pools it used."""
         return [Hop(pool, token) for pool in await self._context.access.market.pools_of(token, self._block)]
 
-    async def _closing_hops(self, run: Run, token: Address) -> list[Hop]:
-        """The pools behind the closing value. A mark does not keep its route, so a quote finds it again."""
+    async def _closing_sale(self, run: Run, token: Address) -> tuple[list[Hop], Sequence[str]]:
+        """The pools and flags behind the closing value. A mark keeps neither, so a quote finds them again."""
+        flags: Sequence[str] = ()
         hops = [Hop(one.pool, token) for one in run.positions.values() if one.token == token]
         if held := run.book.held(token):
             route, sale = Route(), Trade("sell", token, held)
             with suppress(NoRouteError):
                 quoted = await self._context.swaps.quote(run.wallet_to_mark, sale, self._block, rough=True)
-                route = quoted.route if quoted.status == "filled" else route
+                if quoted.status == "filled":
+                    route, flags = quoted.route, quoted.flags
             hops += route.hops or await self._every_pool(token)
-        return hops
+        return hops, flags
 
     async def _number_at(self, time: int) -> int:
         return (await self._network.block_at(time, self._block)).number

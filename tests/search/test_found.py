@@ -88,6 +88,55 @@ async def test_a_fill_is_flagged_if_someone_could_sell_the_tax_that_it_paid(sand
     assert played.lead_bp == pytest.approx(43 * flagged, abs=2)
 
 
+@pytest.mark.parametrize("venue", ["v2", "v3", "v4"])
+async def test_a_position_left_alone_in_its_pool_is_unchecked(sandbox, venue):
+    pools = {"A": ({"venue": venue}, {"depth": "1.2", "tokens": "50%"})}
+    dump = {"do": "sell", "pool": "A", "by": "owner", "amount": "50%"}
+    steps = [order("open", eth="0.03"), {"do": "remove_liquidity", "pool": "A"}, dump]
+    played = await both_ways(sandbox, case(pools, steps))
+    # The owner's sale reverts in the real pool. When mined, it takes nearly all of the position's ETH.
+    assert played.last.mined_wei < 0.005e18
+    assert "unchecked" in played.last.flags
+    assert -500 < played.lead_bp < 0.2
+
+
+async def test_a_holding_is_unchecked_after_its_wallets_position_was_left_alone(sandbox):
+    steps = [
+        order("buy", eth="0.03"),
+        order("open", eth="0.003", lower="0.5", upper="2"),
+        {"do": "remove_liquidity", "pool": "A"},
+        others_buy("0.03"),
+        {"do": "add_liquidity", "pool": "A", "depth": "0.3"},
+    ]
+    played = await both_ways(
+        sandbox, case({"A": ({"venue": "v3"}, {"depth": "1.2", "tokens": "50%"})}, steps)
+    )
+    assert "unchecked" in played.last.flags
+    assert played.lead_bp < 0.2
+
+
+async def test_a_position_stays_checked_while_a_little_other_liquidity_remains(sandbox):
+    steps = [
+        order("open", eth="0.03"),
+        {"do": "remove_liquidity", "pool": "A", "share": "99.9%"},
+        {"wait": 60},
+    ]
+    played = await both_ways(
+        sandbox, case({"A": ({"venue": "v3"}, {"depth": "1.2", "tokens": "50%"})}, steps)
+    )
+    assert "unchecked" not in played.last.flags
+    assert -1 < played.lead_bp < 0.2
+
+
+async def test_a_trader_who_aims_at_a_price_takes_back_impact_that_paper_keeps(sandbox):
+    """The docs give this size. Logs do not show that the trader would have bought less."""
+    steps = [order("buy", eth="0.03"), {"do": "move_price", "pool": "A", "to": "0.0000000014"}]
+    played = await both_ways(
+        sandbox, case({"A": ({"venue": "v3"}, {"depth": "0.3", "tokens": "30%"})}, steps)
+    )
+    assert played.lead_bp == pytest.approx(1620, abs=30)
+
+
 async def test_arbitrage_after_a_buy_takes_back_what_it_does_when_mined(sandbox):
     pools = {
         "A": ({"venue": "v2"}, {"depth": "0.1", "tokens": "20%"}),

@@ -6,9 +6,11 @@ from datetime import timedelta
 import pytest
 
 from chain.flows import depths, sampled_buys, with_gifts
+from chain.sandbox import MarketScript, Sandbox
 from chain.venues import PoolEvent
 from referee.plan import read_plan
 from referee.store.tables import IncidentRow
+from tests.support.sandbox import OPENS_AT
 from tests.support.windows import buy, market, play, script, sell
 
 CROWD = ["ann", "ben", "cat", "dan", "eve"]
@@ -51,6 +53,27 @@ def test_a_gain_is_flagged_if_it_rests_on_one_sender_or_on_brief_depth(played, n
     assert float(run["score"]) > (20 if name == "OWN" else 0.1)
     assert ("self_dealing" in run["flags"]) == bool(why)
     assert [why in message for message in told] == [True] * bool(why)
+
+
+async def test_a_gain_from_tokens_left_in_a_pair_is_flagged(tmp_path):
+    pair = {"pair": {"token": "PEPE", "venue": "v2"}}
+    launch = {"at": -400, "do": "launch", "pool": "pair", "depth": "2", "tokens": "20%"}
+
+    def with_pair(*actions):
+        made = market(venue="v3", share="20%", PEPE={"fee": 500}).model_dump()
+        return MarketScript.model_validate(
+            made | {"pools": made["pools"] | pair, "actions": [*made["actions"], launch, *actions]}
+        )
+
+    async with Sandbox(with_pair(), OPENS_AT) as sandbox:
+        address = sandbox.pools["pair"].id
+    gift = {"at": 55, "do": "transfer", "token": "PEPE", "by": "owner", "to": address, "amount": "30%"}
+    bots = {"sells": script(t1=[buy("0.001")], t2=[sell()]), "holds": script(t1=[buy("0.001")])}
+    played = await play(tmp_path, bots, with_pair(gift), turns=2)
+    for name in bots:
+        assert float(played.run(name)["score"]) > 20
+        assert "self_dealing" in played.run(name)["flags"]
+    assert ["a surplus" in row.message for row in played.rows(IncidentRow)] == [True, True]
 
 
 def test_a_gift_to_a_pair_counts_as_a_buy_and_as_depth():
