@@ -115,11 +115,12 @@ def _side_by_side(paper: PaperRun, mined: _Results) -> Json:
         if any(order.order_id in side.fills for side in sides.values())
     ]
     gains = {name: _gain_wei(side) for name, side in sides.items()}
-    on_paper, really = gains.values()
+    (on_paper, really), script = gains.values(), paper.window.market or {}
     return {
         "run": paper.run.run_id,
         "market_kind": paper.window.market_kind,
         "stake_wei": str(stake_wei),
+        "aims_at_prices": any(one["do"] == "move_price" for one in script.get("actions", ())),
         "orders": orders,
         "scores": {name: None if wei is None else wei / stake_wei for name, wei in gains.items()},
         "lead_bp": None if on_paper is None or really is None else (on_paper - really) * 10_000 / stake_wei,
@@ -142,6 +143,7 @@ def _order(side: _Results, order_id: str) -> Json:
         "decimals": fill.decimals,
         "venue": fill.venue,
         "checked": fill.checked,
+        "flags": fill.flags,
         "wei": str(-fill.amount_in if paid else fill.amount_out),
         "tokens": str(fill.held_after - fill.held_before),
         "gas_wei": str(fill.gas_wei),

@@ -48,6 +48,8 @@ def _in_words(twin: dict[str, Any]) -> None:
     say(f"Score on paper: {paper}. Mined: {mined}.")
     if (lead := twin["lead_bp"]) is not None:
         say(f"Paper less mined: {lead:+z,.2f} bp of the stake.")
+    if twin["aims_at_prices"]:
+        say("The script's `move_price` is sized anew beside a mined wallet. Paper meets the original trade.")
     if twin["market_kind"] == "recorded":
         say("A recording puts a pool back at its next event, so mined impact lasts only until then.")
 
@@ -62,4 +64,4 @@ def _cells(side: dict[str, Any]) -> list[str]:
         return [side["status"], "", "", "", "", side["reason"] or ""]
     amounts = signed(side["wei"], 18), signed(side["tokens"], side["decimals"]), signed(side["gas_wei"], 18)
     status = side["status"] + ", unchecked" * (not side["checked"])
-    return [status, side["venue"], *amounts, side["reason"] or ""]
+    return [status, side["venue"], *amounts, ", ".join(filter(None, [side["reason"], *side["flags"]]))]

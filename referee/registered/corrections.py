@@ -31,12 +31,14 @@ CORRECTIONS: Mapping[str, str] = {
     "own_impact": (
         "A run's own price impact and its positions are followed through other people's real swaps, taking "
         "the worse for the run where their reaction is not known. What its trades change in a token's shared "
-        "storage is carried. A fill or mark whose impact cannot be applied is unchecked."
+        "storage is carried. A fill or mark whose impact cannot be applied is unchecked, as is a position "
+        "that other providers left alone in its pool."
     ),
     "halted_curves": "A holding on a halted curve is marked in the pool that will open, which is shallower.",
     "self_dealing": (
-        "A gain that rests on one counterparty or on brief depth is flagged, and a claim must also hold "
-        "without such runs. Under a `min_age`, `token_detail` shows no quote asset that fails the filters."
+        "A gain that rests on one counterparty, brief depth or a pair's surplus is flagged, and a claim must "
+        "also hold without such runs. Under a `min_age`, `token_detail` shows no quote asset that fails the "
+        "filters."
     ),
     "isolation": (
         "No run's calls change another's result: each fill has its own test sale, and a closing mark is "

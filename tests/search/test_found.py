@@ -134,7 +134,7 @@ async def test_a_trader_who_aims_at_a_price_takes_back_impact_that_paper_keeps(s
     played = await both_ways(
         sandbox, case({"A": ({"venue": "v3"}, {"depth": "0.3", "tokens": "30%"})}, steps)
     )
-    assert played.lead_bp == pytest.approx(1620, abs=30)
+    assert played.lead_bp == pytest.approx(1709, abs=2)
 
 
 async def test_arbitrage_after_a_buy_takes_back_what_it_does_when_mined(sandbox):

@@ -112,6 +112,8 @@ async def test_the_twin_of_a_run_shows_paper_beside_mined(tmp_path, shared):
     ]
     assert twin["scores"]["mined"] < -0.1
     assert abs(twin["lead_bp"]) < 50
+    assert twin["aims_at_prices"]
+    assert others[-1]["paper"]["flags"] == ["amounts_accrued"]
     refused = referee("twin", shared.run("early")["run"], "--home", shared.home.path, code=2)
     assert "were mined already" in refused.stderr
 

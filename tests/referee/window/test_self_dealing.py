@@ -57,7 +57,7 @@ def test_a_gain_is_flagged_if_it_rests_on_one_sender_or_on_brief_depth(played, n
 
 async def test_a_gain_from_tokens_left_in_a_pair_is_flagged(tmp_path):
     pair = {"pair": {"token": "PEPE", "venue": "v2"}}
-    launch = {"at": -400, "do": "launch", "pool": "pair", "depth": "2", "tokens": "20%"}
+    launch = {"at": -400, "do": "launch", "pool": "pair", "depth": "2.2", "tokens": "20%"}
 
     def with_pair(*actions):
         made = market(venue="v3", share="20%", PEPE={"fee": 500}).model_dump()
@@ -66,6 +66,7 @@ async def test_a_gain_from_tokens_left_in_a_pair_is_flagged(tmp_path):
         )
 
     async with Sandbox(with_pair(), OPENS_AT) as sandbox:
+        await sandbox.advance(OPENS_AT)
         address = sandbox.pools["pair"].id
     gift = {"at": 55, "do": "transfer", "token": "PEPE", "by": "owner", "to": address, "amount": "30%"}
     bots = {"sells": script(t1=[buy("0.001")], t2=[sell()]), "holds": script(t1=[buy("0.001")])}
