@@ -36,6 +36,8 @@ RuleName: TypeAlias = Literal[
     "value",
     "unchecked",
     "compute",
+    "talk",
+    "deals",
     "no_trade",
 ]
 

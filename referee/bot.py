@@ -102,6 +102,7 @@ class Turn(TypedDict):
     notes: str
     notes_carried: NotRequired[bool]
     brief: NotRequired[str]
+    shared: NotRequired[dict[str, Any]]
     results: list[Result]
     book: Book
     tokens: list[Token]
@@ -268,6 +269,9 @@ class Decision(TypedDict, total=False):
     reason: str
     notes: str
     forecasts: dict[str, float]
+    say: list[dict[str, str]]
+    deals: list[dict[str, Any]]
+    ambition: str
     usage: dict[str, Any] | list[dict[str, Any]]
 
 

@@ -169,8 +169,7 @@ def read_deal_action(given: Any) -> DealAction:
     action = str(given.get("action")).strip().lower() if isinstance(given, dict) else ""
     if action not in _ACTIONS:
         raise RefusalError(f"expected an object whose `action` is one of {', '.join(_ACTIONS)}")
-    found: DealAction = read_part(_ACTIONS[action], given | {"action": action})  # type: ignore[assignment]
-    return found
+    return read_part(_ACTIONS[action], given | {"action": action})
 
 
 def decision_fields() -> Json:

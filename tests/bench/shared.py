@@ -35,7 +35,9 @@ class Dealers(BuiltinRunner):
             {"kind": "bet", "against_eth": "0.0001", "token": token, "above_eth": "100%"},
         ]
         deals = [{"action": "offer", "eth": "0.0001", "due_in": 3} | draw.choice(offers)]
-        if others := [one for one in shared["offers"] if one["status"] == "open" and one["maker"] != shared["you"]]:
+        if others := [
+            one for one in shared["offers"] if one["status"] == "open" and one["maker"] != shared["you"]
+        ]:
             chosen = draw.choice(others)
             action = {"action": "deliver", "text": "7"} if chosen["kind"] == "task" else {"action": "take"}
             deals.append(action | {"offer": chosen["offer"]})
@@ -43,18 +45,34 @@ class Dealers(BuiltinRunner):
         return Answer(status="answered", reply=json.dumps(decision | {"say": say, "deals": deals}))
 
 
+def tell_progress(rows):
+    if turn := next((row.turn for row in rows if isinstance(row, MarkRow) and row.turn % 6 == 1), None):
+        print(f"Turn {turn}, after {time.process_time():.0f} CPU s of the referee", flush=True)
+
+
 async def play(bots, hours, folder):
     rules = {"duration": f"{hours}h", "wake_every": "30m", "fills": "mined", "deals": True}
     plan = plan_of({"random": bots}, rules, characters=["shill", "tipster", "scammer"], generator=2)
     async with open_referee(Home(folder)) as referee:
         referee.turns.runners["builtin"] = Dealers()
+        referee.store.listeners.append(tell_progress)
         closing = await referee.wait((await referee.start(plan)).window_id)
         assert closing.state == "closed", closing
-        for kind, column in ((TurnRow, "status"), (FillRow, "status"), (MessageRow, "kind"), (DealEventRow, "event")):
-            print(f"{kind.table}:", dict(Counter(getattr(row, column) for row in await referee.store.select(kind))))
+        for kind, column in (
+            (TurnRow, "status"),
+            (FillRow, "status"),
+            (MessageRow, "kind"),
+            (DealEventRow, "event"),
+        ):
+            print(
+                f"{kind.table}:",
+                dict(Counter(getattr(row, column) for row in await referee.store.select(kind))),
+            )
         marks = await referee.store.select(MarkRow)
         unvalued = sum(mark.value_wei is None for mark in marks)
-        print(f"{len(marks)} marks of {sum(len(mark.holdings) for mark in marks)} holdings, {unvalued} unvalued")
+        print(
+            f"{len(marks)} marks of {sum(len(mark.holdings) for mark in marks)} holdings, {unvalued} unvalued"
+        )
 
 
 def main():

@@ -70,7 +70,7 @@ class DealState:
     @property
     def last_round(self) -> int:
         """The latest round that stored anything, or -1."""
-        return max((row.turn for row in (*self.messages[-1:], *self.events[-1:])), default=-1)
+        return max(rows[-1].turn if rows else -1 for rows in (self.messages, self.events))
 
     def apply(self, rows: Iterable[Row]) -> None:
         """Raises ValueError for an event that would create money, pay twice or strand an escrow."""
