@@ -76,8 +76,12 @@ class Profits:
 
     def tokens(self, run: RunOutcome, fills: Sequence[Json]) -> list[Json]:
         """Each token that it traded, the most profitable first. Amounts are in wei."""
+        # A row with no token holds the cash of deals, or the excess of a capped holding in format 1.
+        rest = "Its deals" if run.window.rules.get("deals") else "The cap after an unchecked buy"
         return [
-            row | {"notes": list(dict.fromkeys(self._notes(run, row["token"], fills)))}
+            row
+            | {"name": self.names[row["token"]] if row["token"] else rest}
+            | {"notes": list(dict.fromkeys(self._notes(run, row["token"], fills)))}
             for row in self._pnl[run.run_id]
         ]
 

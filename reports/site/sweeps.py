@@ -44,7 +44,7 @@ def _files(site: Site, series_id: str, runs: Sequence[RunOutcome]) -> Iterator[F
 def _sweep(sweep: Json, runs: Sequence[RunOutcome]) -> Json:
     setups = sweep["setups"] + (sweep["held_out"] or {"setups": []})["setups"]
     ends = (end for one in setups for end in (one["difference"] or {}).values() if end is not None)
-    markets = [
+    markets: list[Json] = [
         {"window": own[0].window, "scores": _scores(own)}
         for own in grouped(runs, lambda run: run.window_id).values()
     ]

@@ -8,11 +8,14 @@ from decimal import Decimal
 import pytest
 
 from referee.api.client import reading
+from referee.core.rules import Rules
 from referee.home import Home
 from referee.store.published import published
+from referee.store.rows import insert
+from referee.store.tables import LedgerRow
 from reports.site import open_site
 from reports.site.charts import evidence_chart
-from tests.support.history import History, Played
+from tests.support.history import STAKE, History, Played
 from tests.support.record import SECRET_PLAN
 from tests.support.snapshots import add_snapshots
 from tests.support.trial_history import LADDER, Trials
@@ -113,6 +116,16 @@ def test_only_live_fills_link_to_an_explorer_and_flags_picks_and_forecasts_are_e
         assert all(
             part in words(page) for part in ("2 0 0.0100", "could have sold it first", "Unproved: 0 of 1")
         )
+
+
+def test_money_from_deals_is_not_put_down_to_a_token():
+    history, gift = History(), STAKE // 10
+    history.window({"bot": [Played("0.1", fills=(), turns=())]}, rules=Rules(deals=True, fills="mined"))
+    deal = {"kind": "deal", "account": "cash", "token": None, "order_id": None, "checked": True}
+    insert(history.connection, [LedgerRow(run_id="w1-bot-1", number=1, amount=gift, **deal)])
+    history.connection.execute("UPDATE marks SET ledger_rows = 1")
+    (page,) = pages(history.connection, "runs/w1-bot-1.html")
+    assert "Its deals made the most, $10.00" in words(page) and table(page, "tokens")["Its deals"][0] == 10
 
 
 def test_a_sweeps_page_gives_each_setups_lead_and_keeps_held_out_markets_apart():

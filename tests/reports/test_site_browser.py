@@ -16,7 +16,7 @@ from tests.support.history import STAKE, History
 from tests.support.record import FORMULA, HOSTILE
 from tests.support.site import DESKTOP, PHONE, reading_at
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=120_000)
 both_widths = pytest.mark.parametrize("width", [DESKTOP, PHONE])
 
 

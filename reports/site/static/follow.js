@@ -17,11 +17,13 @@
   }
 
   function replace(fresh) {
-    const focused = [...main.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
+    const focused = document.activeElement;
+    const alike = () => [...main.querySelectorAll(FOCUSABLE)].filter((one) => one.href === focused.href && one.textContent === focused.textContent);
+    const place = alike().indexOf(focused);
     document.dispatchEvent(new Event("replacing"));
     main.replaceChildren(...fresh.childNodes);
     document.dispatchEvent(new Event("replaced"));
-    main.querySelectorAll(FOCUSABLE)[focused]?.focus({ preventScroll: true });
+    alike()[place]?.focus({ preventScroll: true });
     countDown();
   }
 
