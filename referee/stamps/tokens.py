@@ -9,6 +9,9 @@ from pathlib import Path
 import rfc8785
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
+from pyasn1.codec.der import decoder, encoder
+from pyasn1.error import PyAsn1Error
+from pyasn1.type import univ
 from rfc3161_client import TimeStampResponse, VerificationError, VerifierBuilder, decode_timestamp_response
 
 from canonical import Json
@@ -16,6 +19,8 @@ from referee.core.errors import InputError
 from referee.store.tables import StampRow, TurnRow
 
 MOST_ROOTS_BYTES = 2**20
+_TO_CERTIFICATES = (1, 1, 0, 3)
+"""In a response: its token, that token's content, the signed data in it, and then its certificates."""
 
 
 class StampError(ValueError):
@@ -52,14 +57,27 @@ def read_roots(path: Path, setting: str) -> list[x509.Certificate]:
 def signed_time(response: bytes, stamped: bytes, roots: Sequence[x509.Certificate]) -> datetime:
     """When an authority under one of these roots signed the bytes `stamped`. Raises StampError."""
     try:
-        found: TimeStampResponse = decode_timestamp_response(response)
-    except ValueError:
+        found: TimeStampResponse = decode_timestamp_response(_sort_certificates(response))
+    except (ValueError, OverflowError, PyAsn1Error):
         raise StampError("the response is not an RFC 3161 timestamp") from None
     try:
         VerifierBuilder(roots=list(roots)).build().verify_message(found, stamped)
     except (VerificationError, ValueError) as error:
         raise StampError(str(error)) from None
     return found.tst_info.gen_time.replace(tzinfo=UTC)
+
+
+def _sort_certificates(element: bytes, path: Sequence[int] = _TO_CERTIFICATES) -> bytes:
+    """OpenSSL lists a chain from its signer up, and the library reads only DER's order. Neither is signed."""
+    # Each element is read as a SEQUENCE, and is given its own tag again.
+    sequence, rest = decoder.decode(b"\x30" + element[1:], univ.SequenceOf(componentType=univ.Any()))
+    parts = [bytes(part) for part in sequence]
+    if not path:
+        parts.sort()
+    elif path[0] < len(parts):  # A refusal has no token.
+        parts[path[0]] = _sort_certificates(parts[path[0]], path[1:])
+    sequence.clear().extend(parts)
+    return element[:1] + bytes(encoder.encode(sequence))[1:] + bytes(rest)
 
 
 def to_token(response: bytes, roots: Sequence[x509.Certificate]) -> Json:

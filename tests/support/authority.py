@@ -26,6 +26,7 @@ default_tsa = ours
 serial = serial
 signer_cert = signer.pem
 signer_key = signer.key
+certs = middle.pem
 signer_digest = sha256
 default_policy = 1.2.3.4
 digests = sha256
@@ -47,7 +48,10 @@ class Authority:
         new = "req -config tsa.cnf -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
         self.openssl(f"{new} -subj /CN=root -extensions root -keyout root.key -out root.pem")
         signed = "-CA root.pem -CAkey root.key"
-        self.openssl(f"{new} -subj /CN=signer -extensions signer -keyout signer.key -out signer.pem {signed}")
+        self.openssl(f"{new} -subj /CN=middle -extensions root -keyout middle.key -out middle.pem {signed}")
+        # The signer's certificate is the longer one, so the chain that OpenSSL sends is not in DER's order.
+        signed = f"-CA middle.pem -CAkey middle.key -subj /CN={'signer' * 10}"
+        self.openssl(f"{new} -extensions signer -keyout signer.key -out signer.pem {signed}")
 
     def openssl(self, words, given=b""):
         command = ["openssl", *words.split()]
