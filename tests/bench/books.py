@@ -1,6 +1,6 @@
 """Plays windows of 100 and 1,000 books on the wall clock, then marks the larger close behind a rate limit.
 
-python -m tests.bench.books [--runs 100 1000] [--turns 3] [--wake-every 90] [--rate 3]
+python -m tests.bench.books [--runs 100 1000] [--turns 3] [--wake-every 90] [--rate 3] [--counts-calls]
 """
 
 import argparse
@@ -30,7 +30,6 @@ from tests.support.proxy import Limits
 
 TOKENS, HOLDINGS = 30, 5
 RESEARCH_S = 5
-LIMITS = {"a batch counts once": False, "each call counts": True}
 
 
 class Holders:
@@ -109,11 +108,11 @@ async def play(runs, turns, wake_every, profile, limited, folder):
             "Fills, requests, calls": f"{len(bots.fills)}, {rpc.requests}, {rpc.calls}",
         }
         print(f"{runs} runs", *(f"  {name:<36}{figure}" for name, figure in figures.items()), sep="\n")
-        for label, behind in limited.items():
-            await close_behind(label, behind, context, {mark.run_id: mark.value_wei for mark in marks})
+        if limited:
+            await close_behind(limited, context, {mark.run_id: mark.value_wei for mark in marks})
 
 
-async def close_behind(label, profile, played, values):
+async def close_behind(profile, played, values):
     """The same books' closing marks, by a new client that has only followed the market's logs."""
     async with open_market_access(profile, WallClock()) as access:
         context = WindowContext(played.row, played.plan, access, played.store, played.turns)
@@ -127,7 +126,7 @@ async def close_behind(label, profile, played, values):
         rows, seconds = mark_round.rows(access.clock.now()), time.monotonic() - began
         assert {row.run_id: row.value_wei for row in rows} == values
         counts = f"{rpc.requests - requests} requests, {rpc.calls - calls} calls"
-        print(f"  {'Close where ' + label:<36}{seconds:.1f} s, {counts}", flush=True)
+        print(f"  {'Close behind the rate limit':<36}{seconds:.1f} s, {counts}", flush=True)
 
 
 def one_size(*arguments):
@@ -141,13 +140,14 @@ def main():
     parser.add_argument("--turns", type=int, default=3, help="at least 2")
     parser.add_argument("--wake-every", type=int, default=90, help="seconds; a smaller window takes a third")
     parser.add_argument("--rate", type=float, default=3, help="requests a second; 0 leaves that part out")
+    parser.add_argument("--counts-calls", action="store_true", help="each call counts against the rate")
     options = parser.parse_args()
     heading("Many books")
-    limits = [Limits.measured(rate=options.rate, counts_calls=counts) for counts in LIMITS.values()]
-    with node_apart(still_market(TOKENS), *limits) as (profile, *behind):
+    limits = Limits.measured(rate=options.rate, counts_calls=options.counts_calls)
+    with node_apart(still_market(TOKENS), limits) as (profile, behind):
         for runs in options.runs:
             largest = runs == max(options.runs)
-            limited = dict(zip(LIMITS, behind, strict=True)) if largest and options.rate else {}
+            limited = behind if largest and options.rate else None
             # A new process for each size, so that the peak of memory is its own.
             with ProcessPoolExecutor(1, PROCESSES) as pool:
                 pool.submit(
