@@ -1,7 +1,7 @@
 """Reads stored snapshots, and turns them into the intervals over which picks and forecasts are scored."""
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -30,6 +30,10 @@ class Quote(NamedTuple):
 class Held(NamedTuple):
     amount: int
     cost_wei: int
+
+
+_Holding = tuple[str, str, Held]
+"""A run's id, a token, and what its book says of that token."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,9 +83,9 @@ class StoredSnapshots:
         return any(snapshot.closing for snapshot in self.of(copies))
 
 
-def mean_lead(snapshots: StoredSnapshots, run: RunOutcome) -> float | None:
-    """How much more one run's holdings grew than the listed tokens, in a turn. None with no snapshot."""
-    found = snapshots.intervals([run])
+def mean_lead(snapshots: StoredSnapshots, copies: Sequence[RunOutcome]) -> float | None:
+    """How much more the copies' holdings grew than the listed tokens, in a turn. None with no snapshot."""
+    found = snapshots.intervals(copies)
     return fmean(one.lead for one in found) if found else None
 
 
@@ -141,8 +145,10 @@ def interval_scores(
 def intervals(snapshots: Sequence[Snapshot], run_ids: Sequence[str]) -> Iterator[Interval]:
     """From each snapshot to the next. An interval that has no end scores -1 if anything was held."""
     before: Mapping[str, Mapping[str, Held]] = {}
+    rebased: dict[_Holding, float] = {}
     for start, end in zip_longest(snapshots, snapshots[1:]):
-        sellable, worthless_wei = _weights(start, before, run_ids)
+        sellable, worthless_wei = _weights(start, before, run_ids, rebased)
+        rebased = _rebased(start, end, rebased) if end else {}
         held_wei, peers, before = sum(sellable.values()) + worthless_wei, start.peers, start.books
         if start.closing:
             return
@@ -160,27 +166,46 @@ def intervals(snapshots: Sequence[Snapshot], run_ids: Sequence[str]) -> Iterator
 
 
 def _weights(
-    start: Snapshot, before: Mapping[str, Mapping[str, Held]], run_ids: Sequence[str]
+    start: Snapshot,
+    before: Mapping[str, Mapping[str, Held]],
+    run_ids: Sequence[str],
+    rebased: Mapping[_Holding, float],
 ) -> tuple[dict[str, float], int]:
     """The weight of each holding that has a quote, and the cost of new holdings that have none."""
-    amounts, worthless_wei = Counter[str](), 0
+    amounts, worthless_wei = defaultdict[str, float](float), 0
     for run_id in run_ids:
         for token, held in start.books.get(run_id, {}).items():
             bought = held.amount > before.get(run_id, {}).get(token, Held(0, 0)).amount
             quoted = token in start.starts and start.starts[token].proceeds_wei
             # A token may refuse a sale just after a buy, so a new holding is judged at the interval's end.
             if quoted and (bought or token not in start.stuck):
-                amounts[token] += held.amount
+                amounts[token] += held.amount * rebased.get((run_id, token, held), 1)
             elif bought:
                 worthless_wei += held.cost_wei
     quotes = start.starts
     return {t: n * quotes[t].proceeds_wei / quotes[t].amount for t, n in amounts.items()}, worthless_wei
 
 
+def _rebased(start: Snapshot, end: Snapshot, so_far: Mapping[_Holding, float]) -> dict[_Holding, float]:
+    """What each holding's balance is, at the end, as a multiple of the amount in its book.
+
+    A book learns of a rebase only at the holding's next fill.
+    """
+    return {
+        (run_id, token, held): so_far.get((run_id, token, held), 1) * _balance_growth(start, end, token)
+        for run_id, book in start.books.items()
+        for token, held in book.items()
+    }
+
+
+def _balance_growth(start: Snapshot, end: Snapshot, token: str) -> float:
+    return end.ends[token].amount / start.starts[token].amount if token in end.ends else 1.0
+
+
 def _held_growth(start: Snapshot, end: Snapshot, token: str) -> float:
-    """At most the growth of the pool's price. Otherwise a fee that decays would pass for a rise."""
+    """At most the balance's growth at the pool's price. Otherwise a fee that decays would pass for a rise."""
     first, last = start.starts[token], end.ends[token]
     if token in end.stuck:
         return 0.0
     cap = last.price_wei / first.price_wei if first.price_wei else 1.0
-    return min(last.proceeds_wei / first.proceeds_wei, cap)
+    return min(last.proceeds_wei / first.proceeds_wei, cap * _balance_growth(start, end, token))

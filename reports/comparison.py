@@ -16,6 +16,7 @@ from prereg.snapshots import mean_lead, read_snapshots
 from prereg.standings import setups_tried
 from reports.conduct import cost_parts
 from reports.errors import ReportError
+from reports.grouping import grouped
 from reports.spreadsheet import to_csv
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def comparison_of(
     held = [run for run in runs if planned is not None and run.window.repeat >= planned]
     default = next((run.name for run in own if run.role == "random"), HOLD)
     baseline = _known(baseline, [*dict.fromkeys(run.name for run in own), HOLD]) if baseline else default
-    facts = _Facts(connection, series_id, runs)
+    facts = _Facts(connection, series_id, own)
     chosen = (run.name for run in own if planned and run.window.repeat >= planned and run.role == "bot")
     held_baseline = baseline if baseline in (HOLD, default) else default
     return {
@@ -97,8 +98,7 @@ class _Facts:
     """What the series' runs paid and were made from, beyond their outcomes."""
 
     def __init__(self, connection: "DuckDBPyConnection", series_id: str, runs: Sequence[RunOutcome]) -> None:
-        snapshots = read_snapshots(connection, runs)
-        self._leads = {run.run_id: lead for run in runs if (lead := mean_lead(snapshots, run)) is not None}
+        self._snapshots = read_snapshots(connection, runs)
         self._costs_wei: Counter[str] = Counter()
         self._unknown_costs: set[str] = set()
         query = f"SELECT run_id, gas_wei, status, costs FROM fills {_OF_SERIES}"
@@ -135,8 +135,10 @@ class _Facts:
         first, scores = runs[0], _by_market(runs, _score)
         priced = all(run.compute_usd is not None for run in runs)
         after = _by_market(runs, lambda run: _score(run) - _share(run, run.compute_wei or 0))
-        picked = [run for run in runs if run.run_id in self._leads]
-        picks = _by_market(picked, lambda run: Fraction(self._leads[run.run_id]))
+        windows = grouped(runs, lambda run: run.window_id).values()
+        leads = {own[0].run_id: mean_lead(self._snapshots, own) for own in windows}
+        picked = [run for run in runs if leads.get(run.run_id) is not None]
+        picks = _by_market(picked, lambda run: Fraction(leads[run.run_id] or 0))
         return {
             "name": first.name,
             "role": first.role,

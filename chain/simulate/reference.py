@@ -30,6 +30,14 @@ class ReferenceSale:
     price_wei: Fraction = Fraction(0)
     """For one unit, before fees, in the pools that it sold to."""
     note: str | None = None
+    amount: int = 0
+    """The seller's balance, if the sale brings anything."""
+    word: int = 0
+    """What the token stored for that balance. A rebase changes the balance and leaves this as it is."""
+
+
+_NO_BALANCE = ReferenceSale(note="its balance could not be found in storage")
+_NOT_SET = "its balance could not be set to the amount"
 
 
 class ReferenceSales:
@@ -42,8 +50,23 @@ class ReferenceSales:
 
     async def quote(self, token: Address, amount: int, block: Block) -> ReferenceSale:
         """Each sale has a call of its own, as in a closing mark. Raises an outage if the node fails."""
-        memo = self._simulator.context(block).finder.memo
-        return await memo.get(("reference", token, amount), lambda: self._quote(token, amount, block))
+        if not (probe := await self._probe(token, block)):
+            return _NO_BALANCE
+        slot, balance = probe
+        found = await self._sale(token, amount, slot._replace(word=slot.word * amount // balance), block)
+        if _misses(found, amount):
+            # The token may have rebased for the first time since it was found to be plain.
+            found = await self._sale(
+                token, amount, slot._replace(word=found.word * amount // found.amount), block
+            )
+        return ReferenceSale(note=_NOT_SET) if _misses(found, amount) else found
+
+    async def quote_again(self, token: Address, word: int, block: Block) -> ReferenceSale:
+        """The sale of what an earlier quote's seller would hold now, after any rebase or reflection."""
+        if not (probe := await self._probe(token, block)):
+            return _NO_BALANCE
+        slot, balance = probe
+        return await self._sale(token, balance * word // slot.word, slot._replace(word=word), block)
 
     async def stuck(self, wallet: Wallet, book: Mapping[Address, int], block: Block) -> set[Address]:
         """The holdings that are unchecked, or that the token keeps this wallet from selling.
@@ -59,33 +82,48 @@ class ReferenceSales:
             sale.valuation.token for sale in sales if not (sale.valuation.sold and sale.valuation.checked)
         }
 
-    async def _quote(self, token: Address, amount: int, block: Block) -> ReferenceSale:
-        if not (slot := await self._balance_of(token, amount, block)):
-            return ReferenceSale(note="its balance could not be found in storage")
-        wallet = Wallet(_SELLER, {token: CarriedStorage(amount, (slot,))})
-        sale = await self._liquidation(block).sale(wallet, token, amount)
-        valuation = sale.valuation
-        if abs(valuation.amount - amount) * _SAME_AMOUNT > amount:
-            return ReferenceSale(note="its balance could not be set to the amount")
-        if not (sale.route and sale.proceeds_wei and valuation.checked):
-            return ReferenceSale(note=valuation.note)
-        prices = await self._simulator.context(block).finder.prices(sale.route.reversed())
-        return ReferenceSale(sale.proceeds_wei, prices[token], valuation.note)
+    async def _sale(self, token: Address, amount: int, slot: Slot, block: Block) -> ReferenceSale:
+        """Sells the whole balance that the slot gives, of which `amount` is an estimate."""
+        finder = self._simulator.context(block).finder
 
-    async def _balance_of(self, token: Address, amount: int, block: Block) -> Slot | None:
-        storage = self._simulator.context(block).storage
-        for slot in await storage.balance_override(token, _SELLER):
-            balance = slot.word
-            if token not in self._plain:
-                balance = await storage.read_simulated(balance_of(token, _SELLER), [slot])
-            if balance == slot.word:
-                self._plain.add(token)
-            if balance and (word := slot.word * amount // balance) < 2**256:
-                return slot._replace(word=word)
-        return None
+        async def sell() -> ReferenceSale:
+            wallet = Wallet(_SELLER, {token: CarriedStorage(amount, (slot,))})
+            sale = await self._liquidation(block).sale(wallet, token, amount)
+            valuation = sale.valuation
+            if not (sale.route and sale.proceeds_wei and valuation.checked):
+                return ReferenceSale(note=valuation.note)
+            prices = await finder.prices(sale.route.reversed())
+            return ReferenceSale(
+                sale.proceeds_wei, prices[token], valuation.note, valuation.amount, slot.word
+            )
+
+        if slot.word >= 2**256:
+            return ReferenceSale(note=_NOT_SET)
+        return await finder.memo.get(("reference", token, slot.word), sell)
+
+    async def _probe(self, token: Address, block: Block) -> tuple[Slot, int] | None:
+        """A slot that gives the seller a large balance, and that balance."""
+        context = self._simulator.context(block)
+
+        async def find() -> tuple[Slot, int] | None:
+            for slot in await context.storage.balance_override(token, _SELLER):
+                balance = slot.word
+                if token not in self._plain:
+                    balance = await context.storage.read_simulated(balance_of(token, _SELLER), [slot])
+                if balance == slot.word:
+                    self._plain.add(token)
+                if balance:
+                    return slot, balance
+            return None
+
+        return await context.finder.memo.get(("reference probe", token), find)
 
     def _liquidation(self, block: Block) -> Liquidation:
         return Liquidation(self._simulator.context(block), _no_offer, halvings=self._halvings, packed=False)
+
+
+def _misses(sale: ReferenceSale, amount: int) -> bool:
+    return bool(sale.amount) and abs(sale.amount - amount) * _SAME_AMOUNT > amount
 
 
 async def _no_offer(wallet: Wallet, trade: Trade) -> NoReturn:

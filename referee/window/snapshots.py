@@ -15,7 +15,7 @@ from chain.errors import MarketOutageError, StateLostError
 from chain.gathering import gather_list
 from chain.memo import Memoized
 from chain.priority import Priority, priority
-from chain.simulate.reference import ReferenceSales
+from chain.simulate.reference import ReferenceSale, ReferenceSales
 from chain.values import Block
 from chain.wallet import Wallet
 from prereg.snapshots import LEAST_PEERS
@@ -187,21 +187,22 @@ class Snapshots:
         block = known or await access.network.block(first.block)
         await access.market.sync(block)
 
-        async def sale(token: str, amount: int) -> Json:
+        async def start(token: str, amount: int) -> Json:
             found = await self._sales.quote(token, amount, block)
-            return {
-                "token": token,
-                "amount": str(amount),
-                "proceeds_wei": str(found.proceeds_wei),
-                "price_wei": repr(float(found.price_wei)),
-            } | ({"note": clean(found.note)} if found.note else {})
+            word = {"word": str(found.word)} if found.word != found.amount else {}
+            return _stored(token, amount, found) | word | {"listed": token in listed}
+
+        async def end(began: Json) -> Json:
+            found = await self._sales.quote_again(
+                began["token"], int(began.get("word", began["amount"])), block
+            )
+            return _stored(began["token"], int(began["amount"]), found)
 
         async def stuck_of(book: SnapshotRow) -> set[str]:
             held = {one["token"]: int(one["amount"]) for one in book.holdings}
             return await self._sales.stuck(wallets[book.run_id], held, block)
 
-        wanted = [*amounts.items(), *((one["token"], int(one["amount"])) for one in ending)]
-        sales = await gather_list(*(sale(*one) for one in wanted))
+        sales = await gather_list(*(start(*one) for one in amounts.items()), *map(end, ending))
         stuck = await gather_list(*map(stuck_of, books))
         # State is read by block number, so check that the block with this number has not been replaced.
         if await access.network.has_changed(first.block, first.block_hash):
@@ -209,7 +210,7 @@ class Snapshots:
         return SnapshotQuotesRow(
             run_id=copies.runs[0].id,
             turn=first.turn,
-            starts=[one | {"listed": one["token"] in listed} for one in sales[: len(amounts)]],
+            starts=sales[: len(amounts)],
             ends=sales[len(amounts) :],
             stuck=sorted({token for tokens in stuck for token in tokens}),
         )
@@ -247,3 +248,12 @@ class Snapshots:
             )
             for one in tokens
         }
+
+
+def _stored(token: str, wanted: int, sale: ReferenceSale) -> Json:
+    return {
+        "token": token,
+        "amount": str(sale.amount or wanted),
+        "proceeds_wei": str(sale.proceeds_wei),
+        "price_wei": repr(float(sale.price_wei)),
+    } | ({"note": clean(sale.note)} if sale.note else {})

@@ -3,7 +3,12 @@
 import json
 import re
 
+from pytest import approx
+
+from prereg import outcomes
 from referee.store.published import published
+from reports.boards import boards
+from reports.comparison import compare
 from reports.site import open_site
 from tests.support.history import History, setup_id
 from tests.support.registrations import Frozen
@@ -44,3 +49,15 @@ def test_a_bot_that_picks_well_and_loses_money_is_shown_as_both():
     assert re.search(r"its tokens moved \+100\S*% a turn.* Forecasts: 4 were scored", words(setup))
     assert page.count(b'<text class="dot"') == 2
     assert "This is not a profit: it made -10.00% a window" in words(verdict)
+
+
+def test_a_comparison_adds_up_the_copies_holdings_as_a_board_does():
+    history = History()
+    window = history.window({"bot": ["0.1"] * 2})
+    add_snapshots(history, window, [[2, 1, 1, 1, 1]] * 2)
+    history.connection.execute("UPDATE snapshots SET holdings = '[]' WHERE run_id = ?", [f"{window}-bot-2"])
+    runs = outcomes(history.connection)
+    with published(history.connection) as public:
+        (row,) = boards(public, runs)[0]["verified"]
+    compared = compare(history.connection, runs[0].window.series_id)["setups"][0]
+    assert (row["picks"]["lead"], compared["picks"]["mean"]) == approx((0.8, 0.8))

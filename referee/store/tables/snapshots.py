@@ -27,7 +27,9 @@ class SnapshotQuotesRow(Row, table="snapshot_quotes", key="run_id turn"):
     starts: Annotated[
         list[Any],
         "Sales that start an interval: token, listed, amount, proceeds_wei, the pool's price_wei and note. "
-        "Empty if there is nothing to score.",
+        "`word` is what the token stored for the amount, if different. Empty if there is nothing to score.",
     ]
-    ends: Annotated[list[Any], "The same amounts as in the last good snapshot's `starts`, sold again."]
+    ends: Annotated[
+        list[Any], "The balances of the last good snapshot's `starts`, after any rebase, sold again."
+    ]
     stuck: Annotated[list[str], "Tokens that a copy holds unchecked, or that its own wallet cannot sell."]

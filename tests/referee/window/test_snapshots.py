@@ -114,6 +114,22 @@ def test_an_export_holds_the_quotes_and_its_seal_covers_them(played, tmp_path):
     assert "a row was changed" in failures()[0]
 
 
+async def test_a_rebase_is_neither_a_rise_nor_a_fall(tmp_path):
+    """Each rebase moves every balance one way and the price the other, so no holder gains or loses."""
+    changes = {"SHRINKS": "-50%", "SWELLS": "+100%"}
+    rebases = [
+        {"at": at, "do": "rebase", "token": t, "change": changes[t]} for at in (30, 90) for t in changes
+    ]
+    prices = market(*rebases, tokens=PLAIN | {name: {"kind": "rebasing"} for name in changes})
+    bots = {name.lower(): script(t1=[buy("0.001", name)]) for name in (*changes, "C")}
+    played = await play(tmp_path, bots, prices, turns=2)
+    for name in bots:
+        found = intervals_of(played, name)
+        assert [(one.rise, one.lead) for one in found] == [approx((0, 0), abs=1e-6)] * 2
+        assert [one.held_wei for one in found] == approx([1e15] * 2, rel=0.02)
+    assert all(int(one["proceeds_wei"]) for one in played.rows(SnapshotQuotesRow, "c")[1].starts)
+
+
 async def test_an_interval_runs_on_past_a_lost_snapshot_and_a_lost_close_is_a_total_loss(
     tmp_path, monkeypatch
 ):
