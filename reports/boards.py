@@ -187,6 +187,7 @@ class _Boards:
                     "mean_field": fmean(rank.field for rank in own) if own else None,
                     "shared_windows": len(own),
                     "place": order.setups.get(setup),
+                    "held_back": setup in order.held_back,
                     "adjusted_mean": adjusted and adjusted.mean,
                     "adjusted_interval": _ends(adjusted),
                     **self._figures(kept[setup]),

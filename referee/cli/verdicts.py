@@ -200,7 +200,10 @@ def _picks_rows(ways: list[Json], bound: str) -> list[list[str]]:
         "Mean return a window, after trading costs": "money",
     }
     return [
-        ["Turns with holdings", *(f"{way['held_intervals']:,} of {way['intervals']:,}" for way in ways)],
+        [
+            "Turns with scored holdings",
+            *(f"{way['held_intervals']:,} of {way['intervals']:,}" for way in ways),
+        ],
         ["Mean share of the stake held", *(f"{way['share_held'] or 0:.1%}" for way in ways)],
         *([label, *(_signed(way[key]) for way in ways)] for label, key in figures.items()),
     ]

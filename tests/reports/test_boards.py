@@ -70,6 +70,19 @@ def test_holding_eth_takes_a_place_and_sitting_still_in_bad_windows_does_not_pas
     assert (board["holding_eth_place"]["verified"], board["leaders"]["verified"]) == (2, [setup_id("trader")])
 
 
+@pytest.mark.parametrize("state", ["stopped", "closed"])
+def test_stopping_or_voiding_a_losing_window_makes_nobody_a_leader(state):
+    history = History()
+    history.window({"lucky": ["0.3"], "steady": ["0.1"]})
+    removed = history.window({"lucky": ["-0.5"], "steady": ["-0.05"]}, state=state)
+    if state == "closed":
+        history.record("void", removed, target="window", reason="node fault")
+    (board,) = boards_of(history)
+    found = [(row["name"], row["place"], row["mean"], row["held_back"]) for row in board["verified"]]
+    assert found == [("steady", 1, 0.1, False), ("lucky", 3, 0.3, True)]
+    assert board["leaders"]["verified"] == [setup_id("steady")]
+
+
 def test_a_self_dealt_gain_wins_no_place_and_is_no_evidence():
     history, dealt = History(), Played("27", self_dealing=True)
     for _ in range(4):
