@@ -33,7 +33,7 @@ def priced(call: ModelCall, prices: Mapping[str, Price], *, hour_cache_tokens: i
     names = [call.model_asked] * bool(as_asked) + [f"{provider}:{served}", served]
     hour_cache_tokens = hour_cache_tokens or call.cache_write_1h_tokens or 0
     if price := next((prices[name] for name in names if name in prices), None):
-        cost, source = _at_override(call, price), "override"
+        cost, source = _at_override(call, price, hour_cache_tokens), "override"
     elif listed := (
         _at_list_price(call, provider, served, hour_cache_tokens)
         or (as_asked and _at_list_price(call, provider, asked.removesuffix("[1m]"), hour_cache_tokens))
@@ -56,12 +56,15 @@ def has_price(model: str, prices: Mapping[str, Price]) -> bool:
     return priced(ModelCall(model_asked=model, input_tokens=1, output_tokens=1), prices).cost_usd is not None
 
 
-def _at_override(call: ModelCall, price: Price) -> Decimal:
+def _at_override(call: ModelCall, price: Price, hour_cache_tokens: int) -> Decimal:
+    """An override has no rate for a one-hour cache write, which Anthropic bills at twice the input's."""
+    for_hour = min(hour_cache_tokens, call.cache_write_tokens)
     fresh = (call.input_tokens or 0) - call.cache_read_tokens - call.cache_write_tokens
     parts = [
         (fresh, price.input_usd_per_mtok),
         (call.cache_read_tokens, price.cache_read_usd_per_mtok),
-        (call.cache_write_tokens, price.cache_write_usd_per_mtok),
+        (call.cache_write_tokens - for_hour, price.cache_write_usd_per_mtok),
+        (for_hour, max(2 * price.input_usd_per_mtok, price.cache_write_usd_per_mtok or Decimal(0))),
         (call.output_tokens or 0, price.output_usd_per_mtok),
     ]
     costs = (tokens * (price.input_usd_per_mtok if rate is None else rate) for tokens, rate in parts)

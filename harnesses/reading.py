@@ -12,17 +12,23 @@ from typing import Any
 DECIDE = "decide"
 """The tool that takes the decision, offered beside any others. A decision in plain text counts too."""
 
-_TAG = r"(?:\w+:)?(?:think|thinking|thought|reasoning|reflection|scratchpad)"
+_TAG = r"(?:\w+:)?(?:think|thinking|thoughts?|reasoning|reflection|scratchpad|analysis|inner_monologue)"
+# Open WebUI puts reasoning in `details`. Granite and Apriel end theirs with fixed words.
 _OPENS = (
-    rf"<{_TAG}>|\[THINK\]|◁think▷|<\|(?:begin_of_thought|START_THINKING)\|>"
-    r"|<\|channel\|?>(?:analysis|thought)"
+    rf"(?:<|&lt;)(?:{_TAG}|details)(?: [^<>\n]{{0,200}}?)?(?:>|&gt;)|\[THINK\]|◁think▷"
+    r"|<\|(?:begin_of_thought|START_THINKING)\|>|<\|channel\|?>(?:analysis|thought)"
 )
 _CLOSES = (
-    rf"</{_TAG}>|\[/THINK\]|◁/think▷|<\|(?:end_of_thought|END_THINKING)\|>"
-    r"|<channel\|>|<\|channel\|>final|assistantfinal"
+    rf"(?:<|&lt;)/(?:{_TAG}|details)(?:>|&gt;)|\[/THINK\]|◁/think▷|<\|(?:end_of_thought|END_THINKING)\|>"
+    r"|<channel\|>|<\|channel\|>final|assistantfinal|Here is my response:|\[BEGIN FINAL RESPONSE\]"
 )
+_FENCED = rf"```{_TAG}\b(?s:.*?)(?:\n```[ \t]*(?=\r?\n|\Z)|\Z)"
 _OBJECT_START = re.compile(r'\{\s*"')
-_MARK = re.compile(rf"(?P<opens>{_OPENS})|(?P<closes>{_CLOSES})|{_OBJECT_START.pattern}", re.IGNORECASE)
+_MARK = re.compile(
+    rf"(?P<opens>{_OPENS})|(?P<closes>{_CLOSES})|(?P<fenced>{_FENCED})|{_OBJECT_START.pattern}", re.IGNORECASE
+)
+_MARKUP = re.compile(r"<[^<>\n]{1,80}>|\[[A-Z_/ ]{1,40}\]|```\w*")
+_LETTER = re.compile(r"[^\W\d_]")
 _MOST_MALFORMED = 200
 """Each failed parse may read the rest of the text, so the search for tags stops parsing after this many."""
 _ELLIPSIS = re.compile(r"\s*(?:\.\.\.|…)")
@@ -65,6 +71,7 @@ def decisions_in(text: str) -> list[str]:
     """Each decision that stands in `text`, among prose or in a code fence, as it was written."""
     found: list[str] = []
     position = sketches = 0
+    mentioned = False
     while start := _OBJECT_START.search(text, position):
         try:
             value, position = _DECODER.raw_decode(text, start.start())
@@ -79,8 +86,9 @@ def decisions_in(text: str) -> list[str]:
         if "orders" in value or "plan" in value or _is_call(value):
             if sketches and not _FENCE_OPENED.search(text, max(0, start.start() - 100), start.start()):
                 return []
+            mentioned = not found and _is_mentioned(text[: start.start()], text[position:])
             found.append(text[start.start() : position])
-    return found
+    return [] if mentioned else found
 
 
 def same_decision(one: str, other: str) -> bool:
@@ -98,6 +106,13 @@ def arguments_as_sent(arguments: str | dict[str, Any] | None, body: str) -> str:
     return json.dumps(arguments)
 
 
+def _is_mentioned(before: str, after: str) -> bool:
+    """Whether JSON stands inside a sentence and more words follow, which may reject it."""
+    lead, after = _MARKUP.sub("", before.rpartition("\n")[2]), _MARKUP.sub("", after)
+    in_sentence = _LETTER.search(lead) and not lead.rstrip(" *`").endswith((":", "."))
+    return bool(_LETTER.search(after if in_sentence else after.partition("\n")[0]))
+
+
 def _without_reasoning(text: str) -> str:
     """All before a closing tag is reasoning if no tag opened it, and so is all after a tag that never closes.
 
@@ -113,6 +128,8 @@ def _without_reasoning(text: str) -> str:
             depth = 1 if "channel" in mark[0] else depth + 1
         elif mark["closes"]:
             kept, depth, begins = kept if depth else [], max(0, depth - 1), position
+        elif mark["fenced"]:
+            kept, begins = kept + ([] if depth else [text[begins : mark.start()]]), position
         elif malformed < _MOST_MALFORMED:
             try:
                 position = _DECODER.raw_decode(text, mark.start())[1]

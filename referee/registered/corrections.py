@@ -48,7 +48,7 @@ CORRECTIONS: Mapping[str, str] = {
     "base_blocks": "Base's profile has 0.2 s blocks, log spans of 500 and an endpoint that serves logs.",
     "model_replies": (
         "A model's reasoning is never read as its decision, and a server's wrapping of a decision is undone. "
-        "A tool's null argument counts as left out."
+        "Nor is JSON that a sentence only mentions a decision. A tool's null argument counts as left out."
     ),
     "newest_tokens": "`sort: newest` goes by a token's first known pool, so a new pool does not make it new.",
     "share_buys": "A buy of a share of spendable cash, such as 25%, is filled instead of refused.",
@@ -58,8 +58,8 @@ CORRECTIONS: Mapping[str, str] = {
         "unknown surcharge and a gateway's time-out are unpriced."
     ),
     "model_blame": (
-        "Output that a server cannot parse, an answer past its limit and a cut context are bot errors. An "
-        "empty or broken-off answer is an outage."
+        "Output that a server cannot parse, a content filter's refusal, an answer past its limit and a cut "
+        "context are bot errors. An empty or broken-off answer is an outage."
     ),
     "referee_outages": (
         "A turn that the referee's machine could not start, or that a restart cut from `first-money`, is the "

@@ -22,12 +22,19 @@ async def carried_notes(context: WindowContext, run: Run) -> str:
 
 
 def _latest_notes(connection: DuckDBPyConnection, window: WindowRow, run: RunRow) -> str:
-    for written_in, notes in queries.earlier_notes(connection, window, run):
-        if written_in.window_id == window.window_id:
-            break  # The run has emptied its notes.
-        if not _may_tell_the_future(written_in, window):
-            return notes
-    return ""
+    earlier = list(queries.earlier_notes(connection, window, run))
+    if any(_is_same_market(written_in, window) for written_in, _ in earlier):
+        return ""
+    return next((notes for written_in, notes in earlier if not _may_tell_the_future(written_in, window)), "")
+
+
+def _is_same_market(written_in: WindowRow, window: WindowRow) -> bool:
+    """Notes from this window mean that the run has emptied them.
+
+    Notes from this script hold its prices, and so may all the notes that were written after them.
+    """
+    same_script = window.market is not None and written_in.market == window.market
+    return written_in.window_id == window.window_id or (same_script and window.recording is None)
 
 
 def _may_tell_the_future(written_in: WindowRow, window: WindowRow) -> bool:

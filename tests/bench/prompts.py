@@ -20,7 +20,9 @@ from referee.plan import Plan
 from referee.turns import load_harness
 
 MANUAL = (Path(__file__).parents[2] / "docs/models.md").read_text()
-COMPACT = yaml.safe_load(re.search(r"```yaml\n(view:.*?)```", MANUAL, re.DOTALL)[1])["view"]
+COMPACT, SMALL_FULL = (
+    yaml.safe_load(text)["view"] for text in re.findall(r"```yaml\n(view:.*?)```", MANUAL, re.DOTALL)
+)
 
 
 def viewing(name, view=None, **changes):
@@ -49,9 +51,9 @@ if __name__ == "__main__":
     for label, harness in {
         "trader": viewing("trader"),
         "compact trader": viewing("trader", COMPACT),
-        "compact trader, 30 rows": viewing("trader", COMPACT, tokens=30),
         "minimal": viewing("minimal"),
         "small": viewing("small"),
+        "small, all rows with two fields": viewing("small", SMALL_FULL),
         "small, 30 rows": viewing("small", tokens=30),
     }.items():
         estimate = _opening_tokens(Plan(network="sandbox", entries=[]), harness)

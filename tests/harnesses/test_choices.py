@@ -22,10 +22,10 @@ from referee.core.rules_text import describe_rules
 from referee.core.tools import ToolReply
 from referee.estimate import describe_cost, estimate_cost, sample_turn
 from referee.plan import WindowFile, resolve
-from referee.store import connect
+from referee.store import connect, queries
 from referee.store.rows import select
 from referee.store.tables import FillRow, OrderEventRow, RunRow, WakeRow, WindowRow
-from referee.window.memory import _may_tell_the_future
+from referee.window.memory import _latest_notes, _may_tell_the_future
 from tests.support.commands import referee
 from tests.support.providers import Say
 from tests.support.turns import preflight, shipped, take
@@ -170,6 +170,15 @@ def test_a_recording_takes_no_notes_from_its_own_time_or_a_later_one():
     assert [_may_tell_the_future(one, hour(2)) for one in written_in] == [False, True, True, True]
 
 
+def test_a_script_that_a_copy_has_played_takes_no_notes_even_by_way_of_another(monkeypatch):
+    first, between, again, new = (
+        SimpleNamespace(window_id=place, market={"script": name}, recording=None)
+        for place, name in enumerate("abac")
+    )
+    monkeypatch.setattr(queries, "earlier_notes", lambda *_: [(between, "a rises"), (first, "a rises")])
+    assert [_latest_notes(None, window, None) for window in (again, new)] == ["", "a rises"]
+
+
 def test_the_estimate_counts_every_turn_copy_and_window_and_never_prices_the_unknown():
     def estimate(*bots, **more):
         prices = {"local:a": {"input_usd_per_mtok": 1, "output_usd_per_mtok": 10}}
@@ -208,10 +217,16 @@ async def test_a_series_carries_each_copys_notes_fills_shares_and_refuses_a_hidd
         return Say({"orders": orders, "notes": f"note {number:03} and more"})
 
     provider.probe, provider.policy = Say(HOLD), answer
-    (tmp_path / "market.yaml").write_text(market(tokens={"PEPE": {}, "WIF": {}}).model_dump_json())
+    for name in ("WIF", "BONK"):
+        (tmp_path / f"{name}.yaml").write_text(market(tokens={"PEPE": {}, name: {}}).model_dump_json())
     bots = [{"harness": "./bot", "copies": 2}, {"harness": "minimal", "copies": 1}]
-    window = {"network": "sandbox", "market": "market.yaml", "duration": "1m", "random_traders": 0}
-    window |= {"repeat": 2, "bots": [bot | {"model": OPENAI} for bot in bots]}
+    window = {
+        "network": "sandbox",
+        "markets": ["WIF.yaml", "BONK.yaml"],
+        "duration": "1m",
+        "random_traders": 0,
+    }
+    window |= {"bots": [bot | {"model": OPENAI} for bot in bots]}
     (tmp_path / "window.yaml").write_text(json.dumps(window))
     done = await asyncio.to_thread(referee, "run", "window.yaml", "--home", "home", cwd=tmp_path)
     assert "Likely cost of a: about $0.00" in done.stderr

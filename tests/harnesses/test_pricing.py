@@ -59,6 +59,13 @@ def test_an_override_wins_and_cached_tokens_cost_full_price_unless_it_says_other
     assert cost("local:a", {"local:a": price}, cache_read_tokens=5000) == Decimal("0.0025")
 
 
+def test_an_operators_price_bills_an_hour_long_cache_write_at_twice_the_input():
+    price = Price(input_usd_per_mtok=4, output_usd_per_mtok=20, cache_write_usd_per_mtok=5)
+    counts = {"input_tokens": 3000, "output_tokens": 0, "cache_write_tokens": 3000}
+    call = ModelCall(model_asked="anthropic:new", cache_write_1h_tokens=2000, **counts)
+    assert priced(call, {"anthropic:new": price}).cost_usd == Decimal("0.021")
+
+
 def test_an_entrants_report_keeps_hour_long_writes_a_reported_cost_and_an_unknown_surcharge():
     model, counts = "anthropic:claude-haiku-4-5", {"input_tokens": 3000, "output_tokens": 0}
     call = priced(

@@ -61,6 +61,11 @@ def refused(provider, home, tmp_path, monkeypatch):
         (OPENAI, {"seed": 1, "api": "responses"}, None),
         (OPENAI, {"seed": 1}, '"seed": 1'),
         (OPENAI, {"max_tokens": 9000}, None),
+        (ROUTER, {"api": "responses"}, None),
+        ("openai:gpt-5", {"thinking": "xhigh"}, None),
+        ("openai:gpt-5", {"thinking": "minimal"}, '"reasoning_effort": "minimal"'),
+        # Half of the limit on output caps the budget, so `high` would be sent as `medium` is.
+        ("anthropic:claude-haiku-4-5", {"thinking": "high"}, None),
         (OPENAI, {"extra_body": {"model": "gpt-4o"}}, None),
     ],
 )

@@ -20,6 +20,8 @@ HOLD = '{"orders": []}'
 QUOTED_ORDERS = json.dumps({"orders": json.dumps(json.loads(BUY)["orders"])})
 OPENAI, ROUTER = "openai:gpt-4o-mini", "openrouter:openai/gpt-4o-mini"
 ANTHROPIC, GOOGLE, LOCAL = "anthropic:claude-haiku-4-5", "google:gemini-2.5-flash", "local:a"
+COMMENTARY = {"type": "message", "id": "m", "role": "assistant", "status": "completed", "phase": "commentary"}
+COMMENTARY["content"] = [{"type": "output_text", "text": HOLD, "annotations": []}]
 ANY = object()
 
 
@@ -60,6 +62,13 @@ READING = {
         [Say(f'{{"name": "decide", "arguments": {BUY}}}')], "fill", unwrapped=["call_as_text"]
     ),
     "a sketch": Case([Say(f'As {{"orders": [...]}}:\n```json\n{BUY}\n```')], "fill", unwrapped=["prose"]),
+    "a rejected draft": Case([Say(f"I considered {BUY} but I hold.")], "bot_error not_json"),
+    "commentary": Case(
+        [Say(HOLD, fields={"output": [COMMENTARY]})],
+        "bot_error no_answer",
+        OPENAI,
+        settings={"api": "responses"},
+    ),
     "a null argument": Case([Say(calls=[("history", {"limit": None})]), Say(HOLD)], "hold"),
     # https://github.com/QwenLM/qwen-code/issues/10791
     "thinking tags": Case([Say(f"<thinking>{BUY}</thinking>{HOLD}")], "hold"),
@@ -99,6 +108,8 @@ BILLS = {
     ),
     # https://platform.claude.com/docs/en/api/service-tiers
     "inference in the US": Case([Say(HOLD, usage={"inference_geo": "us"})], "hold", ANTHROPIC, None),
+    "xAI's cost": Case([Say(HOLD, usage={"cost_in_usd_ticks": 15 * 10**9})], "hold", usd="1.5"),
+    "Perplexity's cost": Case([Say(HOLD, usage={"cost": {"total_cost": 0.5}})], "hold", usd="0.5"),
     "a priority tier": Case([Say(HOLD, usage={"service_tier": "priority"})], "hold", ANTHROPIC, None),
 }
 BLAME = {
@@ -128,6 +139,15 @@ BLAME = {
         [Fail(500, {"message": "Failed to parse tool call arguments as JSON"})], "bot_error malformed_output"
     ),
     # https://github.com/ggml-org/llama.cpp/issues/10920
+    "blocked output": Case(
+        [Fail(400, {"message": "Output blocked by content filtering policy"})],
+        "bot_error refused",
+        ANTHROPIC,
+        None,
+    ),
+    "a flagged input": Case(
+        [Fail(403, {"message": "Your input was flagged"})], "bot_error refused", ROUTER, "0"
+    ),
     "500, no tools": Case([Fail(500, {"message": "Unsupported param: tools"})], "provider_outage no_tools"),
 }
 # The stand-in reports 300,000 fresh, 1,000 read, 1,000 written and 500 output tokens: $3, $0.30, $3.75, $15.

@@ -16,6 +16,7 @@ _PRICE_NEUTRAL = frozenset(
         *("chat_template_kwargs", "response_format", "user", "metadata", "store", "prompt_cache_key"),
     }
 )
+_TICKS_PER_USD = 10**10
 # By a field of the reply, the values that cost no more than the list price.
 _USUAL = {
     "service_tier": ("default", "standard", "auto", "on_demand", "flex"),
@@ -35,7 +36,13 @@ def billed(
         reasoning = int(_number(_object(usage.get("completion_tokens_details")).get("reasoning_tokens")))
         output = call.output_tokens + (reasoning if reasoning > call.output_tokens else 0)
         call = call.model_copy(update={"output_tokens": max(output, total - call.input_tokens)})
-    reported = _number(usage.get("cost"))
+    # These are OpenRouter's, Perplexity's, DeepInfra's and xAI's names for the cost.
+    reported = max(
+        _number(usage.get("cost")),
+        _number(_object(usage.get("cost")).get("total_cost")),
+        _number(usage.get("estimated_cost")),
+        _number(usage.get("cost_in_usd_ticks"), below=10**20) / _TICKS_PER_USD,
+    )
     if usage.get("is_byok"):  # Then `cost` is only OpenRouter's fee.
         reported += _number(_object(usage.get("cost_details")).get("upstream_inference_cost"))
     if not reported and (unknown := next(_surcharges(reply, usage, extra_body), None)):
@@ -59,5 +66,5 @@ def _object(value: object) -> Mapping[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _number(value: object) -> Decimal:
-    return Decimal(str(+value)) if isinstance(value, int | float) and 0 < value < 10**10 else Decimal(0)
+def _number(value: object, below: int = 10**10) -> Decimal:
+    return Decimal(str(+value)) if isinstance(value, int | float) and 0 < value < below else Decimal(0)

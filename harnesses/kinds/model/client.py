@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, cast
 
@@ -56,6 +56,14 @@ class ModelClient:
             event_hooks={"request": [_hold_back], "response": [_keep_body]},
         )
         self._model = _connect(endpoint, api, self._http)
+
+    @property
+    def api(self) -> str | None:
+        """Which of OpenAI's two APIs its requests use, if either."""
+        bases = {base.__name__ for base in type(self._model).__mro__}
+        return (
+            "responses" if "OpenAIResponsesModel" in bases else "chat" if "OpenAIChatModel" in bases else None
+        )
 
     async def request(
         self,
@@ -178,7 +186,9 @@ def _text_as_sent(response: ModelResponse, reply: Mapping[str, Any]) -> str:
     match reply:
         case {"choices": [{"message": {"content": str(content)}}, *_]}:
             return content
-    return response.text or ""
+    # The Responses API marks what the model says on the way to its answer as commentary.
+    final = [part for part in response.parts if (part.provider_details or {}).get("phase") != "commentary"]
+    return replace(response, parts=final).text or ""
 
 
 def _as_json(messages: Sequence[ModelMessage]) -> list[Any]:

@@ -153,6 +153,8 @@ class Conversation:
                 raise self._bot_error("context_limit", "The conversation outgrew the model's context window.")
             if exchange.failure == "malformed_output":
                 raise self._bot_error("malformed_output", f"The server could not parse it: {exchange.detail}")
+            if exchange.failure == "refused":
+                raise self._bot_error("refused", f"The provider's filter refused it: {exchange.detail}")
             if exchange.failure == "provider_timeout" and self._left_s() <= 0:
                 self._used_s += 0 if failures else exchange.call.seconds or 0
                 raise self._out_of_time()

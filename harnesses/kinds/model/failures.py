@@ -18,6 +18,7 @@ Failure: TypeAlias = Literal[
     "rejected",
     "context_limit",
     "malformed_output",
+    "refused",
 ]
 
 RAISE_CONTEXT = (
@@ -37,9 +38,12 @@ _BY_WORDS: dict[Failure, str] = {
         r"|unsupported param: tools|function calling is not enabled"
     ),
     "context_limit": r"exceed_context_size|context size has been exceeded|maximum context length",
+    "refused": r"content (filtering|management) policy|content_policy_violation|(prompt|input) was flagged",
 }
 _DAILY_QUOTA = re.compile(r"per[-_ ]?day", re.IGNORECASE)
-_BROKEN_OFF = re.compile(r'"finish_reason"\s*:\s*"(?:error|abort|insufficient_system_resource)"')
+_BROKEN_OFF = re.compile(
+    r'"(?:finish|stop)_reason"\s*:\s*"(?:error|abort|insufficient_system_resource|pause_turn)"'
+)
 # A gateway that gave up waiting does not know whether the model went on working.
 _GAVE_UP = (408, 499, 504, 520, 524)
 
@@ -90,7 +94,8 @@ def unbilled(error: Exception, body: str) -> bool:
     if isinstance(error, errors.ModelConnectionError) and error.phase in ("connect", "pool"):
         return True
     statuses = [getattr(error, "status_code", 0), *map(int, re.findall(r'"code"\s*:\s*(\d{3})\b', body))]
-    if classify(error, body) == "malformed_output" or any(status in _GAVE_UP for status in statuses):
+    written = classify(error, body) == "malformed_output" or "output blocked" in body.lower()
+    if written or any(status in _GAVE_UP for status in statuses):
         return False
     refused = isinstance(error, errors.ModelHTTPError | errors.UserError) or '"error"' in body
     return refused and '"usage' not in body and '"choices"' not in body

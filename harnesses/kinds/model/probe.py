@@ -25,6 +25,7 @@ _LOCAL_OUTPUT_TOKENS = 16
 _FILLER_WORDS, _FILLER_WORDS_WITH_TOOLS, _MORE_WORDS = 500, 2500, 50
 _NO_TOOLS = "turn them on at the server, or use a harness without tools, such as `minimal`"
 _NO_STRUCTURE = "use a harness without `structured_output`, or another model or server"
+_LEVELS: tuple[bool | str, ...] = (False, "minimal", "low", "medium", "high", "xhigh")
 _ADDRESS = "0x" + "0" * 40
 
 
@@ -72,6 +73,19 @@ class Probe:
                     f"`settings.{name}` would not reach {model}: the request is the same without it. "
                     "Remove it, or give the provider's own field under `extra_body`"
                 )
+        if given.get("api") not in (None, self._client.api):
+            raise HarnessError(f"`settings.api` would not reach {model}: it has no such API here. Remove it")
+        if (level := given.get("thinking")) in _LEVELS and (sent := await self._level(given, whole)) != level:
+            raise HarnessError(
+                f"`settings.thinking` would not reach {model} as written: the request is that of "
+                f"`{str(sent).lower()}`. Write that, or raise `limits.output_tokens` if it caps the thinking"
+            )
+
+    async def _level(self, settings: Mapping[str, Any], whole: Json) -> bool | str:
+        """Of the levels of thinking that give this request, the one that it names, or else the lowest."""
+        alike = [level for level in _LEVELS if await self._body({**settings, "thinking": level}) == whole]
+        sent = json.dumps({key: value for key, value in whole.items() if not isinstance(value, list)}).lower()
+        return next((level for level in alike if f'"{level}"' in sent), alike[0])
 
     async def ask(self) -> Exchange:
         """Send a request with the real prompt and schemas. A temporary failure is returned."""
@@ -85,6 +99,7 @@ class Probe:
             "no_tools": f"{endpoint.host} takes no tools for {endpoint.name!r}; {_NO_TOOLS}",
             "quota": f"the account at {provider.name} has no credit or quota left",
             "rejected": f"{provider.name} refused a small request; check the key, `model` and `settings`",
+            "refused": f"{provider.name}'s filter refused the system prompt; reword it",
             "context_limit": f"the model's context cannot hold one turn. {RAISE_CONTEXT}",
         }
         if exchange.failure in mends:
