@@ -14,7 +14,8 @@ _MISSING = {
 }
 _PILOT_DOUBTS = (
     "A range in brackets holds the middle 80% of the answers from resampled pilots. It cannot show a rare "
-    "loss that the pilot did not meet. A bot that was chosen for its pilot will do worse than it did there."
+    "loss that the pilot did not meet. A bot that was chosen for its pilot will do worse than it did there. "
+    "Scaling adds the edge and little risk, so it is too hopeful for a bot that held little of its stake."
 )
 
 

@@ -194,7 +194,7 @@ class Snapshots:
 
         async def end(began: Json) -> Json:
             found = await self._sales.quote_again(
-                began["token"], int(began.get("word", began["amount"])), block
+                began["token"], int(began.get("word") or began["amount"]), block
             )
             return _stored(began["token"], int(began["amount"]), found)
 
