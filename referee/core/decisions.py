@@ -136,7 +136,7 @@ def _not_json(text: str, error: json.JSONDecodeError) -> str:
     if text.startswith("```"):
         cause = "it is in a code fence; give the JSON alone"
     elif not text.startswith("{") and '{"' in "".join(text.split()):
-        cause = "other text comes before the JSON; a program should print its logs to stderr"
+        cause = "other text comes before the JSON; give the JSON alone, and print any logs to stderr"
     else:
         cause = str(error) if error.pos else "it holds no JSON object"
     return f"the answer is not JSON: {cause}. It reads `{shown}`"

@@ -75,8 +75,9 @@ def test_a_bad_choice_is_refused(name, keys, message):
 
 
 def test_a_view_can_name_every_paragraph_of_the_rules():
-    names = [line.partition(":")[0].lower().replace(" ", "_") for line in describe_rules(Rules()).split("\n")]
-    assert tuple(names) == RuleName.__args__
+    text = "\n".join(describe_rules(rules) for rules in (Rules(), Rules(fills="mined", deals=True)))
+    names = {line.partition(":")[0].lower().replace(" ", "_") for line in text.split("\n")}
+    assert names == set(RuleName.__args__)
 
 
 def test_a_table_shows_the_first_tokens_and_the_held_ones_and_a_name_stays_one_cell():
