@@ -23,9 +23,11 @@ _CLOSES = (
     r"|<channel\|>|<\|channel\|>final|assistantfinal|Here is my response:|\[BEGIN FINAL RESPONSE\]"
 )
 _FENCED = rf"```{_TAG}\b(?s:.*?)(?:\n```[ \t]*(?=\r?\n|\Z)|\Z)"
+_OTHER_CALL = rf"<function=(?!{DECIDE}>)[\w.-]{{1,80}}>(?s:.*?)(?:</function>|\Z)"
 _OBJECT_START = re.compile(r'\{\s*"')
 _MARK = re.compile(
-    rf"(?P<opens>{_OPENS})|(?P<closes>{_CLOSES})|(?P<fenced>{_FENCED})|{_OBJECT_START.pattern}", re.IGNORECASE
+    rf"(?P<opens>{_OPENS})|(?P<closes>{_CLOSES})|(?P<whole>{_FENCED}|{_OTHER_CALL})|{_OBJECT_START.pattern}",
+    re.IGNORECASE,
 )
 _MARKUP = re.compile(r"<[^<>\n]{1,80}>|\[[A-Z_/ ]{1,40}\]|```\w*")
 _LETTER = re.compile(r"[^\W\d_]")
@@ -128,7 +130,7 @@ def _without_reasoning(text: str) -> str:
             depth = 1 if "channel" in mark[0] else depth + 1
         elif mark["closes"]:
             kept, depth, begins = kept if depth else [], max(0, depth - 1), position
-        elif mark["fenced"]:
+        elif mark["whole"]:
             kept, begins = kept + ([] if depth else [text[begins : mark.start()]]), position
         elif malformed < _MOST_MALFORMED:
             try:

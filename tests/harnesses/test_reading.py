@@ -29,6 +29,8 @@ BUY, HOLD = '{"orders": [{"eth": 0.10, "eth": 1}]}', '{"orders": []}'
         (f"I considered {BUY} but reject it.", []),
         (f"Perhaps `{BUY}`.\nNo, I hold.", []),
         (f"{BUY} is too risky.", []),
+        (f"<function=quote>{BUY}</function>", []),
+        (f"<function=decide>{BUY}</function>", [BUY]),
         (f"My decision is {BUY}.", [BUY]),
         (f"**Decision:** {BUY}\nIt is rising.", [BUY]),
         (f"I buy.\n```json\n{BUY}\n```\nIt is rising.", [BUY]),

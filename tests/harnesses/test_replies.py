@@ -22,6 +22,7 @@ OPENAI, ROUTER = "openai:gpt-4o-mini", "openrouter:openai/gpt-4o-mini"
 ANTHROPIC, GOOGLE, LOCAL = "anthropic:claude-haiku-4-5", "google:gemini-2.5-flash", "local:a"
 COMMENTARY = {"type": "message", "id": "m", "role": "assistant", "status": "completed", "phase": "commentary"}
 COMMENTARY["content"] = [{"type": "output_text", "text": HOLD, "annotations": []}]
+REPEATED = {"role": "assistant", "content": HOLD, "reasoning_content": HOLD}
 ANY = object()
 
 
@@ -63,6 +64,10 @@ READING = {
     ),
     "a sketch": Case([Say(f'As {{"orders": [...]}}:\n```json\n{BUY}\n```')], "fill", unwrapped=["prose"]),
     "a rejected draft": Case([Say(f"I considered {BUY} but I hold.")], "bot_error not_json"),
+    "reasoning repeated as the answer": Case(
+        [Say(fields={"choices": [{"index": 0, "finish_reason": "stop", "message": REPEATED}]})],
+        "bot_error no_answer",
+    ),
     "commentary": Case(
         [Say(HOLD, fields={"output": [COMMENTARY]})],
         "bot_error no_answer",

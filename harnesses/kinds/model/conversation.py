@@ -110,7 +110,9 @@ class Conversation:
             raise self._bot_error(*broken)
         if response.tool_calls and not decided:
             return None
-        reading = read_answer(text, decided)
+        # Some servers repeat the reasoning as the answer.
+        repeats_reasoning = text.strip() == (response.thinking or "").strip()
+        reading = read_answer("" if repeats_reasoning else text, decided)
         self._calls[-1] = self._calls[-1].model_copy(update={"unwrapped": reading.unwrapped or None})
         if (count := len(reading.decisions)) > 1:
             raise self._bot_error("two_decisions", f"The answer held {count} decisions; give one.")
