@@ -17,6 +17,7 @@ from harnesses import Harness, Setup
 from harnesses.folder import MAX_FILE_BYTES
 from harnesses.manifest import Prompts
 from referee.core.errors import InputError
+from referee.core.rules import Rules
 from referee.core.text import clean
 
 MAX_SETUPS = 1000
@@ -24,6 +25,8 @@ MAX_SETUPS = 1000
 
 _PROMPT_ROLES = {"prompt": "system"} | {f"prompts.{role}": role for role in Prompts.model_fields}
 _NOT_VARIED = ("harness", "copies", "name", "settings", "prompts")
+_OF_THE_WINDOW = {"network", "rules", "seed", "market", "markets", "generator", "planted_edge"}
+_OF_THE_WINDOW |= Rules.model_fields.keys()
 
 
 def _checked(matrix: object) -> object:
@@ -40,6 +43,8 @@ def _checked(matrix: object) -> object:
             raise ValueError(f"{about} is no prompt; choose from {', '.join(_PROMPT_ROLES)}")
         if given is None or not values:
             raise ValueError(f"{about} has no values; list at least one")
+        if isinstance(given, str) and re.search("[,;]", given):
+            raise ValueError(f"{about} has one value, {clean(given, 60)!r}; put its values in [ ]")
         if (key == "model" or key in _PROMPT_ROLES) and not all(
             one and isinstance(one, str) for one in values
         ):
@@ -106,6 +111,11 @@ def vary(setup: Setup, values: Json, base: Path) -> Setup:
             model = value
         elif key in _PROMPT_ROLES:
             harness = _with_prompt(harness, _PROMPT_ROLES[key], _read_prompt(value, base, setup.harness))
+        elif (first := key.split(".")[0]) in _OF_THE_WINDOW - setup.settings.keys():
+            raise InputError(
+                f"`{first}` belongs to the window, which all setups share, so `matrix` cannot vary it; "
+                f"for a setting of the bot, write `settings.{clean(key, 60)}`"
+            )
         else:
             settings = _with_setting(settings, _target(key).split(".")[1:], value)
     return Setup(harness=harness, model=model, settings=settings)

@@ -56,6 +56,12 @@ def test_a_sweep_says_its_runs_and_the_sum_of_its_caps(plan):
     assert [plan("hold", f"repeat: 10\nhold_out: {one}").held_out for one in ("2", "0.2", "20 %")] == [2] * 3
 
 
+def test_a_setting_may_have_the_name_of_a_windows_key(plan):
+    for line in ("matrix: {settings.seed: [1, 2]}", "settings: {seed: 0}, matrix: {seed: [1, 2]}"):
+        entries = plan(f"{{harness: example, {line}}}").entries
+        assert [one.setup.settings for one in entries] == [{"seed": 1}, {"seed": 2}]
+
+
 TEN = str(list(range(10)))
 
 
@@ -68,6 +74,9 @@ TEN = str(list(range(10)))
         ("[a, b]", "", "expected keys with their values"),
         ("{a: [1, 1.0]}", "", "with a=1.0 is the same setup"),
         ("{copies: [1, 2]}", "", "`copies` cannot vary"),
+        ("{a: '5, 20'}", "", "`a` has one value, '5, 20'"),
+        ("{wake_every: [5m, 30m]}", "", "`wake_every` belongs to the window"),
+        ("{rules.stake_usd: [1, 2]}", "", "`rules` belongs to the window"),
         ("{a: [1], a.b: [2]}", "", "set the same thing"),
         ("{prompt: [no.md]}", "", "there is no file"),
         ("{model: [1]}", "", "takes a list of models"),
