@@ -19,7 +19,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from canonical import Json
 from harnesses.errors import HarnessError
 from harnesses.kinds.confinement import SHOW, Confinement
-from harnesses.kinds.process import ProcessResult, run_process
+from harnesses.kinds.process import Launcher, ProcessResult, run_process
 from harnesses.manifest import Harness, Setup
 from harnesses.pricing import at_least
 from harnesses.protocol import Answer, Grant, Tools
@@ -58,9 +58,11 @@ class CommandRunner:
         self._workdir = workdir.absolute()
         self._environment = environment
         self._private = [self._workdir, *(path.absolute() for path in private)]
+        self._launcher, self._runs = Launcher(), set[str]()
 
     async def take(self, setup: Setup, turn: Json, grant: Grant, tools: Tools) -> Answer:
         folder = self._folder(grant.run)
+        self._runs.add(grant.run)
         try:
             confinement = Confinement.read(self._environment)
             # A window that is resumed has had no checks, and its bots must not run unconfined or be blamed.
@@ -81,6 +83,7 @@ class CommandRunner:
                 seconds=grant.seconds,
                 memory_mb=confinement.memory_mb,
                 file_mb=confinement.file_mb,
+                launcher=self._launcher,
             )
         except OSError as error:
             if error.errno in _HOST_FAULTS:
@@ -108,6 +111,13 @@ class CommandRunner:
     def release(self, run: str) -> None:
         """Delete a finished run's copy."""
         shutil.rmtree(self._folder(run), ignore_errors=True)
+        self._runs.discard(run)
+        if not self._runs:
+            self.close()
+
+    def close(self) -> None:
+        """End the process that starts bots. Another turn would start it again."""
+        self._launcher.close()
 
     def _folder(self, run: str) -> Path:
         return self._workdir / hashlib.sha256(run.encode()).hexdigest()[:24]

@@ -3,14 +3,18 @@
 import asyncio
 import contextlib
 import errno
+import marshal
 import os
 import signal
 import socket
+import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from io import FileIO
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal
 
 from harnesses.kinds.confinement import FILE_MB, MEMORY_MB
 from harnesses.protocol import MAX_REPLY_BYTES
@@ -31,6 +35,44 @@ class ProcessResult:
     stderr: bytes
 
 
+class Launcher:
+    """The process that forks supervisors, started when it is first needed.
+
+    It holds no key, and a turn under way does not depend on it.
+    """
+
+    def __init__(self) -> None:
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    def launch(self, descriptors: Sequence[int]) -> None:
+        if self._running and self._running[0].poll() is not None:
+            self.close()
+        self._running = self._running or self._start()
+        try:
+            socket.send_fds(self._running[1], [b"."], descriptors)
+        except OSError as error:
+            self.close()
+            raise OSError(errno.EAGAIN, "its supervisor failed") from error
+
+    def close(self) -> None:
+        if self._running:
+            (process, requests), self._running = self._running, None
+            requests.close()
+            process.kill()
+            process.wait()
+
+    @staticmethod
+    def _start() -> tuple[subprocess.Popen[bytes], socket.socket]:
+        ours, theirs = socket.socketpair()
+        ours.settimeout(_ENDING_S)
+        with theirs:
+            quiet = subprocess.DEVNULL
+            process = subprocess.Popen(
+                _SUPERVISOR, stdin=theirs, stdout=quiet, stderr=quiet, cwd="/", env={}, process_group=0
+            )
+        return process, ours
+
+
 async def run_process(
     command: Sequence[str],
     stdin: bytes,
@@ -40,97 +82,122 @@ async def run_process(
     seconds: float,
     memory_mb: int = MEMORY_MB,
     file_mb: int = FILE_MB,
+    launcher: Launcher | None = None,
 ) -> ProcessResult:
     """Raises OSError if the program cannot be started."""
-    ours, theirs = socket.socketpair()
-    with ours:
-        with theirs:
-            supervisor, output = await asyncio.get_running_loop().subprocess_exec(
-                _Output,
-                *_SUPERVISOR,
-                *map(str, (theirs.fileno(), memory_mb << 20, file_mb << 20)),
-                *command,
-                cwd=folder,
-                env=dict(environment),
-                process_group=0,
-                pass_fds=[theirs.fileno()],
-            )
+    variables = {os.fsencode(name): os.fsencode(value) for name, value in environment.items()}
+    request = [*map(os.fsencode, command)], os.fsencode(os.path.abspath(folder)), variables
+    turn = _Turn()
+    with contextlib.ExitStack() as ours:
+        launcher = launcher or ours.enter_context(contextlib.closing(Launcher()))
+        supervisor = await _start(launcher, turn, stdin, ours)
         try:
-            pipe = cast(asyncio.WriteTransport, supervisor.get_pipe_transport(0))
-            pipe.write(stdin)
-            pipe.write_eof()
+            supervisor.write(marshal.dumps((*request, memory_mb << 20, file_mb << 20)))
             # The turn ends when the program exits, not at end-of-file: a child may keep the pipes open.
-            in_time = await _within(seconds, output.stopped)
+            in_time = await _within(seconds, turn.stopped)
         finally:
-            report = await _end(supervisor, output, ours)
+            report = await _end(supervisor, turn)
     if "errno" in report:
         raise OSError(report["errno"], os.strerror(report["errno"]))
-    if in_time and not report and (supervisor.get_returncode() or 0) > 0:
+    if "supervisor" not in report:
+        if not turn.closed["report"].is_set():
+            launcher.close()  # It no longer answers.
         raise OSError(errno.EAGAIN, "its supervisor failed")
     end: Literal["exited", "timeout", "memory_limit"] = "exited" if in_time else "timeout"
     if "memory" in report:
         end = "memory_limit"
     return ProcessResult(
-        "too_large" if output.too_large else end,
+        "too_large" if turn.too_large else end,
         report.get("code", -signal.SIGKILL.value),
-        bytes(output.stdout[:MAX_REPLY_BYTES]),
-        output.stderr,
+        bytes(turn.stdout[:MAX_REPLY_BYTES]),
+        turn.stderr,
     )
 
 
-class _Output(asyncio.SubprocessProtocol):
+class _Turn:
+    """What a program and its supervisor have written so far."""
+
     def __init__(self) -> None:
         self.stdout = bytearray()
-        self.stderr = b""
+        self.stderr = self.report = b""
         self.stopped = asyncio.Event()
-        self.exited = asyncio.Event()
-        self.closed = asyncio.Event()
+        self.closed = {stream: asyncio.Event() for stream in ("stdout", "stderr", "report")}
 
     @property
     def too_large(self) -> bool:
         return len(self.stdout) > MAX_REPLY_BYTES
 
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        if fd == 2:
-            self.stderr = (self.stderr + data)[-_KEPT_STDERR_BYTES:]
-        elif not self.too_large:
-            self.stdout += data
-        if self.too_large:
-            self.stopped.set()
 
-    def process_exited(self) -> None:
-        self.exited.set()
-        self.stopped.set()
+class _Reader(asyncio.Protocol):
+    def __init__(self, turn: _Turn, stream: str) -> None:
+        self._turn, self._stream = turn, stream
+
+    def data_received(self, data: bytes) -> None:
+        turn = self._turn
+        if self._stream == "report":
+            turn.report += data
+        elif self._stream == "stderr":
+            turn.stderr = (turn.stderr + data)[-_KEPT_STDERR_BYTES:]
+        elif not turn.too_large:
+            turn.stdout += data
+        if turn.too_large:
+            turn.stopped.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.closed.set()
+        self._turn.closed[self._stream].set()
+        if self._stream == "report":
+            self._turn.stopped.set()
+
+
+async def _start(
+    launcher: Launcher, turn: _Turn, stdin: bytes, ours: contextlib.ExitStack
+) -> asyncio.WriteTransport:
+    """Have a supervisor forked, and return the socket on which it awaits its request."""
+    loop = asyncio.get_running_loop()
+    with contextlib.ExitStack() as theirs:
+        read, write = _pipe(theirs, ours)
+        writing, _ = await loop.connect_write_pipe(asyncio.Protocol, write)
+        writing.write(stdin)
+        writing.write_eof()
+        ours.callback(lambda: writing.abort() if writing.get_write_buffer_size() else None)
+        descriptors = [read.fileno()]
+        for stream in ("stdout", "stderr"):
+            read, write = _pipe(ours, theirs)
+            reading, _ = await loop.connect_read_pipe(partial(_Reader, turn, stream), read)
+            ours.callback(reading.close)
+            descriptors.append(write.fileno())
+        near, far = socket.socketpair()
+        ours.enter_context(near)
+        descriptors.append(theirs.enter_context(far).fileno())
+        supervisor, _ = await loop.create_connection(partial(_Reader, turn, "report"), sock=near)
+        ours.callback(supervisor.abort)
+        launcher.launch(descriptors)
+    return supervisor
+
+
+def _pipe(reader: contextlib.ExitStack, writer: contextlib.ExitStack) -> tuple[FileIO, FileIO]:
+    read, write = os.pipe()
+    return reader.enter_context(FileIO(read, "r")), writer.enter_context(FileIO(write, "w"))
 
 
 async def _within(seconds: float, event: asyncio.Event) -> bool:
     with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), seconds)
+        async with asyncio.timeout(seconds):
+            await event.wait()
     return event.is_set()
 
 
-async def _end(
-    supervisor: asyncio.SubprocessTransport, output: _Output, ours: socket.socket
-) -> dict[str, int]:
+async def _end(supervisor: asyncio.WriteTransport, turn: _Turn) -> dict[str, int]:
     """Have the supervisor end the program and all that it started. Returns what the supervisor reported."""
     with contextlib.suppress(OSError):
-        ours.shutdown(socket.SHUT_WR)
-    words = []
-    try:
-        await _within(_ENDING_S, output.exited)
-        with contextlib.suppress(OSError):
-            words = ours.recv(4096, socket.MSG_DONTWAIT).decode().split()
-        report = dict(zip(words[::2], map(int, words[1::2]), strict=True))
-        if supervisor.get_returncode() != 0 and "pid" in report:  # The supervisor itself was killed.
+        supervisor.write_eof()
+    gone = await _within(_ENDING_S, turn.closed["report"])
+    words = turn.report.decode().split()
+    report = dict(zip(words[::2], map(int, words[1::2]), strict=True))
+    if "ended" not in report:  # The supervisor itself was killed or stopped.
+        for group in filter(None, (report.get("pid"), None if gone else report.get("supervisor"))):
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(report["pid"], signal.SIGKILL)
-        await _within(2, output.closed)
-        return report
-    finally:
-        pipe = cast(asyncio.WriteTransport, supervisor.get_pipe_transport(0))
-        if pipe.get_write_buffer_size():
-            pipe.abort()
-        supervisor.close()
+                os.killpg(group, signal.SIGKILL)
+    for stream in ("stdout", "stderr"):
+        await _within(1, turn.closed[stream])
+    return report

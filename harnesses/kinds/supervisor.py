@@ -1,45 +1,80 @@
 """The parent of one turn's program. It keeps the program to its limits, and ends all that it started.
 
-It is run as `python -I -S supervisor.py SOCKET MEMORY_BYTES FILE_BYTES COMMAND...`, and imports little
-because it starts at every turn. SOCKET is a descriptor: the program is ended when the referee closes its end
-or dies. Reports are written to it as lines of a word and a number.
+`python -I -S supervisor.py` is started once, and forks a supervisor for each turn, which costs far less than
+starting Python. Its stdin is a socket, on which each byte brings four descriptors: a turn's stdin, stdout,
+stderr and socket. It exits when the referee closes that or dies.
+
+On the turn's socket the referee sends what to run, and the supervisor reports in lines of a word and a
+number. The program is ended when the referee closes its end or dies.
 """
 
 import ctypes
+import errno
+import marshal
 import os
 import resource
 import select
+import signal
+import socket
 import sys
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import signal
-else:
-    import _signal as signal  # `signal` only adds enums, whose import is a quarter of this program's time.
+from collections.abc import Sequence
+from contextlib import suppress
 
 _PR_SET_CHILD_SUBREAPER = 36
 _POLL_S = 0.1
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
 
-def main(descriptor: int, memory_bytes: int, file_bytes: int, command: list[str]) -> None:
-    referee = os.dup(descriptor)  # The copy is not inherited, and its number is low enough for `select`.
-    os.close(descriptor)
+def main() -> None:
+    signal.signal(signal.SIGCHLD, _collect)
+    requests = socket.socket(fileno=0)
+    while (request := socket.recv_fds(requests, 1, 4))[0]:
+        descriptors = request[1]
+        with suppress(OSError):  # The referee sees the turn's socket close with no report.
+            if not os.fork():
+                try:
+                    _take_turn(descriptors)
+                finally:
+                    os._exit(0)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+def _collect(*_: object) -> None:
+    """Ignoring the signal would also remove ended supervisors, but their CPU time would not be counted."""
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
+def _take_turn(descriptors: Sequence[int]) -> None:
+    os.setpgid(0, 0)
+    *streams, referee = descriptors
+    for number, descriptor in enumerate(streams):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+    os.set_inheritable(referee, False)
+    with open(referee, "rb", closefd=False) as file:
+        command, folder, environment, memory_bytes, file_bytes = marshal.load(file)
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)
     for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
-    if sys.platform == "linux":
+    if _prctl:
         # An orphan becomes our child, not init's, even if it has left the session.
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         _be_killed_first()
     _lower(resource.RLIMIT_FSIZE, file_bytes)
     _lower(resource.RLIMIT_CORE, 0)
+    _report(referee, "supervisor", os.getpid())
     try:
+        os.chdir(folder)
+        os.putenv("PATH", environment.get(b"PATH", os.defpath))  # `posix_spawnp` searches our own.
         python_ignores = (signal.SIGPIPE, signal.SIGXFSZ)
-        program = os.posix_spawnp(command[0], command, os.environ, setsid=True, setsigdef=python_ignores)
-    except OSError as error:
-        _report(referee, "errno", error.errno or 0)
+        program = os.posix_spawnp(command[0], command, environment, setsid=True, setsigdef=python_ignores)
+    except (OSError, ValueError) as error:
+        _report(referee, "errno", getattr(error, "errno", errno.EINVAL))
         return
     try:
         _report(referee, "pid", program)
@@ -54,6 +89,7 @@ def main(descriptor: int, memory_bytes: int, file_bytes: int, command: list[str]
                 break
     finally:
         _end_all(program)
+    _report(referee, "ended", program)
 
 
 def _report(referee: int, word: str, number: int) -> None:
@@ -129,4 +165,4 @@ def _read(path: str) -> str:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), sys.argv[4:])
+    main()

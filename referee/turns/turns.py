@@ -181,7 +181,8 @@ class Turns:
         self._commands.release(run)
 
     async def close(self) -> None:
-        """Close the connections to providers."""
+        """Close the connections to providers, and end the process that starts bots."""
+        self._commands.close()
         await self._models.close()
 
 

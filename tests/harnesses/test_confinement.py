@@ -1,10 +1,12 @@
 """A bot's processes end with its turn and keep to their limits, and an isolated bot sees only its files."""
 
+import asyncio
 import json
 import os
 import shutil
 import subprocess
 
+import psutil
 import pytest
 
 from referee.api.operator import hold, operator
@@ -60,6 +62,30 @@ async def test_a_bot_ends_if_its_supervisor_is_killed(turns, tmp_path):
         await take(turns, python_bot(f"time.sleep(0.3); {source}; time.sleep(120)"))
     ).answer.error == "crashed"
     await all_end(await pids_in(tmp_path / "pid"))
+
+
+async def test_turns_share_a_launcher_whose_death_loses_no_turn(turns):
+    async def launcher_of_a_turn(run):
+        source = "print(open(f'/proc/{os.getppid()}/stat').read().split()[3])"
+        return int((await take(turns, python_bot(source), run=run)).answer.reply)
+
+    launcher = await launcher_of_a_turn("a")
+    assert await launcher_of_a_turn("b") == launcher != os.getpid()
+    assert psutil.Process(launcher).environ().keys() <= {"LC_CTYPE"}
+    kills = python_bot(f"os.kill({launcher}, 9); time.sleep(0.2); print('{{}}')")
+    assert (await take(turns, kills, run="c")).answer.reply == "{}\n"
+    turns.release("c")
+    launcher = await launcher_of_a_turn("b")
+    turns.release("a")
+    assert psutil.pid_exists(launcher)
+    turns.release("b")
+    assert not psutil.pid_exists(launcher)
+
+
+async def test_a_bot_has_no_descriptor_but_its_three_streams(turns):
+    source = "print([number for number in range(100) if os.path.exists(f'/proc/self/fd/{number}')])"
+    answers = await asyncio.gather(*(take(turns, python_bot(source), run=run) for run in "abc"))
+    assert {one.answer.reply for one in answers} == {"[0, 1, 2]\n"}
 
 
 async def test_memory_counts_over_all_processes_and_files_have_a_limit(tmp_path, monkeypatch):
