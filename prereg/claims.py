@@ -119,7 +119,12 @@ def true_score(run: RunOutcome) -> Fraction | None:
 
 def least_score(run: RunOutcome, *, after_compute: bool) -> float:
     """The score as evidence, in which whatever is unknown counts against the run."""
-    return float(_least(run) - (_charge(run) if after_compute else 0))
+    return float(_least(run) - _charge(run) if after_compute else _least(run))
+
+
+def window_score(copies: Sequence[RunOutcome]) -> float:
+    """What `weigh_money` takes as a window's score before compute."""
+    return statistics.fmean([least_score(run, after_compute=False) for run in copies])
 
 
 def largest_loss(rules: dict[str, Any]) -> float:
@@ -181,9 +186,10 @@ def _gap(run: RunOutcome) -> str | None:
 
 def _least(run: RunOutcome) -> Fraction:
     """The score where it is known, and otherwise the least that it can have been."""
-    gap = _gap(run)
-    values = [run.final_wei] if gap is None else [run.cash_wei, run.final_wei] if gap == "no_quote" else [0]
-    score = run.score_of(min(value for value in values if value is not None))
+    gap, score = _gap(run), run.score
+    if gap:
+        values = [run.cash_wei, run.final_wei] if gap == "no_quote" else [0]
+        score = run.score_of(min(value for value in values if value is not None))
     assert score is not None, "only opened windows are weighed"
     return score
 

@@ -14,16 +14,20 @@ Floats: TypeAlias = NDArray[np.float64]
 
 BETS = (0.1, 0.3, 0.6, 1.0)
 """Four bankrolls each stake one of these shares on every window. The e-value is their mean."""
+_BETS = np.array(BETS)
 FLOOR_Z = 1.96
 _LARGEST_LOG = 700.0
 
 
 def log_growth(scores: ArrayLike, loss: float = 1.0, mean: float = 0.0) -> Floats:
     """Each bankroll's log growth in each window, when betting against `mean`. The bets are the last axis."""
-    bets = np.array(BETS)
-    staked = loss + np.asarray(scores, dtype=np.float64)[..., np.newaxis] * bets
+    return np.asarray(_log_staked(scores, loss) - np.log(loss + _BETS * mean))
+
+
+def _log_staked(scores: ArrayLike, loss: float) -> Floats:
+    staked = loss + np.asarray(scores, dtype=np.float64)[..., np.newaxis] * _BETS
     with np.errstate(divide="ignore"):  # A total loss ends the bankroll that staked everything.
-        return np.asarray(np.log(np.maximum(staked, 0.0)) - np.log(loss + bets * mean))
+        return np.asarray(np.log(np.maximum(staked, 0.0)))
 
 
 def e_value(log_bankrolls: Floats) -> Floats:
@@ -48,10 +52,11 @@ def p_value(path: ArrayLike) -> float:
 def lower_bound(scores: Sequence[float], loss: float = 1.0, alpha: float = 0.05) -> float:
     """The mean at which the e-value is 1 / alpha: one point of a lower confidence sequence."""
     low, high = -loss, max([-loss, *scores])
+    staked = _log_staked(scores, loss)
     # The e-value falls as the mean rises. Bisection needs no finite value at either end, and errs low.
     while high - low > 1e-12 * max(1.0, abs(high)):
         middle = (low + high) / 2
-        if e_value(log_growth(scores, loss, middle).sum(axis=0)) >= 1 / alpha:
+        if e_value((staked - np.log(loss + _BETS * middle)).sum(axis=0)) >= 1 / alpha:
             low = middle
         else:
             high = middle

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from prereg.claims import Evidence, Pairing, weigh_money
+from prereg.claims import Evidence, Pairing, window_score
 from prereg.evidence import Floats, e_path, lower_bound, present_p
 from prereg.snapshots import Interval, StoredSnapshots
 
@@ -81,5 +81,5 @@ def weigh_picks(
         intervals=len(rises),
         held_intervals=sum(share > 0 for share in shares),
         share_held=fmean(shares) if shares else None,
-        money=weigh_money(pairings, after_compute=False).mean,
+        money=fmean([window_score(one.own) for one in pairings]) if pairings else None,
     )

@@ -14,7 +14,7 @@ from typing import Any
 
 from canonical import Json
 from prereg import RunOutcome, Window, independent
-from prereg.claims import Pairing, true_score, weigh_money
+from prereg.claims import true_score, window_score
 from prereg.diagnostics import rank_stability
 from prereg.markets import market_label
 from prereg.means import Estimate, mean_interval
@@ -206,7 +206,7 @@ class _Boards:
         kept = [(run, score) for run, score in valued if not run.void]
         counted, scores = [run for run, _ in kept], sorted(float(score) for _, score in kept)
         means = {name: mean_interval(_by_window(counted, line)) for name, line in _LINES.items()}
-        steps, best = min(len(scores), MOST_DOTS), [run for run, _ in sorted(kept, key=itemgetter(1))[-1:]]
+        steps, best = min(len(scores), MOST_DOTS), [max(kept[::-1], key=itemgetter(1))[0]] if kept else []
         return {
             "runs": len(runs),
             "void_runs": sum(run.void for run in runs),
@@ -280,11 +280,10 @@ def _ranks(setups: Mapping[str, Sequence[RunOutcome]]) -> dict[str, dict[str, _R
     """Ranks by setup and window. A setup is ranked if any copy is, by the mean score of all its copies."""
     fields: dict[str, dict[str, float]] = defaultdict(dict)
     for setup, runs in setups.items():
-        windows = grouped((run for run in runs if not run.void), lambda run: run.window_id).values()
-        entered = [Pairing(own[0].window, own) for own in windows if any(run.ranked for run in own)]
-        weighed = weigh_money(entered, after_compute=False)
-        for window_id, score in zip(weighed.window_ids, weighed.scores, strict=True):
-            fields[window_id][setup] = score
+        windows = grouped((run for run in runs if not run.void), lambda run: run.window_id)
+        for window_id, own in windows.items():
+            if any(run.ranked for run in own):
+                fields[window_id][setup] = window_score(own)
     ranks: dict[str, dict[str, _Rank]] = defaultdict(dict)
     for window_id, field in fields.items():
         order = sorted(-score for score in field.values())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from prereg import RunOutcome
-from prereg.claims import Pairing, least_score, true_score, weigh_money
+from prereg.claims import least_score, true_score, window_score
 from prereg.means import Estimate, adjusted_means
 from reports.grouping import grouped
 
@@ -92,7 +92,5 @@ def _lower_scores(runs: Sequence[RunOutcome]) -> dict[str, float]:
 
 def _scores(runs: Sequence[RunOutcome]) -> dict[str, float]:
     """The copies' mean in each window where one has a closing value. The others count at their least."""
-    windows = grouped((run for run in runs if not run.void), lambda run: run.window_id).values()
-    valued = [Pairing(own[0].window, own) for own in windows if any(true_score(r) is not None for r in own)]
-    weighed = weigh_money(valued, after_compute=False)
-    return dict(zip(weighed.window_ids, weighed.scores, strict=True))
+    windows = grouped((run for run in runs if not run.void), lambda run: run.window_id).items()
+    return {key: window_score(own) for key, own in windows if any(true_score(r) is not None for r in own)}

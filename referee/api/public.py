@@ -154,6 +154,8 @@ class _LiveSite:
         self._pages, self._one_at_a_time = _Maker(home), asyncio.Lock()
         self._records, self._grown = 0, asyncio.Event()
         self._tasks: set[asyncio.Task[bytes | None]] = set()
+        self._queued: dict[str, asyncio.Task[bytes | None]] = {}
+        """The pages whose making has not begun. All who ask for one of them meanwhile share it."""
 
     def start(self, records: int) -> None:
         self._records = max(self._records, records)
@@ -172,19 +174,21 @@ class _LiveSite:
         kind = _TYPES.get(PurePosixPath(path).suffix, "text/plain; charset=utf-8")
         headers = _HEADERS | {"Content-Type": kind}
         if path.startswith(_OF_ONE_WINDOW):
-            if (body := await self._wait_for(partial(self._page, path))) is not None:
+            if path not in self._queued:
+                self._queued[path] = self._admit(partial(self._page, path))
+            if (body := await _result(self._queued[path])) is not None:
                 return web.Response(body=body, headers=headers)
         else:
             folder = self._dataset if path.startswith("data/") else self._summary
             if not folder.is_made or folder.records < self._records <= FEW_RECORDS:
-                await self._wait_for(partial(folder.make, self._records))
+                await _result(self._admit(partial(folder.make, self._records)))
             if file := folder.file(path.removeprefix("data/")):
                 return web.FileResponse(file, headers=headers)
         return await self._not_found(path)
 
     async def _not_found(self, path: str) -> web.Response:
         if not self._summary.is_made or not self._summary.file(_MISSING):
-            await self._wait_for(partial(self._summary.make, self._records))
+            await _result(self._admit(partial(self._summary.make, self._records)))
         page = (self._summary.path / _MISSING).read_bytes()
         # The page's links are relative, so that they also work behind a proxy that adds a prefix.
         page = page.replace(b'="./', b'="./' + b"../" * path.count("/"))
@@ -200,6 +204,7 @@ class _LiveSite:
         async with self._one_at_a_time:
             # The writer checkpoints only while no reader has the store open, so a queue must leave it gaps.
             await asyncio.sleep(_GAP_S)
+            del self._queued[path]
             return await self._pages.ask("page", path)
 
     async def _make_ahead(self) -> None:
@@ -225,13 +230,17 @@ class _LiveSite:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    async def _wait_for(self, work: Callable[[], Awaitable[bytes | None]]) -> bytes | None:
+    def _admit(self, work: Callable[[], Awaitable[bytes | None]]) -> asyncio.Task[bytes | None]:
         if len(self._tasks) > MOST_WAITING:
             raise web.HTTPServiceUnavailable(
                 text="Too many readers; try again.", headers={"Retry-After": "5"}
             )
-        try:
-            # The work goes on if its reader leaves, or the child's answer would go to the next reader.
-            return await asyncio.shield(self._begin(work))
-        except (RefereeError, OSError):
-            raise web.HTTPServiceUnavailable(text="The page could not be made.", headers=_HEADERS) from None
+        return self._begin(work)
+
+
+async def _result(work: asyncio.Task[bytes | None]) -> bytes | None:
+    try:
+        # The work goes on if its reader leaves, or the child's answer would go to the next reader.
+        return await asyncio.shield(work)
+    except (RefereeError, OSError):
+        raise web.HTTPServiceUnavailable(text="The page could not be made.", headers=_HEADERS) from None

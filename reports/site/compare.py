@@ -51,7 +51,7 @@ def _choices(site: Site, public: Public) -> str:
     setups = grouped(site.newest_first, lambda run: run.setup_id)
     rows = {}
     for number, runs in enumerate(markets.values()):
-        best_first = sorted(runs, key=lambda run: (run.role != "bot", run.score is None, -(run.score or 0)))
+        best_first = sorted(runs, key=lambda run: (run.role != "bot", not run.ranked, -(run.score or 0)))
         for run in runs:
             partner = _partner(run, best_first, setups[run.setup_id])
             label = f"{run.name} {run.copy}{kind_suffix(run.window.market_kind)}"
@@ -61,6 +61,9 @@ def _choices(site: Site, public: Public) -> str:
 
 
 def _partner(run: RunOutcome, market: Sequence[RunOutcome], setup: Sequence[RunOutcome]) -> RunOutcome | None:
-    """The best bot of another setup on its market; else the best other run there; else its setup's newest."""
+    """The best bot of another setup on its market; else the best other run there; else its setup's newest.
+
+    A run that is void, has no score or never traded comes after those that are ranked.
+    """
     rival = (one for one in market if one.role == "bot" and one.setup_id != run.setup_id)
     return next((one for runs in (rival, market, setup) for one in runs if one is not run), None)

@@ -21,6 +21,8 @@ from tests.support.snapshots import add_snapshots
 from tests.support.trial_history import LADDER, Trials
 from tests.support.windows import Functions, buy, market, plan_for, referee_with, script
 
+IDLE = Played(fills=())
+
 
 def words(page):
     return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())
@@ -142,7 +144,7 @@ def test_a_sweeps_page_gives_each_setups_lead_and_keeps_held_out_markets_apart()
 
 def test_a_runs_partner_is_its_best_rival_on_the_same_market_and_never_itself():
     trials = Trials()
-    trials.window({"a": ["0.3", "0.2"], "b": ["-0.1"], "c": ["0.1"], "random": ["0.9"]})
+    trials.window({"a": ["0.3", "0.2"], "b": ["-0.1"], "c": ["-0.05"], "idle": [IDLE], "random": ["0.9"]})
     trials.window({"d": ["0"], "random": ["0.1"]})
     trials.window({"alone": ["0"]})
     trials.sit("x", "0.1")

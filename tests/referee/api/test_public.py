@@ -8,6 +8,7 @@ import shutil
 import time
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import aiohttp
 import pytest
@@ -86,6 +87,25 @@ async def test_the_live_site_is_the_static_one_and_changes_nothing(played, tmp_p
             lambda c: c.execute("FROM fills WHERE run_id = ?", [waiter]).fetchall()
         )
     assert audit_of(saved).failures == []
+
+
+async def test_a_crowd_that_follows_one_window_shares_the_making_of_its_page(tmp_path, monkeypatch):
+    made, may_answer = [], asyncio.Event()
+
+    async def ask(maker, job, path):
+        made.append(path)
+        await may_answer.wait()
+        return b"%d" % len(made)
+
+    monkeypatch.setattr(live._Maker, "ask", ask)
+    site, request = live._LiveSite(Home(tmp_path)), SimpleNamespace(match_info={"path": "windows/w.html"})
+    first = asyncio.create_task(site.answer(request))
+    while not made:
+        await asyncio.sleep(0.01)
+    crowd = asyncio.gather(*(site.answer(request) for _ in range(2 * live.MOST_WAITING)))
+    may_answer.set()
+    # Nobody gets a page whose making began before they asked.
+    assert ((await first).body, {answer.body for answer in await crowd}) == (b"1", {b"2"})
 
 
 async def test_a_long_history_is_made_ahead_and_a_failed_backup_and_damage_show(
