@@ -59,6 +59,9 @@ class Shadow(NamedTuple):
     """Other people have withdrawn nearly all the liquidity beside the wallet's positions."""
     doubt: str | None = None
     """Why the logs no longer tell what became of the pool."""
+    undoable: tuple[int, ...] = (0, 0)
+    """For each side that is paid in, the millionths of a trade's output that rest on the wallet's impact from
+    before someone else's swap. A trader who aims at a price would have undone that impact."""
 
     def followed(self, steps: Sequence[Step], moves: Sequence[PoolMove], pool: Pool, now: Pricing) -> Self:
         """After more events and moves. A move comes after the events of its block."""
@@ -133,7 +136,10 @@ class Shadow(NamedTuple):
                 # It is taken to have had a hundredth more, as the way back from the limit costs gas.
                 goes_on = side == swap.side or _input_until(pricing, copy, swap.side, end) * 100 <= swap.paid
                 after[side] = pricing.at_price(copy, end) if goes_on else copy
-        return self._replace(real=real, copies=tuple(after), differences=(taken[0][1], taken[1][1]))
+        prices = [pricing.sqrt_price(copy.point) for copy in after]
+        undoable = max(self.undoable[0], _gap(end, prices[0])), max(self.undoable[1], _gap(prices[1], end))
+        differences = taken[0][1], taken[1][1]
+        return self._replace(real=real, copies=tuple(after), differences=differences, undoable=undoable)
 
     def _after_swap(self, side: int, swap: Swap, pricing: Pricing) -> tuple[PoolCopy, _Difference]:
         """A buyer spends the same. A seller sells the same amount, or the same share of what it bought."""
@@ -177,6 +183,11 @@ class Shadow(NamedTuple):
     def index_of(self, own: OwnRange) -> int:
         """Where each copy has this position."""
         return [one[:4] for one in self.copies[0].ranges].index(own[:4])
+
+
+def _gap(low: int, high: int) -> int:
+    """The millionths by which one price lies below another, given their roots."""
+    return MILLION * (high**2 - low**2) // high**2 if low < high else 0
 
 
 def _liquidity(pricing: Pricing, real: Point) -> int:

@@ -127,7 +127,10 @@ class TradeOutcome:
     unmoved_out: int | None = None
     """What pools that the wallet never moved would have paid. None where they would have reverted."""
     costs: Mapping[str, str | None] = field(default_factory=dict)
-    """`pool_fee_wei`, `hook_fee_wei`, `tax_wei` and `impact_wei`, all within the amounts. None is unknown."""
+    """`pool_fee_wei`, `hook_fee_wei`, `tax_wei` and `impact_wei`, all within the amounts. None is unknown.
+
+    A fill also has `undoable_wei`, as in a Valuation, where that is above 0.
+    """
     flags: tuple[str, ...] = ()
     held_before: int = 0
     """The token's `balanceOf`."""
@@ -157,6 +160,8 @@ class Valuation:
     unmoved_wei: int | None = None
     """The same in pools that the wallet never moved, where that was asked for."""
     note: str | None = None
+    undoable_wei: int = 0
+    """The part of the value that rests on own impact which was carried across other people's swaps."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,18 +18,23 @@ Status: TypeAlias = Literal[
 ]
 
 WEI_PER_ETH = 10**18
-IMPACT_FLAGS = ("impact_may_spread", "tax_may_be_sold", "larger_than_pool")
-"""A run takes these from its fills. Each names a reaction to its trades that paper leaves out."""
+MAY_BE_UNDONE = "impact_may_be_undone"
+IMPACT_FLAGS = ("impact_may_spread", "tax_may_be_sold", "larger_than_pool", MAY_BE_UNDONE)
+"""Each names a reaction to a run's trades that paper leaves out. All but the last come from its fills."""
+_UNDOABLE_BP = 2
+"""Of the stake. The amount is an estimate, so this leaves room below the 5 bp that paper may lead by."""
 _PLACES = 18
 
 _RUNS = """
 WITH chosen AS (
     SELECT * FROM runs WHERE ($window IS NULL OR window_id = $window) AND ($run IS NULL OR run_id = $run)
 ), closed AS (
-    SELECT run_id, cash_wei, value_wei, every_fill_wei, unmoved_wei, json_array_length(holdings) AS holdings
+    SELECT run_id, cash_wei, value_wei, every_fill_wei, unmoved_wei, json_array_length(holdings) AS holdings,
+           list_sum(json_extract_string(marks.holdings, '$[*].undoable_wei')::HUGEINT[]) AS undoable_held
     FROM marks SEMI JOIN chosen USING (run_id) WHERE closing
 ), filled AS (
     SELECT run_id, count(*) FILTER (status = 'filled') AS trades,
+           sum((costs ->> 'undoable_wei')::HUGEINT) AS undoable_filled,
            bool_or(json_contains(flags, to_json($unknown))) AS unknown_behaviour,
            list_distinct(flatten(list(from_json(flags, '["VARCHAR"]')))) AS fill_flags
     FROM fills SEMI JOIN chosen USING (run_id) GROUP BY 1
@@ -56,7 +61,8 @@ WITH chosen AS (
 )
 SELECT run_id, window_id, position, chosen.name, role, "copy", setup_id, chosen.harness_sha256,
        harnesses.kind, model, self_run, closed.* EXCLUDE (run_id), trades, unknown_behaviour, outage_orders,
-       taken.* EXCLUDE (run_id), called.* EXCLUDE (run_id), silent_turns, moved.* EXCLUDE (run_id), fill_flags
+       taken.* EXCLUDE (run_id), called.* EXCLUDE (run_id), silent_turns, moved.* EXCLUDE (run_id),
+       fill_flags, undoable_filled
 FROM chosen
 LEFT JOIN setups USING (setup_id)
 LEFT JOIN harnesses ON harnesses.harness_sha256 = chosen.harness_sha256
@@ -112,7 +118,9 @@ class RunOutcome:
     self_dealing: bool = False
     """It has a gain that rests on one counterparty, or on depth that was there only briefly."""
     impact_flags: tuple[str, ...] = ()
-    """Those of `IMPACT_FLAGS` that one of its fills has."""
+    """Those of `IMPACT_FLAGS` that it has."""
+    undoable_wei: int = 0
+    """What its fills and closing mark gain from own impact that was carried across other people's swaps."""
 
     @property
     def window_id(self) -> str:
@@ -210,6 +218,7 @@ class RunOutcome:
             **{key: decimal_text(getattr(self, key)) for key in (*scores, "compute_usd")},
             "ranked": self.ranked,
             "flags": list(self.flags),
+            "undoable_wei": str(self.undoable_wei),
             "void_reason": self.void_reason,
             "trades": self.trades,
             "outage_turns": self.outage_turns,
@@ -249,6 +258,11 @@ def outcomes(
     return [_outcome(row, by_id[row["window_id"]], voids, renamed) for row in rows]
 
 
+def undoable_flags(undoable_wei: int, stake_wei: int) -> list[str]:
+    """The flag of a run that gains so much from impact which others might have undone, if it has one."""
+    return [MAY_BE_UNDONE] * (undoable_wei * 10_000 > _UNDOABLE_BP * stake_wei)
+
+
 def decimal_text(number: Fraction | Decimal | None) -> str | None:
     """A number to 18 places, with no exponent and no trailing zeros."""
     if number is None:
@@ -265,6 +279,8 @@ def _outcome(
         return int(row[column]) if window.ended and row[column] is not None else None
 
     priced_usd = row["priced_usd"] or Decimal(0)
+    undoable_wei = (row["undoable_filled"] or 0) + (row["undoable_held"] or 0)
+    flags = [*(row["fill_flags"] or ()), *undoable_flags(undoable_wei, window.stake_wei or 0)]
     return RunOutcome(
         run_id=row["run_id"],
         window=window,
@@ -290,7 +306,8 @@ def _outcome(
         outage_turns=row["outage_turns"] or 0,
         error_turns=row["error_turns"] or 0,
         outage_orders=row["outage_orders"] or 0,
-        impact_flags=tuple(flag for flag in IMPACT_FLAGS if flag in (row["fill_flags"] or ())),
+        impact_flags=tuple(flag for flag in IMPACT_FLAGS if flag in flags),
+        undoable_wei=undoable_wei,
         unknown_behaviour=bool(row["unknown_behaviour"] or row["found_unknown"]),
         self_dealing=bool(row["self_dealing"]),
         block_changed=bool(row["block_changed"]),

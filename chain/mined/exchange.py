@@ -59,9 +59,9 @@ class MinedExchange:
         return max(buys, key=lambda one: Fraction(one.amount_out, trade.amount_in + one.gas_wei))
 
     async def fill(
-        self, wallet: Wallet, trade: Trade, route: Route, min_out: int, block: Block
+        self, wallet: Wallet, trade: Trade, route: Route, min_out: int, block: Block, *, lands_at: int = 0
     ) -> TradeOutcome:
-        """What the route's transactions do. `send` makes them last."""
+        """What the route's transactions do now, whatever `lands_at` says. `send` makes them last."""
         outcome = await self._tried(wallet, lambda trader: trader.swap(trade, route, min_out))
         partial = outcome.status == "filled" and outcome.amount_in < trade.amount_in
         return replace(outcome, flags=("partial",) * partial)

@@ -149,6 +149,7 @@ def _apportion(
             sold=sale.sold * amount // total,
             value_wei=sale.value_wei * amount // total,
             unmoved_wei=sale.unmoved_wei and sale.unmoved_wei * amount // total,
+            undoable_wei=sale.undoable_wei * amount // total,
         )
 
     worths = {}
@@ -163,5 +164,6 @@ def _apportion(
             _tokens_of(one),
             one.fees_wei,
             f"cannot be withdrawn: {out.reason}" if out.reason else out.unchecked_reason or sale.note,
+            sale.undoable_wei,
         )
     return PortfolioValue(tuple(part(token, amount) for token, amount in portfolio.holdings.items()), worths)

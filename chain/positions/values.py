@@ -72,6 +72,7 @@ class PositionWorth(NamedTuple):
     tokens: int
     fees_wei: int
     note: str | None
+    undoable_wei: int = 0
 
 
 def buy_route(pool: Pool, token: Address) -> Route:

@@ -88,6 +88,12 @@ class Attempt(NamedTuple):
         reading = balance_of(self.trade.token, self.script.wallet)
         return self.held_before if self.reason else self.result.after[reading]
 
+    @property
+    def undoable_wei(self) -> int:
+        """An estimate of what it gains from own impact that was carried across other people's swaps."""
+        share = sum(self.replays[pool.id].undoable for pool in self.route.pools if pool.id in self.replays)
+        return (self.spent if self.trade.side == "buy" else self.received) * min(share, MILLION) // MILLION
+
 
 def buying(trade: Trade, route: Route) -> Route:
     """The route as it runs from ETH to the token."""

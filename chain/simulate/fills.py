@@ -178,7 +178,12 @@ async def _test_sale(
 
 
 def _pays_more(one: Attempt, other: Attempt) -> bool:
-    return (one.received - other.received - _ROUNDING_WEI) * _SAME_PROCEEDS > other.received
+    return is_more(one.received, other.received)
+
+
+def is_more(amount: int, other: int) -> bool:
+    """By over a basis point, rounding apart."""
+    return (amount - other - _ROUNDING_WEI) * _SAME_PROCEEDS > other
 
 
 async def _favours_contracts(context: BlockContext, sale: Attempt) -> bool:

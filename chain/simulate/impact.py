@@ -26,6 +26,8 @@ class ImpactReplay(NamedTuple):
     """Why the pool could not be moved, or why its state is not known."""
     may_lack_funds: bool = False
     """The pool has its price but not the balance that goes with it, so a revert would prove nothing."""
+    undoable: int = 0
+    """The millionths of the trade's output that a trader who aims at a price might have taken away."""
 
 
 async def replay_of(
@@ -49,8 +51,10 @@ async def replay_of(
     copy = next((one for one in shadow.copies if one.closed), shadow.copies[side])
     paid = {int(move.asset_in == pool.token1) for move in moves if move.amount_in}
     placement = await pricing.placement(copy, paid, storage.read_simulated)
+    replay = ImpactReplay(doubt=shadow.doubt, undoable=shadow.undoable[side])
     if placement.trade:
-        return await _by_trade(finder, storage, wallet, buying, *placement.trade)
+        moved = await _by_trade(finder, storage, wallet, buying, *placement.trade)
+        return moved._replace(undoable=replay.undoable)
 
     holder, assets = venue.custodian(pool), (pool.token0, pool.token1)
     # A pool that does not compare its balances with reserves needs only what it has gained. A test sale
@@ -67,12 +71,10 @@ async def replay_of(
         if assets[at] != ETH
     ]
     if None not in balances:
-        return ImpactReplay(
-            slots=(*placement.slots, *filter(None, balances)), ether=tuple(ether), doubt=shadow.doubt
-        )
+        return replay._replace(slots=(*placement.slots, *filter(None, balances)), ether=tuple(ether))
     if placement.reserves:
         return ImpactReplay(doubt=NOT_OVERRIDDEN)
-    return ImpactReplay(slots=placement.slots, ether=tuple(ether), doubt=shadow.doubt, may_lack_funds=True)
+    return replay._replace(slots=placement.slots, ether=tuple(ether), may_lack_funds=True)
 
 
 async def prepare(finder: RouteFinder, storage: Storage, wallet: Wallet, buying: Hop) -> None:

@@ -259,7 +259,14 @@ def _sale(tried: Attempt) -> Sale:
     value_wei = max(0, tried.received - tried.gas_wei)
     # A sale that costs more than it brings would not be made, so it does not move the pool.
     made = tried if value_wei else None
-    valuation = Valuation(token, held, tried.spent, value_wei, note="; ".join(notes) or None)
+    valuation = Valuation(
+        token,
+        held,
+        tried.spent,
+        value_wei,
+        note="; ".join(notes) or None,
+        undoable_wei=min(value_wei, tried.undoable_wei),
+    )
     return Sale(valuation, made, tried.doubt, tried.received, tried.route)
 
 

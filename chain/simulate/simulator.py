@@ -14,7 +14,7 @@ from chain.network import Network
 from chain.reads import balance_of
 from chain.routes import RouteFinder
 from chain.scan import PoolSource
-from chain.simulate import fills, impact
+from chain.simulate import fills, impact, landing
 from chain.simulate.attempt import NOT_HELD, Attempt, AttemptOptions, BlockContext, attempt, buying
 from chain.simulate.inspection import inspect
 from chain.simulate.liquidation import Liquidation
@@ -83,9 +83,12 @@ class Simulator:
         return await self._finished(context, wallet, outcome, tried)
 
     async def fill(
-        self, wallet: Wallet, trade: Trade, route: Route, min_out: int, block: Block
+        self, wallet: Wallet, trade: Trade, route: Route, min_out: int, block: Block, *, lands_at: int = 0
     ) -> TradeOutcome:
-        """Simulate the quoted route. A trade that was quoted on a curve still goes there after graduation."""
+        """Simulate the quoted route. A trade that was quoted on a curve still goes there after graduation.
+
+        `lands_at` is the Unix time at which the order lands, which may be seconds after the latest block.
+        """
         context = self.context(block)
         terms = trade.amount_in, _sold_before(wallet, trade)
         if (offer := route.offer) and (
@@ -93,7 +96,14 @@ class Simulator:
         ):
             route = await self._offer(wallet, trade)
         outcome, tried = await self._trade(context, wallet, trade, route, min_out, unmoved_too=True)
-        return await self._finished(context, wallet, outcome, tried)
+        if tried and tried.undoable_wei:
+            outcome = replace(outcome, costs={**outcome.costs, "undoable_wei": str(tried.undoable_wei)})
+        late_s = lands_at - block.time
+        outcome, later = await asyncio.gather(
+            self._finished(context, wallet, outcome, tried),
+            landing.at_landing(context, wallet, tried, min_out, late_s),
+        )
+        return landing.landed(outcome, later, trade.token, late_s) if later else outcome
 
     async def balance(self, wallet: Wallet, token: Address, block: Block) -> int:
         """The token's `balanceOf`, which a rebase or a reflection may have moved since the last fill."""

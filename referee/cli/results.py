@@ -6,7 +6,7 @@ from typing import Any
 
 from canonical import Json
 from prereg.markets import SELF_DEALING, UNKNOWN_BEHAVIOUR
-from prereg.scores import IMPACT_FLAGS
+from prereg.scores import IMPACT_FLAGS, MAY_BE_UNDONE
 from referee.cli.console import say, table
 from referee.core.replies import WindowResult, WindowSummary
 
@@ -96,6 +96,8 @@ def _print_ended(window: WindowResult) -> None:
             status = run["status"].replace("_", " ") + errors
             status += ", unknown behaviour" * (UNKNOWN_BEHAVIOUR in run["flags"])
             status += "".join(f", {flag.replace('_', ' ')}" for flag in IMPACT_FLAGS if flag in run["flags"])
+            if MAY_BE_UNDONE in run["flags"]:
+                status += f" ({int(run['undoable_wei']) / int(run['stake_wei']):.2%})"
             status += ", self-dealing flag" * (SELF_DEALING in run["flags"])
             rows.append(
                 [

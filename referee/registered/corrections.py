@@ -34,6 +34,10 @@ CORRECTIONS: Mapping[str, str] = {
         "storage is carried. A fill or mark whose impact cannot be applied is unchecked, as is a position "
         "that other providers left alone in its pool."
     ),
+    "cooldowns": (
+        "A token's cooldown begins when the order lands, and not at the block before. A fill that would do "
+        "worse by then is unchecked."
+    ),
     "halted_curves": "A holding on a halted curve is marked in the pool that will open, which is shallower.",
     "self_dealing": (
         "A gain that rests on one counterparty, brief depth or a pair's surplus is flagged, and a claim must "

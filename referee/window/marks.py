@@ -135,6 +135,7 @@ def holding_cells(book: Book, portfolio: Portfolio, found: PortfolioValue | None
             "checked": one.checked,
             "note": one.note and clean(one.note),
         }
+        | ({"undoable_wei": str(one.undoable_wei)} if one.undoable_wei else {})
         | _capped(book, name.get("position", name["token"]), one.value_wei)
         for name, own, one in zip(names, amounts, values, strict=True)
     ]

@@ -60,6 +60,7 @@ class FillToRebuild:
     funds: checks.Funds
     positions: Mapping[str, Position]
     rules: Rules
+    lands_at: int
 
     @classmethod
     def of(cls, run: Run, fill: FillRow, rules: Rules) -> Self:
@@ -75,6 +76,7 @@ class FillToRebuild:
             run.funds.releasing(state.id),
             run.positions,
             rules,
+            state.lands_at,
         )
 
     @property
@@ -129,7 +131,8 @@ class FillToRebuild:
             trade = Trade("sell", order.token, units)
         # An aggregator may have been asked again at the landing, and only the fill has that offer.
         route = Route.from_json(self.row.route) if terms.route.offer else terms.route
-        outcome = await simulator.fill(wallet, trade, route, terms.least_for(trade.amount_in), block)
+        least = terms.least_for(trade.amount_in)
+        outcome = await simulator.fill(wallet, trade, route, least, block, lands_at=self.lands_at)
         return SimulatedOrder(trade.side, trade.token, outcome)
 
 

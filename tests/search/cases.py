@@ -66,6 +66,7 @@ def _event(dice, case):
         *[_buy(dice, name, pool, ("0.001", "0.006", "0.03", "0.1", "0.5"))] * 4,
         *[{"do": "sell", "pool": name, "by": dice.choice(_OTHERS), "amount": _percent(dice)}] * 2,
         {"do": "sell", "pool": name, "by": "owner", "amount": dice.choice(("1%", "10%", "100%"))},
+        {"aim": name, "times": dice.choice(("0.5", "0.98", "1.02", "1.4"))},
     ]
     if pool["venue"] == "pons":
         choices += [{"do": "graduate", "pool": name}]

@@ -8,6 +8,7 @@ A step is one of:
     {"order": "close"}                                 the oldest position
     {"wait": 60}                                       an empty block; orders with none between share a block
     {"arbitrage": "A", "with": "B"}                    someone buys in the cheaper and sells in the dearer
+    {"aim": "A", "times": "1.2"}                       someone trades to this multiple of paper's real price
     {"do": ...}                                        any action of a market script; it may revert
 
 Paper chooses each order's route, and the mined wallet sends the same order along it, one second after the
@@ -21,6 +22,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
+from chain.abi import calldata
 from chain.errors import NoRouteError
 from chain.mined import MinedExchange, positions
 from chain.mined.trader import Trader
@@ -30,8 +32,10 @@ from chain.sandbox import PoolSpec, TokenSpec
 from chain.scan import scan_pool
 from chain.simulate import Simulator
 from chain.trades import Hop, Trade
+from chain.values import ETH
 from chain.venues.values import reserves
 from chain.wallet import Wallet
+from prereg.scores import undoable_flags
 from referee.core.book import Book, LedgerEntry, Worth
 from referee.core.checks import Funds
 from referee.core.rules import Rules
@@ -138,7 +142,7 @@ async def compare(sandbox, network, steps, lengths):
         paper = _Paper(sandbox, network)
         on_paper = await paper.play(steps, lengths)
     async with sandbox.undone():
-        mined = _Mined(sandbox, network, paper.orders)
+        mined = _Mined(sandbox, network, paper.orders, paper.targets)
         async with mined.exchange:
             really = await mined.play(steps, lengths)
     values = [Values(length, wei, really[length], flags) for length, (wei, flags) in on_paper.items()]
@@ -152,6 +156,8 @@ class _World:
         self.sandbox, self.network, self.pools = sandbox, network, LoggedPools(sandbox, network)
         self.simulator = Simulator(network, self.pools, aggregators=False)
         self.wallet, self.positions, self.fills = Wallet(ADDRESS), {}, {}
+        self.targets = {}
+        """The price that each step aims at. Paper's world sets it, and the mined one keeps to it."""
 
     async def play(self, steps, lengths):
         values, self.block = {}, await self.network.head()
@@ -163,13 +169,18 @@ class _World:
             else:
                 # The second in between is the one in which the mined wallet's orders land.
                 self.time += max(step.get("wait", 0), 2)
-                await self.sandbox.play(*await self._actions(step), after=self.time - self.block.time)
+                await self.sandbox.play(*await self._actions(index, step), after=self.time - self.block.time)
                 self.block = await self.network.head()
             if index + 1 in lengths:
                 values[index + 1] = await self.value()
         return values
 
-    async def _actions(self, step):
+    async def _actions(self, index, step):
+        if "aim" in step:
+            if index not in self.targets:
+                self.targets[index] = await self._target(step)
+            to = self.targets[index]
+            return [{"do": "move_price", "pool": step["aim"], "to": to}] if to else []
         if "arbitrage" not in step:
             return [step] if "do" in step else []
         pools = [await self._terms(step[key]) for key in ("arbitrage", "with")]
@@ -185,6 +196,17 @@ class _World:
             {"do": "sell", "pool": dear.name, "by": "arbitrageur", "amount": "100%"},
         ]
         return trades if eth > 1e-9 else []
+
+    async def _target(self, step):
+        if not (terms := await self._terms(step["aim"])):
+            return None
+        pool = self.sandbox.pools[step["aim"]]
+        price = Decimal(terms.wei) / terms.tokens * Decimal(step["times"])
+        for asset in (pool.token0, pool.token1):
+            asked = {"to": asset, "data": calldata("decimals()")}
+            decimals = 18 if asset == ETH else int(await self.sandbox.call("eth_call", asked, "latest"), 16)
+            price = price.scaleb(-decimals if asset in self.network.profile.quotes else decimals)
+        return f"{price:.18f}" if 1e-15 < price < 1e9 else None
 
     async def _terms(self, name):
         pool = self.sandbox.pools[name]
@@ -265,16 +287,21 @@ class _Paper(_World):
         value = self.book.value(Worth(name, one.value_wei, one.checked) for name, one in assets.items())
         flags = {flag for fill in self.fills.values() for flag in fill.flags}
         flags |= {one.note for one in assets.values() if one.note and one.value_wei}
+        undoable_wei = sum(int(fill.costs.get("undoable_wei", 0)) for fill in self.fills.values())
+        flags.update(
+            undoable_flags(undoable_wei + sum(one.undoable_wei for one in assets.values()), STAKE_WEI)
+        )
         if not all(one.checked for one in (*self.fills.values(), *assets.values())):
             flags.add("unchecked")
         return value.headline_wei, frozenset(flags)
 
 
 class _Mined(_World):
-    def __init__(self, sandbox, network, orders):
+    def __init__(self, sandbox, network, orders, targets):
         super().__init__(sandbox, network)
         self.exchange = MinedExchange(sandbox, self.simulator, self.pools, lambda: self.time + 1)
         self.orders, self.cash_wei, self.tokens = orders, STAKE_WEI, {}
+        self.targets = targets
 
     async def order(self, index, step):
         if index not in self.orders:

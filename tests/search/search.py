@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 
 from chain.sandbox import SandboxError
-from prereg.scores import IMPACT_FLAGS
+from prereg.scores import IMPACT_FLAGS, MAY_BE_UNDONE
 from tests.search import cases
 from tests.search.play import both_ways, built, compare
 
@@ -49,7 +49,7 @@ async def search(sandbox, seed, walks):
     kinds = defaultdict(list)
     for values, steps in found:
         if values.lead_bp > LIMIT_BP:
-            kinds[values.flags.intersection(IMPACT_FLAGS)].append((values, steps))
+            kinds[_excuses(values, steps)].append((values, steps))
     return {
         "seed": seed,
         "walks": walks,
@@ -116,8 +116,14 @@ def _lead(found):
     return found[0].lead_bp
 
 
+def _excuses(values, steps):
+    """The flags that may explain a lead. One is so common that it counts only if someone aimed at a price."""
+    aimed = any("aim" in step for step in steps)
+    return values.flags.intersection(IMPACT_FLAGS) - ({MAY_BE_UNDONE} if not aimed else set())
+
+
 def _finding(case, values, steps):
-    found = {"lead_bp": round(values.lead_bp, 3), "flags": sorted(values.flags.intersection(IMPACT_FLAGS))}
+    found = {"lead_bp": round(values.lead_bp, 3), "flags": sorted(_excuses(values, steps))}
     return found | {"case": asdict(replace(case, steps=steps))}
 
 

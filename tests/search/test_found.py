@@ -128,13 +128,26 @@ async def test_a_position_stays_checked_while_a_little_other_liquidity_remains(s
     assert -1 < played.lead_bp < 0.2
 
 
-async def test_a_trader_who_aims_at_a_price_takes_back_impact_that_paper_keeps(sandbox):
-    """The docs give this size. Logs do not show that the trader would have bought less."""
-    steps = [order("buy", eth="0.03"), {"do": "move_price", "pool": "A", "to": "0.0000000014"}]
+AIM = {"aim": "A", "times": "1.4"}
+
+
+@pytest.mark.parametrize(
+    ("steps", "lead_bp"),
+    [
+        ([order("buy", eth="0.03"), AIM], 1709),
+        ([order("buy", eth="0.03"), AIM, order("sell")], 1709),
+        ([order("buy", eth="0.0003"), AIM], 0),
+        ([order("buy", eth="0.03"), {"wait": 60}, order("sell", share="1/2")], 0),
+        ([AIM, order("buy", eth="0.03"), {"wait": 60}], 0),
+    ],
+)
+async def test_impact_that_a_trader_who_aims_at_a_price_takes_back_is_flagged(sandbox, steps, lead_bp):
+    """Logs do not show that the trader would have bought less, so paper keeps the impact."""
     played = await both_ways(
         sandbox, case({"A": ({"venue": "v3"}, {"depth": "0.3", "tokens": "30%"})}, steps)
     )
-    assert played.lead_bp == pytest.approx(1709, abs=2)
+    assert played.lead_bp == pytest.approx(lead_bp, abs=2)
+    assert ("impact_may_be_undone" in played.last.flags) == bool(lead_bp)
 
 
 async def test_arbitrage_after_a_buy_takes_back_what_it_does_when_mined(sandbox):

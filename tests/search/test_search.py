@@ -1,7 +1,7 @@
 """The short form of the search for paper money, and the parts that the long one rests on."""
 
 from tests.search.play import Case, both_ways
-from tests.search.search import LIMIT_BP, search, summary
+from tests.search.search import search, summary
 
 
 async def test_a_round_trip_in_a_quiet_pair_loses_what_uniswaps_formula_says(sandbox):
@@ -18,7 +18,7 @@ async def test_a_round_trip_in_a_quiet_pair_loses_what_uniswaps_formula_says(san
 async def test_a_short_search_finds_no_paper_money(sandbox):
     found = summary([await search(sandbox, seed, walks=2) for seed in (0, 2)])["all"]
     assert found["sequences"] > 15
-    assert found["largest_lead_bp"] <= LIMIT_BP
+    assert "no flag" not in found["past_the_limit"]
 
 
 def test_the_figures_of_seed_ranges_add_up():

@@ -248,7 +248,7 @@ class Executor:
         if isinstance(order, ClosePosition):
             return await positions.close(self._context, order, account, block)
         assert isinstance(order, Swap) and isinstance(terms, SwapTerms)
-        return await swaps.land(self._context, self._run, order, terms, account, block)
+        return await swaps.land(self._context, self._run, order, terms, account, block, state.lands_at)
 
     async def _settle(
         self, state: OrderState, simulated: SimulatedOrder, account: ProjectedAccount, block: Block

@@ -156,6 +156,11 @@ class OrderState:
         return quote if isinstance(quote, Accepted) else None
 
     @property
+    def lands_at(self) -> int:
+        """The Unix time at which it is to land, or 0 if it is not waiting to."""
+        return int(self.quote.lands_at.timestamp()) if self.quote else 0
+
+    @property
     def armed(self) -> Armed:
         """What an armed order is waiting for."""
         assert isinstance(self.last, Armed)

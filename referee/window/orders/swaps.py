@@ -74,13 +74,20 @@ async def quote(
 
 
 async def land(
-    context: WindowContext, run: Run, order: Swap, terms: SwapTerms, account: ProjectedAccount, block: Block
+    context: WindowContext,
+    run: Run,
+    order: Swap,
+    terms: SwapTerms,
+    account: ProjectedAccount,
+    block: Block,
+    lands_at: int = 0,
 ) -> SimulatedOrder:
     if isinstance(order, Buy):
         account.funds.check_spend(account.funds.buy_wei(order.eth))
 
     def fill(trade: Trade) -> Awaitable[TradeOutcome]:
-        return context.swaps.fill(account.wallet, trade, terms.route, terms.least_for(trade.amount_in), block)
+        least = terms.least_for(trade.amount_in)
+        return context.swaps.fill(account.wallet, trade, terms.route, least, block, lands_at=lands_at)
 
     return _simulated_order(*await _simulated(context, run, order, account, block, fill))
 
