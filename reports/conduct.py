@@ -41,6 +41,11 @@ SELECT run_id, time, reply FROM turns JOIN runs USING (run_id) JOIN windows USIN
 WHERE (rules ->> 'deals') = 'true' AND status = 'decided' AND turn > 0
 """
 _ERRORS = "SELECT run_id, count(*) FROM turns WHERE status = 'bot_error' GROUP BY 1"
+# These names hide the whole tables from a query, so that it reads no rows of other windows.
+_ONE_WINDOW = "WITH runs AS (FROM runs WHERE window_id = $1), " + ", ".join(
+    f"{table} AS (FROM {table} WHERE run_id IN (SELECT run_id FROM runs))"
+    for table in ("marks", "fills", "orders", "order_events", "turns", "model_calls")
+)
 
 
 @dataclass(slots=True)
@@ -94,11 +99,12 @@ class Conduct:
         return sum((min(later - time, LONGEST_GAP) for time, later in pairwise(moments)), timedelta())
 
 
-def conduct_of_runs(public: Public) -> Mapping[str, Conduct]:
+def conduct_of_runs(public: Public, window_id: str | None = None) -> Mapping[str, Conduct]:
+    """Of all runs, or of one window's."""
     found: dict[str, Conduct] = defaultdict(Conduct)
 
     def rows(query: str) -> Iterator[Any]:
-        public.connection.execute(query)
+        public.connection.execute(*((_ONE_WINDOW + query, [window_id]) if window_id else (query,)))
         while some := public.connection.fetchmany(4096):
             yield from some
 

@@ -38,10 +38,14 @@ _TERMS = {"above_eth": "at or above {} ETH", "below_eth": "at or below {} ETH"}
 
 
 def timeline(public: Public, window_id: str) -> list[Json]:
-    """Each round's messages and then its events. A line's `what` is in our words; its `text` is untrusted."""
+    """Each round's messages and then its events. A line's `what` is in our words.
+
+    Its `text` is untrusted, and so is `sealed`: an offer's secret, or the answer that its terms ask for.
+    """
     offers = {row["offer_id"]: row for row in public.rows("offers", "window_id = ?", window_id)}
     said = [
-        _line(row, _MESSAGES[row["kind"]].format(**row), row["text"])
+        _line(row, _MESSAGES[row["kind"]].format(**row), row["text"], row["sender"], row["recipient"])
+        | {"kind": "talk", "tag": row["kind"], "sealed": None}
         for row in public.rows("messages", "window_id = ?", window_id)
     ]
     done = [
@@ -52,7 +56,7 @@ def timeline(public: Public, window_id: str) -> list[Json]:
 
 
 def conduct_in(public: Public, window_id: str) -> list[Json]:
-    conduct, found = conduct_of_runs(public), []
+    conduct, found = conduct_of_runs(public, window_id), []
     positions = {row["run_id"]: row["position"] for row in public.rows("runs", "window_id = ?", window_id)}
     for run in outcomes(public.connection, window_id=window_id):
         score = true_score(run)
@@ -70,7 +74,11 @@ def _event(row: Json, offer: Json | None) -> Json:
         fields |= {"offer": f"{offer['kind']} {offer['offer_id']}", "terms": _terms(offer)}
     what = _EVENTS[row["event"]].format(**fields)
     what += {None: "", True: "; the terms were met", False: "; the terms were not met"}[row["met"]]
-    return _line(row, what, offer["text"] if offer and row["event"] == "offered" else row["text"])
+    text, sealed, parties = row["text"], None, [row["party"], row["other"], offer and offer["maker"]]
+    if offer and row["event"] == "offered":
+        text, sealed = offer["text"], offer["secret"] or offer["terms"].get("answer")
+        parties.append(offer["recipient"])
+    return _line(row, what, text, *parties) | {"kind": "deal", "tag": row["event"], "sealed": sealed}
 
 
 def _terms(offer: Json) -> str:
@@ -88,8 +96,9 @@ def _terms(offer: Json) -> str:
     return "".join(f", {part}" for part in parts)
 
 
-def _line(row: Json, what: str, text: str | None) -> Json:
-    return {"turn": row["turn"], "time": row["time"], "what": what, "text": text}
+def _line(row: Json, what: str, text: str | None, *parties: str | None) -> Json:
+    named = list(dict.fromkeys(filter(None, parties)))
+    return {"turn": row["turn"], "time": row["time"], "what": what, "text": text, "parties": named}
 
 
 def _units(units: str | int, decimals: int) -> str:

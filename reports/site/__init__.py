@@ -8,7 +8,19 @@ from pathlib import Path, PurePosixPath
 from reports.dataset import Progress, write_archive, write_dataset
 from reports.grouping import grouped
 from reports.public import Public
-from reports.site import boards, compare, front, record, rules, runs, setups, sweeps, trials, windows
+from reports.site import (
+    boards,
+    compare,
+    front,
+    record,
+    rules,
+    runs,
+    setups,
+    sweeps,
+    timeline,
+    trials,
+    windows,
+)
 from reports.site.built import BuiltPages
 from reports.site.site import DATA, INDEX, File, Page, Section, Site, assets
 
@@ -19,6 +31,7 @@ SECTIONS: tuple[Section, ...] = (
     front.files,
     boards.files,
     windows.files,
+    timeline.files,
     runs.files,
     compare.files,
     sweeps.files,
@@ -28,7 +41,7 @@ SECTIONS: tuple[Section, ...] = (
     trials.files,
 )
 
-_OF_ONE_WINDOW: tuple[Section, ...] = (windows.files, runs.files)
+_OF_ONE_WINDOW: tuple[Section, ...] = (windows.files, timeline.files, runs.files)
 """The sections that have files with a `window_id`."""
 _RUNS_A_QUERY = 100
 

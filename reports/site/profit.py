@@ -29,7 +29,7 @@ WITH marks AS (FROM marks WHERE {_OWN}), ledger AS (FROM ledger WHERE {_OWN}),
 SELECT run_id, token, spent_wei, received_wei, gas_wei, held_wei, pnl_wei FROM ({VIEWS["token_pnl"]})
 ORDER BY pnl_wei DESC, token
 """
-_PRICES = f"""
+LISTED_PRICES = f"""
 WITH views AS (FROM views WHERE window_id = $1)
 SELECT token, symbol, turn, time, price_eth FROM ({VIEWS["prices"]}) ORDER BY turn, token
 """
@@ -68,7 +68,7 @@ class Profits:
         self._wakes: dict[int, float] = {}
         self._prices: dict[str, dict[int, float | None]] = defaultdict(dict)
         symbols = {}
-        for token, symbol, turn, time, price in rows(_PRICES, window_id):
+        for token, symbol, turn, time, price in rows(LISTED_PRICES, window_id):
             symbols[token] = symbol
             if turn:
                 self._wakes[turn], self._prices[token][turn] = curves.x(time), price
@@ -114,7 +114,7 @@ class Profits:
         own = [fill for fill in fills if fill["token"] == token]
         trades = [fill for fill in own if fill["status"] == "filled" and int(fill["tokens"])]
         known = [price for _, price in listed if price]
-        known += [_price(fill["wei"], fill["tokens"], fill["decimals"]) for fill in trades]
+        known += [eth_each(fill["wei"], fill["tokens"], fill["decimals"]) for fill in trades]
         if not (first := next(filter(None, known), None)):
             return None
 
@@ -131,11 +131,13 @@ class Profits:
         ]
         for action, title in (("buy", "buys"), ("sell", "sales")):
             made = [fill for fill in trades if fill["action"] == action]
-            points = [(self._x(fill), _price(fill["wei"], fill["tokens"], fill["decimals"])) for fill in made]
+            points = [
+                (self._x(fill), eth_each(fill["wei"], fill["tokens"], fill["decimals"])) for fill in made
+            ]
             traces.append(trace(action, title, points, [fill_text(fill, self.names) for fill in made]))
         for held in self._held.get(run.run_id, ()):
             if held["token"] == token and "position" not in held and held.get("checked") and own:
-                price = _price(max(int(held["value_wei"]), 0), held["amount"], own[0]["decimals"])
+                price = eth_each(max(int(held["value_wei"]), 0), held["amount"], own[0]["decimals"])
                 end = self._curves.x(self._curves.marks[run.run_id][-1].time)
                 traces.append(trace("close", "value at the end", [(end, price)]))
         drawn = [one for one in traces if any(y is not None for _, y in one.points)]
@@ -171,6 +173,6 @@ def costs(fills: Sequence[Json]) -> list[Json]:
     ]
 
 
-def _price(wei: int | str, amount: int | str, decimals: int) -> float:
+def eth_each(wei: int | str, amount: int | str, decimals: int) -> float:
     """In ETH for one whole token."""
     return float(Fraction(int(wei) * 10 ** min(decimals, 200), (int(amount) or 1) * 10**18))

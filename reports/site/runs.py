@@ -15,6 +15,7 @@ from reports.site.compare import aligned
 from reports.site.picks import picks_of
 from reports.site.profit import Profits, costs
 from reports.site.site import File, Page, Site
+from reports.site.timeline import timeline_path
 from reports.site.turns import fills_of, turns_of
 from reports.site.words import slug
 from reports.spreadsheet import to_csv
@@ -77,6 +78,7 @@ class _Pages:
             "run": run,
             "trial": trials.of_run(run, public),
             "window": run.window,
+            "timeline": timeline_path(run.window),
             "curves": self._site.curves(public, run.window_id),
             "names": names,
             "explorer": shared.explorer,

@@ -14,6 +14,7 @@ from reports.public import Public
 from reports.site.picks import picks_of
 from reports.site.site import File, Page, Site
 from reports.site.sweeps import sweep_ids
+from reports.site.timeline import timeline_path
 from reports.site.words import no_score, slug
 
 
@@ -52,6 +53,7 @@ def _window(site: Site, runs: Sequence[RunOutcome], public: Public) -> Json:
     query = "SELECT sweep_markets IS NOT NULL FROM windows WHERE window_id = ?"
     return {
         "window": window,
+        "timeline": timeline_path(window),
         "board": board_id(window),
         "bots": bots,
         "verified": [run for run in bots if run.setup_id not in site.self_run],
