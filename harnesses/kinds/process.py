@@ -23,6 +23,7 @@ _KEPT_STDERR_BYTES = 16_000
 _SUPERVISOR = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
 _ENDING_S = 10
 """How long the supervisor has to end the program's processes."""
+_QUEUE_S, _RETRY_S = 120, 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,15 +45,21 @@ class Launcher:
     def __init__(self) -> None:
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
-    def launch(self, descriptors: Sequence[int]) -> None:
-        if self._running and self._running[0].poll() is not None:
-            self.close()
-        self._running = self._running or self._start()
-        try:
-            socket.send_fds(self._running[1], [b"."], descriptors)
-        except OSError as error:
-            self.close()
-            raise OSError(errno.EAGAIN, "its supervisor failed") from error
+    async def launch(self, descriptors: Sequence[int]) -> None:
+        """Waits while the socket is full, as it is when hundreds of bots wake together."""
+        for _ in range(round(_QUEUE_S / _RETRY_S)):
+            if self._running and self._running[0].poll() is not None:
+                self.close()
+            self._running = self._running or self._start()
+            try:
+                socket.send_fds(self._running[1], [b"."], descriptors)
+            except BlockingIOError:
+                await asyncio.sleep(_RETRY_S)
+            except OSError:
+                break
+            else:
+                return
+        raise OSError(errno.EAGAIN, "its supervisor failed")
 
     def close(self) -> None:
         if self._running:
@@ -64,7 +71,7 @@ class Launcher:
     @staticmethod
     def _start() -> tuple[subprocess.Popen[bytes], socket.socket]:
         ours, theirs = socket.socketpair()
-        ours.settimeout(_ENDING_S)
+        ours.setblocking(False)
         with theirs:
             quiet = subprocess.DEVNULL
             process = subprocess.Popen(
@@ -171,7 +178,7 @@ async def _start(
         descriptors.append(theirs.enter_context(far).fileno())
         supervisor, _ = await loop.create_connection(partial(_Reader, turn, "report"), sock=near)
         ours.callback(supervisor.abort)
-        launcher.launch(descriptors)
+        await launcher.launch(descriptors)
     return supervisor
 
 
