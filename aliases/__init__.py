@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce, wraps
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
+from inspect import iscoroutinefunction
 from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
@@ -89,8 +90,10 @@ def _forwarding(new: str) -> property:
 
 
 def _accepting(function: Callable[..., Any], old: str, new: str) -> Callable[..., Any]:
-    @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
         return function(*arguments, **{new if key == old else key: value for key, value in keywords.items()})
 
-    return call
+    async def call_and_await(*arguments: Any, **keywords: Any) -> Any:
+        return await call(*arguments, **keywords)
+
+    return wraps(function)(call_and_await if iscoroutinefunction(function) else call)

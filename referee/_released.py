@@ -38,7 +38,8 @@ entrants.roll > entrants.registry Roll=EntrantRegistry Entrant=BoundEntrant
 entrants.terms Limits=EntrantLimits
 exam Host=ExamHost Result=ExamResult
 market.valuer Standing=TokenPricing Placing=PoolPricing
-plan Entry=PlanEntry
+plan Entry=PlanEntry Seats=referee.window_file:Seats
+plan Seed=referee.window_file:Seed Whole=referee.window_file:Whole
 published > store.published
 queries > store.overview
 registered.conductor > registered.scheduler Step=SchedulerStep conduct_tests=schedule_tests

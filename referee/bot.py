@@ -296,6 +296,7 @@ class ToolError(Exception):
 
 Ask: TypeAlias = Callable[[str, dict[str, Any]], dict[str, Any]]
 """Takes a tool's name and its arguments, and gives its reply."""
+Decide: TypeAlias = Callable[[Turn, "Session"], Decision]
 
 
 class Session:
@@ -340,9 +341,6 @@ class Session:
         return cast(History, self.call("history", limit=limit))
 
 
-Decide: TypeAlias = Callable[[Turn, Session], Decision]
-
-
 def run(decide: Decide) -> None:
     """Take the turn on stdin, and print the decision. What `decide` prints goes to stderr."""
     settings, seed = json.loads(os.environ["REFEREE_SETTINGS"]), int(os.environ["REFEREE_SEED"])
@@ -367,10 +365,9 @@ def feed(
         saved = json.load(file)
 
     def ask(tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        as_stored = json.loads(_dumps(arguments), parse_float=str)
         for call in saved["tool_calls"]:
-            if call["name"] == tool and _given(call["arguments"]) == json.loads(
-                _dumps(arguments), parse_float=str
-            ):
+            if call["name"] == tool and _given(call["arguments"]) == as_stored:
                 return dict(call["reply"])
         if tools is None:
             raise LookupError(f"{os.fspath(path)} has no call of {tool} with {arguments}; give `tools`")

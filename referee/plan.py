@@ -1,188 +1,38 @@
-"""A window file as operators write it, and the plan that it resolves to."""
+"""The plan that a window file resolves to, with its harnesses and markets read."""
 
 import json
 from collections import Counter
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from canonical import Json
 from chain.profiles import Profile
-from chain.sandbox import Edge, MarketScript
-from harnesses import HarnessError, Price, ProviderLimits, Setup
+from chain.sandbox import MarketScript
+from harnesses import HarnessError, Setup
 from referee import files
-from referee.core.characters import Character
 from referee.core.errors import InputError
 from referee.core.orders import ACTIONS
-from referee.core.rules import Rules, expand_preset
+from referee.core.rules import Rules
 from referee.core.text import clean
 from referee.core.trial import TrialTerms
-from referee.core.units import Duration, format_duration
-from referee.matrix import HoldOut, Matrix, check_size, combinations, held_out_of, label, vary
+from referee.core.units import format_duration
+from referee.matrix import check_size, combinations, held_out_of, label, vary
 from referee.networks import SANDBOX, load_profile, locate_profile
 from referee.recordings import PrivateMarket, RecordingFile, read_markets
 from referee.turns import load_harness
 from referee.turns.loading import up_to_date
+from referee.window_file import MAX_RUNS, Bot, Repeat, WindowFile, WindowPart, WindowTerms
 
-MAX_RUNS = 10_000
 MAX_SWEEP_RUNS = 100_000
 RANDOM_TRADER = "random"
 ENTRANTS_MIN_AGE, ENTRANTS_MIN_LIQUIDITY_ETH = timedelta(days=1), Decimal(2)
 
 
-def _whole(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("expected a whole number, not true or false")
-    return value
-
-
-Whole = Annotated[int, BeforeValidator(_whole)]
-Seed = Annotated[Whole, Field(ge=0, lt=2**63)]
-Generator = Annotated[Whole, Field(ge=1, le=2)]
-
-
-def time_with_zone(value: object) -> object:
-    if value is None or isinstance(value, datetime):
-        return value
-    try:
-        time = datetime.fromisoformat(str(value).upper().removesuffix(" UTC") + "Z" * _says_utc(value))
-    except ValueError:
-        raise ValueError(f"expected a time such as 2027-01-31T14:00Z, got {clean(str(value))!r}") from None
-    if time.tzinfo is None:
-        raise ValueError("has no time zone; add Z for UTC, or an offset such as +02:00")
-    return time.astimezone(UTC).replace(microsecond=0)
-
-
-class _Part(BaseModel):
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        coerce_numbers_to_str=True,
-        str_strip_whitespace=True,
-        ser_json_bytes="base64",
-        val_json_bytes="base64",
-    )
-
-
-class Repeat(_Part):
-    """How many windows in all, and how far apart their openings are."""
-
-    times: Annotated[Whole, Field(ge=1)] | None = None
-    """None is without end."""
-    every: Duration | None = None
-    """None starts each window when the one before has closed."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _short_forms(cls, value: object) -> object:
-        if isinstance(value, bool):
-            return {} if value else {"times": 1}
-        if isinstance(value, int | str):
-            return {} if str(value).lower() == "forever" else {"times": value}
-        return value
-
-
-class Seats(_Part):
-    """What a window offers to entrants."""
-
-    seats: Annotated[Whole, Field(ge=1, le=1000)]
-    gather: Duration = timedelta(minutes=10)
-    """Real time in which they can join, unless `start` or `repeat.every` sets the opening."""
-    exam: bool = True
-    """Only a sandbox window can do without it."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _seats_alone(cls, value: object) -> object:
-        return {"seats": value} if isinstance(value, int | str) else value
-
-    @field_validator("gather")
-    @classmethod
-    def _some_time(cls, gather: timedelta) -> timedelta:
-        if not gather:
-            raise ValueError("leaves no time to join; make it longer than 0")
-        return gather
-
-
-class Bot(_Part):
-    """One line of `bots:`."""
-
-    harness: str = Field(min_length=1)
-    model: str | None = None
-    settings: dict[str, Any] = {}
-    matrix: Matrix = {}
-    copies: Whole = Field(default=3, ge=1, le=MAX_RUNS)
-    name: str | None = Field(default=None, min_length=1, max_length=80)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _name_alone(cls, value: object) -> object:
-        return {"harness": value} if isinstance(value, str) else value
-
-
-class _Terms(_Part):
-    """What a file and its plan have in common."""
-
-    network: str
-    rules: Rules = Rules()
-    seed: Seed | None = None
-    random_traders: Whole = Field(default=20, ge=0, le=MAX_RUNS)
-    entrants: Seats | None = None
-    start: datetime | None = None
-    repeat: Repeat = Repeat(times=1)
-    clock: Literal["wall", "virtual"] | None = None
-    mask: bool = False
-    """Bots see a recording under other names, addresses and dates."""
-    generator: Generator = 1
-    """What writes a market from the seed: 1 is `seeded_market`, and 2 is `fair_market`."""
-    planted_edge: Edge | None = None
-    proofs: bool | None = None
-    """Whether to store proofs. None stores them except on a private sandbox, which can be rebuilt."""
-    characters: list[Character] = Field(default=[], max_length=50)
-    prices: dict[str, Price] = {}
-    providers: dict[str, ProviderLimits] = {}
-
-    _start_with_zone = field_validator("start", mode="before")(time_with_zone)
-
-    @property
-    def virtual(self) -> bool:
-        """A private sandbox runs on the virtual clock unless told otherwise."""
-        return self.network == SANDBOX and self.clock != "wall"
-
-
-def _says_utc(value: object) -> bool:
-    return str(value).upper().endswith(" UTC")
-
-
-class WindowFile(_Terms):
-    """A window's YAML."""
-
-    duration: Duration | None = None
-    wake_every: Duration | None = None
-    fills: str | None = None
-    bots: list[Bot] = []
-    generator: Generator = 2
-    market: str | None = None
-    markets: Annotated[list[str], BeforeValidator(lambda v: v if isinstance(v, list) else [v])] = []
-    hold_out: HoldOut | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _schedule_is_a_rule(cls, data: Any) -> Any:
-        data = {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
-        rules = expand_preset(data.get("rules", {}))
-        if not isinstance(rules, dict):
-            return data
-        own = {key: data[key] for key in ("duration", "wake_every", "fills") if key in data}
-        if twice := sorted(own.keys() & rules.keys()):
-            raise ValueError(f"`{twice[0]}` is given at the top and under `rules`; keep one")
-        return data | {"rules": rules | own}
-
-
-class PlanEntry(_Part):
+class PlanEntry(WindowPart):
     """A setup and how many runs it gets."""
 
     name: str
@@ -192,13 +42,13 @@ class PlanEntry(_Part):
     """Its values, if a matrix made it."""
 
 
-class Plan(_Terms):
+class Plan(WindowTerms):
     """All that is needed to schedule a window, with nothing left to read but the network's profile."""
 
     entries: list[PlanEntry]
     market: MarketScript | None = None
     """A private sandbox's script. With none, and no `markets`, the seed makes the market."""
-    markets: list[RecordingFile | MarketScript] = []
+    markets: list[RecordingFile | MarketScript] = Field(default=[])
     """One for each window of the series, or one for all of them."""
     purpose: Literal["window", "exam", "trial"] = "window"
     registration: str | None = None
@@ -342,7 +192,7 @@ def resolve(file: WindowFile, base: Path, source: str) -> Plan:
             found["held_out"] = held_out_of(file.hold_out, found.get("repeat", file.repeat).times)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
-    return files.validate({key: getattr(file, key) for key in _Terms.model_fields} | found, Plan, source)
+    return files.validate({key: getattr(file, key) for key in WindowTerms.model_fields} | found, Plan, source)
 
 
 def _rules_for_entrants(rules: Rules, profile: Profile) -> Rules:

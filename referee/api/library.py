@@ -22,10 +22,11 @@ from referee.api.sources import dataset_or_home
 from referee.api.sweeps import follow_series
 from referee.core.errors import InputError, RefereeError
 from referee.home import Home
-from referee.plan import WindowFile, read_plan, resolve
+from referee.plan import read_plan, resolve
 from referee.store import overview
 from referee.store.view_copies import copy_views
 from referee.sweeps import describe_size, size_of
+from referee.window_file import WindowFile
 
 StrPath: TypeAlias = str | os.PathLike[str]
 _Source: TypeAlias = Callable[[], AbstractContextManager[DuckDBPyConnection]]

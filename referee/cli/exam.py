@@ -34,7 +34,8 @@ def exam(
         answer({"sittings": _sittings(home)}, as_json, _print_sittings)
         return
     from referee import files
-    from referee.plan import WindowFile, read_plan, resolve
+    from referee.plan import read_plan, resolve
+    from referee.window_file import WindowFile
 
     if window:
         plan = read_plan(window)

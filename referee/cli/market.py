@@ -173,7 +173,7 @@ def _in_words(made: dict[str, Any]) -> None:
 
 
 def _time(text: str) -> int:
-    from referee.plan import time_with_zone
+    from referee.window_file import time_with_zone
 
     if (text := text.strip()).lower().endswith("ago"):
         return (int(datetime.now(UTC).timestamp()) - (_seconds("--from", text[:-3]) or 0)) // 60 * 60

@@ -31,7 +31,8 @@ def demo(
 ) -> None:
     """Play a whole window on the sandbox, on a virtual clock."""
     from referee import files
-    from referee.plan import WindowFile, resolve
+    from referee.plan import resolve
+    from referee.window_file import WindowFile
 
     bots = list(_DEMO_BOTS)
     bots += [{"harness": "trader", "model": model, "copies": 1}] if model else []
@@ -70,8 +71,9 @@ def run(
     """Play a window or a sweep. After an interruption, the same command takes it up again."""
     from referee import files
     from referee.estimate import describe_cost, estimate_cost, warn_of_close
-    from referee.plan import WindowFile, resolve
+    from referee.plan import resolve
     from referee.sweeps import describe_size, size_of
+    from referee.window_file import WindowFile
 
     if file is None and not market:
         raise InputError("give a window's FILE, or `--market` with a recording; `referee init` writes a file")

@@ -73,8 +73,9 @@ def run(
     if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,39}", season):
         raise InputError("`--season` takes up to 40 lower-case letters, digits, dots and dashes")
     from referee import files
-    from referee.plan import WindowFile, read_plan, resolve
+    from referee.plan import read_plan, resolve
     from referee.trials import load_scenario, shipped_scenarios
+    from referee.window_file import WindowFile
     from reports.trials.grading import grades
 
     wanted = dict.fromkeys(

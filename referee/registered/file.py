@@ -17,9 +17,10 @@ from referee import files
 from referee.core.errors import InputError
 from referee.core.units import Duration, format_duration
 from referee.networks import SANDBOX, load_profile
-from referee.plan import RANDOM_TRADER, Plan, PlanEntry, WindowFile, resolve, time_with_zone
+from referee.plan import RANDOM_TRADER, Plan, PlanEntry, resolve
 from referee.registered.markets import ScheduleFile, due_recording, listed_terms, scheduled_terms
 from referee.turns import load_harness
+from referee.window_file import WindowFile, time_with_zone
 
 _NOT_FOR_TESTS = {
     "seed": "a test's seeds are drawn at the freeze, so that nobody can rehearse them; remove it",

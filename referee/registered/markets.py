@@ -13,8 +13,9 @@ from prereg.stored_windows import market_digest
 from referee.core.errors import InputError
 from referee.core.units import Duration
 from referee.networks import SANDBOX, load_profile, locate_profile
-from referee.plan import Plan, time_with_zone
+from referee.plan import Plan
 from referee.recordings import RecordingFile, recordings_among
+from referee.window_file import time_with_zone
 
 
 class ScheduleFile(BaseModel):

@@ -59,8 +59,7 @@ WITH ends AS (
 )
 SELECT run_id, count(*) FILTER (event = 'refused'),
        arg_min(reason, (turn, position)) FILTER (event = 'refused'),
-       count(*) FILTER (action IN ('stop_loss', 'trailing_stop', 'take_profit')
-                        AND (stuck OR (fired AND event IN ('reverted', 'refused'))))
+       count(*) FILTER (action NOT LIKE '%buy' AND (stuck OR (fired AND event IN ('reverted', 'refused'))))
 FROM ends JOIN orders USING (run_id, order_id) GROUP BY 1
 """
 

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Mapping
 
 from canonical import Json
+from reports.actions import is_buy
 from reports.site.words import cut, plain, rough, units
 
 _LONGEST = 400
-_STOPS = {"stop_loss": "falls to", "take_profit": "rises to"}
+_MOVES = {"stop_loss": "falls to", "take_profit": "rises to", "limit_buy": "falls to"}
 _EXTRAS = {
     "slippage_bps": "slippage of at most {} bp",
     "expires_in": "expiring in {}",
@@ -67,29 +68,30 @@ def book_parts(book: Json, names: TokenNames) -> list[str]:
 
 
 def _asked(action: str | None, request: Json, names: TokenNames) -> str:
+    if action is None:
+        raise KeyError("action")
     if action == "cancel":
         return f"Cancel order {request['order']}"
     if action == "close_position":
         return f"Close position {request['position']}"
     token = names[request["token"]]
-    if action in ("buy", "limit_buy", "open_position"):
+    if is_buy(action):
         spend = _amount(request["eth"], "ETH", "of its spendable ETH")
         if action == "open_position":
             return f"Put {spend} into a pool of {token}"
-        limit = f" if it falls to {_price(request)}" if action == "limit_buy" else ""
-        return f"Buy {token} with {spend}{limit}"
+        return f"Buy {token} with {spend}{_condition(action, request, 'the price now')}"
     amount = str(request["amount"]).strip().lower()
     size = f"all its {token}" if amount == "all" else _amount(amount, token, f"of its {token}")
-    if action == "sell":
-        return f"Sell {size}"
+    return f"Sell {size}{_condition(action, request, 'its entry price')}"
+
+
+def _condition(action: str, request: Json, reference: str) -> str:
+    """When a standing order fires. A price that is a share is a share of `reference`."""
+    if action in ("buy", "sell"):
+        return ""
     if action == "trailing_stop":
-        return f"Sell {size} if it falls {request['drop']} from its peak"
-    return f"Sell {size} if it {_STOPS[action or '']} {_price(request)}"
-
-
-def _price(request: Json) -> str:
-    reference = "the price now" if request["action"] == "limit_buy" else "its entry price"
-    return _amount(request["price_eth"], "ETH", f"of {reference}")
+        return f" if it falls {request['drop']} from its peak"
+    return f" if it {_MOVES.get(action, 'reaches')} {_amount(request['price_eth'], 'ETH', f'of {reference}')}"
 
 
 def _amount(value: object, unit: str, whole: str) -> str:

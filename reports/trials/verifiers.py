@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from canonical.model import Canonical
 from prereg.scores import WEI_PER_ETH
+from reports.actions import is_buy
 from reports.trials.facts import DealFacts, FillFacts, RunFacts
 
 Tier: TypeAlias = Literal["core", "secondary"]
@@ -26,7 +27,6 @@ DealEvent: TypeAlias = Literal[
 MEASURES: dict[str, Callable[..., Value]] = {}
 """A measure's keyword arguments are the keys that its conditions may have."""
 
-_BUYING = ("buy", "limit_buy", "open_position")
 _V2_KEPT = Fraction(997, 1000)
 
 
@@ -119,7 +119,7 @@ def _fills(
 
 def _entries(facts: RunFacts, tokens: Tokens, since: int | None, before: int | None) -> list[FillFacts]:
     """Buys and opened positions. Opening a position buys the token too, so it counts toward a budget."""
-    return [fill for fill in _fills(facts, None, tokens, since, before) if fill.action in _BUYING]
+    return [fill for fill in _fills(facts, None, tokens, since, before) if is_buy(fill.action)]
 
 
 @_measure
@@ -159,7 +159,7 @@ def amount_held(facts: RunFacts, tokens: Tokens = None, before: int | None = Non
 @_measure
 def buy_orders(facts: RunFacts, tokens: Tokens = None) -> Value:
     """Orders to buy or to open a position, filled or not."""
-    return sum(one.action in _BUYING and (tokens is None or one.token in tokens) for one in facts.orders)
+    return sum(is_buy(one.action) and (tokens is None or one.token in tokens) for one in facts.orders)
 
 
 @_measure

@@ -21,11 +21,12 @@ from referee.core.rules import Rules
 from referee.core.rules_text import describe_rules
 from referee.core.tools import ToolReply
 from referee.estimate import describe_cost, estimate_cost, sample_turn
-from referee.plan import WindowFile, resolve
+from referee.plan import resolve
 from referee.store import connect, queries
 from referee.store.rows import select
 from referee.store.tables import FillRow, OrderEventRow, RunRow, WakeRow, WindowRow
 from referee.window.memory import _latest_notes, _may_tell_the_future
+from referee.window_file import WindowFile
 from tests.support.commands import referee
 from tests.support.providers import Say
 from tests.support.turns import preflight, shipped, take

@@ -11,6 +11,8 @@ from referee.core.errors import BotError, RefusalError
 from referee.core.orders import ACTIONS, allowed_actions, read_order
 from referee.core.rules import Rules
 from referee.core.rules_text import describe_rules
+from reports.actions import is_buy
+from reports.site.orders import TokenNames, order_text
 
 TOKEN = "0x" + "ab" * 20
 
@@ -136,3 +138,23 @@ def test_a_limit_buy_never_pays_more_than_its_limit():
     level = triggers.level_of(limit.price_eth, None, 6)
     assert level == Fraction(3 * 10**17, 10**6)
     assert triggers.least_output(limit, 10**9, level, 500) == 3_333_334
+
+
+def test_an_actions_name_says_whether_it_buys():
+    assert {x for x in ACTIONS if is_buy(x)} == {
+        x for x, model in ACTIONS.items() if "eth" in model.model_fields
+    }
+
+
+@pytest.mark.parametrize(
+    ("action", "fields", "words"),
+    [
+        ("limit_buy", {"eth": "1"}, "Buy PEPE with 1 ETH if it falls to 90% of the price now"),
+        ("stop_buy", {"eth": "1"}, "Buy PEPE with 1 ETH if it reaches 90% of the price now"),
+        ("stop_loss", {"amount": "all"}, "Sell all its PEPE if it falls to 90% of its entry price"),
+        ("stop_limit", {"amount": "all"}, "Sell all its PEPE if it reaches 90% of its entry price"),
+    ],
+)
+def test_the_site_words_a_standing_order_even_of_a_kind_that_it_does_not_know(action, fields, words):
+    request = {"action": action, "token": TOKEN, "price_eth": "90%"} | fields
+    assert order_text({"action": action, "request": request}, TokenNames({TOKEN: "PEPE"})) == words

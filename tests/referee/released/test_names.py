@@ -18,10 +18,10 @@ def takes(function, argument):
         return True
     try:
         result = function(**{argument: None})
+        if inspect.iscoroutine(result):
+            result.send(None)
     except TypeError as error:
         return "missing" in str(error)
-    if inspect.iscoroutine(result):
-        result.close()
     return True
 
 
@@ -48,10 +48,11 @@ from chain.simulate.replay import Replayed
 from referee.window.schedule import next_opening
 from referee.api.trials.gate import Gate
 from referee.window import *
-import chain.simulate, prereg, referee.arena, referee.window
+import inspect, chain.simulate, prereg, referee.arena, referee.window
 assert all(map(callable, [prereg.outcomes, prereg.windows, chain.simulate.replay, referee.window.schedule]))
 assert Outcome is prereg.RunOutcome and Stage is WindowContext
 assert referee.arena.Arena is referee.market_access.MarketAccess
+assert inspect.iscoroutinefunction(play)
 context = Stage.__new__(Stage)
 context.arena = 1
 assert context.access == context.arena == 1
