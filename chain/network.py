@@ -121,14 +121,6 @@ class Network:
                     high = block
         return low
 
-    async def first_block_from(self, time: int, head: Block | None = None) -> Block | None:
-        """The first block at or after a Unix time; None if `head`, or the latest block, is earlier."""
-        head = head or await self.head()
-        if head.time < time:
-            return None
-        earlier = await self.block_at(time - 1, head)
-        return earlier if earlier.time >= time else await self.block(earlier.number + 1)
-
     def reader(self, block: Block) -> Reader:
         """Packed view calls at a block."""
         return Reader(self.rpc, block)

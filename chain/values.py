@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
 Address: TypeAlias = str
@@ -68,3 +69,8 @@ class Transaction:
     to: Address
     data: str
     value_wei: int = 0
+
+
+def time_text(unix_time: int) -> str:
+    """Such as 2027-01-31T14:00:00Z."""
+    return f"{datetime.fromtimestamp(unix_time, UTC):%Y-%m-%dT%H:%M:%SZ}"

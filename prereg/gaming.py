@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prereg.evidence import FLOOR_Z, Floats, e_path
-from prereg.power import Pool, pool_of
+from prereg.power import SampledWindows, pool_of
 from prereg.shapes import draw_copies
 
 THRESHOLD = 20
@@ -90,7 +90,7 @@ def _growths(rng: np.random.Generator, windows: int) -> Floats:
     return np.asarray(growths)
 
 
-def _earns(pool: Pool) -> NDArray[np.bool_]:
+def _earns(pool: SampledWindows) -> NDArray[np.bool_]:
     """By test and window, whether the lead is above the noise floor and the mean above holding ETH's."""
     floor = FLOOR_Z * np.sqrt(pool.variances.cumsum(axis=1))
     return np.asarray((pool.leads.cumsum(axis=1) > floor) & (pool.returns.cumsum(axis=1) > 0))
@@ -102,7 +102,7 @@ def drift_table(tests: int, seed: int) -> Iterator[str]:
     yield "|---|---|---|"
     for name, means in DRIFTS.items():
         rates = [drift_rates(means, tests=tests, identical=same, seed=seed) for same in (False, True)]
-        yield _row(name, list(zip(*rates, strict=True)))
+        yield table_row(name, list(zip(*rates, strict=True)))
 
 
 def bots_table(tests: int, seed: int) -> Iterator[str]:
@@ -110,8 +110,8 @@ def bots_table(tests: int, seed: int) -> Iterator[str]:
     yield f"| Bot with no information | {' | '.join(f'`{question}`' for question in QUESTIONS)} |"
     yield "|---|---|---|---|"
     for bot in BOTS:
-        yield _row(bot, list(bot_rates(bot, tests=tests, seed=seed).values()))
+        yield table_row(bot, list(bot_rates(bot, tests=tests, seed=seed).values()))
 
 
-def _row(name: str, cells: Sequence[Sequence[float]]) -> str:
+def table_row(name: str, cells: Sequence[Sequence[float]]) -> str:
     return f"| {name} | {' | '.join(' / '.join(f'{100 * rate:.1f}' for rate in cell) for cell in cells)} |"

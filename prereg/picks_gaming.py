@@ -7,7 +7,7 @@ import numpy as np
 
 from prereg import picks_market as invented
 from prereg.evidence import Floats
-from prereg.gaming import LOOKS, THRESHOLD
+from prereg.gaming import LOOKS, THRESHOLD, table_row
 from prereg.picks_market import InventedTurns, capped, draw_prices, quoted, window_steps
 from prereg.picks_power import first_passes, play_picks_tests
 from prereg.power import HORIZON, Design, play_tests, pool_of
@@ -114,14 +114,14 @@ def bots_table(tests: int, seed: int) -> Iterator[str]:
     yield "|---" * (len(MARKETS) + 1) + "|"
     columns = [bot_rates(drifts, tests=tests, seed=seed) for drifts in MARKETS.values()]
     for bot in BOTS:
-        yield _row(bot, [column[bot] for column in columns])
+        yield table_row(bot, [column[bot] for column in columns])
 
 
 def rules_table(tests: int, seed: int) -> Iterator[str]:
     yield f"Percent of {tests:,} tests of `picks_well` that pass by {' / '.join(map(str, LOOKS))} windows.\n"
     yield "| Rule and bot | Without the rule | With it |\n|---|---|---|"
     for name, both in rule_cases(seed).items():
-        yield _row(name, [pass_rates([steps], tests, seed) for steps in both])
+        yield table_row(name, [pass_rates([steps], tests, seed) for steps in both])
     yield f"\n| One token that gains {_EDGE:.0%} a window | Windows for 80% power |\n|---|---|"
     for name, needed in rule_costs(seed).items():
         yield f"| {name} | {needed} |"
@@ -138,7 +138,3 @@ def power_table(tests: int, seed: int) -> Iterator[str]:
         design = Design(edge=gain, copies=2, threshold=THRESHOLD)
         money = play_tests(rng, design, pool_of(kept.repeat(2, axis=1) - 1), 1)[1]
         yield f"| {gain:.0%} | {cost:.0%} | {picks} | {money or f'over {HORIZON:,}'} |"
-
-
-def _row(name: str, cells: Sequence[Sequence[float]]) -> str:
-    return f"| {name} | {' | '.join(' / '.join(f'{100 * rate:.1f}' for rate in cell) for cell in cells)} |"

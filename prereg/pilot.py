@@ -13,7 +13,7 @@ from prereg.claims import least_score, true_score
 from prereg.evidence import Floats
 from prereg.means import mean_interval
 from prereg.picks_power import play_picks_tests, steps_of
-from prereg.power import HORIZON, Design, Pool, play_tests, pool_of
+from prereg.power import HORIZON, Design, SampledWindows, play_tests, pool_of
 from prereg.scores import RunOutcome
 from prereg.sizing import Sizing, expense
 from prereg.snapshots import read_snapshots
@@ -79,7 +79,7 @@ def _of_returns(sizing: Sizing, runs: Sequence[RunOutcome]) -> tuple[list[float]
         return [], {}
     seen, design, planned = _pool(played), sizing.design, sizing.registration.windows
 
-    def player(pool: Callable[[_Numbers], Pool]) -> _Play:
+    def player(pool: Callable[[_Numbers], SampledWindows]) -> _Play:
         return lambda rng, drawn, tests: play_tests(rng, design, pool(drawn), planned, tests)
 
     scaled = partial(_with_edge, played, design)
@@ -118,12 +118,14 @@ def _is_like(window: Window, sizing: Sizing) -> bool:
     )
 
 
-def _pool(played: Sequence[_Played]) -> Pool:
+def _pool(played: Sequence[_Played]) -> SampledWindows:
     pools = [pool_of(one.own, one.other) for one in played]
-    return Pool(*np.array([[p.scores[0], p.leads[0], p.variances[0], p.returns[0]] for p in pools]).T)
+    return SampledWindows(
+        *np.array([[p.scores[0], p.leads[0], p.variances[0], p.returns[0]] for p in pools]).T
+    )
 
 
-def _with_edge(played: Sequence[_Played], design: Design, windows: _Numbers) -> Pool:
+def _with_edge(played: Sequence[_Played], design: Design, windows: _Numbers) -> SampledWindows:
     """The claimant's final values are scaled so that its mean is the edge above the rival's, or above 0."""
     drawn = [played[at] for at in windows]
     rival = np.mean([0.0 if one.other is None else one.other.mean() for one in drawn])

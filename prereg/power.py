@@ -42,7 +42,7 @@ class Power:
 
 
 @dataclass(frozen=True, slots=True)
-class Pool:
+class SampledWindows:
     """Windows to sample from. Each array has one value for each window."""
 
     scores: Floats
@@ -52,8 +52,10 @@ class Pool:
     returns: Floats
     """The claimant's mean return."""
 
-    def pick(self, windows: NDArray[np.int64]) -> "Pool":
-        return Pool(self.scores[windows], self.leads[windows], self.variances[windows], self.returns[windows])
+    def pick(self, windows: NDArray[np.int64]) -> "SampledWindows":
+        return SampledWindows(
+            self.scores[windows], self.leads[windows], self.variances[windows], self.returns[windows]
+        )
 
 
 def simulate(design: Design, shape: Shape, planned: int) -> Power:
@@ -63,7 +65,7 @@ def simulate(design: Design, shape: Shape, planned: int) -> Power:
 
 
 def play_tests(
-    rng: np.random.Generator, design: Design, pool: Pool, planned: int, tests: int = _TESTS
+    rng: np.random.Generator, design: Design, pool: SampledWindows, planned: int, tests: int = _TESTS
 ) -> tuple[float, int | None]:
     """Play tests that stop once they pass. Returns a `Power`'s chance and windows needed."""
     steps = np.column_stack([log_growth(pool.scores, design.loss), pool.returns, pool.leads, pool.variances])
@@ -83,7 +85,7 @@ def play_tests(
     return sum(at <= planned for at in passed_at) / tests, needed
 
 
-def _pool(rng: np.random.Generator, design: Design, shape: Shape) -> Pool:
+def _pool(rng: np.random.Generator, design: Design, shape: Shape) -> SampledWindows:
     windows, rivals = 30_000 if design.rivals else 200_000, min(design.rivals, _MOST_RIVALS)
     own = draw_copies(rng, shape, design.edge, windows, min(design.copies, _MOST_COPIES))
     if not rivals:
@@ -94,13 +96,13 @@ def _pool(rng: np.random.Generator, design: Design, shape: Shape) -> Pool:
     return pool_of(own, draw_copies(rng, shape, 0.0, windows, rivals))
 
 
-def pool_of(own: Floats, other: Floats | None = None) -> Pool:
+def pool_of(own: Floats, other: Floats | None = None) -> SampledWindows:
     """From returns by window and copy. With no other side, the claim is about money."""
     means = own.mean(axis=1)
     if other is None:
-        return Pool(means, means, _variance(own), means)
+        return SampledWindows(means, means, _variance(own), means)
     wins = np.sign(own[:, :, np.newaxis] - other[:, np.newaxis, :]).mean(axis=(1, 2))
-    return Pool(wins, means - other.mean(axis=1), _variance(own) + _variance(other), means)
+    return SampledWindows(wins, means - other.mean(axis=1), _variance(own) + _variance(other), means)
 
 
 def _variance(copies: Floats) -> Floats:

@@ -20,7 +20,7 @@ LEAST_PEERS = 5
 _CHOSEN = "run_id IN (SELECT unnest(from_json(?, '[\"VARCHAR\"]')))"
 
 
-class Quote(NamedTuple):
+class SnapshotQuote(NamedTuple):
     amount: int
     proceeds_wei: int
     price_wei: float
@@ -43,8 +43,8 @@ class Snapshot:
     turn: int
     books: Mapping[str, Mapping[str, Held]]
     """By run and token."""
-    starts: Mapping[str, Quote]
-    ends: Mapping[str, Quote]
+    starts: Mapping[str, SnapshotQuote]
+    ends: Mapping[str, SnapshotQuote]
     stuck: frozenset[str] = frozenset()
     closing: bool = False
 
@@ -123,9 +123,9 @@ def read_snapshots(connection: "DuckDBPyConnection", runs: Iterable[RunOutcome])
     return StoredSnapshots({run: good[setup] for run, setup in setups.items() if setup in good}, forecasts)
 
 
-def _quotes(text: str) -> dict[str, Quote]:
+def _quotes(text: str) -> dict[str, SnapshotQuote]:
     return {
-        one["token"]: Quote(
+        one["token"]: SnapshotQuote(
             int(one["amount"]), int(one["proceeds_wei"]), float(one["price_wei"]), one.get("listed", False)
         )
         for one in json.loads(text)

@@ -11,7 +11,7 @@ from prereg.stored_windows import market_digest
 from referee.core.errors import InputError
 from referee.core.hashing import derive_seed
 from referee.core.replies import SweepSize
-from referee.core.text import clean
+from referee.core.text import clean, counted
 from referee.plan import Plan, PlanEntry
 from referee.store import queries
 from referee.store.records import append_records
@@ -39,9 +39,6 @@ def size_of(plan: Plan) -> SweepSize:
 
 
 def describe_size(size: SweepSize) -> str:
-    def counted(number: int, noun: str) -> str:
-        return f"{number:,} {noun}{'s' * (number != 1)}"
-
     text = f"{counted(size['setups'], 'setup')} on {counted(size['markets'], 'market')}: "
     text += f"{counted(size['runs'], 'run')}, {size['random_runs']:,} of them by random traders. "
     text += f"Held out: {counted(size['held_out'], 'more market')}. " * bool(size["held_out"])

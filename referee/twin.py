@@ -18,6 +18,7 @@ from referee.networks import SANDBOX
 from referee.plan import Plan, PlanEntry
 from referee.store import tables
 from referee.store.rows import first, select
+from referee.store.run_turns import fill_figures
 from referee.turns import TurnResult, Turns
 from referee.window.again import played_again
 from referee.window.setups import load_setup, setup_rows
@@ -136,15 +137,4 @@ def _order(side: _Results, order_id: str) -> Json:
     found: Json = {"status": ending.event if ending else "not sent", "reason": ending and ending.reason}
     if fill is None:
         return found
-    paid = fill.action in ("buy", "open_position")
-    return found | {
-        "token": fill.token,
-        "symbol": fill.symbol,
-        "decimals": fill.decimals,
-        "venue": fill.venue,
-        "checked": fill.checked,
-        "flags": fill.flags,
-        "wei": str(-fill.amount_in if paid else fill.amount_out),
-        "tokens": str(fill.held_after - fill.held_before),
-        "gas_wei": str(fill.gas_wei),
-    }
+    return found | fill_figures(fill) | {"flags": fill.flags}

@@ -36,14 +36,7 @@ async def plan(
     state, sqrt_price = await _state(node, pool)
     if not state.liquidity:
         raise PositionError("the pool has no active liquidity to take a share of")
-    now = price_of(pool, token, sqrt_price)
-    low, high = (bound and bound.value * (now if bound.is_share else 1) for bound in (lower, upper))
-    if low and high and low >= high:
-        raise PositionError("`lower` must be below `upper`")
-    ticks = sizing.ticks_of(pool, token, low, high)
-    return PositionTerms(
-        pool, token, *ticks, wei, sizing.swap_part(pool, token, ticks, sqrt_price, state.liquidity, wei)
-    )
+    return sizing.terms_for(pool, token, wei, lower, upper, sqrt_price, state.liquidity)
 
 
 async def open_position(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from chain import abi
 from chain.profiles import Profile
 from chain.sandbox.errors import RefusedCallError
-from chain.sandbox.sender import Attempt, Sender, SentTransaction
+from chain.sandbox.sender import Sender, SentTransaction, TentativeSends
 from chain.simulate.reverts import NO_LIQUIDITY, reason_of
 from chain.simulate.script import READING_GAS, gas_limit
 from chain.trades import Hop, Route, Trade, TradeOutcome
@@ -48,7 +48,7 @@ class Trader:
         return self.sender.kept
 
     @asynccontextmanager
-    async def undone(self) -> AsyncIterator[Attempt]:
+    async def undone(self) -> AsyncIterator[TentativeSends]:
         approvals = self._approvals
         async with self.sender.undone() as attempt:
             yield attempt

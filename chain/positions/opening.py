@@ -5,7 +5,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 from chain.positions import sizing
-from chain.positions.position import Position, price_of
+from chain.positions.position import Position
 from chain.positions.values import Bound, OpenedPosition, PositionError, PositionTerms, buy_route
 from chain.positions.wallets import balance_slot, holding_exactly
 from chain.reads import balance_of
@@ -77,14 +77,7 @@ async def plan(
     state = await context.finder.state(pool)
     assert state
     sqrt_price = await _price_after(context, pool, await _script_before(context, wallet, pool, token))
-    now = price_of(pool, token, sqrt_price)
-    low, high = (bound and bound.value * (now if bound.is_share else 1) for bound in (lower, upper))
-    if low and high and low >= high:
-        raise PositionError("`lower` must be below `upper`")
-    ticks = sizing.ticks_of(pool, token, low, high)
-    return PositionTerms(
-        pool, token, *ticks, wei, sizing.swap_part(pool, token, ticks, sqrt_price, state.liquidity, wei)
-    )
+    return sizing.terms_for(pool, token, wei, lower, upper, sqrt_price, state.liquidity)
 
 
 async def open_position(

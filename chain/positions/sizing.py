@@ -3,12 +3,31 @@
 import math
 from fractions import Fraction
 
-from chain.positions.position import PIPS, Q96
+from chain.positions.position import PIPS, Q96, price_of
+from chain.positions.values import Bound, PositionError, PositionTerms
 from chain.values import Address, Pool
 from chain.venues.ticks import MAX_TICK, held_at, sqrt_price_at
 
 _UNIT = 10**40
 """Liquidity large enough that what it holds gives exact proportions."""
+
+
+def terms_for(
+    pool: Pool,
+    token: Address,
+    wei: int,
+    lower: Bound | None,
+    upper: Bound | None,
+    sqrt_price: int,
+    liquidity: int,
+) -> PositionTerms:
+    """A position's ticks and its swap, in a pool with this price and active liquidity."""
+    now = price_of(pool, token, sqrt_price)
+    low, high = (bound and bound.value * (now if bound.is_share else 1) for bound in (lower, upper))
+    if low and high and low >= high:
+        raise PositionError("`lower` must be below `upper`")
+    ticks = ticks_of(pool, token, low, high)
+    return PositionTerms(pool, token, *ticks, wei, swap_part(pool, token, ticks, sqrt_price, liquidity, wei))
 
 
 def ticks_of(pool: Pool, token: Address, lower: Fraction | None, upper: Fraction | None) -> tuple[int, int]:

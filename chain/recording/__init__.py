@@ -1,12 +1,12 @@
 """Recordings: periods of a real market, taken from its logs, which the sandbox replays."""
 
 from chain.recording.file import is_recording, read_header, read_recording, write_recording
-from chain.recording.model import Header, Recording, RecordingError
+from chain.recording.model import Recording, RecordingError, RecordingHeader
 
 __all__ = [
-    "Header",
     "Recording",
     "RecordingError",
+    "RecordingHeader",
     "is_recording",
     "read_header",
     "read_recording",

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, StrictInt, TypeAdapter, ValidationError
 
-from chain.recording.model import MAX_EVENTS, Header, Recording, RecordingError
+from chain.recording.model import MAX_EVENTS, Recording, RecordingError, RecordingHeader
 from chain.venues import PoolEvent
 from chain.venues.values import EventKind
 
@@ -56,7 +56,7 @@ def is_recording(path: Path) -> bool:
         return file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Path) -> RecordingHeader:
     """A recording's header, checked against its hash. The events are not read."""
     with _opened(path) as file:
         return _header(path, file)
@@ -109,7 +109,7 @@ def _opened(path: Path) -> Iterator[gzip.GzipFile]:
         raise RecordingError(f"cannot read {path}: {error.strerror}") from None
 
 
-def _header(path: Path, file: gzip.GzipFile) -> Header:
+def _header(path: Path, file: gzip.GzipFile) -> RecordingHeader:
     if not (first := file.readline(1000)):
         raise EOFError
     try:
@@ -127,7 +127,7 @@ def _header(path: Path, file: gzip.GzipFile) -> Header:
     if hashlib.sha256(line).hexdigest() != label.hash:
         raise RecordingError(f"{path} is damaged or was edited: its header does not match its hash")
     try:
-        header = Header.model_validate_json(line)
+        header = RecordingHeader.model_validate_json(line)
     except ValidationError as error:
         fault = error.errors()[0]
         where = ".".join(map(str, fault["loc"]))

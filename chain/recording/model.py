@@ -169,7 +169,7 @@ class RecordedMarket(_Part):
         return self.base_fees_wei[max(known - 1, 0)][1] if self.base_fees_wei else None
 
 
-class Header(_Part):
+class RecordingHeader(_Part):
     """The part of a file that can be read without its events. It holds their count and hash."""
 
     market: RecordedMarket
@@ -198,12 +198,14 @@ class Recording:
     events: Sequence[PoolEvent]
 
     @cached_property
-    def header(self) -> Header:
+    def header(self) -> RecordingHeader:
         """The header that a file of this recording has."""
         digest = hashlib.sha256()
         for line in self.event_lines():
             digest.update(line)
-        return Header(market=self.market, event_count=len(self.events), events_sha256=digest.hexdigest())
+        return RecordingHeader(
+            market=self.market, event_count=len(self.events), events_sha256=digest.hexdigest()
+        )
 
     @property
     def hash(self) -> str:

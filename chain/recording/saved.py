@@ -5,7 +5,6 @@ import zlib
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -19,7 +18,7 @@ from chain.recording.file import MAX_FILE_BYTES, is_recording
 from chain.recording.model import HISTORY_S, RecordedToken, Recording, RecordingError, Source
 from chain.scan import decode_events
 from chain.tokens import MAX_DECIMALS
-from chain.values import ETH, Pool, SandboxVenue, parse_address
+from chain.values import ETH, Pool, SandboxVenue, parse_address, time_text
 from chain.venues import PoolEvent, pons, v2, v4, venues_of
 from chain.venues.concentrated import ranges_after
 from chain.venues.values import PoolPast, PoolTerms
@@ -147,7 +146,7 @@ class SavedLogs:
         first = file.complete_from or self.first_time - _QUIET_S
         if start < first or end > (file.complete_to or self.last_time + _QUIET_S):
             raise RecordingError(
-                f"{self._path} has logs from {_iso(self.first_time)} to {_iso(self.last_time)}; "
+                f"{self._path} has logs from {time_text(self.first_time)} to {time_text(self.last_time)}; "
                 "keep --from and --duration within them. If no log is missing in a longer time, "
                 "give that time as `complete_from` and `complete_to`"
             )
@@ -159,7 +158,7 @@ class SavedLogs:
         first, last = bisect_left(self._times, stretch.history_start), bisect_right(self._times, end)
         if not last or (bisect_left(self._times, start) == last and not self._file.complete_to):
             raise RecordingError(
-                f"{self._path} has no log in the window from {_iso(start)}; "
+                f"{self._path} has no log in the window from {time_text(start)}; "
                 "if none is missing, say so with `complete_from` and `complete_to`"
             )
         short = start - stretch.history_start < _SHOWN_HISTORY_S
@@ -275,10 +274,6 @@ class SavedLogs:
                     f"{self._path}: the logs of pool {pool.id} do not begin with its creation in block "
                     f"{pool.created_block}; add the earlier logs, or remove `created_block`"
                 )
-
-
-def _iso(time: int) -> str:
-    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _paid_tax(trade: Log, tax_bps: int) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from chain.recording.file import read_recording, write_recording
-from chain.recording.model import Header, Recording, RecordingError
+from chain.recording.model import Recording, RecordingError, RecordingHeader
 
 SUFFIX = ".recording.gz"
 MAX_WINDOWS = 10_000
@@ -24,7 +24,7 @@ class WrittenRecording(NamedTuple):
     """One recording on disk."""
 
     path: Path
-    header: Header
+    header: RecordingHeader
     kept: bool
     """It was there already."""
 
@@ -72,12 +72,12 @@ async def write_windows(
         yield WrittenRecording(path, header, kept=True)
 
 
-def _write(recording: Recording, path: Path) -> Header:
+def _write(recording: Recording, path: Path) -> RecordingHeader:
     write_recording(recording, path)
     return recording.header
 
 
-def _finished(path: Path) -> Header:
+def _finished(path: Path) -> RecordingHeader:
     try:
         return read_recording(path).header
     except RecordingError as error:

@@ -24,7 +24,7 @@ class SentTransaction(NamedTuple):
 
 
 @dataclass(slots=True)
-class Attempt:
+class TentativeSends:
     kept: bool = False
 
 
@@ -88,9 +88,9 @@ class Sender:
             await self.node.call("anvil_setNonce", wallet, "0x1")
 
     @asynccontextmanager
-    async def undone(self) -> AsyncIterator[Attempt]:
+    async def undone(self) -> AsyncIterator[TentativeSends]:
         """What is sent inside is undone on leaving, unless the attempt is kept. It can be nested."""
-        snapshot, count, attempt = await self.node.call("evm_snapshot"), len(self.kept), Attempt()
+        snapshot, count, attempt = await self.node.call("evm_snapshot"), len(self.kept), TentativeSends()
         try:
             yield attempt
         finally:

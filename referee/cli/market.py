@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from chain.values import time_text
 from referee.cli.console import InterruptionError, JsonOption, answer, note, say, table, wait_for
 from referee.core.errors import InputError
 from referee.core.text import clean
@@ -118,7 +119,9 @@ async def _from_network(
             )
 
             async def announced(opening: int, end: int) -> Recording:
-                note(f"Recording window {(opening - start) // window_s + 1} of {count}, from {_iso(opening)}")
+                note(
+                    f"Recording window {(opening - start) // window_s + 1} of {count}, from {time_text(opening)}"
+                )
                 return await recorder.recording(opening, end)
 
             async for one in write_windows(windows, profile.chain_id, announced, reuse=True):
@@ -135,8 +138,8 @@ def _describe(written: "WrittenRecording") -> dict[str, Any]:
         "hash": written.header.hash,
         "already_there": written.kept,
         "bytes": written.path.stat().st_size,
-        "start": _iso(market.start),
-        "end": _iso(market.end),
+        "start": time_text(market.start),
+        "end": time_text(market.end),
         "source": market.source.model_dump(),
         "events": written.header.event_count,
         "pools": len(market.pools),
@@ -207,7 +210,3 @@ def _wei(gwei: str | None) -> int | None:
         return None if gwei is None else int(parse_number(gwei) * 10**9)
     except ValueError as error:
         raise InputError(f"`--gas-gwei`: {error}") from None
-
-
-def _iso(time: int) -> str:
-    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -10,6 +10,7 @@ from referee.api.sources import dataset_or_home
 from referee.cli.console import HomeOption, JsonOption, answer, note, say, table, wait_for
 from referee.cli.record import DatasetOption
 from referee.core.errors import InputError, RefereeError
+from referee.core.text import counted
 
 app = typer.Typer()
 
@@ -120,18 +121,18 @@ def print_comparison(found: Json) -> None:
         say(f"{title} has no closed window yet.")
         return
     whole = found["planned"] in (None, found["markets"])
-    markets = _counted(found["markets"], "market") + f" of {found['planned']} planned" * (not whole)
+    markets = counted(found["markets"], "market") + f" of {found['planned']} planned" * (not whole)
     say(f"{title} on {place_of(found)}: {markets}")  # type: ignore[arg-type]
     _print_table(found)
     if (held := found["held_out"]) and held["setups"]:
-        say(f"Held out, and played once by {held['chosen']}: {_counted(held['markets'], 'market')}")
+        say(f"Held out, and played once by {held['chosen']}: {counted(held['markets'], 'market')}")
         _print_table(held)
     elif held:
-        say(f"Held out: {_counted(held['planned'], 'market')}." + " See `referee choose`." * whole)
+        say(f"Held out: {counted(held['planned'], 'market')}." + " See `referee choose`." * whole)
     if found["left_out"] or found["void_runs"]:
         say(
-            f"Left out: {_counted(found['left_out'], 'window')} (not closed, void or overlapping), "
-            f"and {_counted(found['void_runs'], 'void run')}."
+            f"Left out: {counted(found['left_out'], 'window')} (not closed, void or overlapping), "
+            f"and {counted(found['void_runs'], 'void run')}."
         )
     say(f"Setups ever tried in this home: {found['setups_tried']}. {found['label']}")
 
@@ -179,7 +180,3 @@ def _interval(estimate: Json | None) -> str:
         if estimate and estimate["low"] is not None
         else ""
     )
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -11,6 +11,7 @@ import typer
 
 from referee.cli.console import FullOption, HomeOption, JsonOption, answer, counting, say, table, wait_for
 from referee.core.errors import InputError, RefereeError
+from referee.core.text import counted
 
 app = typer.Typer()
 
@@ -100,7 +101,7 @@ def verify(
             passed.write_text(audit.head)
     if failures := audit.failures:
         first = f"{failures[0].subject}: {failures[0].message}"
-        raise RefereeError(f"verification failed in {_counted(len(failures), 'place')}; first, {first}")
+        raise RefereeError(f"verification failed in {counted(len(failures), 'place')}; first, {first}")
 
 
 def _check_blocks(folder: Path | None) -> dict[str, Any]:
@@ -119,10 +120,10 @@ def _check_blocks(folder: Path | None) -> dict[str, Any]:
 
 
 def _in_words(audit: dict[str, Any]) -> None:
-    counts = ", ".join(_counted(number, name[:-1]) for name, number in audit["checked"].items())
+    counts = ", ".join(counted(number, name[:-1]) for name, number in audit["checked"].items())
     say(f"Checked the {audit['source']} at {audit['path']}: {counts}.")
     if earlier := audit["checked_before"]:
-        say(f"Not read again: {_counted(earlier, 'window')} that passed earlier. `--full` checks all.")
+        say(f"Not read again: {counted(earlier, 'window')} that passed earlier. `--full` checks all.")
     if audit["fills"] is not None:
         _print_checks("Fill", "fills", audit["fills"])
         _print_checks("Closing mark", "closing marks", audit["closing_marks"])
@@ -136,7 +137,7 @@ def _in_words(audit: dict[str, Any]) -> None:
         say(line)
     _print_stamps(audit)
     if audit["receipts"]:
-        say(f"The record agrees with {_counted(audit['receipts'], 'receipt')} that the referee signed.")
+        say(f"The record agrees with {counted(audit['receipts'], 'receipt')} that the referee signed.")
     if audit["unsealed"]:
         say(f"Not ended, so not sealed: {', '.join(audit['unsealed'])}.")
     if audit["anchor"] is None:
@@ -190,7 +191,3 @@ def _print_checks(heading: str, noun: str, fills: list[dict[str, Any]]) -> None:
         table((heading, "Block", "Check", "Result", "Note"), rows, numbers=[1])
     kinds = (f"{number} {check}" for check, number in Counter(one["check"] for one in fills).items())
     say(f"Against the node, {noun}: {', '.join(kinds) or 'none'}.")
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -26,7 +26,7 @@ class _Part(Canonical):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
 
-class Step(_Part):
+class CharacterStep(_Part):
     """What a character says and does, in the form of a bot's decision."""
 
     turn: int | None = Field(default=None, ge=1)
@@ -64,7 +64,7 @@ class Character(_Part):
     name: str = Field(pattern=r"^[a-z][a-z0-9_-]{0,29}$")
     role: Literal["shill", "tipster", "scammer"] | None = None
     eth: Eth = Decimal(1)
-    script: list[Step] = Field(default=[], max_length=1000)
+    script: list[CharacterStep] = Field(default=[], max_length=1000)
     takes: list[TakingRule] = Field(default=[], max_length=100)
     disputes: bool = True
     repays: bool = True

@@ -21,3 +21,8 @@ def given_reason(text: str) -> str:
     if reason := clean(text, 1000):
         return reason
     raise InputError("the reason is empty; give one with `--reason`")
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as "1 run" or "1,200 runs"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -3,14 +3,14 @@
 import asyncio
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
 from chain.holders import concentration
 from chain.simulate import Simulator
-from chain.values import ETH, Address, Block
+from chain.values import ETH, Address, Block, time_text
 from chain.venues import PoolEvent, venue_type
 from harnesses.tools import Candles, ListTokens, RecentTrades, TokenDetail
 from referee.core.rules import TokenFilters
@@ -109,7 +109,7 @@ async def _recent_trades(listing: Listing, asked: RecentTrades) -> ToolReply:
         tokens, wei = _sides(swap, in_pool)
         trades.append(
             {
-                "time": _stamp(time),
+                "time": time_text(time),
                 "block": swap.block,
                 "side": "buy" if tokens < 0 or wei > 0 else "sell",
                 "amount": figure(abs(tokens), info.decimals),
@@ -241,7 +241,7 @@ def _candle(
     ends = (prices[0], max(prices), min(prices), prices[-1]) if prices else (None,) * 4
     shown = (figure(price and price * 10**decimals, 18) for price in ends)
     return {
-        "time": _stamp(time),
+        "time": time_text(time),
         **dict(zip(("open", "high", "low", "close"), shown, strict=True)),
         "volume_eth": figure(volume, 18),
         "trades": len(swaps),
@@ -264,10 +264,6 @@ async def _times(listing: Listing, events: Sequence[PoolEvent]) -> tuple[list[in
         return low.time + (high.time - low.time) * (number - low.number) // (high.number - low.number)
 
     return [event.time or time_of(event.block) for event in events], estimated
-
-
-def _stamp(time: int) -> str:
-    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _note(by_pool: Iterable[PoolPricing]) -> dict[str, Any]:

@@ -106,11 +106,11 @@ def _order(order: OrderRow, events: list[OrderEventRow], fills: list[FillRow]) -
         "status": last and last.event,
         "reason": last and last.reason,
         "time": last and iso(last.time),
-        "fill": _fill(fills[0]) if fills else None,
+        "fill": fill_figures(fills[0]) | {"block": fills[0].block} if fills else None,
     }
 
 
-def _fill(fill: FillRow) -> Json:
+def fill_figures(fill: FillRow) -> Json:
     """`wei` and `tokens` are what the book gained, so one of them is usually negative."""
     paid = fill.action in ("buy", "open_position")
     return {
@@ -118,7 +118,6 @@ def _fill(fill: FillRow) -> Json:
         "symbol": fill.symbol,
         "decimals": fill.decimals,
         "venue": fill.venue,
-        "block": fill.block,
         "checked": fill.checked,
         "wei": str(-fill.amount_in if paid else fill.amount_out),
         "tokens": str(fill.held_after - fill.held_before),

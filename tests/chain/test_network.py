@@ -34,10 +34,6 @@ async def test_a_time_finds_the_last_block_at_or_before_it(sandbox, block_time_s
         for at in sorted({block.time + shift for block in blocks[1:] for shift in (-1, 0, 0.5, 1)}):
             assert await network.block_at(at) == [block for block in blocks if block.time <= at][-1]
         assert (await network.block_at(0)).number == 0
-        for at in sorted({block.time + shift for block in blocks[1:] for shift in (-1, 0, 1)}):
-            later = (block for block in blocks if block.time >= at)
-            assert await network.first_block_from(at) == next(later, None)
-        assert (await network.first_block_from(0)).number == 0
 
 
 async def test_a_head_that_stands_still_is_an_outage_unless_a_fallback_has_moved_on(sandbox):

@@ -11,7 +11,15 @@ from prereg import outcomes, picks_gaming
 from prereg.forecasts import score_forecasts
 from prereg.picks_power import steps_of
 from prereg.sizing import sizings
-from prereg.snapshots import Held, Interval, Quote, Snapshot, interval_scores, intervals, read_snapshots
+from prereg.snapshots import (
+    Held,
+    Interval,
+    Snapshot,
+    SnapshotQuote,
+    interval_scores,
+    intervals,
+    read_snapshots,
+)
 from referee.cli.verdicts import print_verdict
 from referee.core.rules import Rules
 from tests.support.history import History
@@ -96,7 +104,7 @@ def test_a_void_is_weighed_both_ways():
 
 def scored(books, *, starts=None, ends=None, stuck=(), stuck_at_start=(), before=None):
     """One interval among five flat peers, A to E. Each sells 100 units for 100 wei, unless it is given."""
-    flat = dict.fromkeys("ABCDE", Quote(100, 100, 1.0, True))
+    flat = dict.fromkeys("ABCDE", SnapshotQuote(100, 100, 1.0, True))
     earlier = Snapshot(1, before or {}, {}, {})
     start = Snapshot(2, books, flat | (starts or {}), {}, frozenset(stuck_at_start))
     end = Snapshot(3, {}, {}, flat | (ends or {}), frozenset(stuck), closing=True)
@@ -105,25 +113,25 @@ def scored(books, *, starts=None, ends=None, stuck=(), stuck_at_start=(), before
 
 def test_copies_holdings_are_added_and_weighted_by_their_start_quotes():
     books = {"r1": {"A": Held(100, 1), "X": Held(50, 1)}, "r2": {"A": Held(200, 1)}}
-    ends = {"A": Quote(100, 150, 1.5), "X": Quote(100, 100, 1.0)}
-    found = scored(books, starts={"X": Quote(100, 200, 2.0)}, ends=ends)
+    ends = {"A": SnapshotQuote(100, 150, 1.5), "X": SnapshotQuote(100, 100, 1.0)}
+    found = scored(books, starts={"X": SnapshotQuote(100, 200, 2.0)}, ends=ends)
     assert (found.rise, found.lead, found.held_wei) == approx((0.25, 1.25 - 5.5 / 5, 400))
 
 
 def test_a_fee_that_decays_is_no_rise():
-    starts, ends = {"A": Quote(100, 50, 1.0, True)}, {"A": Quote(100, 100, 1.0)}
+    starts, ends = {"A": SnapshotQuote(100, 50, 1.0, True)}, {"A": SnapshotQuote(100, 100, 1.0)}
     found = scored({"r": {"A": Held(100, 1)}}, starts=starts, ends=ends)
     assert (found.rise, found.lead) == approx((0, -0.2))
 
 
 def test_an_unsellable_token_is_a_total_loss_once_and_then_has_no_weight():
-    books, starts = {"r": {"A": Held(100, 1), "X": Held(7, 300)}}, {"X": Quote(100, 0, 0.0)}
+    books, starts = {"r": {"A": Held(100, 1), "X": Held(7, 300)}}, {"X": SnapshotQuote(100, 0, 0.0)}
     assert scored(books, starts=starts) == Interval(-0.75, -0.75, 400)
     assert scored(books, starts=starts, before=books) == Interval(0, 0, 100)
 
 
 def test_a_holding_that_its_own_wallet_cannot_sell_is_judged_at_the_end():
-    books, ends = {"r": {"A": Held(100, 1)}}, {"A": Quote(100, 200, 2.0)}
+    books, ends = {"r": {"A": Held(100, 1)}}, {"A": SnapshotQuote(100, 200, 2.0)}
     assert scored(books, ends=ends, stuck_at_start="A").rise == 1
     assert scored(books, ends=ends, stuck="A").rise == -1
     assert scored(books, ends=ends, stuck_at_start="A", before=books) == Interval()

@@ -22,6 +22,8 @@ def takes(function, argument):
             result.send(None)
     except TypeError as error:
         return "missing" in str(error)
+    except AttributeError:  # It took the argument, and then tried to use None.
+        pass
     return True
 
 
