@@ -1,7 +1,6 @@
 """The one definition of a run's score and status."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
@@ -122,6 +121,12 @@ class RunOutcome:
     undoable_wei: int = 0
     """What its fills and closing mark gain from own impact that was carried across other people's swaps."""
 
+    _score: Fraction | None = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        # A board reads each run's score many times, and a fraction is slow to make.
+        object.__setattr__(self, "_score", self.score_of(self.final_wei))
+
     @property
     def window_id(self) -> str:
         return self.window.window_id
@@ -182,15 +187,15 @@ class RunOutcome:
     @property
     def score(self) -> Fraction | None:
         """Final value / stake - 1, in ETH. Holding ETH scores exactly 0."""
-        return self.score_of(self.final_wei)
+        return self._score
 
     @property
     def every_fill_score(self) -> Fraction | None:
-        return self.score_of(self.every_fill_wei)
+        return self._score if self.every_fill_wei == self.final_wei else self.score_of(self.every_fill_wei)
 
     @property
     def after_compute_score(self) -> Fraction | None:
-        return self.score_of(self.after_compute_wei)
+        return self._score if self.compute_usd == 0 else self.score_of(self.after_compute_wei)
 
     def score_of(self, value_wei: int | None) -> Fraction | None:
         """The score that this run would have with that final value."""
@@ -199,8 +204,10 @@ class RunOutcome:
 
     def usd_to_wei(self, dollars: Decimal) -> int | None:
         """A cost at the window's opening price, rounded up. None before the opening."""
-        price = self.window.eth_usd
-        return math.ceil(Fraction(dollars) * WEI_PER_ETH / Fraction(price)) if price else None
+        if not (price := self.window.eth_usd):
+            return None
+        (cost, cost_scale), (eth, eth_scale) = dollars.as_integer_ratio(), price.as_integer_ratio()
+        return -(-cost * eth_scale * WEI_PER_ETH // (cost_scale * eth))
 
     def to_json(self) -> dict[str, Any]:
         """The run as commands print it. Amounts and scores are decimal strings."""
@@ -267,7 +274,8 @@ def decimal_text(number: Fraction | Decimal | None) -> str | None:
     """A number to 18 places, with no exponent and no trailing zeros."""
     if number is None:
         return None
-    units = round(Fraction(number) * 10**_PLACES)
+    top, bottom = number.as_integer_ratio()
+    units = round(Fraction(top * 10**_PLACES, bottom))
     whole, rest = divmod(abs(units), 10**_PLACES)
     return f"{'-' if units < 0 else ''}{whole}.{rest:0{_PLACES}d}".rstrip("0").rstrip(".")
 
