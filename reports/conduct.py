@@ -86,12 +86,13 @@ class Conduct:
 
     def drawdown(self, stake_wei: int) -> Fraction:
         """The deepest fall from an earlier peak, the stake included."""
-        peak, deepest = stake_wei, Fraction(0)
+        peak, fall, fell_from = stake_wei, 0, 1
         for value in self.values_wei:
-            peak = max(peak, value)
-            if value < peak:
-                deepest = max(deepest, Fraction(peak - value, peak))
-        return deepest
+            if value > peak:
+                peak = value
+            elif (peak - value) * fell_from > fall * peak:
+                fall, fell_from = peak - value, peak
+        return Fraction(fall, fell_from)
 
     def active(self, closes_at: datetime) -> timedelta:
         """The time from each action to the next, or to the close, with every gap capped."""
