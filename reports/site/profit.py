@@ -94,7 +94,7 @@ class Profits:
 
     def _notes(self, run: RunOutcome, token: str | None, fills: Sequence[Json]) -> Iterator[str]:
         for held in (one for one in self._held.get(run.run_id, ()) if one["token"] == token):
-            why = f": {held['note']}" if held.get("note") else ""
+            why = f": {held['note'].removeprefix('cannot be sold: ')}" if held.get("note") else ""
             if held.get("value_wei") is None:
                 yield "Held at the end, and the node gave no price"
             elif not held["checked"]:

@@ -56,6 +56,7 @@ def _window(site: Site, runs: Sequence[RunOutcome], public: Public) -> Json:
         "timeline": timeline_path(window),
         "board": board_id(window),
         "bots": bots,
+        "scored_bots": [run for run in bots if run.status == "finished" and not no_score(run)],
         "verified": [run for run in bots if run.setup_id not in site.self_run],
         "self_run": [run for run in bots if run.setup_id in site.self_run],
         "randoms": [run for run in runs if run.role == "random"],

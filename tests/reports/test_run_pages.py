@@ -156,6 +156,15 @@ def test_a_runs_partner_is_its_best_rival_on_the_same_market_and_never_itself():
     assert [partners[run] for run in asked] == ["w1-c-1", "w1-a-1", "w2-random-1", None, "w6-y-1"]
 
 
+def test_a_windows_best_run_is_one_that_traded_and_its_flag_is_beside_it():
+    history = History()
+    history.window({"idle": [IDLE], "a": ["-0.1", "-0.2"], "b": [Played(None, cash="0.2")]})
+    history.window({"a": [Played("0.5", self_dealing=True)], "b": ["0.1"]})
+    first, second = map(words, pages(history.connection, "windows/w1.html", "windows/w2.html"))
+    assert "10.00%, the most of 2 bots' runs that traded and have a score" in first
+    assert "a 1 scored +50.00%, the most of 2 bots' runs Its author may have lifted a price." in second
+
+
 def test_a_trials_measure_has_its_token_and_unit():
     trials, when = (
         Trials(),
