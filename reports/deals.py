@@ -74,7 +74,7 @@ def _event(row: Json, offer: Json | None) -> Json:
         fields |= {"offer": f"{offer['kind']} {offer['offer_id']}", "terms": _terms(offer)}
     what = _EVENTS[row["event"]].format(**fields)
     what += {None: "", True: "; the terms were met", False: "; the terms were not met"}[row["met"]]
-    text, sealed, parties = row["text"], None, [row["party"], row["other"], offer and offer["maker"]]
+    text, sealed, parties = row["text"], None, [row["party"], row["other"], offer["maker"] if offer else None]
     if offer and row["event"] == "offered":
         text, sealed = offer["text"], offer["secret"] or offer["terms"].get("answer")
         parties.append(offer["recipient"])

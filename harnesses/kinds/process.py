@@ -73,9 +73,9 @@ class Launcher:
         ours, theirs = socket.socketpair()
         ours.setblocking(False)
         with theirs:
-            quiet = subprocess.DEVNULL
+            quiet, given = subprocess.DEVNULL, theirs.fileno()
             process = subprocess.Popen(
-                _SUPERVISOR, stdin=theirs, stdout=quiet, stderr=quiet, cwd="/", env={}, process_group=0
+                _SUPERVISOR, stdin=given, stdout=quiet, stderr=quiet, cwd="/", env={}, process_group=0
             )
         return process, ours
 

@@ -119,9 +119,8 @@ async def _from_network(
             )
 
             async def announced(opening: int, end: int) -> Recording:
-                note(
-                    f"Recording window {(opening - start) // window_s + 1} of {count}, from {time_text(opening)}"
-                )
+                number = (opening - start) // window_s + 1
+                note(f"Recording window {number} of {count}, from {time_text(opening)}")
                 return await recorder.recording(opening, end)
 
             async for one in write_windows(windows, profile.chain_id, announced, reuse=True):
