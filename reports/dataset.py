@@ -5,23 +5,22 @@ import json
 import shutil
 import zipfile
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from canonical import Json
 from prereg.views import CREATE_VIEWS
-from reports.errors import ReportError
+from reports.parquet import Joined, Start
 from reports.public import Public, PublicColumn, PublicTable
 from reports.schema import run_schema
 
 FORMAT, VERSION = "onchain-referee/dataset", 2
 MANIFEST, DICTIONARY, CHECKSUMS, RUN_SCHEMA = "dataset.json", "README.md", "SHA256SUMS", "run.schema.json"
 VIEWS, ARCHIVE = "views.sql", "dataset.zip"
-MOST_IN_ONE_FILE = 50
-"""With more sealed windows than this, each table of windows' rows is a folder of parts."""
+MOST_WRITTEN_WHOLE = 50
+"""With more sealed windows than this, each table of windows' rows is joined from parts, to keep them."""
 WINDOWS_A_PART = 10
-LATEST = "latest.parquet"
-"""The part that holds the open windows, and the sealed ones that do not fill a part yet."""
 
 Progress = Callable[[int, int], object]
 """Is told how many windows are done, and how many there are to do."""
@@ -29,7 +28,7 @@ Progress = Callable[[int, int], object]
 _INTRODUCTION = """\
 # An onchain-referee dataset
 
-One Parquet file a table, or in a large dataset one folder of files with the same name.
+One Parquet file a table.
 `referee verify THIS_FOLDER` rebuilds every book and checks the record log;
 `referee report --dataset THIS_FOLDER --out site` rebuilds the site. In this folder,
 `duckdb -init views.sql` gives each table, and the views `scores`, `trades`, `token_pnl`, `equity` and
@@ -50,35 +49,24 @@ def dataset_files(public: Public) -> list[str]:
 
 
 class _Part(NamedTuple):
-    name: str
     windows: Sequence[str]
     seal: str | None
-    """The digest of the record that sealed its last window, which covers the others' seals."""
+    """The digest of the record that sealed its last window, which covers the others' seals.
 
-
-def split_tables(public: Public) -> list[str]:
-    """The tables that are written as folders of parts."""
-    if public.connection.execute("SELECT count(*) FROM closings").fetchall()[0][0] <= MOST_IN_ONE_FILE:
-        return []
-    return [name for name, table in public.tables.items() if _owner(table)]
+    The last part has none. It holds the open windows, and the sealed ones that do not fill a part yet.
+    """
 
 
 def write_dataset(
     public: Public, folder: Path, *, full: bool = False, progress: Progress = lambda *_: None
 ) -> Json:
-    """Write the files, and return the manifest. Unless `full`, the parts that are there already are kept."""
+    """Write the files, and return the manifest. Unless `full`, sealed rows that are there are kept."""
     folder.mkdir(parents=True, exist_ok=True)
-    split = [public.tables[name] for name in split_tables(public)]
-    parts = _write_parts(public, split, folder, {} if full else _listed_tables(folder), progress)
-    tables = {}
-    for name, table in public.tables.items():
-        if name in parts:
-            files = {"rows": sum(part["rows"] for part in parts[name].values()), "parts": parts[name]}
-        else:
-            if (path := folder / f"{name}.parquet").is_dir():
-                shutil.rmtree(path)
-            files = _write_rows(public, table, path)
-        tables[name] = files | _about(table)
+    joined = _join_tables(public, folder, {} if full else _listed_tables(folder), progress)
+    tables = {
+        name: (joined.get(name) or _write_whole(public, table, folder)) | _about(table)
+        for name, table in public.tables.items()
+    }
     manifest = {"format": FORMAT, "version": VERSION, "head": public.head(), "tables": tables}
     texts = {
         MANIFEST: json.dumps(manifest, indent=1),
@@ -89,9 +77,7 @@ def write_dataset(
     }
     for name, text in texts.items():
         _write_text(folder / name, text + "\n")
-    sums = {
-        path: file["sha256"] for name, table in tables.items() for path, file in files_of(name, table).items()
-    }
+    sums = {f"{name}.parquet": table["sha256"] for name, table in tables.items()}
     sums |= {name: file_sha256(folder / name) for name in texts}
     _write_text(folder / CHECKSUMS, "".join(f"{digest}  {name}\n" for name, digest in sorted(sums.items())))
     return manifest
@@ -100,7 +86,7 @@ def write_dataset(
 def write_archive(folder: Path) -> None:
     """Put a written dataset's files in one archive beside them, which unpacks to a folder `data`."""
     listed = [line.partition("  ")[2] for line in (folder / CHECKSUMS).read_text().splitlines()]
-    draft = folder / f".{ARCHIVE}.draft"
+    draft = _draft(folder / ARCHIVE)
     # The tables are compressed already. Members carry no date, so that equal datasets give equal archives.
     with zipfile.ZipFile(draft, "w") as archive:
         for name in (CHECKSUMS, *listed):
@@ -109,13 +95,6 @@ def write_archive(folder: Path) -> None:
             with (folder / name).open("rb") as source, archive.open(member, "w") as target:
                 shutil.copyfileobj(source, target)
     draft.replace(folder / ARCHIVE)
-
-
-def files_of(name: str, entry: Json) -> dict[str, Json]:
-    """Each file of a table in a manifest, by its path in the dataset, with its `rows` and `sha256`."""
-    if "parts" not in entry:
-        return {f"{name}.parquet": entry}
-    return {f"{name}.parquet/{part}": file for part, file in entry["parts"].items()}
 
 
 def parquet_type(sql_type: str) -> str:
@@ -150,82 +129,94 @@ def _parts(public: Public) -> list[_Part]:
         ) USING (window_id) ORDER BY number NULLS LAST, window_id"""
     ).fetchall()
     ids = [window_id for window_id, _ in found]
-    whole = sum(seal is not None for _, seal in found) // WINDOWS_A_PART * WINDOWS_A_PART
-    parts = [
-        _Part(f"{end // WINDOWS_A_PART:05}.parquet", ids[end - WINDOWS_A_PART : end], found[end - 1][1])
-        for end in range(WINDOWS_A_PART, whole + 1, WINDOWS_A_PART)
-    ]
-    return [*parts, _Part(LATEST, ids[whole:], None)]
+    if (sealed := sum(seal is not None for _, seal in found)) <= MOST_WRITTEN_WHOLE:
+        return []
+    whole = sealed // WINDOWS_A_PART * WINDOWS_A_PART
+    ends = range(WINDOWS_A_PART, whole + 1, WINDOWS_A_PART)
+    parts = [_Part(ids[end - WINDOWS_A_PART : end], found[end - 1][1]) for end in ends]
+    return [*parts, _Part(ids[whole:], None)]
 
 
-def _write_parts(
-    public: Public, tables: Sequence[PublicTable], folder: Path, before: Json, progress: Progress
-) -> dict[str, dict[str, Json]]:
-    parts = _parts(public) if tables else []
-    written = {table.name: _kept_parts(table, parts, folder, before.get(table.name, {})) for table in tables}
-    due = [part for part in parts if any(part.name not in own for own in written.values())]
-    done, total = 0, sum(len(part.windows) for part in due)
-    for part in due:
-        runs = public.connection.execute("SELECT run_id FROM runs WHERE window_id IN ?", [part.windows])
-        owners = {"window_id": part.windows, "run_id": [run_id for (run_id,) in runs.fetchall()]}
-        for table in (table for table in tables if part.name not in written[table.name]):
-            owner, path = _owner(table) or "", folder / f"{table.name}.parquet" / part.name
-            # The range lets DuckDB skip most of a large table unread.
-            where = (
-                f"""{owner} BETWEEN $2 AND $3 AND {owner} IN (SELECT unnest(from_json($4, '["VARCHAR"]')))"""
-            )
-            ids = owners[owner]
-            chosen = min(ids, default=""), max(ids, default=""), json.dumps(ids)
-            file = _write_rows(public, table, path, where, *chosen)
-            written[table.name][part.name] = file | {"bytes": path.stat().st_size, "seal": part.seal}
-        progress(done := done + len(part.windows), total)
-    for name, own in written.items():
-        ((rows,),) = public.connection.execute(f"SELECT count(*) FROM {name}").fetchall()
-        if rows != sum(file["rows"] for file in own.values()):
-            raise ReportError(
-                f"the table `{name}` has rows that no seal accounts for; run `referee verify --full`"
-            )
-    return {name: dict(sorted(own.items())) for name, own in written.items()}
+def _join_tables(public: Public, folder: Path, before: Json, progress: Progress) -> dict[str, Json]:
+    """Write the tables of windows' rows part by part, and return their entries in the manifest."""
+    if not (parts := _parts(public)):
+        return {}
+    tables = [table for table in public.tables.values() if _owner(table)]
+    paths, scrap = {table.name: folder / f"{table.name}.parquet" for table in tables}, folder / ".part.draft"
+    with ExitStack() as stack:
+        stack.callback(scrap.unlink, missing_ok=True)
+        files = {name: Joined(stack.enter_context(_draft(path).open("wb"))) for name, path in paths.items()}
+        kept = dict.fromkeys(files, 0)
+        for table in tables:
+            with suppress(OSError, ValueError, LookupError, TypeError):  # All its parts are then written.
+                entry = before[table.name]
+                count = [part.seal for part in parts[:-1]].index(entry["sealed"]["digest"]) + 1
+                start = Start(*(entry["sealed"][field] for field in Start._fields))
+                _write_part(public, table, scrap, [])
+                if files[table.name].resume(paths[table.name], start, entry["sha256"], like=scrap):
+                    kept[table.name] = count
+        first = min(kept.values())
+        done, total, sealed = 0, sum(len(part.windows) for part in parts[first:]), {}
+        for number, part in enumerate(parts[first:], first):
+            runs = public.connection.execute("SELECT run_id FROM runs WHERE window_id IN ?", [part.windows])
+            owners = {"window_id": part.windows, "run_id": [run_id for (run_id,) in runs.fetchall()]}
+            for table in (table for table in tables if number >= kept[table.name]):
+                if part.seal is None and number:
+                    sealed[table.name] = {"digest": parts[-2].seal, **files[table.name].so_far._asdict()}
+                _write_part(public, table, scrap, owners[_owner(table) or ""])
+                files[table.name].add(scrap)
+            progress(done := done + len(part.windows), total)
+        entries = {
+            name: {"rows": file.so_far.rows, "sha256": file.finish(), "sealed": sealed.get(name)}
+            for name, file in files.items()
+        }
+    for name, path in paths.items():
+        if public.connection.execute(f"SELECT count(*) FROM {name}").fetchall() == [(entries[name]["rows"],)]:
+            _draft(path).replace(path)
+        else:  # It has rows that no seal accounts for. It is written whole, so that `verify` can name them.
+            del entries[name]
+    return entries
 
 
-def _kept_parts(table: PublicTable, parts: Sequence[_Part], dataset: Path, before: Json) -> dict[str, Json]:
-    """Make the table's folder, and clear it of all but the full parts that are as the manifest lists them."""
-    folder = dataset / f"{table.name}.parquet"
-    if folder.is_file():
-        folder.unlink()
-    folder.mkdir(exist_ok=True)
-    listed = before.get("parts", {}) if before.get("columns") == _about(table)["columns"] else {}
-    seals, kept = {part.name: part.seal for part in parts}, {}
-    for path in folder.iterdir():
-        file = listed.get(path.name, {})
-        if path.name not in seals:
-            path.unlink()
-        elif file.get("seal") and (file["seal"], file.get("bytes")) == (
-            seals[path.name],
-            path.stat().st_size,
-        ):
-            kept[path.name] = file
-    return kept
+def _write_part(public: Public, table: PublicTable, path: Path, owners: Sequence[str]) -> None:
+    # The range lets DuckDB skip most of a large table unread.
+    where = """{0} BETWEEN $2 AND $3 AND {0} IN (SELECT unnest(from_json($4, '["VARCHAR"]')))"""
+    chosen = min(owners, default=""), max(owners, default=""), json.dumps(owners)
+    # DuckDB marks a column as required where it can tell. Through a list it cannot, so parts get one schema.
+    _write_rows(public, table, path, "[{}][1]", where.format(_owner(table)), *chosen)
 
 
-def _write_rows(public: Public, table: PublicTable, path: Path, where: str = "true", *values: object) -> Json:
-    """A file is replaced whole, so a download that is under way keeps the earlier one."""
-    draft = path.absolute().with_name(f".{path.name}.draft")
-    cells = ", ".join(f'"{one.name}"::{parquet_type(one.sql_type)} AS "{one.name}"' for one in table.columns)
+def _write_whole(public: Public, table: PublicTable, folder: Path) -> Json:
+    path = folder / f"{table.name}.parquet"
+    rows = _write_rows(public, table, _draft(path), "{}", "true")
+    return {"rows": rows, "sha256": file_sha256(_draft(path).replace(path))}
+
+
+def _write_rows(
+    public: Public, table: PublicTable, path: Path, cell: str, where: str, *values: object
+) -> int:
+    cells = (
+        cell.format(f'"{one.name}"::{parquet_type(one.sql_type)}') + f' AS "{one.name}"'
+        for one in table.columns
+    )
     # The writer holds a whole row group in memory, and a row with JSON can be a transcript.
     group = 2048 if any(one.sql_type == "JSON" for one in table.columns) else 122_880
     ((rows,),) = public.connection.execute(
-        f"COPY (SELECT {cells} FROM {table.name} WHERE {where} ORDER BY {table.order}) "
+        f"COPY (SELECT {', '.join(cells)} FROM {table.name} WHERE {where} ORDER BY {table.order}) "
         f"TO $1 (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {group})",
-        [str(draft), *values],
+        [str(path.absolute()), *values],
     ).fetchall()
-    return {"rows": rows, "sha256": file_sha256(draft.replace(path))}
+    return int(rows)
+
+
+def _draft(path: Path) -> Path:
+    """A file is replaced whole, so a download that is under way keeps the earlier one."""
+    return path.with_name(f".{path.name}.draft")
 
 
 def _write_text(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
+    _draft(path).write_text(text, encoding="utf-8")
+    _draft(path).replace(path)
 
 
 def _about(table: PublicTable) -> Json:

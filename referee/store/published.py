@@ -90,27 +90,16 @@ def load_dataset(connection: DuckDBPyConnection, folder: Path) -> list[str]:
         raise InputError(f"{folder}: this referee knows no table {unknown[0]!r}; upgrade it")
     problems = []
     for name, kind in PUBLIC.items():
-        parts = (entry := listed.get(name, {})).get("parts", {})
-        if not isinstance(parts, dict) or not all(
-            re.fullmatch(r"\w+\.parquet", part) and isinstance(file, dict) for part, file in parts.items()
-        ):
-            raise InputError(f"{folder / dataset.MANIFEST}: `parts` of {name} must map files to objects")
-        files = dataset.files_of(name, entry)
-        # Other readers take every file in a table's folder, so one that is not listed must not pass.
-        unlisted = {
-            path.relative_to(folder).as_posix() for path in folder.glob(f"{name}.parquet/**/*.parquet")
-        }
-        problems += [f"{path} is not in {dataset.MANIFEST}" for path in sorted(unlisted - files.keys())]
-        for shown, file in files.items():
-            if not (path := folder / shown).is_file():
-                problems += [f"{shown} is missing"] * (name in listed)
-                continue
-            found = {"sha256": dataset.file_sha256(path), "rows": _load_table(connection, kind, path)}
-            problems += [
-                f"{shown}: {key} is {value}; {dataset.MANIFEST} says {file.get(key)}"
-                for key, value in found.items()
-                if value != file.get(key)
-            ]
+        path, entry = folder / f"{name}.parquet", listed.get(name, {})
+        if not path.is_file():
+            problems += [f"{path.name} is missing"] * (name in listed)
+            continue
+        found = {"sha256": dataset.file_sha256(path), "rows": _load_table(connection, kind, path)}
+        problems += [
+            f"{path.name}: {key} is {value}; {dataset.MANIFEST} says {entry.get(key)}"
+            for key, value in found.items()
+            if value != entry.get(key)
+        ]
     with published(connection) as public:
         if (head := public.head()) != manifest.get("head"):
             problems.append(f"the last record is {head}; {dataset.MANIFEST} says {manifest.get('head')}")

@@ -15,7 +15,6 @@ from prereg.standings import ALPHA, setups_tried
 from prereg.verdict import HypothesisResult, Verdict
 from reports.boards import board_id
 from reports.conduct import LONGEST_GAP
-from reports.dataset import split_tables
 from reports.grouping import grouped
 from reports.proved import proved_by_run, total
 from reports.public import Public
@@ -47,11 +46,7 @@ def files(site: Site, public: Public) -> Iterator[File | Page]:
     yield Page("stats.html", "stats.html", partial(_stats, site))
     yield Page("method.html", "method.html", partial(_method, site))
     yield Page(MISSING, "missing.html", lambda _: {})
-    yield Page(
-        "data.html",
-        "data.html",
-        lambda public: {"tables": public.tables.values(), "split": split_tables(public)},
-    )
+    yield Page("data.html", "data.html", lambda public: {"tables": public.tables.values()})
 
 
 def _as_json(test: Json, public: Public) -> str:

@@ -210,7 +210,7 @@ def publish(form, home, out):
         publishing.write_site(home, out)
         return
     if form == "dataset in parts":
-        dataset.MOST_IN_ONE_FILE, dataset.WINDOWS_A_PART = 0, 1
+        dataset.MOST_WRITTEN_WHOLE, dataset.WINDOWS_A_PART = 0, 1
     publishing.dataset(out, home)
 
 

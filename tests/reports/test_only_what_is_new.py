@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 from datetime import UTC, datetime
 
 import duckdb
@@ -49,7 +50,7 @@ async def end_the_open_window(home, played):
 async def test_a_site_and_its_dataset_keep_what_is_sealed_and_equal_a_new_build(
     home, played, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(dataset, "MOST_IN_ONE_FILE", 0)
+    monkeypatch.setattr(dataset, "MOST_WRITTEN_WHOLE", 0)
     monkeypatch.setattr(dataset, "WINDOWS_A_PART", 1)
     site, trader = tmp_path / "site", played.runs["trader"]
 
@@ -58,31 +59,61 @@ async def test_a_site_and_its_dataset_keep_what_is_sealed_and_equal_a_new_build(
             build_site(public, folder, exports=exports)
         return folder
 
-    kept = [site / f"runs/{trader}.html", site / "data/fills.parquet/00001.parquet"]
+    page = site / f"runs/{trader}.html"
     build(site)
-    written = [path.stat().st_mtime_ns for path in kept]
+    written = page.stat().st_mtime_ns
     await end_the_open_window(home, played)
     build(site, exports=1)
-    assert [path.stat().st_mtime_ns for path in kept] == written
+    assert page.stat().st_mtime_ns == written
     store = Store(home.store)
     await store.record("void", trader, {"target": "run", "reason": "a later finding"})
     await store.close()
     (site / "boards" / "of-another-home.json").write_text("{}")
     assert contents(build(site)) == contents(build(tmp_path / "new"))
-    assert "a later finding" in kept[0].read_text()
+    assert "a later finding" in page.read_text()
 
     data = site / "data"
     unmarked = failures_of(home.path)  # The window was sealed here without its closing marks.
     assert failures_of(data) == unmarked and len(unmarked) == 1
-    with reading(home) as connection:
-        fills = connection.execute("SELECT order_id FROM fills ORDER BY 1").fetchall()
-    assert duckdb.sql(f"SELECT order_id FROM '{data}/fills.parquet' ORDER BY 1").fetchall() == fills
-    shutil.copy(kept[1], kept[1].with_name("extra.parquet"))
-    assert failures_of(data) == ["the dataset: fills.parquet/extra.parquet is not in dataset.json", *unmarked]
-    kept[1].write_bytes(b"cut short")
-    with reading(home) as connection, published(connection) as public:
-        write_dataset(public, data)
-    assert contents(data) == contents(tmp_path / "new/data")
+
+
+async def test_a_large_dataset_has_one_file_a_table_and_writes_only_new_windows(
+    home, played, tmp_path, monkeypatch
+):
+    def write(name):
+        """Returns how many windows were read."""
+        totals = []
+        with reading(home) as connection, published(connection) as public:
+            write_dataset(public, tmp_path / name, progress=lambda _, total: totals.append(total))
+        return totals[-1] if totals else None
+
+    def rows(name):
+        found = {path.name: duckdb.read_parquet(str(path)) for path in (tmp_path / name).glob("*.parquet")}
+        return {name: (table.description, Counter(table.fetchall())) for name, table in found.items()}
+
+    def sums(name):
+        return (tmp_path / name / dataset.CHECKSUMS).read_text()
+
+    monkeypatch.setattr(dataset, "WINDOWS_A_PART", 1)
+    monkeypatch.setattr(dataset, "MOST_WRITTEN_WHOLE", 0)
+    assert write("data") == 2
+    await end_the_open_window(home, played)
+    assert (write("data"), write("new")) == (1, 2)
+    assert sums("data") == sums("new")
+
+    marks = tmp_path / "data/marks.parquet"
+    marks.write_bytes(marks.read_bytes()[:20] + b"rot" + marks.read_bytes()[23:])
+    assert write("data") == 2 and sums("data") == sums("new")
+
+    monkeypatch.setattr(dataset, "MOST_WRITTEN_WHOLE", 50)
+    assert write("whole") is None
+    assert rows("data") == rows("whole")
+
+    monkeypatch.setattr(dataset, "MOST_WRITTEN_WHOLE", 0)
+    with duckdb.connect(home.store) as store:
+        store.execute("INSERT INTO marks SELECT * REPLACE (99 AS turn) FROM marks LIMIT 1")
+    write("data")
+    assert duckdb.sql(f"SELECT count(*) FROM '{marks}' WHERE turn = 99").fetchall() == [(1,)]
 
 
 async def test_verify_skips_what_passed_and_a_full_pass_finds_a_later_edit(home, played, capsys):
