@@ -16,6 +16,9 @@ structlog.configure(
 # Shipped profiles take their URLs from these, so a test that uses one meets a closed loopback port.
 os.environ["REFEREE_ROBINHOOD_RPC"] = os.environ["REFEREE_BASE_RPC"] = "http://127.0.0.1:9"
 
+# A bot's `python3` is then this one, and not a version manager's slow script.
+os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
+
 RECURSION_LIMIT = sys.getrecursionlimit()
 
 
