@@ -29,5 +29,7 @@ def _cell(value: Any) -> str:
         return str(value).lower()
     if not isinstance(value, str):
         return _JSON.encode(value)
+    if value.isalnum():
+        return value
     text = _CONTROL.sub("\ufffd", value)
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

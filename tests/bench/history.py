@@ -109,7 +109,7 @@ def stand_in_for_first_passes(home, folder):
         site = Site(public, [windows.files, runs.files], exports=0, batch=1)
         for part in ("windows", "markets", "runs"):
             (folder / "site" / part).mkdir(parents=True, exist_ok=True)
-        for path in site.files:
+        for path in (*site.files, "runs.js"):  # `report` knows an earlier site by the last.
             (folder / "site" / path).touch()
         BuiltPages(site, public, folder / "site", full=True).save()
 
