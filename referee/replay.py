@@ -18,7 +18,7 @@ from referee.store import tables
 from referee.store.rows import Row, first, select
 from referee.turns import TurnResult, Turns
 from referee.window.again import played_again
-from referee.window.setups import load_setup, setup_rows
+from referee.window.setups import distinct_rows, load_setup
 from referee.window.shared.state import DEAL_TABLES
 
 FACTS: tuple[type[Row], ...] = (tables.FillRow, tables.LedgerRow, tables.MarkRow, *DEAL_TABLES)
@@ -55,11 +55,9 @@ async def replay(stored: StoredWindow, recording_path: Callable[[str], Path]) ->
         {"network": SANDBOX, "entries": [], "rules": Rules.model_validate(window.rules)}
         | {"random_traders": len(stored.runs), "characters": window.characters or []}
     )
-    # Setups that differ only in their model share a harness's rows.
-    setups = {_key(row): row for setup in stored.setups for row in setup_rows(setup)}
     # A turn that a crash cut off is stored beforehand, so that it is lost again.
     lost = [turn for turn in stored.turns if turn.seconds is None]
-    rows = [*stored.runs, *setups.values(), *lost]
+    rows = [*stored.runs, *distinct_rows(stored.setups), *lost]
     async with played_again(
         window, window, rows, plan, recording_path, lambda folder, _: _StoredAnswers(folder, stored.turns)
     ) as store:

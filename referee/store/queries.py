@@ -10,7 +10,17 @@ from canonical import Json
 from referee.core.replies import SeriesProgress
 from referee.core.rules import Rules
 from referee.store.rows import OF_WINDOW, Row, select
-from referee.store.tables import TABLES, ClosingRow, RecordRow, RunRow, SetupRow, StampRow, TurnRow, WindowRow
+from referee.store.tables import (
+    TABLES,
+    ClosingRow,
+    HarnessRow,
+    RecordRow,
+    RunRow,
+    SetupRow,
+    StampRow,
+    TurnRow,
+    WindowRow,
+)
 
 _UNFINISHED = "window_id NOT IN (SELECT window_id FROM closings)"
 
@@ -132,6 +142,11 @@ def windows_after(connection: DuckDBPyConnection, record: int) -> tuple[list[Win
 def view_digests(connection: DuckDBPyConnection, window_id: str) -> set[str]:
     found = connection.execute("SELECT view_sha256 FROM views WHERE window_id = ?", [window_id])
     return {digest for (digest,) in found.fetchall()}
+
+
+def window_harnesses(connection: DuckDBPyConnection, window_id: str) -> list[HarnessRow]:
+    used = "SELECT setups.harness_sha256 FROM setups JOIN runs USING (setup_id) WHERE window_id = ?"
+    return select(connection, HarnessRow, f"harness_sha256 IN ({used})", [window_id])
 
 
 def listed_tokens(connection: DuckDBPyConnection, window_id: str, turn: int) -> list[Json]:

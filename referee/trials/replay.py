@@ -27,7 +27,7 @@ from referee.store.rows import Row, select
 from referee.trials.stand_in import StandIn
 from referee.window import WindowContext, play
 from referee.window.mined import SentFills
-from referee.window.setups import load_setup, setup_rows
+from referee.window.setups import distinct_rows, load_setup
 from referee.window.shared.state import DEAL_TABLES
 from reports.trials.facts import read_facts
 
@@ -106,8 +106,7 @@ async def replay(recording: StoredTrial) -> ReplayedTrial:
     window, plan, store = recording.window, _plan(recording), Store()
     assert plan.market
     try:
-        shared = {repr(row): row for setup in recording.setups for row in setup_rows(setup)}
-        await store.append(window, recording.trial, *recording.runs, *shared.values())
+        await store.append(window, recording.trial, *recording.runs, *distinct_rows(recording.setups))
         with tempfile.TemporaryDirectory() as folder:
             turns = StandIn(Path(folder), _Replayer(recording))
             opens_at, version = window.planned_at, window.sandbox_version or 1

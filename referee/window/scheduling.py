@@ -23,7 +23,7 @@ from referee.store.rows import Row, insert
 from referee.store.tables import ClosingRow, OpeningRow, PlanRow, TrialRow, WindowRow
 from referee.turns import load_harness
 from referee.window.seats import run_row, with_time_to_gather
-from referee.window.setups import setup_rows
+from referee.window.setups import distinct_rows
 
 _PAUSE_AFTER_SKIP = timedelta(minutes=10)
 
@@ -62,8 +62,7 @@ async def schedule(
         rows.append(PlanRow(series_id=row.series_id, plan=plan.model_dump(mode="json")))
 
     def write(connection: DuckDBPyConnection) -> list[Row]:
-        for entry in entries:
-            insert(connection, setup_rows(entry.setup) if entry.copies else [], if_absent=True)
+        insert(connection, distinct_rows(entry.setup for entry in entries if entry.copies), if_absent=True)
         insert(connection, rows)
         return [*rows, *append_records(connection, [("window_scheduled", row.window_id, body)])]
 

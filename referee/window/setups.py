@@ -1,13 +1,16 @@
 """Keeps a setup in the store, and reads it back exactly as it was entered."""
 
 import base64
+from collections.abc import Iterable
+from typing import cast
 
 from duckdb import DuckDBPyConnection
 
 from harnesses import Harness, Manifest, Setup
-from harnesses.manifest import REVISIONS
+from harnesses.manifest import REVISIONS, Kind
+from referee.store.queries import window_harnesses
 from referee.store.rows import Row, select
-from referee.store.tables import HarnessFileRow, HarnessRow, RunRow, SetupRow
+from referee.store.tables import HarnessFileRow, HarnessRow, SetupRow
 
 
 def setup_rows(setup: Setup) -> list[Row]:
@@ -38,6 +41,12 @@ def setup_rows(setup: Setup) -> list[Row]:
     ]
 
 
+def distinct_rows(setups: Iterable[Setup]) -> list[Row]:
+    """The rows of several setups, with those of a shared harness once."""
+    rows = (row for setup in setups for row in setup_rows(setup))
+    return list({(row.table, *(getattr(row, name) for name in row.key)): row for row in rows}.values())
+
+
 def load_setup(connection: DuckDBPyConnection, setup_id: str) -> Setup:
     (setup,) = select(connection, SetupRow, setup_id=setup_id)
     (row,) = select(connection, HarnessRow, harness_sha256=setup.harness_sha256)
@@ -55,6 +64,5 @@ def load_setup(connection: DuckDBPyConnection, setup_id: str) -> Setup:
 
 def outdated_harnesses(connection: DuckDBPyConnection, window_id: str) -> list[str]:
     """The names of a window's harnesses whose kind has had its revision raised since they were stored."""
-    ids = {run.setup_id for run in select(connection, RunRow, window_id=window_id)}
-    harnesses = (load_setup(connection, setup_id).harness for setup_id in ids)
-    return sorted({one.name for one in harnesses if one.revision < REVISIONS[one.kind]})
+    harnesses = window_harnesses(connection, window_id)
+    return sorted({one.name for one in harnesses if one.revision < REVISIONS[cast(Kind, one.kind)]})
