@@ -14,7 +14,7 @@ from canonical import Json
 from referee.core.errors import InputError, RefereeError
 from referee.home import Home
 from referee.store import connect, queries
-from referee.store.copying import Progress, make_copy, update_copy
+from referee.store.copying import RESTORED, Progress, make_copy, update_copy
 from referee.store.damage import (
     DamageError,
     Receipt,
@@ -28,9 +28,6 @@ from referee.store.damage import (
 from referee.store.records import append_records
 from referee.store.rows import first
 from referee.store.tables import RecordRow
-
-RESTORED = "restored"
-"""The kind of record that a restore adds, so that the public record shows where history may be missing."""
 
 
 def back_up(source: DuckDBPyConnection, home: Home, target: Home, progress: Progress, *, full: bool) -> Json:

@@ -5,9 +5,9 @@ import json
 import shutil
 import zipfile
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from canonical import Json
 from prereg.views import CREATE_VIEWS
@@ -148,12 +148,10 @@ def _join_tables(public: Public, folder: Path, before: Json, progress: Progress)
         files = {name: Joined(stack.enter_context(_draft(path).open("wb"))) for name, path in paths.items()}
         kept = dict.fromkeys(files, 0)
         for table in tables:
-            with suppress(OSError, ValueError, LookupError, TypeError):  # All its parts are then written.
-                entry = before[table.name]
-                count = [part.seal for part in parts[:-1]].index(entry["sealed"]["digest"]) + 1
-                start = Start(*(entry["sealed"][field] for field in Start._fields))
+            if paths[table.name].is_file() and (earlier := _sealed_start(before.get(table.name), parts)):
+                count, start, sha256 = earlier
                 _write_part(public, table, scrap, [])
-                if files[table.name].resume(paths[table.name], start, entry["sha256"], like=scrap):
+                if files[table.name].resume(paths[table.name], start, sha256, like=scrap):
                     kept[table.name] = count
         first = min(kept.values())
         done, total, sealed = 0, sum(len(part.windows) for part in parts[first:]), {}
@@ -176,6 +174,15 @@ def _join_tables(public: Public, folder: Path, before: Json, progress: Progress)
         else:  # It has rows that no seal accounts for. It is written whole, so that `verify` can name them.
             del entries[name]
     return entries
+
+
+def _sealed_start(entry: Any, parts: Sequence[_Part]) -> tuple[int, Start, str] | None:
+    """By a table's entry in an earlier manifest: how many of the parts its file has, where, and its hash."""
+    try:
+        count = [part.seal for part in parts[:-1]].index(entry["sealed"]["digest"]) + 1
+        return count, Start(*(int(entry["sealed"][field]) for field in Start._fields)), entry["sha256"]
+    except (ValueError, LookupError, TypeError):
+        return None
 
 
 def _write_part(public: Public, table: PublicTable, path: Path, owners: Sequence[str]) -> None:

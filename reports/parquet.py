@@ -50,17 +50,20 @@ class Joined:
     def resume(self, path: Path, start: Start, sha256: str, like: Path) -> bool:
         """Begin with an earlier file's first groups, if it has this hash and the schema of `like`."""
         with path.open("rb") as source, like.open("rb") as example:
-            if hashlib.file_digest(source, "sha256").hexdigest() != sha256:
-                return False
-            _seek_footer(source)
-            _seek_footer(example)
-            if _read_struct(source, until=_GROUPS)[_SCHEMA] != _read_struct(example)[_SCHEMA]:
-                return False
-            _read_list_header(source)
-            self._entries += source.read(start.footer_bytes)
             self._copy(source, start.data_bytes)
-        self.so_far = start
-        return True
+            whole = self._hash.copy()
+            while block := source.read(_BLOCK):
+                whole.update(block)
+            if whole.hexdigest() == sha256:
+                _seek_footer(source)
+                _seek_footer(example)
+                if _read_struct(source, until=_GROUPS)[_SCHEMA] == _read_struct(example)[_SCHEMA]:
+                    _read_list_header(source)
+                    self._entries, self.so_far = bytearray(source.read(start.footer_bytes)), start
+                    return True
+        self._target.truncate(self._target.seek(len(_MAGIC)))
+        self._hash = hashlib.sha256(_MAGIC)
+        return False
 
     def add(self, path: Path) -> None:
         with path.open("rb") as source:

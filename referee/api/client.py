@@ -53,7 +53,7 @@ def query(home: Home, name: str, **arguments: Any) -> tuple[Any, dict[str, str] 
 @contextmanager
 def reading(home: Home) -> Iterator["DuckDBPyConnection"]:
     """One consistent, read-only view of the store, whether or not a window is running."""
-    from referee.store.damage import naming_damage
+    from referee.store.damage import check_not_lost, naming_damage
     from referee.store.schema import WRITTEN_HERE, connect
 
     with ExitStack() as stack:
@@ -61,6 +61,7 @@ def reading(home: Home) -> Iterator["DuckDBPyConnection"]:
         if path.resolve() in WRITTEN_HERE:  # The writer's own process cannot open the file a second time.
             path = Path(call(home, "snapshot", {})["path"])
             stack.callback(path.unlink, missing_ok=True)
+        check_not_lost(path)
         with naming_damage(path), connect(path, read_only=True) if path.exists() else connect() as connection:
             yield connection
 

@@ -1,5 +1,6 @@
 """`verify`: check a home, a dataset or an export."""
 
+import json
 import math
 import statistics
 from collections import Counter
@@ -66,6 +67,8 @@ def verify(
     from referee.home import Home
     from referee.receipts import read_receipts
     from referee.stamps.tokens import read_roots
+    from referee.store.damage import notice_path
+    from referee.verify.audit import Passed
 
     roots = read_roots(authority, "`--authority`") if authority else None
     kept = [receipt for file in receipts or () for receipt in read_receipts(file)]
@@ -78,8 +81,10 @@ def verify(
     # Only one's own home remembers a pass. Whoever made a folder that is given could have written the note.
     passed, since = None if path else Home.find(home).cache / f"verified-{__version__}", None
     if passed:
-        with suppress(OSError, ValueError):
-            since = None if full or head or rpc or roots or kept else passed.read_text()
+        if not (full or head or rpc or roots or kept or notice_path(Home.find(home).store).exists()):
+            with suppress(OSError, ValueError, TypeError):
+                last, counts = json.loads(passed.read_bytes())
+                since = Passed(str(last), {subject: int(count) for subject, count in dict(counts).items()})
         with suppress(OSError):
             passed.unlink()
     checking = checks.verify(
@@ -98,7 +103,7 @@ def verify(
     if passed and audit.ok and audit.head and audit.source == "home":
         with suppress(OSError):  # The home may be read-only.
             passed.parent.mkdir(exist_ok=True)
-            passed.write_text(audit.head)
+            passed.write_text(json.dumps(Passed(audit.head, audit.stamp_counts)))
     if failures := audit.failures:
         first = f"{failures[0].subject}: {failures[0].message}"
         raise RefereeError(f"verification failed in {counted(len(failures), 'place')}; first, {first}")

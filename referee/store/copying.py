@@ -15,6 +15,8 @@ from referee.store.tables import TABLES
 Progress = Callable[[int, int], object]
 """Is told how many windows are done, and how many there are to do."""
 
+RESTORED = "restored"
+"""The kind of record that a restore adds, so that the public record shows where history may be missing."""
 MOST_IN_PLACE = 100
 """The most windows in one transaction, whose keys must all fit in memory."""
 _WINDOWS_A_STATEMENT = 5
@@ -23,13 +25,19 @@ _LISTED = """{0} BETWEEN ? AND ? AND {0} IN (SELECT unnest(from_json(?, '["VARCH
 
 
 def update_copy(source: DuckDBPyConnection, path: Path, progress: Progress) -> int | None:
-    """Add to an earlier copy, in one transaction. Returns how many windows, or None if they are too many."""
+    """Add to an earlier copy, in one transaction. Returns how many windows, or None if it must be made again.
+
+    That is so if they are too many, or after a restore: the copy may hold rows of an open window that the
+    store has lost, and has since written differently.
+    """
     with _attached(source, path):
         query = """SELECT count(*) FROM (FROM backup.records ORDER BY number DESC LIMIT 1)
             ANTI JOIN records USING (number, digest)"""
         if source.execute(query).fetchall()[0][0]:
             raise _not_a_copy(path, "records")
-        if len(windows := _windows_to_copy(source)) > MOST_IN_PLACE:
+        query = "SELECT 1 FROM records WHERE kind = ? AND number > (SELECT count(*) FROM backup.records)"
+        restored = source.execute(query, [RESTORED]).fetchall()
+        if restored or len(windows := _windows_to_copy(source)) > MOST_IN_PLACE:
             return None
         with _transaction(source):
             _copy_windows(source, windows, lambda done: progress(done, len(windows)))

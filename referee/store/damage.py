@@ -119,6 +119,15 @@ def check_receipt(connection: DuckDBPyConnection, store: Path, receipt: Receipt)
         raise damaged(store, f"{lost}: {cause}", in_log=True)
 
 
+def check_not_lost(store: Path) -> None:
+    """An empty store would hide the loss, and would overwrite the receipt that a restore needs."""
+    if not store.exists() and (receipt := Receipt.read(store)).records:
+        raise DamageError(
+            f"{store}: the store is gone, and had {receipt.records:,} records (head {receipt.head}). "
+            f"Run `referee restore BACKUP`, or delete {receipt_path(store).name} to begin an empty one"
+        )
+
+
 def table_names(connection: DuckDBPyConnection) -> list[str]:
     query = "SELECT table_name FROM duckdb_tables() WHERE database_name = current_database() ORDER BY 1"
     return [name for (name,) in connection.execute(query).fetchall()]

@@ -130,13 +130,16 @@ def records_from(connection: DuckDBPyConnection, number: int) -> list[RecordRow]
     return select(connection, RecordRow, "number >= ?", [number])
 
 
-def windows_after(connection: DuckDBPyConnection, record: int) -> tuple[list[WindowRow], int, int]:
-    """The windows that were not sealed by that record, how many were, and the first record that they need."""
-    sealed = "SELECT subject FROM records WHERE kind = 'window_closed' AND number <= $1"
+def windows_after(
+    connection: DuckDBPyConnection, record: int, again: list[str]
+) -> tuple[list[WindowRow], int, int]:
+    """The windows in `again` or not sealed by that record, how many others, and the first record needed."""
+    sealed = """SELECT subject FROM records WHERE kind = 'window_closed' AND number <= $1
+        AND subject NOT IN (SELECT unnest($2::VARCHAR[]))"""
     query = f"""SELECT (SELECT count(*) FROM ({sealed})), least($1, min(number)) FROM records
         WHERE kind = 'window_scheduled' AND subject NOT IN ({sealed})"""
-    count, needed = connection.execute(query, [record]).fetchall()[0]
-    return select(connection, WindowRow, f"window_id NOT IN ({sealed})", [record]), count, needed
+    count, needed = connection.execute(query, [record, again]).fetchall()[0]
+    return select(connection, WindowRow, f"window_id NOT IN ({sealed})", [record, again]), count, needed
 
 
 def view_digests(connection: DuckDBPyConnection, window_id: str) -> set[str]:
@@ -239,8 +242,8 @@ def next_stamp(connection: DuckDBPyConnection, subject: str) -> tuple[RecordRow,
     return records_of_kind(connection, *kinds, subject=subject)[-1], count + 1
 
 
-def stamp_subjects(connection: DuckDBPyConnection) -> set[str]:
-    return {subject for (subject,) in connection.execute("SELECT DISTINCT subject FROM stamps").fetchall()}
+def stamp_counts(connection: DuckDBPyConnection) -> dict[str, int]:
+    return dict(connection.execute("SELECT subject, count(*) FROM stamps GROUP BY 1").fetchall())
 
 
 def stamps_of_no_window(connection: DuckDBPyConnection) -> list[StampRow]:

@@ -16,7 +16,15 @@ from duckdb import DuckDBPyConnection
 
 from referee import home
 from referee.core.errors import RefereeError
-from referee.store.damage import MEMORY_VARIABLE, DamageError, Receipt, check_receipt, log_path, naming_damage
+from referee.store.damage import (
+    MEMORY_VARIABLE,
+    DamageError,
+    Receipt,
+    check_not_lost,
+    check_receipt,
+    log_path,
+    naming_damage,
+)
 
 FORMAT = 2
 _MEMORY_BYTES = (256 * 10**6, 4 * 10**9)
@@ -107,6 +115,7 @@ def _opened(path: Path, opener: Callable[[], DuckDBPyConnection]) -> DuckDBPyCon
         raise RefereeError(
             f"{path}: the store cannot be opened: this process is its writer; use `Store.read`"
         )
+    check_not_lost(path)
     receipt = Receipt.read(path) if path.exists() else Receipt()
     deadline = time.monotonic() + home.READERS_PATIENCE_S
     while True:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import duckdb
 
@@ -51,6 +51,13 @@ class Stamped:
     """After the test's first opening, the first landing block, or the close. None on the virtual clock."""
 
 
+class Passed(NamedTuple):
+    """What a store held when it passed. Only stamps can be added to a window after its seal."""
+
+    head: str
+    stamp_counts: dict[str, int]
+
+
 @dataclass(slots=True)
 class Audit:
     source: Source
@@ -81,6 +88,8 @@ class Audit:
     receipts: int = 0
     checked_before: int = 0
     """How many sealed windows passed an earlier check, and were not read this time."""
+    stamp_counts: dict[str, int] = field(default_factory=dict)
+    """By window or test: how many stamps the store had."""
 
     @property
     def ok(self) -> bool:
@@ -99,6 +108,15 @@ class Audit:
         """Of all runs together. A proof that does not hold counts as none."""
         marks = sum(subject == CLOSE for _, subject in self.proved)
         return replace(total(self.grades.values()), proved_fills=len(self.proved) - marks, proved_marks=marks)
+
+    @property
+    def proof_lines(self) -> list[str]:
+        """A grade says nothing of the windows that were not read."""
+        if not self.checked_before:
+            return self.proof.lines
+        return (
+            ["Of the windows that were read this time:", *self.proof.lines] if self.checked["windows"] else []
+        )
 
     def fail(self, subject: str, message: str) -> None:
         self.failures.append(Failure(clean(subject), clean(message, 600)))
@@ -136,7 +154,7 @@ class Audit:
             "unanchored": self.unanchored,
             "fills": None if self.fills is None else [asdict(fill) for fill in self.fills],
             "closing_marks": self.closing_marks and [asdict(mark) for mark in self.closing_marks],
-            "proof": self.proof.to_json() | {"lines": self.proof.lines},
+            "proof": self.proof.to_json() | {"lines": self.proof_lines},
             "stamps": [asdict(one) for one in self.stamps],
             "authorities": sorted(self.authorities),
             "authority_given": self.authority_given,

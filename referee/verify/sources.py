@@ -15,12 +15,13 @@ from referee.core.errors import InputError
 from referee.home import Home
 from referee.receipts import KeptReceipt
 from referee.store import connect, queries
+from referee.store.copying import RESTORED
 from referee.store.damage import naming_damage
 from referee.store.published import blank_store, load_dataset, load_export, published, read_document
 from referee.store.rows import first, select
 from referee.store.schema import forbid_other_files
 from referee.store.tables import RecordRow, WindowRow
-from referee.verify.audit import Audit
+from referee.verify.audit import Audit, Passed
 from referee.verify.books import check_books
 from referee.verify.orders import check_orders
 from referee.verify.receipts import check_receipts
@@ -43,7 +44,7 @@ def verify(
     reading: HomeReader,
     *,
     head: str | None = None,
-    since: str | None = None,
+    since: Passed | None = None,
     progress: Callable[[int, int], object] = lambda *_: None,
     roots: Sequence[Certificate] | None = None,
     receipts: Sequence[KeptReceipt] = (),
@@ -51,7 +52,7 @@ def verify(
     """Check what is at `path`, and keep its rows open for a check against a node.
 
     `head` is a record's digest that was saved earlier. What cannot be read at all raises InputError.
-    `since` is the head of an earlier check that passed: the windows that were sealed by then are left out.
+    `since` is an earlier check: the windows that were sealed by then are left out, unless a stamp came later.
     `roots` are the timestamp authorities to trust. `receipts` are held against the turns.
     """
     head = saved_digest(head)
@@ -78,18 +79,26 @@ def _check_rows(
     connection: DuckDBPyConnection,
     audit: Audit,
     head: str | None,
-    since: str | None,
+    since: Passed | None,
     progress: Callable[[int, int], object],
     roots: Sequence[Certificate] | None = None,
 ) -> None:
-    if since and (passed := first(connection, RecordRow, digest=since)):
-        windows, audit.checked_before, start = queries.windows_after(connection, passed.number)
+    stamped = audit.stamp_counts = queries.stamp_counts(connection)
+    passed = first(connection, RecordRow, digest=since.head) if since else None
+    # After a restore, the rows are another copy than the one that passed.
+    if (
+        since
+        and passed
+        and not select(connection, RecordRow, "kind = ? AND number > ?", [RESTORED, passed.number])
+    ):
+        again = [subject for subject, _ in stamped.items() ^ since.stamp_counts.items()]
+        windows, audit.checked_before, start = queries.windows_after(connection, passed.number, again)
     else:
         windows, start = select(connection, WindowRow), None
     records = check_record_log(connection, audit, head, start if audit.checked_before else None)
     check_nothing_missing(connection, audit, records)
     check_setups(connection, audit)
-    stamps, stamped = StampCheck(connection, audit, roots), queries.stamp_subjects(connection)
+    stamps = StampCheck(connection, audit, roots)
     stamps.check_freezes()
     for done, row in enumerate(windows):
         progress(done, len(windows))

@@ -9,6 +9,7 @@ import duckdb
 import pytest
 
 from referee.api.client import reading
+from referee.backups import restore
 from referee.cli.verify import verify
 from referee.core.errors import RefereeError
 from referee.home import Home
@@ -121,10 +122,22 @@ async def test_verify_skips_what_passed_and_a_full_pass_finds_a_later_edit(home,
         capsys.readouterr()
         verify(path, home=home.path, as_json=True, **options)
         found = json.loads(capsys.readouterr().out)
+        assert bool(found["proof"]["lines"]) == bool(found["checked"]["windows"])
         return found["checked"]["windows"], found["checked_before"]
 
     assert checked() == (1, 0)
     assert checked() == (0, 1)
+    late = """SELECT subject, 1, 'close', number, digest, '[]', '', time, '{}'
+        FROM records WHERE kind = 'window_closed'"""
+    with duckdb.connect(home.store) as store:
+        store.execute(f"INSERT INTO stamps {late}")
+    with pytest.raises(RefereeError, match="stamp"):
+        checked()
+    with duckdb.connect(home.store) as store:
+        store.execute("DELETE FROM stamps")
+    assert checked() == (1, 0)
+    restore(home, None, None)
+    assert checked() == (1, 0)
     with duckdb.connect(home.store) as store:
         store.execute("UPDATE turns SET reason = 'edited' WHERE run_id = ?", [played.runs["idle"]])
     for options in ({"path": home.path}, {"full": True}, {}):

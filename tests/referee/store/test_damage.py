@@ -173,6 +173,27 @@ async def test_a_backup_gets_only_what_is_new_and_refuses_another_home(home, pla
         backed_up(backup, home)
 
 
+async def test_a_lost_file_is_not_replaced_by_an_empty_store(home, tmp_path):
+    saved = backed_up(home, backup := Home(tmp_path / "backup"))
+    await Store(home.store).close()
+    home.store.unlink()
+    for opener in (lambda: Store(home.store), lambda: rows_of(home)):
+        with pytest.raises(DamageError, match=f"is gone, and had {saved['records']} records"):
+            opener()
+    assert restore(home, backup, None)["missing_records"] == 0
+
+
+def test_a_backup_keeps_no_row_that_a_restored_home_lost_and_wrote_again(home, played, tmp_path):
+    backed_up(home, backup := Home(tmp_path / "backup"))
+    restore(home, None, None)
+    with connect(home.store) as store:
+        store.execute("UPDATE turns SET reason = 'played again' WHERE starts_with(run_id, ?)", [played.open])
+    assert rows_of(backup)["turns"] != rows_of(home)["turns"]
+    backed_up(home, backup)
+    assert rows_of(backup) == rows_of(home)
+    assert backed_up(home, backup)["windows_copied"] == 1
+
+
 async def test_a_corrupt_market_cache_is_begun_again_at_its_opening_or_while_in_use(tmp_path):
     path, blank = tmp_path / "cache.duckdb", [0] * (len(PoolEvent._fields) - 4)
     events = [PoolEvent._make((f"pool-{n}", "v2", "swap", n, *blank)) for n in range(3)]
