@@ -74,3 +74,8 @@ def test_an_interrupt_cancels_the_play_and_waits_for_it_to_end():
     with pytest.raises(KeyboardInterrupt):
         _in_a_thread(work())
     assert ended == ["cleanly"]
+
+
+def test_a_mistyped_home_is_an_error(tmp_path):
+    with pytest.raises(referee.InputError, match="holds no store"):
+        referee.read(home=tmp_path / "hmoe")
