@@ -16,14 +16,14 @@ from referee.home import Home
 from referee.store import connect, queries
 from referee.store.copying import RESTORED, Progress, make_copy, update_copy
 from referee.store.damage import (
+    CommitNote,
     DamageError,
-    Receipt,
+    commit_note_path,
     is_damage,
     log_path,
     naming_damage,
     notice_path,
     read_every_block,
-    receipt_path,
 )
 from referee.store.records import append_records
 from referee.store.rows import first
@@ -32,7 +32,9 @@ from referee.store.tables import RecordRow
 
 def back_up(source: DuckDBPyConnection, home: Home, target: Home, progress: Progress, *, full: bool) -> Json:
     """Make `target` a copy of the home that `source` reads. An earlier backup there gets only what is new."""
-    if target.store.exists() and (receipt_path(target.store).exists() or target.store.samefile(home.store)):
+    if target.store.exists() and (
+        commit_note_path(target.store).exists() or target.store.samefile(home.store)
+    ):
         raise InputError(f"{target.store}: is there already, and is in use as a home; choose another folder")
     with target.writing(), _naming_failures(target):
         # Each recording is kept before its window is scheduled, so all that `source` names are there.
@@ -67,7 +69,7 @@ def restore(home: Home, backup: Home | None, saved_head: str | None) -> Json:
     with home.writing(), _naming_failures(home), _draft(home) as draft:
         _copy_sound_store(source, draft, own=backup is None)
         with connect(draft) as connection:
-            found = _what_is_missing(connection, Receipt.read(home.store), saved_head)
+            found = _what_is_missing(connection, CommitNote.read(home.store), saved_head)
             found["open_windows"] = [row.window_id for row in queries.unfinished_windows(connection)]
             about = {key: found[key] for key in ("records", "missing_records", "lost_head")}
             append_records(connection, [(RESTORED, "store", about | {"from_backup": backup is not None})])
@@ -75,7 +77,7 @@ def restore(home: Home, backup: Home | None, saved_head: str | None) -> Json:
             _copy_recordings(backup, home)
         aside = _set_aside(home)
         draft.replace(home.store)
-        for note in (receipt_path(home.store), notice_path(home.store)):
+        for note in (commit_note_path(home.store), notice_path(home.store)):
             note.unlink(missing_ok=True)
     return {"home": str(home.path), **found, "replaced": aside and str(aside)}
 
@@ -100,23 +102,23 @@ def _copy_sound_store(source: Home, draft: Path, *, own: bool) -> None:
         raise RefereeError(f"{source.store}: {error.what}. Nothing was changed; {way}") from None
 
 
-def _what_is_missing(connection: DuckDBPyConnection, receipt: Receipt, saved_head: str | None) -> Json:
+def _what_is_missing(connection: DuckDBPyConnection, note: CommitNote, saved_head: str | None) -> Json:
     """`missing_records` is None if nothing tells how far the home's record log had come."""
     records, head = queries.record_head(connection)
 
     def holds(digest: str) -> bool:
         return first(connection, RecordRow, digest=digest) is not None
 
-    lost_head = receipt.head if receipt.head and not holds(receipt.head) else None
-    if lost_head and receipt.records <= records:
+    lost_head = note.head if note.head and not holds(note.head) else None
+    if lost_head and note.records <= records:
         raise InputError(
-            f"this is no backup of this home: its record {receipt.records} is another. Nothing was changed; "
+            f"this is no backup of this home: its record {note.records} is another. Nothing was changed; "
             "restore it into a new `--home`"
         )
     return {
         "records": records,
         "head": head,
-        "missing_records": max(receipt.records - records, 0) if receipt.commits else None,
+        "missing_records": max(note.records - records, 0) if note.commits else None,
         "lost_head": lost_head,
         "holds_saved_head": holds(saved_head) if saved_head else None,
     }

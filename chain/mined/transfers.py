@@ -12,7 +12,7 @@ from chain.values import Address, Transaction
 from chain.wallet import Wallet
 
 
-class Transfer(NamedTuple):
+class MinedTransfer(NamedTuple):
     token: Address
     giver: Address
     receiver: Address
@@ -28,13 +28,15 @@ class Balances(NamedTuple):
     receiver_after: int
 
 
-async def try_transfers(sandbox: Sandbox, transfers: Sequence[Transfer], unix_time: int) -> list[Balances]:
+async def try_transfers(
+    sandbox: Sandbox, transfers: Sequence[MinedTransfer], unix_time: int
+) -> list[Balances]:
     """Mine the transfers in order, and undo them."""
     async with sandbox.sending(unix_time) as sender, sender.undone():
         return [await _transfer(sender, sandbox.profile, one) for one in transfers]
 
 
-async def send_transfer(sandbox: Sandbox, transfer: Transfer, unix_time: int) -> Balances:
+async def send_transfer(sandbox: Sandbox, transfer: MinedTransfer, unix_time: int) -> Balances:
     async with sandbox.sending(unix_time) as sender:
         return await _transfer(sender, sandbox.profile, transfer)
 
@@ -45,7 +47,7 @@ async def add_eth(sandbox: Sandbox, changes_wei: Mapping[Address, int], unix_tim
             await sender.set_owned(wallet, await sender.owned(wallet) + wei)
 
 
-async def _transfer(sender: Sender, profile: Profile, transfer: Transfer) -> Balances:
+async def _transfer(sender: Sender, profile: Profile, transfer: MinedTransfer) -> Balances:
     giver, receiver = (Trader(sender, profile, Wallet(one)) for one in (transfer.giver, transfer.receiver))
     token, cash_wei = transfer.token, await sender.owned(transfer.giver)
     had, got = await giver.balance(token), await receiver.balance(token)

@@ -15,7 +15,7 @@ from referee.core.errors import RefereeError
 _SIGNS = ("Corrupt", "Could not read enough bytes", "not a valid DuckDB", "replaying WAL")
 """DuckDB has no exception for damage, so it is told by these words of its own messages."""
 MEMORY_VARIABLE = "REFEREE_STORE_MEMORY"
-_RECEIPT_BYTES = 160
+_NOTE_BYTES = 160
 
 
 class StoreError(RefereeError):
@@ -29,7 +29,7 @@ class DamageError(StoreError):
     """The damage alone, without the file's name and the way back."""
 
 
-class Receipt(NamedTuple):
+class CommitNote(NamedTuple):
     """The writer's note of its last commit. It is kept beside the store, to show when commits are lost."""
 
     commits: int = 0
@@ -37,29 +37,29 @@ class Receipt(NamedTuple):
     head: str | None = None
 
     @classmethod
-    def read(cls, store: Path) -> "Receipt":
-        """A receipt that is missing or unreadable claims nothing."""
+    def read(cls, store: Path) -> "CommitNote":
+        """A note that is missing or unreadable claims nothing."""
         try:
-            commits, records, head = json.loads(receipt_path(store).read_bytes())
+            commits, records, head = json.loads(commit_note_path(store).read_bytes())
             return cls(int(commits), int(records), head)
         except (OSError, ValueError, TypeError):
             return cls()
 
     def write(self, store: Path) -> None:
-        """It is overwritten in place, which needs no free space. An older receipt raises no false alarm."""
+        """It is overwritten in place, which needs no free space. An older note raises no false alarm."""
         with (
             suppress(OSError),
-            open(os.open(receipt_path(store), os.O_WRONLY | os.O_CREAT, 0o600), "w") as file,
+            open(os.open(commit_note_path(store), os.O_WRONLY | os.O_CREAT, 0o600), "w") as file,
         ):
-            file.write(json.dumps(self).ljust(_RECEIPT_BYTES))
+            file.write(json.dumps(self).ljust(_NOTE_BYTES))
 
 
 def log_path(store: Path) -> Path:
     return store.with_name(f"{store.name}.wal")
 
 
-def receipt_path(store: Path) -> Path:
-    return store.with_name(f"{store.name}.receipt")
+def commit_note_path(store: Path) -> Path:
+    return store.with_name(f"{store.name}.last-commit")
 
 
 def notice_path(store: Path) -> Path:
@@ -77,7 +77,7 @@ def damaged(store: Path, what: str, *, in_log: bool = False) -> DamageError:
     """The error for damage that was just found. A store that has had a writer gets a notice of it."""
     without = "; with no backup, `referee restore` alone goes on from what is left" * in_log
     message = f"{store}: {what}. Stop the referee, and run `referee restore BACKUP`{without}"
-    if receipt_path(store).exists():
+    if commit_note_path(store).exists():
         with suppress(OSError):
             notice_path(store).write_text(message)
     error = DamageError(message)
@@ -101,30 +101,30 @@ def naming_damage(store: Path, part: str = "the store") -> Iterator[None]:
         raise damaged(store, what, in_log=in_log) from None
 
 
-def stored_receipt(connection: DuckDBPyConnection) -> Receipt:
-    """The receipt that the store's own contents give."""
+def stored_note(connection: DuckDBPyConnection) -> CommitNote:
+    """The note that the store's own contents give."""
     query = """SELECT (SELECT coalesce(max(last_value), 0) FROM duckdb_sequences()
                        WHERE database_name = current_database() AND sequence_name = 'commits'),
         coalesce(max(number), 0), max(digest) FROM records WHERE number = (SELECT max(number) FROM records)"""
-    return Receipt(*connection.execute(query).fetchall()[0])
+    return CommitNote(*connection.execute(query).fetchall()[0])
 
 
-def check_receipt(connection: DuckDBPyConnection, store: Path, receipt: Receipt) -> None:
+def check_note(connection: DuckDBPyConnection, store: Path, note: CommitNote) -> None:
     """DuckDB takes a log that was cut short for one that a crash ended, and drops the rest silently."""
-    if receipt.commits and (found := stored_receipt(connection)).commits < receipt.commits:
-        lost = f"its last {receipt.commits - found.commits:,} commits are lost"
-        if found.records < receipt.records:
-            lost += f", with records {found.records + 1} to {receipt.records} (head {receipt.head})"
+    if note.commits and (found := stored_note(connection)).commits < note.commits:
+        lost = f"its last {note.commits - found.commits:,} commits are lost"
+        if found.records < note.records:
+            lost += f", with records {found.records + 1} to {note.records} (head {note.head})"
         cause = "its write-ahead log is damaged or missing, or the file is an older copy"
         raise damaged(store, f"{lost}: {cause}", in_log=True)
 
 
 def check_not_lost(store: Path) -> None:
-    """An empty store would hide the loss, and would overwrite the receipt that a restore needs."""
-    if not store.exists() and (receipt := Receipt.read(store)).records:
+    """An empty store would hide the loss, and would overwrite the note that a restore needs."""
+    if not store.exists() and (note := CommitNote.read(store)).records:
         raise DamageError(
-            f"{store}: the store is gone, and had {receipt.records:,} records (head {receipt.head}). "
-            f"Run `referee restore BACKUP`, or delete {receipt_path(store).name} to begin an empty one"
+            f"{store}: the store is gone, and had {note.records:,} records (head {note.head}). "
+            f"Run `referee restore BACKUP`, or delete {commit_note_path(store).name} to begin an empty one"
         )
 
 

@@ -11,7 +11,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from referee.core.errors import RefereeError
-from referee.store.damage import Receipt, StoreError, log_path, naming_damage, stored_receipt
+from referee.store.damage import CommitNote, StoreError, log_path, naming_damage, stored_note
 from referee.store.rows import Row
 from referee.store.schema import ATTACHED, WRITTEN_HERE, attach, connect, memory_limit
 from referee.store.tables import ClosingRow, RecordRow
@@ -38,7 +38,7 @@ class Database:
         self._path, self._returned = path, threading.Condition()
         self._lent, self._invalid = 0, False
         self._file: int | None = None
-        self._receipt = Receipt()
+        self._commit_note = CommitNote()
         self.checkpoint_due = False
         if path is None:
             self._root = connect()
@@ -81,12 +81,12 @@ class Database:
                 return rows
             ((commits,),) = connection.execute("SELECT nextval('commits')").fetchall()
             connection.commit()
-        self._receipt = self._receipt._replace(commits=commits)
+        self._commit_note = self._commit_note._replace(commits=commits)
         for row in rows:
             if isinstance(row, RecordRow):
-                self._receipt = Receipt(commits, row.number, row.digest)
+                self._commit_note = CommitNote(commits, row.number, row.digest)
             self.checkpoint_due |= isinstance(row, ClosingRow)
-        self._receipt.write(self._path)
+        self._commit_note.write(self._path)
         with suppress(FileNotFoundError):
             self.checkpoint_due |= log_path(self._path).stat().st_size > LOG_BYTES
         return rows
@@ -133,14 +133,14 @@ class Database:
         self._root = attach(path)
         try:
             self._root.execute("CREATE SEQUENCE IF NOT EXISTS commits")
-            self._receipt = stored_receipt(self._root)
+            self._commit_note = stored_note(self._root)
             # Closing any descriptor of a file drops its process's lock, so this one is kept to the end.
             self._file = os.open(path, os.O_RDWR)
         except BaseException:
             self._root.close()
             raise
         WRITTEN_HERE.add(path.resolve())
-        self._receipt.write(path)
+        self._commit_note.write(path)
         self.checkpoint_due = log_path(path).exists()
         fcntl.lockf(self._file, fcntl.LOCK_SH)
 

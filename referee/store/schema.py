@@ -18,10 +18,10 @@ from referee import home
 from referee.core.errors import RefereeError
 from referee.store.damage import (
     MEMORY_VARIABLE,
+    CommitNote,
     DamageError,
-    Receipt,
     check_not_lost,
-    check_receipt,
+    check_note,
     log_path,
     naming_damage,
 )
@@ -116,14 +116,14 @@ def _opened(path: Path, opener: Callable[[], DuckDBPyConnection]) -> DuckDBPyCon
             f"{path}: the store cannot be opened: this process is its writer; use `Store.read`"
         )
     check_not_lost(path)
-    receipt = Receipt.read(path) if path.exists() else Receipt()
+    note = CommitNote.read(path) if path.exists() else CommitNote()
     deadline = time.monotonic() + home.READERS_PATIENCE_S
     while True:
         try:
             with naming_damage(path, "the store cannot be opened: it"):
                 connection = opener()
                 try:
-                    check_receipt(connection, path, receipt)
+                    check_note(connection, path, note)
                 except (DamageError, duckdb.Error):
                     connection.close()
                     raise

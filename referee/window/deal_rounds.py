@@ -4,7 +4,7 @@ import random
 from datetime import datetime, timedelta
 
 from canonical import Json
-from chain.mined.transfers import Transfer, try_transfers
+from chain.mined.transfers import MinedTransfer, try_transfers
 from chain.values import Block
 from referee.core.deals import party_of
 from referee.core.decisions import read_decision
@@ -15,7 +15,7 @@ from referee.store.tables import DealEventRow, LedgerRow
 from referee.window.context import WindowContext
 from referee.window.mined import send_round
 from referee.window.shared.characters import answer_offers, play_script
-from referee.window.shared.round import Account, Round
+from referee.window.shared.round import Round, RoundAccount
 from referee.window.shared.settling import settle
 
 
@@ -38,7 +38,7 @@ async def play_round(context: WindowContext, turn: int) -> None:
     rules, characters, now = context.rules, context.plan.characters, context.clock.now()
     runs = {party_of(run.row.position): run for run in context.runs}
     accounts = {
-        party: Account(run.id, run.funds, run.shown, {one.row.token for one in run.open.values()})
+        party: RoundAccount(run.id, run.funds, run.shown, {one.row.token for one in run.open.values()})
         for party, run in runs.items()
     }
     chain = _Chain(context, await context.access.head(), now)
@@ -73,7 +73,7 @@ class _Chain:
 
     def __init__(self, context: WindowContext, block: Block, time: datetime) -> None:
         self._context, self._market, self.block, self._time = context, context.access.market, block, time
-        self._transfers: list[Transfer] = []
+        self._transfers: list[MinedTransfer] = []
 
     async def price(self, token: str) -> str | None:
         rows = await self._market.with_listing(self.block, lambda listing: listing.rows([token]))
@@ -88,7 +88,7 @@ class _Chain:
         wallets = {party_of(run.row.position): run.row.wallet for run in self._context.runs}
         mined, info = self._context.access.mined, await self._market.token(token, self.block)
         assert mined is not None and info is not None
-        transfer = Transfer(token, wallets[giver], wallets[receiver], amount)
+        transfer = MinedTransfer(token, wallets[giver], wallets[receiver], amount)
         *_, found = await try_transfers(
             mined.sandbox, [*self._transfers, transfer], int(self._time.timestamp())
         )

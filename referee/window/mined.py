@@ -10,7 +10,7 @@ from itertools import groupby
 from duckdb import DuckDBPyConnection
 
 from chain.mined import MinedAmounts, send
-from chain.mined.transfers import Balances, Transfer, add_eth, send_transfer
+from chain.mined.transfers import Balances, MinedTransfer, add_eth, send_transfer
 from chain.sandbox import Sandbox
 from chain.trades import transaction_from_json
 from referee.core.deals import party_of
@@ -53,7 +53,7 @@ async def send_round(sandbox: Sandbox, events: Sequence[DealEventRow], wallets: 
     """Make one round's swaps and payments on the chain. Raises RefereeError if it and a book would part."""
     for event in events:
         if moved := event.transfer:
-            transfer = Transfer(
+            transfer = MinedTransfer(
                 moved["token"], wallets[event.party], wallets[event.other or ""], int(moved["amount"])
             )
             stored = Balances(*(int(moved[key]) for key in Balances._fields))

@@ -36,7 +36,7 @@ class Chain(Protocol):
 
 
 @dataclass(slots=True)
-class Account:
+class RoundAccount:
     """A run, as a round sees and changes it."""
 
     run_id: str
@@ -52,7 +52,7 @@ class Round:
 
     window_id: str
     state: DealState
-    accounts: Mapping[str, Account]
+    accounts: Mapping[str, RoundAccount]
     chain: Chain
     turn: int
     last_turn: int

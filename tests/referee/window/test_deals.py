@@ -15,7 +15,7 @@ from referee.core.errors import RefusalError
 from referee.core.units import format_units
 from referee.store.tables import DealEventRow, LedgerRow, OfferRow
 from referee.window.shared.characters import answer_offers
-from referee.window.shared.round import Account, Round
+from referee.window.shared.round import Round, RoundAccount
 from referee.window.shared.settling import settle
 from referee.window.shared.state import DEAL_TABLES, DealState
 from referee.window.shared.views import show_shared
@@ -40,7 +40,7 @@ class Market:
         book = Book().after(
             [LedgerEntry("deposit", "cash", None, ETH), LedgerEntry("buy", "tokens", TOKEN, 100)]
         )
-        self.accounts = {name: Account(name, Funds(book, 0), {TOKEN}) for name in BOTS}
+        self.accounts = {name: RoundAccount(name, Funds(book, 0), {TOKEN}) for name in BOTS}
         self.price_eth, self.tokens = "1", dict.fromkeys(BOTS, 100)
 
     async def price(self, token):
