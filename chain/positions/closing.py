@@ -56,7 +56,8 @@ async def withdraw(context: BlockContext, wallet: Wallet, position: Position) ->
     state = await context.finder.state(pool)
     assert state, "a pool cannot cease to exist"
     tokens, wei, fees_wei, unknown = await _contents(context, wallet, position, state)
-    stand_in = await _stand_in(context, wallet, position, real_sqrt_price(state))
+    held = wallet.holdings.get(token, NOT_HELD).amount
+    stand_in = await _stand_in(context, wallet, position, real_sqrt_price(state), held + tokens)
     sent = stand_in.script.transactions if stand_in.script else ()
     gas = stand_in.result.gas_used + _FEE_GAS if stand_in.result else _UNSIMULATED_GAS
     l1_wei = 0
@@ -64,7 +65,6 @@ async def withdraw(context: BlockContext, wallet: Wallet, position: Position) ->
         l1_wei = (
             sum(await context.runner.l1_fees_wei(sent)) if sent else await context.runner.l1_ceiling_wei()
         )
-    held = wallet.holdings.get(token, NOT_HELD).amount
     outcome = TradeOutcome(
         "reverted",
         buy_route(pool, token).reversed(),
@@ -133,7 +133,10 @@ async def _prices_elsewhere(finder: RouteFinder, position: Position, tokens: int
     return found
 
 
-async def _stand_in(context: BlockContext, wallet: Wallet, position: Position, sqrt_price: int) -> _StandIn:
+async def _stand_in(
+    context: BlockContext, wallet: Wallet, position: Position, sqrt_price: int, held_after: int
+) -> _StandIn:
+    """The wallet ends with at least `held_after` tokens, as a token may limit what one wallet holds."""
     pool, token, owner, profile = position.pool, position.token, wallet.address, context.finder.profile
     venue, ticks = liquidity_venue(context, pool), (position.tick_lower, position.tick_upper)
     if not (venue.manager and sqrt_price):
@@ -143,7 +146,8 @@ async def _stand_in(context: BlockContext, wallet: Wallet, position: Position, s
     )
     needed = [amount + amount // 1000 + 2 for amount in held_at(liquidity, *ticks, sqrt_price)]
     tokens, wei = needed if token == pool.token0 else reversed(needed)
-    funded = holding_exactly(wallet, token, (position.balance_contract, position.balance_key), tokens)
+    funds = max(tokens, held_after)
+    funded = holding_exactly(wallet, token, (position.balance_contract, position.balance_key), funds)
     made = Deposit(venue.manager, pool, token, owner, liquidity, ticks, tokens, wei)
     needs = venue.deposit_approvals(venue.manager, token)
     mint = (*(approve(profile.permit2, one) for one in needs), venue.deposit(made))
@@ -156,7 +160,7 @@ async def _stand_in(context: BlockContext, wallet: Wallet, position: Position, s
         cash_wei=wallet.cash_wei,
     )
     minted = await context.runner.run(script)
-    if minted.before[balance] != tokens:
+    if minted.before[balance] != funds:
         return _StandIn(doubt="the token's balances have been rebased since the position was opened")
     if not minted.ok:
         return _StandIn(doubt="the token now refuses a deposit, so the withdrawal could not be simulated")

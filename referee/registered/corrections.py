@@ -38,6 +38,7 @@ CORRECTIONS: Mapping[str, str] = {
         "A token's cooldown begins when the order lands, and not at the block before. A fill that would do "
         "worse by then is unchecked."
     ),
+    "wallet_limits": "A withdrawal reverts if it would take the wallet past a token's limit on a holding.",
     "halted_curves": "A holding on a halted curve is marked in the pool that will open, which is shallower.",
     "self_dealing": (
         "A gain that rests on one counterparty, brief depth or a pair's surplus is flagged, and a claim must "

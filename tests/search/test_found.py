@@ -167,3 +167,12 @@ async def test_a_fill_that_is_larger_than_its_pool_is_flagged(sandbox):
         sandbox, MENDED["a buy that would get nothing after the wallet's pays nothing in"]
     )
     assert played.paper[1].flags == ("larger_than_pool",)
+
+
+@pytest.mark.parametrize("second", [order("open", eth="0.016"), order("buy", eth="0.008")])
+async def test_a_position_cannot_be_withdrawn_into_a_wallet_that_would_pass_the_tokens_limit(sandbox, second):
+    pools = {"A": ({"venue": "v2"}, {"depth": "0.3", "tokens": "50%"})}
+    played = await both_ways(sandbox, case(pools, [order("open", eth="0.016"), second], kind="max_wallet"))
+    assert played.last.mined_wei < 0.02e18
+    assert "unchecked" not in played.last.flags
+    assert -1 < played.lead_bp < 0.2
