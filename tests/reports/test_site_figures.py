@@ -30,7 +30,7 @@ def pages():
     others = {"rare": ["0", "-0.1"], "dice": ["-0.04"], "random": RANDOM}
     history.window({"bot": ["0.5", "0.1"]} | others)
     history.record("void", "w3-bot-1", target="run", reason="a fault")
-    history.window({"bot": ["0.4", "0.4"]} | others, state="stopped")
+    history.window({"bot": ["0.4", "0.4"]} | others | {"rare": ["0", "0.1"]}, state="stopped")
     history.window({"bot": ["0.1", HOLDING], "rare": ["0.1"], "random": RANDOM}, late=True)
     history.window({"bot": ["0.9"]} | others, state="running")
     history.window({"examined": ["0.7"]}, purpose="exam")
