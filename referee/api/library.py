@@ -125,8 +125,8 @@ def read(
     """The views of a home, or of a dataset. `series` is any window's id or `last`; the default is all."""
     if home is not None and dataset is not None:
         raise InputError("`home` and `dataset` are both given; keep one")
-    if home is not None and not _home(home).store.exists():
-        raise InputError(f"{home}: holds no store; give the `home` that was played in")
+    if home is not None and not _home(home).path.exists():
+        raise InputError(f"{home}: there is no such folder; give the `home` that was played in")
     folder = None if dataset is None else Path(dataset).expanduser().absolute()
     source = partial(dataset_or_home, None if folder else _home(home).path, folder)
     with source() as connection:

@@ -49,6 +49,7 @@ def test_a_dataset_reads_as_its_home_does(played, tmp_path):
         (lambda home: referee.play({"network": "sandbox", "bot": []}, home=home), "the window: .*`bot`"),
         (lambda home: referee.play(home / "none.yaml", home=home), "none.yaml: cannot be read"),
         (lambda home: referee.read("last", home=home), "no window yet"),
+        (lambda home: referee.read(home=home / "mistyped"), "there is no such folder"),
         (lambda home: referee.read(dataset=home), "dataset.json: there is no such file"),
         (lambda home: referee.read(home=home, dataset=home), "keep one"),
     ],
@@ -74,8 +75,3 @@ def test_an_interrupt_cancels_the_play_and_waits_for_it_to_end():
     with pytest.raises(KeyboardInterrupt):
         _in_a_thread(work())
     assert ended == ["cleanly"]
-
-
-def test_a_mistyped_home_is_an_error(tmp_path):
-    with pytest.raises(referee.InputError, match="holds no store"):
-        referee.read(home=tmp_path / "hmoe")
