@@ -27,7 +27,8 @@ needed AS (
 SELECT run_id,
     count(*) FILTER (is_fill), count(made.subject) FILTER (is_fill),
     count(*) FILTER (NOT is_fill), count(made.subject) FILTER (NOT is_fill),
-    bool_or(windows.profile IS NULL AND windows.simulation IS NOT NULL)::INT
+    bool_or(windows.profile IS NULL AND windows.simulation IS NOT NULL)::INT,
+    bool_or(coalesce(windows.rules->>'deals', 'false') != 'false')::INT
 FROM chosen JOIN runs USING (run_id) JOIN windows USING (window_id)
 LEFT JOIN needed USING (run_id) LEFT JOIN made USING (run_id, subject)
 GROUP BY run_id
@@ -60,6 +61,8 @@ class Proved:
     proved_marks: int = 0
     private_runs: int = 0
     """Runs on a private sandbox, which anyone can rebuild."""
+    dealing_runs: int = 0
+    """Runs whose rules allow deals, which move money with no fill."""
     runs: int = 0
     turns: int = 0
     """These two are counted only in a store that has stamps."""
@@ -108,17 +111,24 @@ class Proved:
         )
 
     def _trusted(self) -> list[str]:
-        trusted = ["which orders the bots gave and when, and which ones an outage or a refusal ended"]
+        trusted = ["which orders the bots gave and when"]
         if self.has_stamps:
-            unstamped = "the turns that have no stamp, " * (self.stamped_turns < self.turns)
+            unstamped = "the turns that have no stamp, and " * (self.stamped_turns < self.turns)
             trusted = [
-                f"{unstamped}which orders an outage or a refusal ended, and the block that each landed on",
+                f"{unstamped}that no decision was changed before its stamp, however late that came",
                 "that the authority is independent, and that no other version was stamped and then discarded",
             ]
+        trusted.append(
+            "each order's quote, route and landing block, when standing orders fired, "
+            "and which orders an outage or a refusal ended"
+        )
+        trusted += ["the deals, which no proof covers"] * bool(self.dealing_runs)
         if self.proved_fills or self.proved_marks:
             trusted += [
-                "that the blocks are the chain's own, until `referee verify --rpc` has compared their hashes",
-                "the network's profile, its price of ETH, pools' logs, aggregators' offers and L1 data fees",
+                "that the blocks and the pools' logs are the chain's own, and that the closing block is "
+                "the right one, until `referee verify --rpc` has compared them",
+                "the network's profile, its price of ETH, aggregators' offers and L1 data fees. "
+                "A false block, log, profile or offer can give a false score",
             ]
         if self.grade in ("partly-proved", "unproved"):
             trusted.insert(0, "the amounts that have no proof, and what later trades carry over from them")

@@ -4,7 +4,7 @@ import json
 from collections.abc import Awaitable, Callable, Mapping, MutableMapping, Sequence
 from dataclasses import astuple
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from eth_hash.auto import keccak
 
@@ -54,11 +54,26 @@ class Inputs:
             raise ProofError(f"the proof lacks the input `{question}`") from None
 
 
+class PoolLogs(NamedTuple):
+    """A digest of one pool's events after a block, with which a node's logs can be compared."""
+
+    pool: Pool
+    since_block: int
+    digest: bytes
+
+    @classmethod
+    def of(cls, pool: Pool, since_block: int, events: Sequence[PoolEvent]) -> Self:
+        """Not all nodes give a log's time, and a fork's events may be decoded under either venue's name."""
+        plain = [event._replace(time=0, venue=pool.venue) for event in events]
+        return cls(pool, since_block, keccak(json.dumps(plain).encode()))
+
+
 class RecordedPools:
     """Pools and their events, which come from logs."""
 
     def __init__(self, inputs: Inputs, source: PoolHistory | None) -> None:
         self._inputs, self._source = inputs, source
+        self.read: list[PoolLogs] = []
 
     async def pools_of(self, token: Address, block: Block) -> Sequence[Pool]:
         async def ask() -> list[Any]:
@@ -74,7 +89,10 @@ class RecordedPools:
             return [list(part) for _, part in groupby(events, lambda event: event.block // _BLOCKS_IN_PART)]
 
         parts = await self._inputs.get_parts(f"events of {pool.id} after {since_block}", ask)
-        return [PoolEvent(*event) for part in parts for event in part]
+        events = [PoolEvent(*event) for part in parts for event in part]
+        if not self._source:
+            self.read.append(PoolLogs.of(pool, since_block, events))
+        return events
 
 
 class RecordedOffers(Aggregators):

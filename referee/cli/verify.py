@@ -140,6 +140,9 @@ def _in_words(audit: dict[str, Any]) -> None:
         return
     for line in audit["proof"]["lines"]:
         say(line)
+    if left := audit["not_rebuilt"]:
+        results = _counted(len(left), "result")
+        say(f"The node did not work out {results} from the orders. A false amount there could pass.")
     _print_stamps(audit)
     if audit["receipts"]:
         say(f"The record agrees with {counted(audit['receipts'], 'receipt')} that the referee signed.")
@@ -166,7 +169,8 @@ def _print_stamps(audit: dict[str, Any]) -> None:
     def when(one: dict[str, Any]) -> str:
         if (delay := one["delay_s"]) is None:
             return "no delay is known off the wall clock" if one["time"] else "not stamped"
-        return f"{abs(delay):,.1f} s {'after' if delay >= 0 else 'before'} {since[one['what']]}"
+        said = f"{abs(delay):,.1f} s {'after' if delay >= 0 else 'before'} {since[one['what']]}"
+        return said + ", by the operator's word" * (one["landing_proved"] is False)
 
     def lateness(one: dict[str, Any]) -> float:
         return math.inf if not one["time"] else -math.inf if one["delay_s"] is None else one["delay_s"]
@@ -179,7 +183,8 @@ def _print_stamps(audit: dict[str, Any]) -> None:
     delays = [one["delay_s"] for one in stamps if one["what"] == "decision" and one["delay_s"] is not None]
     if delays:
         figures = f"median {statistics.median(delays):+,.1f} s, latest {max(delays):+,.1f} s"
-        say(f"Decisions' stamps against their landing blocks: {figures}.")
+        say(f"Decisions' stamps against their landing blocks: earliest {min(delays):+,.1f} s, {figures}.")
+        say("Long after leaves time to choose the decision, and long before to choose its landing block.")
     if audit["authority_given"]:
         say("Every stamp is from an authority that you gave.")
     for root in audit["authorities"]:

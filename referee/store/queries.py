@@ -251,8 +251,10 @@ def stamps_of_no_window(connection: DuckDBPyConnection) -> list[StampRow]:
 
 
 def first_opening(connection: DuckDBPyConnection, test: str) -> datetime | None:
-    """When the first of a test's windows opened, of those that are on the wall clock."""
-    query = """SELECT min(opens_at) FROM openings JOIN windows USING (window_id)
+    """When a test's first window on the wall clock opened, or the time of a landing block before that."""
+    query = """SELECT min(least(opens_at, make_timestamp((detail->'landing'->>'time')::BIGINT * 1000000)))
+        FROM openings JOIN windows USING (window_id) LEFT JOIN runs USING (window_id)
+        LEFT JOIN (SELECT run_id, detail FROM order_events WHERE event = 'sent') USING (run_id)
         WHERE registration = ? AND clock = 'wall' """
     time: datetime | None = connection.execute(query, [test]).fetchall()[0][0]
     return time and time.replace(tzinfo=UTC)

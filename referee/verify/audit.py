@@ -9,6 +9,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import duckdb
 
+from chain.proofs.inputs import PoolLogs
+from chain.values import Block
 from referee.core.text import clean
 from referee.store.damage import is_damage
 from reports.proved import CLOSE, Proved, total
@@ -49,6 +51,8 @@ class Stamped:
     """None for a decision that has no stamp."""
     delay_s: float | None
     """After the test's first opening, the first landing block, or the close. None on the virtual clock."""
+    landing_proved: bool | None = None
+    """For a decision: whether its landing blocks' times are from proofs, and not the operator's word."""
 
 
 class Passed(NamedTuple):
@@ -79,8 +83,10 @@ class Audit:
     """By run: what has a proof."""
     proved: set[tuple[str, str]] = field(default_factory=set)
     """The run and the subject of each proof that holds."""
-    block_times: dict[str, int] = field(default_factory=dict)
-    """By order: the time in the header of its proof."""
+    landing_times: dict[str, int] = field(default_factory=dict)
+    """By order: the time that its rows give the block of its paper fill."""
+    pool_logs: dict[tuple[str, str], list[PoolLogs]] = field(default_factory=dict)
+    """By run and subject: the events that its proof took on trust."""
     stamps: list[Stamped] = field(default_factory=list)
     authorities: set[str] = field(default_factory=set)
     """The roots that the operator stored, if no others were given."""
@@ -118,6 +124,15 @@ class Audit:
             ["Of the windows that were read this time:", *self.proof.lines] if self.checked["windows"] else []
         )
 
+    @property
+    def not_rebuilt(self) -> list[str]:
+        """The fills and closing marks whose amounts neither a proof nor the node gave."""
+        return [
+            one.order_id
+            for one in (*(self.fills or ()), *(self.closing_marks or ()))
+            if one.check not in ("proved", "mined", "simulated") or (one.check == "simulated" and one.note)
+        ]
+
     def fail(self, subject: str, message: str) -> None:
         self.failures.append(Failure(clean(subject), clean(message, 600)))
 
@@ -126,6 +141,11 @@ class Audit:
         if found != expected:
             self.fail(subject, f"{what} is {_shown(found)}; {because} {_shown(expected)}")
         return found == expected
+
+    def expect_landing(self, run_id: str, order_id: str, block: Block) -> bool:
+        """Fail unless the order's rows give the time in its block's header."""
+        what, stated = f"order {order_id}: its landing block's time", self.landing_times.get(order_id)
+        return stated is None or self.expect(f"run {run_id}", what, stated, block.time, "the header has")
 
     @contextmanager
     def reading(self, subject: str) -> Iterator[None]:
@@ -155,6 +175,7 @@ class Audit:
             "fills": None if self.fills is None else [asdict(fill) for fill in self.fills],
             "closing_marks": self.closing_marks and [asdict(mark) for mark in self.closing_marks],
             "proof": self.proof.to_json() | {"lines": self.proof_lines},
+            "not_rebuilt": self.not_rebuilt,
             "stamps": [asdict(one) for one in self.stamps],
             "authorities": sorted(self.authorities),
             "authority_given": self.authority_given,

@@ -12,6 +12,7 @@ from duckdb import DuckDBPyConnection
 from referee.core.book import Book, LedgerEntry, worths_of
 from referee.core.characters import Character
 from referee.core.deals import ESCROW, party_of
+from referee.core.rules import Rules
 from referee.core.text import clean
 from referee.store.rows import Row, select
 from referee.store.tables import (
@@ -58,6 +59,8 @@ def _check_escrows(
     """Deals only move money between the window's parties, and none is left in escrow."""
     state = DealState([Character.model_validate(one) for one in window.row.characters or ()])
     subject = f"window {window.row.window_id}"
+    if (offers or events) and not Rules.model_validate(window.row.rules).deals:
+        audit.fail(subject, "it has offers or deals, and its rules allow none")
     state.apply([*offers, *events])
     known = {ESCROW, *state.purses, *(party_of(run.position) for run in window.runs)}
     for stranger in sorted(net_wei(events).keys() - known):

@@ -19,11 +19,12 @@ from referee.home import Home
 from referee.market import Market
 from referee.networks import SANDBOX, load_profile, locate_profile
 from referee.recordings import RecordingFile, kept_path, recordings_among
-from referee.store.rows import select
-from referee.store.tables import FillRow, RunRow, WindowRow
+from referee.store.rows import first, select
+from referee.store.tables import ClosingRow, FillRow, OpeningRow, RunRow, WindowRow
 from referee.verify.audit import Audit, Rechecked
 from referee.verify.mined import mark_again, mine_again
 from referee.verify.rechecks import NodeCheck
+from referee.verify.seals import marked_at
 from referee.window.mined import SentFills
 from referee.window.rebuilding import MarkToRebuild, ToRebuild, stored_results
 from referee.window.script import mask_of, private_market
@@ -143,7 +144,7 @@ async def _check_window(
         with audit.reading(f"run {run_id}"):
             results |= {(run_id, one.subject): one for one in stored_results(connection, runs[run_id], rules)}
     marks = [one for one in results.values() if isinstance(one, MarkToRebuild)]
-    first, first_mark, refusal = len(done), len(marks_done), nodes.refusal(window)
+    first_fill, first_mark, refusal = len(done), len(marks_done), nodes.refusal(window)
     if window.market_kind == "shared" and audit.only_run:
         refusal = "its chain holds the other runs' fills too; verify the dataset or the home"
     if fills and not refusal:
@@ -161,11 +162,17 @@ async def _check_window(
                     await advance(fill.time)
                     result = results.get((fill.run_id, fill.order_id))
                     done.append(await check.fill(fill, wallets[fill.run_id], result))
+                ends = {"window_id": window.window_id}
+                closes_at = marked_at(
+                    first(connection, OpeningRow, **ends), first(connection, ClosingRow, **ends)
+                )
                 for mark in marks:
-                    await advance(mark.row.time)
-                    marks_done.append(await check.mark(mark))
+                    await advance(closes_at or mark.row.time)
+                    marks_done.append(await check.mark(mark, closes_at))
         except (ChainError, InputError) as error:
             refusal = str(error)
-    done += [Rechecked(one.order_id, one.block, "none", None, refusal) for one in fills[len(done) - first :]]
+    done += [
+        Rechecked(one.order_id, one.block, "none", None, refusal) for one in fills[len(done) - first_fill :]
+    ]
     left = (one.row for one in marks[len(marks_done) - first_mark :])
     marks_done += [Rechecked(row.run_id, row.block or 0, "none", None, refusal) for row in left]

@@ -34,6 +34,7 @@ from referee.window.orders.state import (
     OrderState,
     Sent,
     SwapTerms,
+    Triggered,
 )
 
 
@@ -52,6 +53,8 @@ def check_orders(connection: DuckDBPyConnection, audit: Audit, window: WindowChe
 class _OrderCheck:
     def __init__(self, audit: Audit, subject: str, rules: Rules, window: WindowCheck) -> None:
         self._audit, self.subject, self._rules, self._window = audit, subject, rules, window
+        self._landed_on: dict[int, int] = {}
+        """By turn: the block on which its decision landed."""
 
     def _expect(self, what: str, found: object, expected: object, because: str) -> None:
         self._audit.expect(self.subject, what, found, expected, because)
@@ -99,7 +102,7 @@ class _OrderCheck:
             if isinstance(state.last, Accepted):
                 self._check_terms(state, state.last, before.level if isinstance(before, Armed) else None)
             elif isinstance(before, Sent) and event.event in ("filled", "reverted") and state.id in unsent:
-                self._check_fill(unsent.pop(state.id), before)
+                self._check_fill(unsent.pop(state.id), before, state.row.turn)
         for order_id in unsent:
             self._audit.fail(self.subject, f"fill {order_id} has no order that was sent and ended with it")
         if self._window.closing:
@@ -117,17 +120,35 @@ class _OrderCheck:
             found = terms.opening.token, terms.opening.wei
             self._expect(f"{name}: its token and wei", found, (order.token, order.eth), "the bot gave")
 
-    def _check_fill(self, fill: FillRow, sent: Sent) -> None:
+    def _check_fill(self, fill: FillRow, sent: Sent, turn: int) -> None:
         name = f"fill {fill.order_id}"
         if self._rules.fills == "mined":
             return
         self._expect(f"{name}: `block`", fill.block, sent.block.number, "its order was sent to")
         self._expect(f"{name}: `block_hash`", fill.block_hash, sent.block.hash, "its order was sent to")
+        self._check_landing(fill, sent, turn)
+        route = Route.from_json(fill.route)
+        if route.offer and not (self._window.row.profile or {}).get("aggregators"):
+            self._audit.fail(self.subject, f"{name} took an aggregator's offer, and its network has none")
         if fill.checked and fill.status == "filled":
-            route = Route.from_json(fill.route)
             for part, there in (("request", fill.request), ("route", route.hops or route.offer)):
                 if not there:
                     self._audit.fail(self.subject, f"{name} is checked, and has no {part}")
+
+    def _check_landing(self, fill: FillRow, sent: Sent, turn: int) -> None:
+        """A proof or a node then checks the block's time."""
+        name, opening = f"fill {fill.order_id}", self._window.opening
+        self._audit.landing_times[fill.order_id] = time = sent.block.time
+        if time < sent.quote.quoted_at:
+            self._audit.fail(self.subject, f"{name} landed on a block from before its quote")
+        # A reorganisation can give a block after the opening a lower number, but not an earlier time too.
+        if opening and fill.block < opening.block and time < opening.opens_at.timestamp():
+            self._audit.fail(self.subject, f"{name} landed on a block from before the opening")
+        if opening and time > opening.closes_at.timestamp():
+            self._audit.fail(self.subject, f"{name} landed on a block from after the close")
+        if not isinstance(sent.quote, Triggered):
+            block = self._landed_on.setdefault(turn, fill.block)
+            self._expect(f"{name}: `block`", fill.block, block, "the rest of its decision landed on")
 
 
 def _as_stored(request: object) -> object:

@@ -12,16 +12,24 @@ from referee.core.rules import Rules
 from referee.store.rows import select
 from referee.store.tables import ProofPartRow, ProofRow, RunRow, WindowRow
 from referee.verify.audit import Audit
+from referee.verify.seals import WindowCheck, marked_at
 from referee.window.proving import check_proof, decode, header_of
 from referee.window.rebuilding import ToRebuild, stored_results
+from reports.proved import CLOSE
 
 
-def check_proofs(connection: DuckDBPyConnection, audit: Audit, window: WindowRow, runs: list[RunRow]) -> None:
+def check_proofs(
+    connection: DuckDBPyConnection, audit: Audit, sealed: WindowCheck, runs: list[RunRow]
+) -> None:
+    window = sealed.row
     if window.simulation != SIMULATION_VERSION:
         version = f"version {window.simulation} of the simulation, as in referee {window.referee_version}"
         audit.fail(f"window {window.window_id}", f"its proofs need {version}; check it with that release")
         return
     parts, rules = _parts(connection, audit, window), Rules.model_validate(window.rules)
+    if rules.fills == "mined":
+        audit.fail(f"window {window.window_id}", "it has proofs, and a window with mined fills stores none")
+        return
     for run in runs:
         with audit.reading(subject := f"run {run.run_id}"):
             proofs = select(connection, ProofRow, run_id=run.run_id)
@@ -30,7 +38,7 @@ def check_proofs(connection: DuckDBPyConnection, audit: Audit, window: WindowRow
                 if proof.subject not in results:
                     audit.fail(subject, f"it has a proof of {proof.subject}, and no such fill or mark")
                 elif proof.missing is None:
-                    _check(audit, window, proof, parts, results[proof.subject])
+                    _check(audit, sealed, proof, parts, results[proof.subject])
 
 
 def _parts(connection: DuckDBPyConnection, audit: Audit, window: WindowRow) -> dict[bytes, bytes]:
@@ -44,18 +52,21 @@ def _parts(connection: DuckDBPyConnection, audit: Audit, window: WindowRow) -> d
 
 
 def _check(
-    audit: Audit, window: WindowRow, proof: ProofRow, parts: dict[bytes, bytes], result: ToRebuild
+    audit: Audit, window: WindowCheck, proof: ProofRow, parts: dict[bytes, bytes], result: ToRebuild
 ) -> None:
     subject = f"run {proof.run_id}"
     # The caller may be inside an event loop of its own.
     with audit.reading(f"{subject}, {result.label}"), ThreadPoolExecutor(1) as thread:
         try:
-            found = thread.submit(asyncio.run, check_proof(window, proof, parts, result)).result()
+            found, logs = thread.submit(asyncio.run, check_proof(window.row, proof, parts, result)).result()
         except (ChainError, AssertionError) as error:
             audit.fail(subject, f"{result.label}: {error or 'its proof does not fit its rows'}")
             return
+        block, closes_at = header_of(proof, result).block, marked_at(window.opening, window.closing)
         if found:
             audit.expect(subject, f"{result.label}: `{found.where}`", *found[1:], "its proof gives")
-        else:
+        elif proof.subject == CLOSE and closes_at and block.time > closes_at.timestamp():
+            audit.fail(subject, "the closing mark is on a block from after the close")
+        elif audit.expect_landing(proof.run_id, proof.subject, block):
             audit.proved.add((proof.run_id, proof.subject))
-            audit.block_times[proof.subject] = header_of(proof, result).block.time
+            audit.pool_logs[proof.run_id, proof.subject] = logs

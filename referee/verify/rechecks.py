@@ -1,11 +1,12 @@
 """Gives one fill or closing mark the strongest check that a node allows."""
 
 from collections import Counter
+from datetime import datetime
 from fractions import Fraction
 
 from chain.errors import MarketOutageError, ProofError
 from chain.network import Network
-from chain.proofs.inputs import no_offers
+from chain.proofs.inputs import PoolLogs, no_offers
 from chain.scan import PoolHistory, scan_pool
 from chain.simulate import Simulator, replay
 from chain.simulate.methods import CALL, SIMULATE
@@ -29,14 +30,15 @@ class NodeCheck:
 
     def __init__(self, network: Network, pools: PoolHistory, audit: Audit, window: WindowRow) -> None:
         self._network, self._pools, self._audit = network, pools, audit
-        self._rebuilds = window.simulation == SIMULATION_VERSION
+        self._rebuilds, self._private = window.simulation == SIMULATION_VERSION, window.profile is None
         self._spent: Counter[tuple[str, str]] = Counter()
         self._method = SIMULATE
+        self._last: Block | None = None
 
     async def fill(self, fill: FillRow, wallet: str, result: ToRebuild | None) -> Rechecked:
         spent_wei = self._spent[fill.run_id, fill.token]
         self._spent[fill.run_id, fill.token] += fill.amount_in * (fill.action != "sell")
-        self._method = fill.reply.get("method", self._method)
+        self._method = fill.request.get("method", self._method)
         if result is None:
             return Rechecked(fill.order_id, fill.block, "none", False, "its run's rows cannot be read")
         block = await self._network.block(fill.block)
@@ -46,16 +48,28 @@ class NodeCheck:
         weaker = _StoredRequestCheck(self._network, self._audit, fill)
         return await weaker.run(block, wallet, spent_wei, found.note or "")
 
-    async def mark(self, mark: MarkToRebuild) -> Rechecked:
-        return await self._check(mark.row.run_id, mark, await self._network.block(mark.row.block or 0))
+    async def mark(self, mark: MarkToRebuild, closes_at: datetime | None) -> Rechecked:
+        """Its block must be the last one by `closes_at`, where the window has such a time."""
+        network, run_id = self._network, mark.row.run_id
+        block = await network.block(mark.row.block or 0)
+        if closes_at:
+            self._last = self._last or await network.block_at(closes_at.timestamp())
+            what, because = f"{mark.label}: `block`", "the node's last block by the close is"
+            if not self._audit.expect(f"run {run_id}", what, block.number, self._last.number, because):
+                return Rechecked(run_id, block.number, "block_hash", False)
+        return await self._check(run_id, mark, block)
 
     async def _check(self, name: str, result: ToRebuild, block: Block) -> Rechecked:
         audit, row, subject = self._audit, result.row, f"run {result.row.run_id}"
         because = f"the node's block {block.number} has"
         if not audit.expect(subject, f"{result.label}: `block_hash`", row.block_hash, block.hash, because):
             return Rechecked(name, block.number, "block_hash", False)
-        if (row.run_id, result.subject) in audit.proved:
-            return Rechecked(name, block.number, "proved", True)
+        if not audit.expect_landing(row.run_id, result.subject, block):
+            return Rechecked(name, block.number, "block_hash", False)
+        proved = (row.run_id, result.subject) in audit.proved
+        # A private sandbox has all of its state, so working the result out there checks a proof's inputs too.
+        if proved and not self._private:
+            return await self._check_logs(name, result, block)
         if not self._rebuilds:
             return Rechecked(name, block.number, "block_hash", None, _EARLIER)
         try:
@@ -68,7 +82,23 @@ class NodeCheck:
             audit.expect(
                 subject, f"{result.label}: `{found.where}`", *found[1:], "working it out again gives"
             )
-        return Rechecked(name, block.number, "simulated", not found)
+        return Rechecked(name, block.number, "proved" if proved else "simulated", not found)
+
+    async def _check_logs(self, name: str, result: ToRebuild, block: Block) -> Rechecked:
+        """No state root covers the events that a proof was given, and they decide a run's own impact."""
+        for given in self._audit.pool_logs[result.row.run_id, result.subject]:
+            pool, since = given.pool, given.since_block
+            try:
+                events = await scan_pool(self._network, pool, since + 1, block.number)
+            except MarketOutageError as error:
+                return Rechecked(name, block.number, "proved", True, f"its logs stay on trust: {error}")
+            if PoolLogs.of(pool, since, events) != given:
+                said = (
+                    f"{result.label}: its proof's events of {pool.id} after block {since} are not the node's"
+                )
+                self._audit.fail(f"run {result.row.run_id}", said)
+                return Rechecked(name, block.number, "pool_logs", False)
+        return Rechecked(name, block.number, "proved", True)
 
     async def _rebuild(self, result: ToRebuild, block: Block) -> Difference | None:
         """This node may serve methods that the window's node lacked, and they change the requests."""

@@ -1,13 +1,16 @@
 """Checks the record log, and that the rows are the ones that its records sealed."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from fractions import Fraction
 from typing import TypeAlias
 
 from duckdb import DuckDBPyConnection
 
 from referee.core.hashing import derive_address, digest
+from referee.core.rules import Rules
 from referee.core.units import parse_number
+from referee.networks import SANDBOX
 from referee.store import queries
 from referee.store.records import (
     DIGEST_VERSION,
@@ -99,6 +102,13 @@ def check_setups(connection: DuckDBPyConnection, audit: Audit) -> None:
             audit.expect(subject, "`prompt_hashes`", stored.prompt_hashes, harness.prompt_hashes, "they are")
 
 
+def marked_at(opening: OpeningRow | None, closing: ClosingRow | None) -> datetime | None:
+    """The time whose last block the closing marks are on. A stopped or late window has none."""
+    return (
+        opening.closes_at if opening and closing and closing.state == "closed" and not closing.late else None
+    )
+
+
 class WindowCheck:
     """One window's rows against its records."""
 
@@ -113,7 +123,7 @@ class WindowCheck:
         self.withheld = self.closing is None and audit.source != "home"
 
     def check(self) -> None:
-        for step in (self._schedule, self._seed, self._opening, self._views, self._seals):
+        for step in (self._schedule, self._market, self._seed, self._opening, self._views, self._seals):
             with self._audit.reading(self._subject):
                 step()
 
@@ -149,6 +159,23 @@ class WindowCheck:
             else:
                 audit.expect(subject, "`setup_id`", found[run_id], listed[run_id], f"{source} has")
 
+    def _market(self) -> None:
+        """A sandbox must not pass for a live chain, nor a live chain hide its delays on the virtual clock."""
+        row = self.row
+        if row.profile is None:
+            network = row.network if row.recording else SANDBOX
+            expected, whose = {"sandbox": True, "network": network}, "a private sandbox has"
+        else:
+            expected, whose = {"clock": "wall", "fills": "paper"}, "a window with a profile has"
+            expected |= {"sandbox": row.profile.get("sandbox", False), "network": row.profile["name"]}
+        found = vars(row) | {"fills": row.rules.get("fills", "paper")}
+        for key, value in expected.items():
+            self._audit.expect(self._subject, f"`{key}`", found[key], value, whose)
+        if row.sandbox and (
+            row.market_kind == "live" or (row.market_kind == "recorded" and not row.recording)
+        ):
+            self._audit.fail(self._subject, f"`market_kind` is {row.market_kind}, and its market is invented")
+
     def _joined(self) -> dict[str, str]:
         """The setups of the runs that entrants added, which they can do only before the opening."""
         opened, runs = self._records.get(("window_opened", self.row.window_id)), dict[str, str]()
@@ -175,6 +202,8 @@ class WindowCheck:
             return
         stake = int(parse_number(self.row.rules["stake_usd"]) / Fraction(opening.eth_usd) * 10**18)
         self._audit.expect(self._subject, "`stake_wei`", opening.stake_wei, stake, "rules and price give")
+        closes_at = opening.opens_at + Rules.model_validate(self.row.rules).duration
+        self._audit.expect(self._subject, "`closes_at`", opening.closes_at, closes_at, "its duration gives")
         if record:
             block = {"block": opening.block, "block_hash": opening.block_hash}
             self._agree(record, block | {"stake_wei": str(opening.stake_wei)})

@@ -120,7 +120,7 @@ def _check_proofs(connection: DuckDBPyConnection, audit: Audit, window: WindowCh
         # The EVM is slow to import.
         from referee.verify.proofs import check_proofs
 
-        check_proofs(connection, audit, window.row, runs)
+        check_proofs(connection, audit, window, runs)
 
 
 @contextmanager

@@ -59,11 +59,12 @@ class StampCheck:
                     audit.fail(subject, f"turn {number} is not the one that {_name(stamp)} has")
                 else:
                     earliest.setdefault((run_id, number), stamp)
-        for key, landed in self._landings(window_id).items():
+        for key, (landed, proved) in self._landings(window_id).items():
             if stamped := earliest.get(key):
-                audit.stamps.append(Stamped("decision", *key, *_when(stamped, landed if live else None)))
+                when = _when(stamped, landed if live else None)
+                audit.stamps.append(Stamped("decision", *key, *when, proved))
             else:
-                audit.stamps.append(Stamped("decision", *key, None, None))
+                audit.stamps.append(Stamped("decision", *key, None, None, proved))
         if closes and window.closing:
             ended = window.closing.time if live else None
             audit.stamps.append(Stamped("close", window_id, None, *_when(closes[0], ended)))
@@ -95,17 +96,15 @@ class StampCheck:
         else:
             audit.expect(name, f"record {record.number}'s digest", record.digest, stamp.head, "it stamps")
 
-    def _landings(self, window_id: str) -> dict[tuple[str, int], datetime]:
-        """For each decision that had an order sent, the time of the first block that one landed on."""
+    def _landings(self, window_id: str) -> dict[tuple[str, int], tuple[datetime, bool]]:
+        """For each decision that had an order sent: its first landing, and whether all have proofs."""
         orders = {row.order_id: row for row in select(self._connection, OrderRow, window_id=window_id)}
-        found: dict[tuple[str, int], datetime] = {}
+        found: dict[tuple[str, int], tuple[datetime, bool]] = {}
         for event in select(self._connection, OrderEventRow, window_id=window_id, event="sent"):
-            order, stated = orders[event.order_id], (event.detail or {})["landing"]["time"]
-            if (time := self._audit.block_times.get(order.order_id, stated)) != stated:
-                what = f"order {order.order_id}: its landing block's time"
-                self._audit.expect(f"run {order.run_id}", what, stated, time, "the block's header has")
+            order, time = orders[event.order_id], (event.detail or {})["landing"]["time"]
             landed, key = datetime.fromtimestamp(time, UTC), (order.run_id, order.turn)
-            found[key] = min(landed, found.get(key, landed))
+            earlier, proved = found.get(key, (landed, True))
+            found[key] = min(landed, earlier), proved and (order.run_id, order.order_id) in self._audit.proved
         return dict(sorted(found.items()))
 
 

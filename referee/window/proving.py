@@ -9,7 +9,7 @@ from chain.memo import Memo
 from chain.profiles import Profile
 from chain.proofs.fetching import StateFetcher
 from chain.proofs.header import EncodedHeader
-from chain.proofs.inputs import Inputs, RecordedOffers, RecordedPools
+from chain.proofs.inputs import Inputs, PoolLogs, RecordedOffers, RecordedPools
 from chain.proofs.local import LocalNetwork, Upstream
 from chain.proofs.state import ProvedState, StateKey
 from chain.simulate import Simulator
@@ -93,8 +93,11 @@ def header_of(proof: ProofRow, result: ToRebuild) -> EncodedHeader:
 
 async def check_proof(
     window: WindowRow, proof: ProofRow, parts: MutableMapping[bytes, bytes], result: ToRebuild
-) -> Difference | None:
-    """With no request to anyone. `parts` must be keyed by their true hashes. Raises ProofError."""
+) -> tuple[Difference | None, list[PoolLogs]]:
+    """The first difference, and the events that were taken on trust. It makes no request to anyone.
+
+    `parts` must be keyed by their true hashes. Raises ProofError.
+    """
     state = ProvedState(header_of(proof, result), map(decode, proof.nodes or ()), parts)
     for node_hash in state.unlinked():
         raise ProofError(f"the trie node {node_hash.hex()} is not under the header's state root")
@@ -104,7 +107,7 @@ async def check_proof(
     profile = Profile.model_validate(window.profile or inputs.stored(_PROFILE)[0])
     pools, offers = RecordedPools(inputs, None), RecordedOffers(inputs, None)
     simulator = Simulator(LocalNetwork(profile, state, inputs), pools, aggregators=offers)
-    return await result.difference(simulator, pools, state.header.block)
+    return await result.difference(simulator, pools, state.header.block), pools.read
 
 
 def encode(data: bytes) -> str:

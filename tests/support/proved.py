@@ -12,6 +12,7 @@ from referee.store.published import blank_store, load_export, published
 from referee.store.records import record_digest, run_digests, window_digest
 from referee.store.rows import insert, select
 from referee.store.tables import (
+    ClosingRow,
     FillRow,
     LedgerRow,
     MarkRow,
@@ -22,6 +23,7 @@ from referee.store.tables import (
     ProofRow,
     RecordRow,
     TurnRow,
+    WindowRow,
 )
 from referee.verify import Audit
 from referee.verify.sources import _check_rows
@@ -90,6 +92,8 @@ class Forger:
             ProofPartRow,
             RecordRow,
             OpeningRow,
+            ClosingRow,
+            WindowRow,
         )
         self.rows = {kind: select(connection, kind) for kind in kinds}
 

@@ -5,17 +5,35 @@ import random
 import socket
 import subprocess
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from eth_hash.auto import keccak
 
+from chain.trades import AggregatorOffer, Route
+from chain.venues import PoolEvent
 from referee.api.client import reading
+from referee.cli.verify import _in_words
 from referee.store.published import published
-from referee.store.tables import FillRow, MarkRow, ProofRow
+from referee.store.rows import insert
+from referee.store.tables import (
+    DealEventRow,
+    FillRow,
+    MarkRow,
+    OfferRow,
+    OpeningRow,
+    OrderEventRow,
+    ProofPartRow,
+    ProofRow,
+    WindowRow,
+)
 from referee.verify import verify
 from referee.verify.node import Nodes, check_fills
+from referee.window.proving import decode, encode
 from reports import export
 from tests.support.proved import Forger, play_proved, remembering_evm
+from tests.support.proxy import Limits, Proxy
 from tests.support.record import audit_of
 
 FORGERIES = 6
@@ -106,6 +124,109 @@ async def test_with_no_proofs_a_node_finds_a_dishonest_override_and_a_forged_mar
         f"fill {sale.order_id}: `request.slots[0][2]`",
         "the closing mark: `holdings[0].value_wei`",
     ]
+
+
+def test_a_gift_fails_in_a_window_whose_rules_allow_no_deals(forger):
+    mark, cells = forger.rows[MarkRow][-1], {"window_id": forger.window_id, "number": 1, "turn": 2}
+    cells |= {"time": mark.time, "offer_id": "d1", "wei": 5}
+    unused = dict.fromkeys(("recipient", "other_wei", "text", "secret"))
+    offer = OfferRow(**cells, **unused, maker="r2", kind="gift", auction=False, open_until=3, due=3, terms={})
+    gift = DealEventRow(**cells, event="given", party="r2", payments=[["r2", "r1", "5"]])
+    with forger.forged():
+        insert(forger.connection, [offer, gift])
+        assert "it has offers or deals, and its rules allow none" in messages(forger.audit())
+
+
+def test_blocks_must_fit_the_window_and_the_market_its_labels(forger):
+    (window,), (opening,), sale = forger.rows[WindowRow], forger.rows[OpeningRow], forger.rows[FillRow][-1]
+    quote = next(one for one in forger.rows[OrderEventRow] if one.order_id == sale.order_id)
+    later = quote.detail | {"quoted_at": quote.detail["quoted_at"] + 30}
+    offer = Route(offer=AggregatorOffer("0x", sale.amount_in, 10**18)).to_json()
+
+    def moved(seconds):
+        return {key: getattr(opening, key) + timedelta(seconds=seconds) for key in ("opens_at", "closes_at")}
+
+    for edit, named in (
+        ((quote, {"detail": later}), "landed on a block from before its quote"),
+        ((opening, moved(-30)), "the closing mark is on a block from after the close"),
+        ((opening, moved(-90)), "landed on a block from after the close"),
+        ((opening, moved(60) | {"block": sale.block}), "landed on a block from before the opening"),
+        ((opening, {"closes_at": moved(600)["closes_at"]}), "its duration gives"),
+        ((sale, {"route": offer}), "took an aggregator's offer, and its network has none"),
+        ((window, {"market_kind": "live", "sandbox": False}), "a private sandbox has true"),
+        ((window, {"market_kind": "recorded"}), "its market is invented"),
+        ((window, {"profile": {"name": "sandbox", "sandbox": True}}), "`clock` is virtual"),
+        ((window, {"rules": window.rules | {"fills": "mined"}}), "with mined fills stores none"),
+    ):
+        with forger.forged(edit):
+            assert named in " ".join(messages(forger.audit()))
+
+
+@pytest.fixture(scope="module")
+async def node(forger):
+    (window,) = forger.rows[WindowRow]
+    async with Nodes(["sandbox"]).sandbox_of(window) as sandbox:
+        await sandbox.advance(window.planned_at.timestamp() + 600)
+        yield sandbox
+
+
+async def against(forger, node, *edits):
+    """The forgery passes with no node. Then it is held against one that has no old state."""
+    with forger.forged(*edits):
+        audit = forger.audit()
+        assert (audit.failures, audit.proof.proved_marks) == ([], 1)
+        profile = json.dumps(node.profile.public())
+        forger.connection.execute("UPDATE windows SET profile = ?::JSON", [profile])
+        async with Proxy(node.url, Limits(state_s=60)) as pruned:
+            await check_fills(forger.connection, audit, Nodes([pruned.url]))
+    return audit
+
+
+async def test_a_node_with_no_state_confirms_an_honest_proof(forger, node):
+    audit = await against(forger, node)
+    assert (audit.failures, audit.not_rebuilt) == ([], [])
+    assert [(one.check, one.note) for one in audit.fills + audit.closing_marks] == [("proved", None)] * 3
+
+
+async def test_a_node_finds_a_closing_block_that_is_too_early(forger, node):
+    (opening,) = forger.rows[OpeningRow]
+    later = {key: getattr(opening, key) + timedelta(seconds=60) for key in ("opens_at", "closes_at")}
+    (found,) = messages(await against(forger, node, (opening, later)))
+    assert "the node's last block by the close is" in found
+
+
+async def test_a_node_finds_false_events_with_which_a_proof_gives_a_false_mark(forger, node):
+    proof = next(one for one in forger.rows[ProofRow] if one.subject == "close")
+    (question,) = (one for one in proof.inputs if one.startswith("events of"))
+    part = next(one for one in forger.rows[ProofPartRow] if one.keccak == proof.inputs[question][0])
+    real = PoolEvent(*json.loads(decode(part.data))[-1])
+    false = real._replace(reserve0=real.reserve0 * 3, reserve1=real.reserve1 // 1000)
+    data = json.dumps([false]).encode()
+    edits = [
+        (part, {"keccak": keccak(data).hex(), "data": encode(data)}),
+        *(
+            (one, {"inputs": one.inputs | {question: [keccak(data).hex()]}} if one is proof else None)
+            for one in forger.rows[ProofRow]
+        ),
+    ]
+    mark = forger.rows[MarkRow][-1]
+    with forger.forged(*edits):
+        (said,) = messages(forger.audit())
+    edits.append((mark, {"holdings": [mark.holdings[0] | {"value_wei": said.split()[-1]}]}))
+    (found,) = messages(await against(forger, node, *edits))
+    assert "its proof's events of" in found
+    with forger.forged(*edits):
+        await check_fills(forger.connection, audit := forger.audit(), Nodes(["sandbox"]))
+    (found,) = messages(audit)
+    assert found.startswith("the closing mark: `holdings[0].value_wei`")
+
+
+async def test_results_that_the_node_did_not_work_out_are_counted(forger, capsys):
+    proofs = ((proof, None) for proof in forger.rows[ProofRow])
+    with forger.forged((forger.rows[WindowRow][0], {"simulation": None}), *proofs):
+        await check_fills(forger.connection, audit := forger.audit(), Nodes(["sandbox"]))
+    _in_words(audit.to_json())
+    assert "The node did not work out 3 results from the orders." in capsys.readouterr().out
 
 
 async def test_a_node_with_no_proofs_changes_no_score(proved, tmp_path):
