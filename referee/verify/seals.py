@@ -167,7 +167,10 @@ class WindowCheck:
             expected, whose = {"sandbox": True, "network": network}, "a private sandbox has"
         else:
             expected, whose = {"clock": "wall", "fills": "paper"}, "a window with a profile has"
-            expected |= {"sandbox": row.profile.get("sandbox", False), "network": row.profile["name"]}
+            expected |= {
+                "sandbox": row.profile.get("sandbox", False),
+                "network": row.profile.get("name", row.network),
+            }
         found = vars(row) | {"fills": row.rules.get("fills", "paper")}
         for key, value in expected.items():
             self._audit.expect(self._subject, f"`{key}`", found[key], value, whose)
