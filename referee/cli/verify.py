@@ -141,7 +141,7 @@ def _in_words(audit: dict[str, Any]) -> None:
     for line in audit["proof"]["lines"]:
         say(line)
     if left := audit["not_rebuilt"]:
-        results = _counted(len(left), "result")
+        results = counted(len(left), "result")
         say(f"The node did not work out {results} from the orders. A false amount there could pass.")
     _print_stamps(audit)
     if audit["receipts"]:
