@@ -210,9 +210,12 @@ async def test_a_node_finds_false_events_with_which_a_proof_gives_a_false_mark(f
         ),
     ]
     mark = forger.rows[MarkRow][-1]
-    with forger.forged(*edits):
-        (said,) = messages(forger.audit())
-    edits.append((mark, {"holdings": [mark.holdings[0] | {"value_wei": said.split()[-1]}]}))
+    holding = dict(mark.holdings[0])
+    edits.append((mark, {"holdings": [holding]}))
+    for cell in ("value_wei", "undoable_wei"):
+        with forger.forged(*edits):
+            (said,) = messages(forger.audit())
+        holding[cell] = said.split()[-1]
     (found,) = messages(await against(forger, node, *edits))
     assert "its proof's events of" in found
     with forger.forged(*edits):

@@ -44,11 +44,11 @@ async def played_on_every_venue(path, method):
 
 
 async def requests_of(played):
-    """The simulations with which `verify` works the window's results out again."""
+    """The simulations by which `verify` works the results out again. Plain reads have no sender."""
     found, call = set(), Rpc.call
 
     async def noted(self, method, params=(), **more):
-        if method in (SIMULATE, "eth_createAccessList") or (method == CALL and params[2:]):
+        if method in (SIMULATE, "eth_createAccessList") or (method == CALL and "from" in params[0]):
             found.add(json.dumps([method, params], sort_keys=True))
         return await call(self, method, params, **more)
 
