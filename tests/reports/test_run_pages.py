@@ -161,7 +161,7 @@ def test_a_windows_best_run_is_one_that_traded_and_its_flag_is_beside_it():
     history.window({"idle": [IDLE], "a": ["-0.1", "-0.2"], "b": [Played(None, cash="0.2")]})
     history.window({"a": [Played("0.5", self_dealing=True)], "b": ["0.1"]})
     first, second = map(words, pages(history.connection, "windows/w1.html", "windows/w2.html"))
-    assert "10.00%, the most of 2 bots' runs that traded and have a score" in first
+    assert "10.00%, the most of 2 bots' runs that finished with a score" in first
     assert "a 1 scored +50.00%, the most of 2 bots' runs Its author may have lifted a price." in second
 
 

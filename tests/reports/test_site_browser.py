@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 from playwright.async_api import expect
 
+from referee.core.rules import Rules
 from referee.http import listen
 from referee.store import tables
 from referee.store.published import published
@@ -119,7 +120,7 @@ async def test_compare_shows_what_was_asked_or_says_why_not(browser, played, rea
 async def test_an_open_windows_page_follows_it_to_the_close(browser, real, width):
     history, opens_at = History(), datetime.now(UTC) - timedelta(minutes=11)
     window_id, store = (
-        history.window({HOSTILE: ["0"]}, state="scheduled", opens_at=opens_at),
+        history.window({HOSTILE: ["0"]}, state="scheduled", opens_at=opens_at, rules=Rules(must_trade=False)),
         history.connection,
     )
     closes_at = opens_at + timedelta(hours=1)
