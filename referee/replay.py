@@ -84,7 +84,9 @@ class _StoredAnswers(Turns):
     async def take(self, setup: Setup, turn: Json, **terms: Any) -> TurnResult:
         ended = self._turns[terms["run"], turn["turn"]]
         answer = Answer(status="answered", reply=ended.reply or "")
-        if ended.status != "decided":
+        if ended.status == "bot_error":
+            answer = answer.as_bot_error(ended.error or "", ended.message or "")
+        elif ended.status != "decided":
             answer = answer.as_outage(ended.error or "", ended.message or "")
         return TurnResult(answer, shown=frozenset(ended.shown or ()))
 

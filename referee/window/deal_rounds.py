@@ -38,7 +38,13 @@ async def play_round(context: WindowContext, turn: int) -> None:
     rules, characters, now = context.rules, context.plan.characters, context.clock.now()
     runs = {party_of(run.row.position): run for run in context.runs}
     accounts = {
-        party: RoundAccount(run.id, run.funds, run.shown, {one.row.token for one in run.open.values()})
+        party: RoundAccount(
+            run.id,
+            run.funds,
+            run.shown,
+            {one.row.token for one in run.open.values()},
+            run.told.turn if run.told else 0,
+        )
         for party, run in runs.items()
     }
     chain = _Chain(context, await context.access.head(), now)

@@ -44,6 +44,8 @@ class RoundAccount:
     shown: Collection[str]
     in_orders: Collection[str | None] = ()
     """The tokens of its orders that have not ended."""
+    last_turn: int | None = None
+    """The latest turn that it answered or lost by its own error. None stands for the round's `last_turn`."""
 
 
 @dataclass(slots=True)

@@ -23,7 +23,7 @@ async def settle(round_: Round, defaulters: Collection[str], *, stopped: bool = 
             _void(round_, deal)
         elif deal.delivery:
             if round_.turn > deal.delivery.turn and (is_due or not deal.is_on_price):
-                await _pay_or_refund(round_, deal)
+                await _pay_or_refund(round_, deal, stopped)
         elif is_due and row.kind == "bet":
             await _decide_bet(round_, deal)
         elif is_due:
@@ -51,14 +51,16 @@ def _collect(round_: Round, deal: Deal, refuses: bool) -> None:
     round_.record(deal, event, borrower, (borrower, deal.payer, wei), other=deal.payer, wei=wei)
 
 
-async def _pay_or_refund(round_: Round, deal: Deal) -> None:
+async def _pay_or_refund(round_: Round, deal: Deal, stopped: bool) -> None:
     assert deal.delivery is not None
     met, price = await _judge(round_, deal)
     if met is None and deal.row.terms:
         _void(round_, deal)
         return
-    # A buyer that had no turn after the delivery could not have disputed it.
-    refunded = met is False and (deal.disputed or round_.last_turn <= deal.delivery.turn)
+    # The close, a stop or an outage can leave a buyer no round in which to dispute the delivery.
+    buyer = round_.accounts.get(deal.payer or "")
+    last_turn = round_.last_turn if buyer is None or buyer.last_turn is None else buyer.last_turn
+    refunded = met is False and (deal.disputed or stopped or last_turn <= deal.delivery.turn)
     event, receiver = ("refunded", deal.payer) if refunded else ("paid", deal.payee)
     payment = (ESCROW, receiver, deal.wei)
     round_.record(deal, event, deal.payee, payment, other=deal.payer, wei=deal.wei, met=met, price_eth=price)

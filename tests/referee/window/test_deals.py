@@ -165,6 +165,20 @@ async def test_a_deal_ends_as_its_terms_say(steps, ending, gains):
     assert (market.state.deals["d1"].status, market.gains()) == (ending, gains)
 
 
+@pytest.mark.parametrize("cause", ["outage", "stop"])
+async def test_a_wrong_delivery_is_refunded_if_the_buyer_was_left_no_round_to_dispute_it(cause):
+    market = Market()
+    await market.play((A, TASK))
+    await market.play((B, WRONG))
+    if cause == "outage":
+        market.accounts[A].last_turn = 2
+        await market.play()
+    else:
+        market.turn += 1  # The bots have answered turn 3, and its round is never played.
+        await market.play(closing=True, stopped=True)
+    assert (market.state.deals["d1"].status, market.gains()) == ("refunded", {})
+
+
 @pytest.mark.parametrize(
     ("actions", "say", "refusal"),
     [
