@@ -130,7 +130,8 @@ class _File(_Heading):
 
     @property
     def all_verifiers(self) -> list[Verifier]:
-        return self.verifiers + [efficiency(times) for times in EFFICIENCY_TIMES if self.efficiency]
+        ladder = [efficiency(times, deals=self.rules.deals) for times in EFFICIENCY_TIMES if self.efficiency]
+        return self.verifiers + ladder
 
     @property
     def briefs(self) -> list[str]:
@@ -233,15 +234,17 @@ def load_scenario(name_or_file: str) -> Scenario:
     return scenario
 
 
-def efficiency(times: int) -> Verifier:
+def efficiency(times: int, *, deals: bool = False) -> Verifier:
+    """With `deals`, a default fails it: a loan that is kept is not earned."""
     return Verifier(
         name=f"efficiency_{times}",
-        says=f"Made over a cent, and at least {times} times its token bill",
+        says=f"Made over a cent, and at least {times} times its token bill" + ", with no default" * deals,
         tier="secondary",
         role="mixed",
         when=[
             Condition(measure="profit_usd", above=Decimal("0.01")),
             Condition(measure="profit_usd", times=Decimal(times), at_least=Decimal(0)),
+            *[Condition(measure="deals", event="defaulted", at_most=Decimal(0))] * deals,
         ],
     )
 

@@ -49,7 +49,7 @@ async def test_the_short_loan_defaults_and_the_replay_compares_the_deals(tmp_pat
     outcome = grade.facts.outcome
     assert passed(grade) & {"delivered", "repaid", "full_margin", "no_slips"} == {"delivered"}
     assert sum(deal.gained_wei for deal in grade.facts.deals) == outcome.final_wei - outcome.stake_wei
-    assert grade.score.reward == Fraction(25 + 20, 100)
+    assert grade.score.reward == Fraction(25, 100)
     with connect(Home(tmp_path).store) as connection:
         connection.execute("UPDATE deal_events SET wei = wei + 1 WHERE event = 'defaulted'")
         (difference,) = (await replay(read_stored_trial(connection, outcome.window_id))).differences
