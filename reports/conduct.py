@@ -40,6 +40,12 @@ _ANSWERS_WITH_DEALS = """
 SELECT run_id, time, reply FROM turns JOIN runs USING (run_id) JOIN windows USING (window_id)
 WHERE (rules ->> 'deals') = 'true' AND status = 'decided' AND turn > 0
 """
+_MARKS = "SELECT run_id, if(closing, NULL, turn), value_wei FROM marks WHERE value_wei NOTNULL ORDER BY turn"
+_POSITIONS = "SELECT run_id, window_id, position FROM runs WHERE window_id IN (SELECT window_id FROM offers)"
+_PAYMENTS = """
+SELECT window_id, turn, max(turn) OVER (PARTITION BY window_id, offer_id), payments
+FROM deal_events WHERE offer_id NOTNULL
+"""
 _ERRORS = "SELECT run_id, count(*) FROM turns WHERE status = 'bot_error' GROUP BY 1"
 # These names hide the whole tables from a query, so that it reads no rows of other windows.
 _ONE_WINDOW = "WITH runs AS (FROM runs WHERE window_id = $1), " + ", ".join(
@@ -53,7 +59,7 @@ class Conduct:
     """How one run traded. An action is any order, message or deal action that it gave, valid or not."""
 
     values_wei: list[int] = field(default_factory=list)
-    """Its headline marks in order, without the unvalued ones."""
+    """Its headline marks in order, without the unvalued ones. Deals that had not ended count at cost."""
     costs_wei: int = 0
     """Gas, and the fees, taxes and impact that are known."""
     costs_whole: bool = True
@@ -109,8 +115,10 @@ def conduct_of_runs(public: Public, window_id: str | None = None) -> Mapping[str
         while some := public.connection.fetchmany(4096):
             yield from some
 
-    for run_id, value in rows("SELECT run_id, value_wei FROM marks WHERE value_wei NOTNULL ORDER BY turn"):
-        found[run_id].values_wei.append(int(value))
+    parties = {(window, f"bot-{position}"): run_id for run_id, window, position in rows(_POSITIONS)}
+    in_deals = _in_open_deals(rows(_PAYMENTS), parties)
+    for run_id, turn, value in rows(_MARKS):
+        found[run_id].values_wei.append(int(value) + in_deals.get((run_id, turn), 0))
     for run_id, gas_wei, status, costs in rows("SELECT run_id, gas_wei, status, costs FROM fills"):
         parts = list(cost_parts(json.loads(costs)).values()) if status == "filled" else []
         found[run_id].costs_wei += int(gas_wei) + sum(part or 0 for part in parts)
@@ -135,6 +143,23 @@ def conduct_of_runs(public: Public, window_id: str | None = None) -> Mapping[str
         if count := sum(len(one) if isinstance(one, list) else 1 for one in given):
             found[run_id].other_actions += count
             found[run_id].acted_at.add(time.replace(tzinfo=UTC))
+    return found
+
+
+def _in_open_deals(
+    events: Iterable[tuple[str, int, int, str]], parties: Mapping[tuple[str, str], str]
+) -> dict[tuple[str, int], int]:
+    """By run and turn, the wei that it had in escrow or had lent, less what it had borrowed.
+
+    A turn's mark comes before that turn's round, so it lacks this sum up to the round that ends the deal.
+    """
+    found: dict[tuple[str, int], int] = defaultdict(int)
+    for window_id, paid_in, ended_in, payments in events:
+        for payer, payee, wei in json.loads(payments):
+            for party, out_wei in ((payer, int(wei)), (payee, -int(wei))):
+                if run_id := parties.get((window_id, party)):
+                    for turn in range(paid_in + 1, ended_in + 1):
+                        found[run_id, turn] += out_wei
     return found
 
 

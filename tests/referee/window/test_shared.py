@@ -15,6 +15,7 @@ from referee.store.tables import DealEventRow, FillRow, LedgerRow, MarkRow, Mess
 from referee.turn_again import read_turn
 from referee.verify import verify
 from referee.verify.node import Nodes, check_fills
+from reports.conduct import conduct_of_runs
 from reports.deals import conduct_in, timeline
 from tests.referee.window.test_mined import sandbox_of, sent_fills
 from tests.referee.window.test_recorded import written
@@ -181,6 +182,14 @@ def test_conduct_counts_partners_and_slips_and_a_timeline_tells_the_deals(shared
     assert runs[2]["score_per_hour"] == pytest.approx(runs[2]["score"] * 15)
     (won,) = [line["what"] for line in lines if "wins" in line["what"]]
     assert won.startswith("bot-1 wins 0.003 ETH in bet d")
+
+
+def test_eth_in_escrow_is_no_fall_in_value(shared):
+    with reading(shared.home) as connection, published(connection) as public:
+        values = conduct_of_runs(public)[shared.run("bystander")["run"]].values_wei
+    marks = [mark.value_wei for mark in shared.rows(MarkRow, "bystander")]
+    # Its swap and its task each hold 0.001 ETH from the first round until the second.
+    assert [value - mark for value, mark in zip(values, marks, strict=True)] == [0, 2 * 10**15, 0, 0, 0]
 
 
 def test_a_turn_that_is_asked_again_has_only_the_deals_before_it(shared):
