@@ -18,6 +18,7 @@ from chain.profiles import Profile
 from chain.recording import Recording
 from chain.sandbox import MarketScript, Sandbox
 from chain.sandbox.contracts import VERSION
+from chain.sandbox.sandbox import KEPT_BLOCKS
 from chain.simulate import Simulator
 from chain.values import Address, Block
 from referee.clock import Clock, VirtualClock, WallClock
@@ -25,6 +26,8 @@ from referee.market import Market
 
 _Result = TypeVar("_Result")
 _POLL_S = 0.25
+_KEPT_BLOCKS_IF_MINED = 64
+"""Mined fills and marks read the head. Each kept state holds every block's hash, so it keeps growing."""
 
 
 @dataclass(frozen=True)
@@ -104,8 +107,9 @@ async def private_market_access(
     """
     now = virtual_now or WallClock().now()
     lead_s = max(int((opens_at - now).total_seconds()), 0) + 1
+    kept_blocks = _KEPT_BLOCKS_IF_MINED if mined else KEPT_BLOCKS
     async with Sandbox(
-        script, int(opens_at.timestamp()), lead_s=lead_s, version=version, mask=mask
+        script, int(opens_at.timestamp()), lead_s=lead_s, kept_blocks=kept_blocks, version=version, mask=mask
     ) as sandbox:
 
         async def advance(to: datetime) -> None:

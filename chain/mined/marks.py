@@ -70,10 +70,12 @@ async def _sell(
         attempt.kept = len(routes) == 1 and sale.amount_in == held and sale.amount_out > sale.gas_wei
     sales = [sale, *[await tried(route, held) for route in routes[1:]]]
     if not any(sale.amount_in == held for sale in sales):
+        parts = [amount for times in range(1, halvings + 1) if (amount := held >> times)]
         for index, route in enumerate(routes):
-            for amount in filter(None, (held >> times for times in range(1, halvings + 1))):
-                if sales[index].status == "reverted":
-                    sales[index] = await tried(route, amount)
+            if sales[index].status == "reverted":
+                for amount in await _from_first_that_sells(trader, token, route, parts):
+                    if sales[index].status == "reverted":
+                        sales[index] = await tried(route, amount)
     best = max(sales, key=lambda sale: (max(0, sale.amount_out - sale.gas_wei), sale.amount_in))
     if best.status == "reverted":
         return Valuation(token, held, note=f"cannot be sold: {best.reason}")
@@ -83,6 +85,15 @@ async def _sell(
         await trader.swap(Trade("sell", token, best.amount_in), best.route, 0)
     note = "only part can be sold" if best.amount_in < held else None
     return Valuation(token, held, best.amount_in, value_wei, note=note)
+
+
+async def _from_first_that_sells(trader: Trader, token: Address, route: Route, parts: list[int]) -> list[int]:
+    """Drops the leading amounts whose sale reverts. They share one set of approvals, which saves blocks."""
+    async with trader.undone():
+        for index, amount in enumerate(parts):
+            if (await trader.swap(Trade("sell", token, amount), route, 0)).status != "reverted":
+                return parts[index:]
+    return []
 
 
 def _part(sale: Valuation, amount: int) -> Valuation:

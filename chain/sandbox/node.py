@@ -1,6 +1,7 @@
 """An anvil process on loopback that cannot outlive us, and the calls that drive it."""
 
 import asyncio
+import itertools
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -21,20 +22,29 @@ BLOCK_GAS = 50_000_000
 _WATCHDOG = '"$@" & exec >&- 2>&-; read -r _; kill -9 $!; wait'
 _START_TIMEOUT_S = 120
 _BLOCKS_WITH_LOGS = 4
+_LONGEST_MESSAGE = 2**20
+_ANSWER_TIMEOUT_S = 300
 
 
 class Node:
-    """Calls go out one by one and are never repeated: anvil runs a batch's calls in any order."""
+    """Calls go out one by one and are never repeated: anvil runs a batch's calls in any order.
+
+    They go over a WebSocket, at a third of the CPU time of HTTP. It limits size, so long ones go by HTTP.
+    """
 
     def __init__(self, url: str, session: aiohttp.ClientSession) -> None:
         self.url = url
         self.mining_lock = MiningLock()
         self.base_fee_wei = BASE_FEE_WEI
         self._session = session
+        self._socket: aiohttp.ClientWebSocketResponse | None = None
+        self._asking, self._ids = asyncio.Lock(), itertools.count()
 
     async def call(self, method: str, *params: Any) -> Any:
         """One JSON-RPC call's result."""
-        reply = await self._post({"jsonrpc": "2.0", "id": 0, "method": method, "params": params})
+        reply = await self._post(
+            {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
+        )
         return _result(method, reply)
 
     async def mine(self, time: int) -> None:
@@ -50,17 +60,27 @@ class Node:
     async def call_in_any_order(self, calls: list[tuple[str, list[Any]]]) -> list[Any]:
         """Make many calls in one request. The results are in the order of the calls."""
         batch = [
-            {"jsonrpc": "2.0", "id": position, "method": method, "params": params}
-            for position, (method, params) in enumerate(calls)
+            {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
+            for method, params in calls
         ]
         replies = sorted(await self._post(batch), key=lambda reply: reply["id"])
         return [_result(method, reply) for (method, _), reply in zip(calls, replies, strict=True)]
 
-    async def _post(self, body: object) -> Any:
+    async def _post(self, body: Any) -> Any:
+        text = json.dumps(body)
         try:
-            async with self._session.post(self.url, json=body) as response:
-                return json.loads(await response.read())
-        except (aiohttp.ClientError, TimeoutError) as error:
+            if len(text) > _LONGEST_MESSAGE:
+                async with self._session.post(self.url, json=body) as response:
+                    return json.loads(await response.read())
+            async with self._asking:
+                self._socket = self._socket or await self._session.ws_connect(self.url, max_msg_size=0)
+                await self._socket.send_str(text)
+                # The answer to a call whose caller was cancelled may come first.
+                while True:
+                    reply = await self._socket.receive_json(timeout=_ANSWER_TIMEOUT_S)
+                    if _first_id(reply) in (None, _first_id(body)):
+                        return reply
+        except (aiohttp.ClientError, aiohttp.WSMessageTypeError, OSError) as error:
             raise SandboxError(f"the sandbox's node stopped answering: {error!r}") from None
 
 
@@ -133,6 +153,11 @@ async def _listening_url(output: asyncio.StreamReader) -> str:
 async def _drain(output: asyncio.StreamReader) -> None:
     while await output.read(2**16):
         pass
+
+
+def _first_id(message: Any) -> int | None:
+    """Of a call, a batch or the answer to one."""
+    return min((one["id"] for one in (message if isinstance(message, list) else [message])), default=None)
 
 
 def _result(method: str, reply: dict[str, Any]) -> Any:

@@ -25,6 +25,7 @@ from chain.sandbox.sender import Sender
 from chain.sandbox.specs import PoolSpec, TokenSpec
 from chain.values import Address, Block, Pool, Transaction
 
+KEPT_BLOCKS = 1024
 _PREHISTORY_S = 7 * 86_400
 _STABLE_DEPTH_ETH = 2000
 _STABLE = TokenSpec(name="Global Dollar", decimals=6, supply=Decimal(10**12), proxy=True, balance_slot=1)
@@ -55,7 +56,7 @@ class Sandbox:
         opens_at: int,
         *,
         lead_s: int = LEAD_S,
-        kept_blocks: int = 1024,
+        kept_blocks: int = KEPT_BLOCKS,
         port: int | None = 0,
         version: int = VERSION,
         mask: int | None = None,

@@ -58,3 +58,16 @@ async def test_a_curve_that_the_wallet_sold_out_is_marked_in_its_pool_and_the_sc
     # The pool opens with 4.2 ETH against 2/7 as many tokens as the wallet holds, and its hook takes 1%.
     assert value.holdings[0].value_wei == pytest.approx(4.2e18 * 7 / 9 * 0.99, rel=0.001)
     assert bought.flags == ("partial",)
+
+
+async def test_a_holding_too_large_to_sell_is_marked_at_the_first_half_that_sells(sandbox):
+    token = (await launch(sandbox, "v2", kind="max_transaction")).token
+    async with exchange_on(sandbox) as (exchange, head):
+        for _ in range(3):
+            bought = await exchange.quote(Wallet(ADDRESS), Trade("buy", token, CENT), head)
+            held = (await send(sandbox, ADDRESS, token, bought.transactions, head.time)).held_after
+        head, portfolio = await sandbox.head(), Portfolio(Wallet(ADDRESS), {token: held}, {})
+        marks = [await exchange.liquidate([portfolio], head, unmoved=False, halvings=most) for most in (7, 1)]
+        quarter = await exchange.quote(Wallet(ADDRESS), Trade("sell", token, held // 4), head)
+    found = [(mark.holdings[0].sold, mark.holdings[0].value_wei) for (mark,) in marks]
+    assert found == [(held // 4, quarter.amount_out - quarter.gas_wei), (0, 0)]

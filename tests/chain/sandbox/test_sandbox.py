@@ -196,3 +196,12 @@ asyncio.run(main())
         while node.is_running():
             await asyncio.sleep(0.05)
     assert list(tmp_path.iterdir()) == []
+
+
+async def test_a_call_gets_its_own_answer_after_a_cancelled_one_and_at_any_length(sandbox):
+    cancelled = asyncio.create_task(sandbox.call("eth_blockNumber"))
+    await asyncio.sleep(0)
+    cancelled.cancel()
+    assert int(await sandbox.call("eth_chainId"), 16) == sandbox.profile.chain_id
+    for data in (b"short", b"long" * 2**18):
+        assert await sandbox.call("web3_sha3", "0x" + data.hex()) == abi.keccak(data)
