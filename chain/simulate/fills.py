@@ -10,7 +10,7 @@ from chain.simulate import hop_results, impact, probe, storage
 from chain.simulate.attempt import NOT_HELD, Attempt, AttemptOptions, BlockContext, attempt, buying
 from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale
 from chain.simulate.methods import CALL, delivered
-from chain.simulate.reverts import TOO_LITTLE
+from chain.simulate.reverts import NO_LIQUIDITY, TOO_LITTLE
 from chain.simulate.shared import shared_after
 from chain.trades import TOOK_SURPLUS, Route, Trade, TradeOutcome
 from chain.values import ETH, Transaction
@@ -62,6 +62,9 @@ async def outcome_of(context: BlockContext, wallet: Wallet, tried: Attempt) -> T
         request={} if tried.rough else _request(tried, finder.block.number),
         reply={} if tried.rough else result.to_json(),
     )
+    if tried.reason == NO_LIQUIDITY and result.ok and route.hops:
+        # Such a swap exchanges nothing, but it takes the pool's price to its limit. No shadow follows that.
+        return replace(outcome, flags=(*outcome.flags, "larger_than_pool"))
     if tried.reason:
         return outcome
 

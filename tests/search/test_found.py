@@ -176,3 +176,18 @@ async def test_a_position_cannot_be_withdrawn_into_a_wallet_that_would_pass_the_
     assert played.last.mined_wei < 0.02e18
     assert "unchecked" not in played.last.flags
     assert -1 < played.lead_bp < 0.2
+
+
+async def test_a_swap_that_only_moves_the_price_of_an_empty_pool_is_flagged(sandbox):
+    steps = [
+        order("buy", eth="0.016"),
+        {"do": "remove_liquidity", "pool": "A"},
+        others_buy("0.006"),
+        order("sell"),
+        order("buy", eth="0.001"),
+    ]
+    pools = {"A": ({"venue": "v4", "fee": 3000}, {"depth": "5", "tokens": "50%"})}
+    played = await both_ways(sandbox, case(pools, steps))
+    assert ["larger_than_pool" in fill.flags for fill in played.paper.values()] == [False, True, True]
+    # The mined buy pays the gas of coming back from the limit that the sale took the price to.
+    assert played.lead_bp == pytest.approx(3.7, abs=0.5)
