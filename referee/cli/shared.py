@@ -28,15 +28,15 @@ def deals(window: WindowArgument, home: HomeOption = None, as_json: JsonOption =
     from referee.home import Home
     from referee.store.ids import find_window
     from referee.store.published import published
+    from referee.store.rows import first
+    from referee.store.tables import ClosingRow
     from reports.deals import conduct_in, timeline
 
     with reading(Home.find(home)) as connection:
         window_id = find_window(connection, window)
+        if not first(connection, ClosingRow, window_id=window_id):
+            raise InputError(f"window {window_id} has not ended; its talk and deals are shown once it has")
         with published(connection) as public:
-            if not public.rows("closings", "window_id = ?", window_id):
-                raise InputError(
-                    f"window {window_id} has not ended; its talk and deals are shown once it has"
-                )
             found = {"timeline": timeline(public, window_id), "runs": conduct_in(public, window_id)}
     answer({"window": window_id, **found}, as_json, _deals_in_words)
 

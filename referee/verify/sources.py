@@ -86,11 +86,8 @@ def _check_rows(
     stamped = audit.stamp_counts = queries.stamp_counts(connection)
     passed = first(connection, RecordRow, digest=since.head) if since else None
     # After a restore, the rows are another copy than the one that passed.
-    if (
-        since
-        and passed
-        and not select(connection, RecordRow, "kind = ? AND number > ?", [RESTORED, passed.number])
-    ):
+    restores = select(connection, RecordRow, kind=RESTORED)
+    if since and passed and all(one.number <= passed.number for one in restores):
         again = [subject for subject, _ in stamped.items() ^ since.stamp_counts.items()]
         windows, audit.checked_before, start = queries.windows_after(connection, passed.number, again)
     else:
