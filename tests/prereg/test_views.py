@@ -121,7 +121,8 @@ def test_capped_unchecked_and_worthless_holdings_count_as_the_headline_counts_th
     for token, (wei, checked, _, _) in bought.items():
         entries += [LedgerEntry("buy", "tokens", token, 2**200, checked)]
         entries += [LedgerEntry("buy", "cash", token, -wei, checked)]
-    book, plain = Book().after(entries), {"amount": 1, "sold": 1, "unmoved_wei": None, "note": None}
+    book = Book().after(entries)
+    plain = {"amount": 1, "sold": 1, "unmoved_wei": None, "undoable_wei": 0, "note": None}
     worths = [
         SimpleNamespace(value_wei=wei, checked=checked, **plain) for *_, wei, checked in bought.values()
     ]

@@ -8,6 +8,7 @@ from chain.network import Network
 from chain.recording import write_recording
 from chain.recording.recorder import Recorder
 from chain.sandbox import TOKEN_KINDS, MarketScript, Sandbox
+from prereg.scores import IMPACT_FLAGS
 from referee.recordings import RecordingFile
 from referee.store.tables import FillRow
 from tests.support.proxy import Limits, Proxy
@@ -119,10 +120,15 @@ async def compare_windows(folder, script, recording, names):
     return {
         name: Scores(
             *(_points(played.run(bot)) for played in (original, recorded)),
-            any(fill.flags or not fill.checked for fill in recorded.rows(FillRow, bot)),
+            any(_doubted(fill) for fill in recorded.rows(FillRow, bot)),
         )
         for name, bot in zip(names, bots, strict=True)
     }
+
+
+def _doubted(fill):
+    """Flags of own impact are raised on the original too, so they excuse no difference."""
+    return not fill.checked or bool(set(fill.flags) - set(IMPACT_FLAGS))
 
 
 def _points(run):

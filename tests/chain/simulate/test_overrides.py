@@ -75,7 +75,10 @@ async def test_three_buys_in_a_pool_quoted_in_the_stable_are_marked_at_what_they
     mined = [await mine(sandbox, "buy", x.token, one.transactions) for one in buys]
     mined.append(await mine(sandbox, "sell", x.token, sale.transactions))
 
-    assert all(one.checked and not one.flags for one in (*buys, sale))
+    # Nobody has bought in the one-sided pool, so it really holds none of the stable.
+    flags = {"larger_than_pool"} if pool.get("one_sided") else set()
+    assert all(one.checked for one in (*buys, sale))
+    assert {flag for one in (*buys, sale) for flag in one.flags} == flags
     assert max(abs(error_bp(*pair)) for pair in zip((*buys, sale), mined, strict=True)) < 1
     assert (mark.checked, mark.note) == (True, None)
     assert mark.value_wei == pytest.approx(mined[-1].amount_out / 0.999, rel=0.002)

@@ -103,7 +103,7 @@ async def test_the_hash_covers_the_record_and_the_secret_waits_for_the_end(refer
         ("seer/bot.py", "0.032", "0.031", "setups.seer.file_hashes.bot.py changed"),
         ("test.yaml", '"copies": 2', '"copies": 3', "setups.seer.copies changed from 2 to 3"),
         ("test.yaml", '"2m"', '"3m"', "rules.duration changed from 2m to 3m"),
-        ("market1.json", "+500%", "+900%", "markets[1] changed"),
+        ("market1.json", "+43.1%", "+90%", "markets[1] changed"),
         ("seer/harness.yaml", "kind", "knid", UNREADABLE),
     ],
 )

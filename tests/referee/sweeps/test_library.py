@@ -72,6 +72,9 @@ def test_an_interrupt_cancels_the_play_and_waits_for_it_to_end():
             ended.append("cleanly")
             raise
 
+    # A shell's background job starts with this signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         _in_a_thread(work())
+    signal.signal(signal.SIGINT, before)
     assert ended == ["cleanly"]
