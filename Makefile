@@ -17,7 +17,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# About a quarter of an hour, on a machine that does nothing else.
+# An estimated hour, on a machine that does nothing else.
 bench: .venv/.dev
 	for name in recording playing real_swaps recorded_scores simulation routes books window shared shared_crash proofs sweep commands workers site history strangers; do $(BIN)/python -m tests.bench.$$name || exit; done
 
