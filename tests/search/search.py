@@ -164,7 +164,7 @@ def _pruned(case):
     }
 
     def kept(items):
-        names = ("pool", "token", "arbitrage", "with")
+        names = ("pool", "token", "arbitrage", "with", "aim")
         return [one for one in items if all(one[key] in pools | tokens for key in names if key in one)]
 
     return replace(case, tokens=tokens, pools=pools, launch=kept(case.launch), steps=kept(case.steps))
