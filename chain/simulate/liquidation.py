@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
+from chain.abi import calldata
 from chain.errors import MarketOutageError, NoRouteError
 from chain.gathering import gather_list
 from chain.memo import Memoized
@@ -15,13 +16,16 @@ from chain.simulate.estimates import GAS_OF_A_HOP, estimated_sale, sold_out
 from chain.simulate.script import Script
 from chain.simulate.shadows import shadow_of
 from chain.trades import Route, Trade, Valuation
-from chain.values import Address
+from chain.values import Address, Transaction
 from chain.wallet import Wallet
 
 Offers: TypeAlias = Callable[[Wallet, Trade], Awaitable[Route]]
 _PACKED_FROM = 4
 """Holdings in one book. With fewer, each sale gets a call of its own, with exact gas."""
 _SOLD_OUT = "with the wallet's buys the curve would have sold out, so what it would bring is not known"
+_NOT_WHOLE = "its pool has not opened, and a transfer of it fails or loses tokens"
+_RECEIVER = "0x5b0f3c6a9d1e47c2a8b4e6f09d37c1a52e84b6d1"
+"""Stands for a pool that has not opened. No token has a reason to treat it specially."""
 
 
 class Sale(NamedTuple):
@@ -213,7 +217,16 @@ class Liquidation:
         gas_wei = GAS_OF_A_HOP * len(route.hops) * self._context.finder.block.base_fee_wei
         value_wei = max(0, proceeds - gas_wei - await self._context.runner.l1_ceiling_wei())
         valuation = Valuation(token, amount, amount, value_wei, note="halted: marked at its final reserves")
-        return Sale(valuation, proceeds_wei=proceeds, route=route)
+        doubt = None if await self._arrives_whole(wallet, token, amount) else _NOT_WHOLE
+        return Sale(valuation, doubt=doubt, proceeds_wei=proceeds, route=route)
+
+    async def _arrives_whole(self, wallet: Wallet, token: Address, amount: int) -> bool:
+        """Whether a transfer delivers the amount, as a pool's arithmetic assumes."""
+        transfer = Transaction(token, calldata("transfer(address,uint256)", _RECEIVER, amount))
+        slots, reading = wallet.holdings.get(token, NOT_HELD).slots, balance_of(token, _RECEIVER)
+        script = Script(wallet.address, slots, transactions=(transfer,), readings=(reading,))
+        result = await self._context.runner.run(script)
+        return result.ok and not fills.is_more(amount, result.change(reading))
 
     async def _offered(self, wallet: Wallet, token: Address, amount: int, reverted: bool) -> list[Sale]:
         """An aggregator's price for a sale. If our own routes reverted, it is asked only once."""

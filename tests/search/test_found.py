@@ -191,3 +191,15 @@ async def test_a_swap_that_only_moves_the_price_of_an_empty_pool_is_flagged(sand
     assert ["larger_than_pool" in fill.flags for fill in played.paper.values()] == [False, True, True]
     # The mined buy pays the gas of coming back from the limit that the sale took the price to.
     assert played.lead_bp == pytest.approx(3.7, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "then"),
+    [("ledger", [{"do": "set_token", "token": "T", "set": {"paused": True}}]), ("reflection", [])],
+)
+async def test_a_halted_token_that_does_not_transfer_whole_is_unchecked(sandbox, kind, then):
+    steps = [order("buy", eth="0.01"), others_buy("0.5"), *then]
+    pools, before = {"A": ({"venue": "pons"}, {})}, [{"wait": 3}, others_buy("4.1")]
+    played = await both_ways(sandbox, case(pools, steps, before, kind))
+    assert "unchecked" in played.last.flags
+    assert played.lead_bp < 5
