@@ -18,7 +18,8 @@ Status: TypeAlias = Literal[
 
 WEI_PER_ETH = 10**18
 MAY_BE_UNDONE = "impact_may_be_undone"
-IMPACT_FLAGS = ("impact_may_spread", "tax_may_be_sold", "larger_than_pool", MAY_BE_UNDONE)
+DEEPENS_POOL = "position_deepens_pool"
+IMPACT_FLAGS = ("impact_may_spread", "tax_may_be_sold", "larger_than_pool", MAY_BE_UNDONE, DEEPENS_POOL)
 """Each names a reaction to a run's trades that paper leaves out. All but the last come from its fills."""
 _UNDOABLE_BP = 2
 """Of the stake. The amount is an estimate, so this leaves room below the 5 bp that paper may lead by."""

@@ -56,7 +56,8 @@ _FIGURES: dict[str, Json] = {
     "flags": _field(
         _NAMES,
         "Any of late, no_control, stopped, void, block_changed, unknown_behaviour, self_dealing, "
-        "impact_may_spread, tax_may_be_sold, larger_than_pool and impact_may_be_undone.",
+        "impact_may_spread, tax_may_be_sold, larger_than_pool, impact_may_be_undone and "
+        "position_deepens_pool.",
     ),
     "undoable_wei": _optional(_WHOLE, "The gain from own impact that other traders might have undone."),
     "void_reason": _optional(_TEXT, "Why the run, or its window, is void."),

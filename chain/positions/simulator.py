@@ -17,6 +17,9 @@ from chain.trades import Valuation
 from chain.values import Address, Block, Pool
 from chain.wallet import Wallet
 
+_NOTICED_SHARE = Fraction(2, 10_000)
+"""Of a pool's active liquidity. A smaller position changes what others trade by under 2 basis points."""
+
 
 class Portfolio(NamedTuple):
     """A wallet's holdings and positions, without its ETH. The caller chooses the positions' keys."""
@@ -66,10 +69,14 @@ class PositionSimulator:
     ) -> OpenedPosition:
         """Raises PositionError if, with those `held`, it would pass `cap` of the pool's active liquidity."""
         state = await self._simulator.context(block).finder.state(terms.pool)
-        room = cap * (state.liquidity if state else 0) - _liquidity_in(terms.pool, held)
-        return await opening.open_position(
-            self._simulator, with_positions(wallet, held), terms, min_tokens, room, block
+        depth, own = state.liquidity if state else 0, _liquidity_in(terms.pool, held)
+        opened = await opening.open_position(
+            self._simulator, with_positions(wallet, held), terms, min_tokens, cap * depth - own, block
         )
+        if not opened.position or own + opened.position.liquidity <= _NOTICED_SHARE * depth:
+            return opened
+        flags = (*opened.outcome.flags, "position_deepens_pool")
+        return opened._replace(outcome=replace(opened.outcome, flags=flags))
 
     async def close(
         self, wallet: Wallet, held: Sequence[Position], position: Position, block: Block

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 
 from chain.sandbox import SandboxError
-from prereg.scores import IMPACT_FLAGS, MAY_BE_UNDONE
+from prereg.scores import DEEPENS_POOL, IMPACT_FLAGS, MAY_BE_UNDONE
 from tests.search import cases
 from tests.search.play import both_ways, built, compare
 
@@ -117,9 +117,9 @@ def _lead(found):
 
 
 def _excuses(values, steps):
-    """The flags that may explain a lead. One is so common that it counts only if someone aimed at a price."""
+    """The flags that may explain a lead. Two common ones count only if someone aimed at a price."""
     aimed = any("aim" in step for step in steps)
-    return values.flags.intersection(IMPACT_FLAGS) - ({MAY_BE_UNDONE} if not aimed else set())
+    return values.flags.intersection(IMPACT_FLAGS) - ({MAY_BE_UNDONE, DEEPENS_POOL} if not aimed else set())
 
 
 def _finding(case, values, steps):

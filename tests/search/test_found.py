@@ -203,3 +203,11 @@ async def test_a_halted_token_that_does_not_transfer_whole_is_unchecked(sandbox,
     played = await both_ways(sandbox, case(pools, steps, before, kind))
     assert "unchecked" in played.last.flags
     assert played.lead_bp < 5
+
+
+@pytest.mark.parametrize(("depth", "flagged"), [("1.2", True), ("1200", False)])
+async def test_a_position_that_deepens_its_pool_is_flagged(sandbox, depth, flagged):
+    pools = {"A": ({"venue": "v3", "fee": 10_000}, {"depth": depth, "tokens": "50%"})}
+    steps = [order("open", eth="0.003", lower="0.9", upper="1.1"), {"aim": "A", "times": "0.5"}]
+    played = await both_ways(sandbox, case(pools, steps))
+    assert ("position_deepens_pool" in played.last.flags) == flagged == (played.lead_bp > 5)
