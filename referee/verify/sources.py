@@ -86,8 +86,7 @@ def _check_rows(
     stamped = audit.stamp_counts = queries.stamp_counts(connection)
     passed = first(connection, RecordRow, digest=since.head) if since else None
     # After a restore, the rows are another copy than the one that passed.
-    restores = select(connection, RecordRow, kind=RESTORED)
-    if since and passed and all(one.number <= passed.number for one in restores):
+    if since and passed and not queries.has_record_after(connection, RESTORED, passed.number):
         again = [subject for subject, _ in stamped.items() ^ since.stamp_counts.items()]
         windows, audit.checked_before, start = queries.windows_after(connection, passed.number, again)
     else:
