@@ -8,6 +8,8 @@ from decimal import Decimal
 from time import monotonic
 from typing import Any, Self
 
+import tenacity
+
 from chain import abi
 from chain.errors import MarketOutageError
 from chain.faults import Fault
@@ -153,20 +155,30 @@ class Network:
 
     async def _probe(self, method: str) -> bool:
         """Test a method. An unknown error means unsupported only if it repeats while other calls work."""
-        for attempt in range(_PROBE_TRIES):
-            if attempt:
-                await asyncio.sleep(attempt * self.profile.rpc.backoff_s)
-                await self.ask("eth_call", [{"to": ETH, "data": "0x"}, "latest"])
-            try:
-                await self.rpc.call(method, _PROBES[method])
-            except RpcError as error:
-                if error.fault(method) is Fault.NO_METHOD:
-                    return False
-                # The test call's sender may have no ETH. A node that complains of that supports the method.
-                if "insufficient funds" not in error.message.lower():
-                    continue
-            return True
-        return False
+
+        async def pause_and_check_node(seconds: float) -> None:
+            await asyncio.sleep(seconds)
+            await self.ask("eth_call", [{"to": ETH, "data": "0x"}, "latest"])
+
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(RpcError),
+            wait=tenacity.wait_incrementing(self.profile.rpc.backoff_s, self.profile.rpc.backoff_s),
+            sleep=pause_and_check_node,
+            stop=tenacity.stop_after_attempt(_PROBE_TRIES),
+            retry_error_callback=lambda _: False,
+        )
+        return await retrying(self._probe_once, method)
+
+    async def _probe_once(self, method: str) -> bool:
+        try:
+            await self.rpc.call(method, _PROBES[method])
+        except RpcError as error:
+            if error.fault(method) is Fault.NO_METHOD:
+                return False
+            # The test call's sender may have no ETH. A node that complains of that supports the method.
+            if "insufficient funds" not in error.message.lower():
+                raise
+        return True
 
     async def _latest(self) -> Block:
         block = await self._header("latest")
