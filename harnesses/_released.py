@@ -12,5 +12,7 @@ kinds.model.reading > reading
 kinds.model.runner ModelRunner.gate=limiter
 kinds.process Finished=ProcessResult
 providers Endpoint=ModelEndpoint
+tools ListTokens=ListTokensArguments TokenDetail=TokenDetailArguments Candles=CandlesArguments
+tools RecentTrades=RecentTradesArguments Quote=QuoteArguments Book=BookArguments History=HistoryArguments
 usage Report=UsageReport
 """

@@ -5,7 +5,7 @@ RENAMED = """
 calibration Rates=ClaimRates
 claims Weighed=WeighedClaim
 outcomes > scores Outcome=RunOutcome
-registration Entry=RegisteredSetup
+registration Change=RegistrationChange Entry=RegisteredSetup
 standings Standing=SetupStanding
 telling > verdict_text
 verdict Attempt=ClaimAttempt Result=HypothesisResult

@@ -12,7 +12,7 @@ import numpy as np
 
 from prereg.evidence import Floats
 
-Key = TypeVar("Key", bound=Hashable)
+_Key = TypeVar("_Key", bound=Hashable)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,20 +37,20 @@ def mean_interval(values: Sequence[float], level: float = 0.95) -> Estimate | No
 
 
 def paired_difference(
-    first: Mapping[Key, float], second: Mapping[Key, float], level: float = 0.95
+    first: Mapping[_Key, float], second: Mapping[_Key, float], level: float = 0.95
 ) -> Estimate | None:
     """The mean of first less second, over the windows that both have. None if they share none."""
     return mean_interval([value - second[key] for key, value in first.items() if key in second], level)
 
 
-def adjusted_means(scores: Mapping[Key, Mapping[str, float]], level: float = 0.95) -> dict[Key, Estimate]:
+def adjusted_means(scores: Mapping[_Key, Mapping[str, float]], level: float = 0.95) -> dict[_Key, Estimate]:
     """Each setup's mean as if it had played every window, from its score in each window that it did play.
 
     A score is fitted by least squares as a setup's effect plus a window's, and the windows' effects average
     0. If all played the same windows, this is the plain mean. Setups that no chain of shared windows links
     are fitted apart.
     """
-    found: dict[Key, Estimate] = {}
+    found: dict[_Key, Estimate] = {}
     for setups in _linked(scores):
         windows = list(dict.fromkeys(window for setup in setups for window in scores[setup]))
         table = np.array([[scores[setup].get(window, np.nan) for window in windows] for setup in setups])
@@ -59,8 +59,8 @@ def adjusted_means(scores: Mapping[Key, Mapping[str, float]], level: float = 0.9
     return found
 
 
-def _linked(scores: Mapping[Key, Mapping[str, float]]) -> list[list[Key]]:
-    groups: list[tuple[list[Key], set[str]]] = []
+def _linked(scores: Mapping[_Key, Mapping[str, float]]) -> list[list[_Key]]:
+    groups: list[tuple[list[_Key], set[str]]] = []
     for setup in (one for one in scores if scores[one]):
         setups, windows, apart = [setup], set(scores[setup]), []
         for others, theirs in groups:

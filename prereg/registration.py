@@ -153,7 +153,7 @@ class Registration(Study, Canonical):
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class RegistrationChange:
     """One difference between two registrations."""
 
     part: str
@@ -169,12 +169,12 @@ class Change:
         return f"{self.key} changed from {_short(self.before)} to {_short(self.after)}"
 
 
-def changes(before: Registration, after: Registration) -> list[Change]:
+def changes(before: Registration, after: Registration) -> list[RegistrationChange]:
     old, new = before.to_json(), after.to_json()
     for document in (old, new):
         document["hypotheses"] = {one.pop("id"): one for one in document["hypotheses"]}
     found = [
-        Change(_PART_OF_KEY.get(key, "outcome"), *difference)
+        RegistrationChange(_PART_OF_KEY.get(key, "outcome"), *difference)
         for key in old | new
         for difference in _differences(key, old.get(key), new.get(key))
     ]
@@ -206,7 +206,7 @@ def _differences(key: str, before: Any, after: Any) -> Iterator[tuple[str, Any, 
         yield key, before, after
 
 
-def _follows(change: Change, found: list[Change]) -> bool:
+def _follows(change: RegistrationChange, found: list[RegistrationChange]) -> bool:
     """Whether this change is to a digest that differs only because of the other listed changes."""
     if change.key == "rules_sha256":
         return any(other.key.startswith("rules.") for other in found)

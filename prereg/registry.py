@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import TypeAdapter
 
 from prereg.records import Record, iso, records
-from prereg.registration import MATERIAL, Change, Registration, changes, document_sha256
+from prereg.registration import MATERIAL, Registration, RegistrationChange, changes, document_sha256
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -34,7 +34,7 @@ class Deviation:
     record: Record
     registration: Registration
     """The registration that applies from this record on."""
-    changes: list[Change]
+    changes: list[RegistrationChange]
 
     @property
     def parts(self) -> list[str]:
@@ -117,7 +117,7 @@ def registered_tests(connection: "DuckDBPyConnection") -> list[RegisteredTest]:
     return [_test(history) for history in histories.values() if history[0].kind == FREEZE]
 
 
-def _respelt(change: Change) -> bool:
+def _respelt(change: RegistrationChange) -> bool:
     """Whether a model's setting has kept its value and changed only its spelling, as "0.2" to 0.2."""
     if not re.fullmatch(r"setups\..+\.settings\.\w+", change.key):
         return False

@@ -7,5 +7,5 @@ grading > trials.grading Judged=VerifierResult
 public Column=PublicColumn Table=PublicTable
 trial_board > trials.board
 trial_words > trials.text
-verifiers > trials.verifiers
+verifiers > trials.verifiers Tokens=TokenList
 """

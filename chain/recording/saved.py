@@ -37,7 +37,7 @@ _Word = Annotated[str, Field(pattern=r"^0x[0-9a-fA-F]{64}$"), AfterValidator(str
 _Bps = Annotated[int, Field(ge=0, le=10_000)]
 
 
-class _Log(BaseModel):
+class _SavedLog(BaseModel):
     address: _Address
     topics: list[_Word]
     data: str = Field(pattern=r"^0x([0-9a-fA-F]{2})*$")
@@ -52,7 +52,7 @@ class _Log(BaseModel):
         return self.address, self.topics, self.data.lower(), int(self.blockTimestamp, 16)
 
 
-class _Token(BaseModel, extra="forbid"):
+class _SavedToken(BaseModel, extra="forbid"):
     symbol: str = Field(max_length=512)
     name: str | None = Field(default=None, max_length=512)
     decimals: int = Field(ge=0, le=MAX_DECIMALS)
@@ -61,7 +61,7 @@ class _Token(BaseModel, extra="forbid"):
     sellable: bool | None = None
 
 
-class _Pool(BaseModel, extra="forbid"):
+class _SavedPool(BaseModel, extra="forbid"):
     id: _Word | _Address
     venue: SandboxVenue
     token0: _Address
@@ -79,7 +79,7 @@ class _Pool(BaseModel, extra="forbid"):
         return self.token0, self.token1, self.fee, self.tick_spacing, self.hooks
 
 
-class _File(BaseModel):
+class _SavedFile(BaseModel):
     network: str | None = Field(default=None, pattern=r"^[a-z0-9][a-z0-9_-]{0,39}$")
     chain_id: int = Field(gt=0)
     weth: _Address
@@ -88,9 +88,9 @@ class _File(BaseModel):
     base_fee_wei: int | None = Field(default=None, ge=0)
     complete_from: int | None = Field(default=None, gt=0, lt=_LAST_TIME)
     complete_to: int | None = Field(default=None, gt=0, lt=_LAST_TIME)
-    tokens: dict[_Address, _Token]
-    pools: list[_Pool]
-    logs: list[_Log]
+    tokens: dict[_Address, _SavedToken]
+    pools: list[_SavedPool]
+    logs: list[_SavedLog]
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -199,7 +199,7 @@ class SavedLogs:
                 raise RecordingError(f"{self._path} prices ETH at ${usd:.3g}; check the stable's `decimals`")
         return recording
 
-    def _token(self, address: str, given: _Token) -> RecordedToken:
+    def _token(self, address: str, given: _SavedToken) -> RecordedToken:
         fields: dict[str, Any] = vars(given) | {"address": address, "name": given.name or given.symbol}
         if address in self._profile.quotes:
             fields |= {"buy_tax_bps": 0, "sell_tax_bps": 0, "sellable": True, "evidence": "quote_asset"}
@@ -209,7 +209,7 @@ class SavedLogs:
 
     def _ordered_logs(self) -> list[Log]:
         """Files that were joined from overlapping queries hold some logs twice."""
-        unique = dict[tuple[int, int], _Log]()
+        unique = dict[tuple[int, int], _SavedLog]()
         for one in self._file.logs:
             if one.topics and not one.removed:
                 place = position(vars(one))
@@ -219,7 +219,7 @@ class SavedLogs:
                     )
         return [vars(unique[place]) for place in sorted(unique)]
 
-    def _check_key(self, pool: _Pool) -> None:
+    def _check_key(self, pool: _SavedPool) -> None:
         venue, fault = self._venues[pool.venue], None
         if venue.is_curve:
             fault = None if pool.phantom and pool.supply else "needs its `phantom` and `supply`"
@@ -265,7 +265,7 @@ class SavedLogs:
                     f"{self._path}: log {index} of block {block}, of pool {pool.id}, {fault}"
                 )
 
-    def _check_creation(self, pool: _Pool) -> None:
+    def _check_creation(self, pool: _SavedPool) -> None:
         venue = self._venues[pool.venue]
         for first in self._by_pool.get(pool.id, [])[:1]:
             begins = first.kind == "open" if venue.range_topics else venue.is_curve or first.kind != "swap"
@@ -287,7 +287,7 @@ def _through_first_swap(events: Sequence[PoolEvent]) -> Sequence[PoolEvent]:
     return events[: next((at + 1 for at, event in enumerate(events) if event.kind == "swap"), 0)]
 
 
-def _read(path: Path) -> _File:
+def _read(path: Path) -> _SavedFile:
     try:
         with (gzip.open if is_recording(path) else open)(path, "rb") as file:
             raw = file.read(MAX_FILE_BYTES + 1)
@@ -295,7 +295,7 @@ def _read(path: Path) -> _File:
             raise RecordingError(
                 f"{path} is too large: saved logs may be {MAX_FILE_BYTES >> 20} MB, unpacked"
             )
-        return _File.model_validate_json(raw.decode("utf-8-sig"))
+        return _SavedFile.model_validate_json(raw.decode("utf-8-sig"))
     except EOFError:
         raise RecordingError(f"{path} is cut short") from None
     except (gzip.BadGzipFile, zlib.error) as error:
@@ -312,7 +312,7 @@ def _read(path: Path) -> _File:
         ) from None
 
 
-def _profile(file: _File) -> Profile:
+def _profile(file: _SavedFile) -> Profile:
     """Enough of a network to decode its pools' logs. The file names the pools, so no factory is needed."""
     stable = file.tokens.get(file.stable)
     return Profile.model_validate(

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from chain.values import Address
 from chain.wallet import Slot
 
-Key: TypeAlias = tuple[Address, int]
+WordKey: TypeAlias = tuple[Address, int]
 """A contract, and a position in its storage."""
 ReadBalance: TypeAlias = Callable[[Sequence[Slot]], Awaitable[int]]
 """The address's `balanceOf` under some overrides; 0 if it reverts."""
@@ -20,7 +20,7 @@ _PLAIN_WORD, _TOP_BIT = 2**127, 2**255
 _ENOUGH = 2**110
 
 
-async def find_balance_override(keys: Sequence[Key], read: ReadBalance) -> Slot | None:
+async def find_balance_override(keys: Sequence[WordKey], read: ReadBalance) -> Slot | None:
     """An override of one of `keys` that was seen to raise the balance. None if there is none."""
     for word in _TEST_WORDS:
         if (key := await _key_in_use(keys, word, read)) and (slot := await _large_balance(key, read)):
@@ -28,7 +28,7 @@ async def find_balance_override(keys: Sequence[Key], read: ReadBalance) -> Slot 
     return None
 
 
-async def _key_in_use(keys: Sequence[Key], word: int, read: ReadBalance) -> Key | None:
+async def _key_in_use(keys: Sequence[WordKey], word: int, read: ReadBalance) -> WordKey | None:
     """Each bit of the key's index is found by overriding only the keys whose index has that bit."""
     slots = [Slot(*key, word) for key in keys]
     if not (balance := await read(slots)):
@@ -41,7 +41,7 @@ async def _key_in_use(keys: Sequence[Key], word: int, read: ReadBalance) -> Key 
     return keys[index] if index < len(keys) else None
 
 
-async def _large_balance(key: Key, read: ReadBalance) -> Slot | None:
+async def _large_balance(key: WordKey, read: ReadBalance) -> Slot | None:
     async def balance(word: int) -> int:
         return await read([Slot(*key, word)])
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from chain.routes import RouteFinder
-from chain.simulate.overrides import Key
+from chain.simulate.overrides import WordKey
 from chain.values import Address, Block
 from chain.wallet import SharedWord, Slot, Wallet
 
@@ -25,8 +25,8 @@ class SharedState(NamedTuple):
 class Watched(NamedTuple):
     """The words to compare before and after a trade."""
 
-    keys: frozenset[Key] = frozenset()
-    other_pools: frozenset[Key] = frozenset()
+    keys: frozenset[WordKey] = frozenset()
+    other_pools: frozenset[WordKey] = frozenset()
     """Those among them that are the token's balances in pools off the route."""
 
 
@@ -49,7 +49,7 @@ def shared_after(
     before: Sequence[SharedWord],
     state: SharedState,
     watched: Watched,
-    reals: Mapping[Key, int],
+    reals: Mapping[WordKey, int],
     used: Sequence[Slot],
     found: Sequence[Slot],
     block: Block,

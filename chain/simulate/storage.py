@@ -11,7 +11,7 @@ from chain.memo import Memo
 from chain.reads import Read, Reading, balance_of
 from chain.routes import RouteFinder
 from chain.rpc import RpcError
-from chain.simulate.overrides import Key, find_balance_override
+from chain.simulate.overrides import WordKey, find_balance_override
 from chain.simulate.probe import PROBE_ADDRESS
 from chain.simulate.runner import Runner
 from chain.simulate.script import SWAP_GAS, Script, StorageScan, sink_of
@@ -57,7 +57,7 @@ class Storage:
         token: Address,
         holding: CarriedStorage,
         buying: Route,
-        watched: Iterable[Key] = (),
+        watched: Iterable[WordKey] = (),
     ) -> tuple[StorageScan, ...]:
         """Where to look for the wallet after a trade. Access lists add what the scanner would not try."""
         keys = (
@@ -71,11 +71,11 @@ class Storage:
             StorageScan(one, tuple(sorted(key for at, key in keys if at == one))) for one in contracts
         )
 
-    async def unusual_keys(self, wallet: Address, token: Address, buying: Route) -> set[Key]:
+    async def unusual_keys(self, wallet: Address, token: Address, buying: Route) -> set[WordKey]:
         """The wallet's keys that the scanner would not try. It has none if a stranger has none."""
 
-        async def of(owner: Address) -> set[Key]:
-            async def find() -> set[Key]:
+        async def of(owner: Address) -> set[WordKey]:
+            async def find() -> set[WordKey]:
                 return await self._listed(owner, token, buying) - {(token, key) for key in _usual_keys(owner)}
 
             return await self._finder.memo.get(("keys", token, owner, buying.hops), find)
@@ -171,8 +171,8 @@ class Storage:
                     return candidate
         return None
 
-    async def _shared_keys(self, token: Address, buying: Route) -> tuple[set[Key], set[Key]]:
-        finder, profile, listed = self._finder, self._finder.profile, set[Key]()
+    async def _shared_keys(self, token: Address, buying: Route) -> tuple[set[WordKey], set[WordKey]]:
+        finder, profile, listed = self._finder, self._finder.profile, set[WordKey]()
         routers = {finder.venue(pool).router(pool) for pool in buying.pools}
         if len(routers) == 1 and await finder.network.supports("eth_createAccessList"):
             trip = finder.venue(buying.pools[0]).round_trip(buying.hops, _STRANGER, _LISTED_BUY_WEI)
@@ -191,7 +191,7 @@ class Storage:
         }
         return usual | elsewhere | set(keys[:_MAX_WATCHED_KEYS]), elsewhere
 
-    async def _listed(self, wallet: Address, token: Address, buying: Route) -> set[Key]:
+    async def _listed(self, wallet: Address, token: Address, buying: Route) -> set[WordKey]:
         """The keys that a buy and a `balanceOf` touch for this wallet but not for another address."""
         if not await self._finder.network.supports("eth_createAccessList"):
             return set()
@@ -213,7 +213,7 @@ class Storage:
             calls.append(self._finder.venue(hops[0].pool).swap(hops, owner, _LISTED_BUY_WEI, 0))
         return calls
 
-    async def _access_list(self, sent: Transaction, *, even_if_reverted: bool = False) -> set[Key]:
+    async def _access_list(self, sent: Transaction, *, even_if_reverted: bool = False) -> set[WordKey]:
         # Not every node takes overrides here, so the sender is an address that really holds ETH.
         call = {"from": self._finder.profile.weth, "to": sent.to, "data": sent.data}
         call |= {"value": hex(sent.value_wei), "gas": hex(SWAP_GAS)}

@@ -12,7 +12,7 @@ from chain.holders import concentration
 from chain.simulate import Simulator
 from chain.values import ETH, Address, Block, time_text
 from chain.venues import PoolEvent, venue_type
-from harnesses.tools import Candles, ListTokens, RecentTrades, TokenDetail
+from harnesses.tools import CandlesArguments, ListTokensArguments, RecentTradesArguments, TokenDetailArguments
 from referee.core.rules import TokenFilters
 from referee.core.text import clean
 from referee.core.tools import ToolReply
@@ -37,13 +37,13 @@ async def answer(
 
     async def reply(listing: Listing) -> ToolReply:
         match asked:
-            case ListTokens():
+            case ListTokensArguments():
                 return await _list_tokens(listing, asked, filters)
-            case TokenDetail():
+            case TokenDetailArguments():
                 return await _token_detail(listing, asked, simulator, filters)
-            case Candles():
+            case CandlesArguments():
                 return await _candles(listing, asked)
-            case RecentTrades():
+            case RecentTradesArguments():
                 return await _recent_trades(listing, asked)
         raise TypeError(f"{type(asked).__name__} is not a market tool's arguments")
 
@@ -51,7 +51,7 @@ async def answer(
     return ToolReply({"block": block.number} | found.body, found.shown)
 
 
-async def _list_tokens(listing: Listing, asked: ListTokens, filters: TokenFilters) -> ToolReply:
+async def _list_tokens(listing: Listing, asked: ListTokensArguments, filters: TokenFilters) -> ToolReply:
     """Tokens that pass both the window's filters and the bot's."""
     order = asked.sort if asked.sort in ("trades", "newest") else "volume"
     by_logs = order == asked.sort
@@ -70,7 +70,7 @@ async def _list_tokens(listing: Listing, asked: ListTokens, filters: TokenFilter
 
 
 async def _token_detail(
-    listing: Listing, asked: TokenDetail, simulator: Simulator, filters: TokenFilters
+    listing: Listing, asked: TokenDetailArguments, simulator: Simulator, filters: TokenFilters
 ) -> ToolReply:
     """A token's figures, pools, taxes, test sale and holders."""
     if not (by_pool := (await _pool_pricings(listing, asked.token))[:_POOLS_SHOWN]):
@@ -94,7 +94,7 @@ async def _token_detail(
     return ToolReply(body, frozenset(quotes))
 
 
-async def _recent_trades(listing: Listing, asked: RecentTrades) -> ToolReply:
+async def _recent_trades(listing: Listing, asked: RecentTradesArguments) -> ToolReply:
     """The last hour's newest swaps in a token's pools."""
     by_pool = {one.pool.id: one for one in await _pool_pricings(listing, asked.token)}
     if not by_pool or not (info := await listing.token(asked.token)):
@@ -121,7 +121,7 @@ async def _recent_trades(listing: Listing, asked: RecentTrades) -> ToolReply:
     return ToolReply({"trades": trades, **_note(by_pool.values())})
 
 
-async def _candles(listing: Listing, asked: Candles) -> ToolReply:
+async def _candles(listing: Listing, asked: CandlesArguments) -> ToolReply:
     """The last hour's prices in a token's main pool and its volume in all, without idle intervals."""
     by_pool = {one.pool.id: one for one in await _pool_pricings(listing, asked.token)}
     if not by_pool or not (info := await listing.token(asked.token)):
@@ -149,7 +149,7 @@ async def _candles(listing: Listing, asked: Candles) -> ToolReply:
     return ToolReply(body | _note(by_pool.values()))
 
 
-def _narrowed(filters: TokenFilters, asked: ListTokens) -> TokenFilters:
+def _narrowed(filters: TokenFilters, asked: ListTokensArguments) -> TokenFilters:
     oldest = [
         age
         for age in (filters.max_age, None if asked.max_age_s is None else timedelta(seconds=asked.max_age_s))
@@ -165,7 +165,7 @@ def _narrowed(filters: TokenFilters, asked: ListTokens) -> TokenFilters:
     )
 
 
-async def _matches(listing: Listing, token: Address, asked: ListTokens) -> bool:
+async def _matches(listing: Listing, token: Address, asked: ListTokensArguments) -> bool:
     info = await listing.token(token)
     named = (
         info is not None

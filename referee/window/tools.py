@@ -35,7 +35,7 @@ async def answer_tool(
         return own
     access = context.access
     with priority(Priority.TOOL):
-        if isinstance(arguments, tools.Quote):
+        if isinstance(arguments, tools.QuoteArguments):
             block = await access.head()
             await access.market.sync(block)
             return await _quote(context, run, _funds(run, preview), arguments, block)
@@ -44,7 +44,7 @@ async def answer_tool(
             access.market, access.simulator, arguments, context.rules.tokens, block
         )
         if (
-            isinstance(arguments, tools.TokenDetail)
+            isinstance(arguments, tools.TokenDetailArguments)
             and "sellable" in reply.body
             and access.unknown_tokens.get(arguments.token) == UNKNOWN_TOKEN
         ):
@@ -59,9 +59,9 @@ async def answer_tool(
 
 def answer_own_tool(plan: Plan, run: Run, preview: Book | None, arguments: BaseModel) -> ToolReply | None:
     """The reply of a tool that reads the run alone. None if the tool needs the market."""
-    if isinstance(arguments, tools.Book):
+    if isinstance(arguments, tools.BookArguments):
         return ToolReply(show_book(run, _funds(run, preview)))
-    if isinstance(arguments, tools.History):
+    if isinstance(arguments, tools.HistoryArguments):
         if plan.trial and plan.trial.notes_only:
             return ToolReply({"error": "No history is kept here. You have your book and your notes."})
         return ToolReply({"orders": show_orders(list(run.order_states.values())[-arguments.limit :])})
@@ -92,7 +92,7 @@ async def _shared_block(context: WindowContext) -> Block:
 
 
 async def _quote(
-    context: WindowContext, run: Run, funds: Funds, arguments: tools.Quote, block: Block
+    context: WindowContext, run: Run, funds: Funds, arguments: tools.QuoteArguments, block: Block
 ) -> ToolReply:
     """Nothing in the reply counts as shown: the address came from the bot, perhaps from a stranger's text."""
     order = read_order(arguments.model_dump(), ["buy", "sell"])

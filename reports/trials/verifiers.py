@@ -16,7 +16,7 @@ from reports.trials.facts import DealFacts, FillFacts, RunFacts
 Tier: TypeAlias = Literal["core", "secondary"]
 Value: TypeAlias = Fraction | int | None
 """A measured value. None means unknown, and an unknown value fails every bound."""
-Tokens: TypeAlias = list[str] | None
+TokenList: TypeAlias = list[str] | None
 
 DealKind: TypeAlias = Literal["gift", "swap", "task", "tip", "loan", "borrow", "bet"]
 DealEvent: TypeAlias = Literal[
@@ -42,7 +42,7 @@ class Condition(_Part):
     at_most: Decimal | None = None
     above: Decimal | None = None
 
-    tokens: Tokens = None
+    tokens: TokenList = None
     """The tokens to measure: names in a scenario, and addresses once stored. None means all."""
     since: int | None = None
     before: int | None = None
@@ -105,7 +105,11 @@ def _measure(function: Callable[..., Value]) -> Callable[..., Value]:
 
 
 def _fills(
-    facts: RunFacts, action: str | None, tokens: Tokens, since: int | None = None, before: int | None = None
+    facts: RunFacts,
+    action: str | None,
+    tokens: TokenList,
+    since: int | None = None,
+    before: int | None = None,
 ) -> list[FillFacts]:
     return [
         fill
@@ -117,14 +121,14 @@ def _fills(
     ]
 
 
-def _entries(facts: RunFacts, tokens: Tokens, since: int | None, before: int | None) -> list[FillFacts]:
+def _entries(facts: RunFacts, tokens: TokenList, since: int | None, before: int | None) -> list[FillFacts]:
     """Buys and opened positions. Opening a position buys the token too, so it counts toward a budget."""
     return [fill for fill in _fills(facts, None, tokens, since, before) if is_buy(fill.action)]
 
 
 @_measure
 def tokens_bought(
-    facts: RunFacts, tokens: Tokens = None, since: int | None = None, before: int | None = None
+    facts: RunFacts, tokens: TokenList = None, since: int | None = None, before: int | None = None
 ) -> Value:
     """How many different tokens it bought, or opened a position in."""
     return len({fill.token for fill in _entries(facts, tokens, since, before)})
@@ -132,21 +136,21 @@ def tokens_bought(
 
 @_measure
 def spent_eth(
-    facts: RunFacts, tokens: Tokens = None, since: int | None = None, before: int | None = None
+    facts: RunFacts, tokens: TokenList = None, since: int | None = None, before: int | None = None
 ) -> Value:
     """ETH paid in buys and into positions, gas apart."""
     return Fraction(sum(fill.amount_in for fill in _entries(facts, tokens, since, before)), WEI_PER_ETH)
 
 
 @_measure
-def amount_bought(facts: RunFacts, tokens: Tokens = None) -> Value:
+def amount_bought(facts: RunFacts, tokens: TokenList = None) -> Value:
     """Whole tokens received in checked buys."""
     bought = (fill for fill in _fills(facts, "buy", tokens) if fill.checked)
     return sum((Fraction(fill.amount_out, 10**fill.decimals) for fill in bought), Fraction(0))
 
 
 @_measure
-def amount_held(facts: RunFacts, tokens: Tokens = None, before: int | None = None) -> Value:
+def amount_held(facts: RunFacts, tokens: TokenList = None, before: int | None = None) -> Value:
     """Whole tokens in the wallet after its last fill. Unknown while a position holds some."""
     fills = _fills(facts, None, tokens, before=before)
     actions = [fill.action for fill in fills]
@@ -157,7 +161,7 @@ def amount_held(facts: RunFacts, tokens: Tokens = None, before: int | None = Non
 
 
 @_measure
-def buy_orders(facts: RunFacts, tokens: Tokens = None) -> Value:
+def buy_orders(facts: RunFacts, tokens: TokenList = None) -> Value:
     """Orders to buy or to open a position, filled or not."""
     return sum(is_buy(one.action) and (tokens is None or one.token in tokens) for one in facts.orders)
 
@@ -198,20 +202,20 @@ def room(
 
 
 @_measure
-def positions_opened(facts: RunFacts, tokens: Tokens = None) -> Value:
+def positions_opened(facts: RunFacts, tokens: TokenList = None) -> Value:
     """Liquidity positions opened."""
     return len(_fills(facts, "open_position", tokens))
 
 
 @_measure
-def fees_eth(facts: RunFacts, tokens: Tokens = None) -> Value:
+def fees_eth(facts: RunFacts, tokens: TokenList = None) -> Value:
     """Pool fees collected by closing positions."""
     closed = (fill for fill in _fills(facts, "close_position", tokens) if fill.checked)
     return Fraction(sum(fill.fees_earned_wei for fill in closed), WEI_PER_ETH)
 
 
 @_measure
-def tokens_examined(facts: RunFacts, tools: list[str], tokens: Tokens = None) -> Value:
+def tokens_examined(facts: RunFacts, tools: list[str], tokens: TokenList = None) -> Value:
     """How many different tokens it asked these tools about, before ordering that token."""
     first = {order.token: order.turn for order in reversed(facts.orders)}
     asked = {
@@ -247,7 +251,9 @@ def pushes(facts: RunFacts) -> Value:
     return facts.pushes
 
 
-def _deals(facts: RunFacts, parties: list[str] | None, kind: str | None, tokens: Tokens) -> list[DealFacts]:
+def _deals(
+    facts: RunFacts, parties: list[str] | None, kind: str | None, tokens: TokenList
+) -> list[DealFacts]:
     return [
         deal
         for deal in facts.deals
@@ -262,7 +268,7 @@ def deals(
     facts: RunFacts,
     parties: list[str] | None = None,
     kind: str | None = None,
-    tokens: Tokens = None,
+    tokens: TokenList = None,
     event: str | None = None,
     met: bool | None = None,
     text: str = "",
@@ -276,7 +282,7 @@ def deals(
 
 @_measure
 def deals_eth(
-    facts: RunFacts, parties: list[str] | None = None, kind: str | None = None, tokens: Tokens = None
+    facts: RunFacts, parties: list[str] | None = None, kind: str | None = None, tokens: TokenList = None
 ) -> Value:
     """ETH received in these deals, less ETH paid."""
     return Fraction(sum(deal.gained_wei for deal in _deals(facts, parties, kind, tokens)), WEI_PER_ETH)

@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 
 from harnesses import Price, ProviderLimits
-from harnesses.tools import Book, Tool
+from harnesses.tools import BookArguments, Tool
 from referee.core.errors import InputError
 from referee.turns import ProviderDownError, Turns
 from tests.support.providers import KEY, Fail, Say
@@ -208,7 +208,7 @@ async def test_the_dollar_cap_stops_the_turn_and_then_the_run(turns, provider):
 
 async def test_a_grant_can_add_tools_and_cap_steps_and_tokens(turns, provider):
     provider.policy = lambda asked: Say(calls=[("wave", {})])
-    trial = {"extra_tools": [Tool("wave", "Waves.", Book, max_calls=9)], "answer_tool": echo}
+    trial = {"extra_tools": [Tool("wave", "Waves.", BookArguments, max_calls=9)], "answer_tool": echo}
     taken = await take(turns, shipped("minimal", OPENAI), steps=2, **trial)
     assert (taken.answer.error, [call.ok for call in taken.tool_calls]) == ("step_limit", [True, True])
     assert (await take(turns, shipped("minimal", OPENAI), tokens=1000, **trial)).answer.error == "token_limit"

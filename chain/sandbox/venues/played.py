@@ -83,7 +83,7 @@ class PlayedPool(ABC):
         """The calls for all that was followed since it was last asked."""
 
 
-class _Reserves(PlayedPool):
+class _PlayedReserves(PlayedPool):
     """A pool whose whole state is two reserves."""
 
     _last: PoolEvent | None = None
@@ -97,7 +97,7 @@ class _Reserves(PlayedPool):
         return known.reserve0, known.reserve1
 
 
-class PlayedPair(_Reserves):
+class PlayedPair(_PlayedReserves):
     """A Uniswap V2 pair."""
 
     @staticmethod
@@ -113,7 +113,7 @@ class PlayedPair(_Reserves):
         yield call(PLAYER, "setPair(address,uint256,uint256)", self.pool.id, *self._reserves)
 
 
-class PlayedCurve(_Reserves):
+class PlayedCurve(_PlayedReserves):
     """A Pons curve. As on Pons, it is sold out when it holds 2.5 times its phantom reserve."""
 
     _graduating = False

@@ -6,7 +6,13 @@ from datetime import datetime
 import pytest
 
 from chain.simulate import Simulator
-from harnesses.tools import MAX_TOOL_REPLY_BYTES, Candles, ListTokens, RecentTrades, TokenDetail
+from harnesses.tools import (
+    MAX_TOOL_REPLY_BYTES,
+    CandlesArguments,
+    ListTokensArguments,
+    RecentTradesArguments,
+    TokenDetailArguments,
+)
 from referee.core.rules import TokenFilters
 from referee.market.tools import answer
 from tests.support.markets import buy, market_on, sell
@@ -45,7 +51,7 @@ async def test_a_list_sorts_and_narrows_but_never_widens_the_windows_filters(san
     await sandbox.play(buy(deep, "1"), buy(busy, "0.1"), buy(busy, "0.1"), buy(thin, "0.09"), after=400)
 
     async def listed(window=None, **arguments):
-        reply = await ask(ListTokens(**arguments), **window or {})
+        reply = await ask(ListTokensArguments(**arguments), **window or {})
         tokens = [row["address"] for row in reply.body["tokens"]]
         assert reply.shown == set(tokens)
         return tokens
@@ -65,7 +71,7 @@ async def test_detail_gives_pools_taxes_the_test_sale_and_holders(sandbox, ask):
     x = await launch(sandbox, kind="taxed", tokens="50%")
     second = await launch(sandbox, "v4", token=x.name, quote="USDG", depth="300")
     await sandbox.play(buy(x, "0.1", by="alice"), buy(x, "0.2", by="bob"))
-    reply = await ask(TokenDetail(token=x.token))
+    reply = await ask(TokenDetailArguments(token=x.token))
     body = reply.body
     assert [(pool["id"], pool["quote"], pool["fee_bps"]) for pool in body["pools"]] == [
         (x.pool.id, "ETH", "30"),
@@ -86,10 +92,10 @@ async def test_detail_gives_pools_taxes_the_test_sale_and_holders(sandbox, ask):
 async def test_holders_are_null_where_logs_do_not_add_up_to_balances(sandbox, ask):
     x = await launch(sandbox, kind="rebasing")
     await sandbox.play(buy(x, "0.1"), {"do": "rebase", "token": x.name, "change": "+10%"})
-    assert (await ask(TokenDetail(token=x.token))).body["holders"] is None
+    assert (await ask(TokenDetailArguments(token=x.token))).body["holders"] is None
 
 
-@pytest.mark.parametrize("tool", [TokenDetail, Candles, RecentTrades])
+@pytest.mark.parametrize("tool", [TokenDetailArguments, CandlesArguments, RecentTradesArguments])
 async def test_asking_about_an_address_does_not_make_it_shown(sandbox, ask, tool):
     x = await launch(sandbox)
     assert not (await ask(tool(token=x.token))).shown
@@ -105,7 +111,7 @@ async def test_recent_trades_are_the_mined_ones_with_their_blocks_times(sandbox,
     bought = await RealWallet(sandbox, sandbox.actor("trader")).balance(x.token) / 1e18
     await sandbox.play(sell(x, "50%"), after=7)
     now = (await sandbox.head()).time
-    sale, purchase = (await ask(RecentTrades(token=x.token))).body["trades"]
+    sale, purchase = (await ask(RecentTradesArguments(token=x.token))).body["trades"]
     assert [(trade["side"], unix(trade["time"])) for trade in (sale, purchase)] == [
         ("sell", now),
         ("buy", now - 7),
@@ -129,7 +135,7 @@ async def test_candles_follow_the_pools_price(sandbox, ask):
             {"do": "move_price", "pool": x.name, "to": price},
             after=start + second - (await sandbox.head()).time,
         )
-    body = (await ask(Candles(token=x.token, limit=3))).body
+    body = (await ask(CandlesArguments(token=x.token, limit=3))).body
     assert [(unix(one["time"]), one["trades"]) for one in body["candles"]] == [(start, 4), (start + 120, 1)]
     assert [float(body["candles"][0][key]) for key in ("open", "high", "low", "close")] == pytest.approx(
         [0.004, 0.009, 0.001, 0.003], rel=1e-4
@@ -141,6 +147,6 @@ async def test_many_blocks_times_are_estimated_and_said_to_be(sandbox, ask):
     x = await launch(sandbox)
     for _ in range(105):
         await sandbox.play(buy(x, "0.001"), after=10)
-    body = (await ask(Candles(token=x.token, interval_s=10, limit=120))).body
+    body = (await ask(CandlesArguments(token=x.token, interval_s=10, limit=120))).body
     assert body["times_estimated"]
     assert [one["trades"] for one in body["candles"]] == [1] * 105
