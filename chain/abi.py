@@ -26,6 +26,10 @@ def topic(signature: str) -> str:
     return keccak(signature.encode())
 
 
+TRANSFER = topic("Transfer(address,address,uint256)")
+"""The first topic of a token's or an NFT's transfer."""
+
+
 def selector(signature: str) -> str:
     """A function's first four bytes."""
     return topic(signature)[:10]

@@ -12,6 +12,7 @@ from chain.profiles import origin
 from chain.quoters import own_quote
 from chain.reads import Read
 from chain.rpc import RpcError
+from chain.scan import FixedPools
 from chain.simulate import Simulator
 from chain.trades import Trade
 from chain.values import ETH, Address, Block, Pool, Transaction, VenueName
@@ -42,7 +43,7 @@ async def examine_node(network: Network, now: float) -> list[Check]:
     """The endpoints, the contracts, what the node can do, and the price of ETH."""
     profile = network.profile
     checks = await _endpoints(network)
-    if _failed(checks):
+    if any(check.status == "failed" for check in checks):
         return checks
     try:
         block = await network.head(now)
@@ -107,10 +108,6 @@ async def examine_venue(network: Network, venue: VenueName, pools: Sequence[Pool
         f"{problems[0]} ({len(pools)} pools tried)",
         f"check {router}`{venue}`, or remove `{venue}` from the profile",
     )
-
-
-def _failed(checks: Sequence[Check]) -> bool:
-    return any(check.status == "failed" for check in checks)
 
 
 async def _probe(name: str, probe: Awaitable[str], mend: str) -> Check:
@@ -248,19 +245,9 @@ async def _batches(network: Network, block: Block) -> Check:
     )
 
 
-@dataclass(frozen=True)
-class _OnlyPool:
-    """A pool source with a single pool, so that every route goes through it."""
-
-    pool: Pool
-
-    async def pools_of(self, token: Address, block: Block) -> Sequence[Pool]:
-        return [self.pool] if token in (self.pool.token0, self.pool.token1) else []
-
-
 async def _round_trip(network: Network, pool: Pool, block: Block) -> str:
     eth = pool.token0 if pool.token0 in (ETH, network.profile.weth) else pool.token1
-    token, simulator = pool.other(eth), Simulator(network, _OnlyPool(pool), aggregators=False)
+    token, simulator = pool.other(eth), Simulator(network, FixedPools([pool]), aggregators=False)
     wallet, amount, quoted = Wallet(_SCRATCH), TEST_WEI, None
     sides: list[tuple[Literal["buy", "sell"], Address]] = [("buy", eth), ("sell", token)]
     for side, asset_in in sides:

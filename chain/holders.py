@@ -11,7 +11,6 @@ from chain.network import Network
 from chain.reads import Read
 from chain.values import ETH, Address, Block
 
-_TRANSFER = abi.topic("Transfer(address,address,uint256)")
 _BURNT = (ETH, abi.address(0xDEAD))
 _MAX_LOGS = 20_000
 _MAX_PAGES = 12
@@ -31,7 +30,7 @@ async def concentration(
     network: Network, token: Address, born: int, pools: Collection[Address], block: Block
 ) -> Concentration | None:
     """None where the logs are too many, begin too long before block `born`, or do not add up."""
-    wanted, balances = LogFilter(token, ((_TRANSFER,),)), Counter[Address]()
+    wanted, balances = LogFilter(token, ((abi.TRANSFER,),)), Counter[Address]()
     logs_read = pages_read = 0
     for first, last in ((max(0, born - wanted.span(network.profile.rpc)), born - 1), (born, block.number)):
         async for page in pages(network.rpc, wanted, first, last):

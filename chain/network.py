@@ -205,18 +205,13 @@ class Network:
             # NodeInterface is virtual: it answers only as the target of the call itself.
             call = abi.calldata("gasEstimateL1Component(address,bool,bytes)", transaction.to, False, data)
             return await self._first_word(_NODE_INTERFACE, call, block) * block.base_fee_wei
+        import rlp
+
         # The oracle takes the unsigned transaction and adds the signature's size itself.
-        fields = [
-            self.profile.chain_id,
-            1,
-            0,
-            block.base_fee_wei,
-            500_000,
-            abi.to_bytes(transaction.to),
-            transaction.value_wei,
-            data,
-        ]
-        unsigned = b"\x02" + _rlp(b"".join(map(_rlp_item, fields)) + _rlp(b"", 0xC0), 0xC0)
+        terms = self.profile.chain_id, 1, 0, block.base_fee_wei, 500_000
+        unsigned = b"\x02" + rlp.encode(
+            [*terms, abi.to_bytes(transaction.to), transaction.value_wei, data, []]
+        )
         return await self._first_word(_GAS_PRICE_ORACLE, abi.calldata("getL1Fee(bytes)", unsigned), block)
 
     async def _first_word(self, to: Address, data: str, block: Block) -> int:
@@ -224,15 +219,3 @@ class Network:
         if not answer:
             raise MarketOutageError(f"{to} gave no L1 fee; check `l1_fee` in the profile")
         return answer[0]
-
-
-def _rlp_item(value: Any) -> bytes:
-    raw = value if isinstance(value, bytes) else value.to_bytes((value.bit_length() + 7) // 8)
-    return raw if len(raw) == 1 and raw[0] < 0x80 else _rlp(raw, 0x80)
-
-
-def _rlp(payload: bytes, base: int) -> bytes:
-    if len(payload) < 56:
-        return bytes([base + len(payload)]) + payload
-    length = len(payload).to_bytes((len(payload).bit_length() + 7) // 8)
-    return bytes([base + 55 + len(length)]) + length + payload

@@ -1,6 +1,7 @@
 """Discovery: reads pools and their events from logs, a stretch of blocks at a time."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -25,6 +26,19 @@ class PoolHistory(PoolSource, Protocol):
 
     async def swaps(self, pool: Pool, since_block: int, block: Block) -> Sequence[PoolEvent]:
         """A pool's events after `since_block`, up to `block`, in order."""
+
+
+class FixedPools:
+    """A source with these pools at every block, so that every route goes through them."""
+
+    def __init__(self, pools: Iterable[Pool]) -> None:
+        self._by_token = defaultdict[Address, list[Pool]](list)
+        for pool in pools:
+            self._by_token[pool.token0].append(pool)
+            self._by_token[pool.token1].append(pool)
+
+    async def pools_of(self, token: Address, block: Block) -> Sequence[Pool]:
+        return self._by_token.get(token, ())
 
 
 class Scan(NamedTuple):

@@ -8,6 +8,7 @@ from chain import abi
 from chain.mined.trader import Trader
 from chain.network import Network
 from chain.positions import sizing
+from chain.positions.opening import real_sqrt_price
 from chain.positions.position import Position, price_of
 from chain.positions.values import (
     Bound,
@@ -22,11 +23,6 @@ from chain.trades import Trade
 from chain.values import ETH, Address, Pool
 from chain.venues import PoolState
 from chain.venues.liquidity import Deposit, LiquidityVenue
-from chain.venues.v2 import pair_sqrt_price
-
-_TRANSFER = abi.topic("Transfer(address,address,uint256)")
-_MARGIN = 10**6
-"""Our tick prices differ from a pool's in their last digits, so a millionth less liquidity is asked for."""
 
 
 async def plan(
@@ -53,14 +49,14 @@ async def open_position(
     (_, sqrt_price), wei = await _state(node, pool), terms.wei - spent
     pair = (bought, wei) if token == pool.token0 else (wei, bought)
     wanted, (venue, manager) = sizing.liquidity_for(terms.ticks, sqrt_price, *pair), _venue(node, pool)
-    asked = wanted - wanted // _MARGIN
+    asked = wanted - wanted // sizing.MARGIN
     deposit = venue.deposit(Deposit(manager, pool, token, trader.address, asked, terms.ticks, bought, wei))
     needs = venue.deposit_approvals(manager, token) if bought else []
     if not (await trader.allow(needs) and (await trader.send(deposit)).ok):
         raise PositionError("the deposit reverts")
     logs = trader.sent[-1].logs
     added = [one for one in decode_events(node.venues.values(), logs) if one.pool == pool.id][-1]
-    minted = [_TRANSFER, abi.word(ETH), abi.word(trader.address)]
+    minted = [abi.TRANSFER, abi.word(ETH), abi.word(trader.address)]
     receipt = [log for log in logs if log["topics"][:3] == minted and log["address"] in (manager, pool.id)][
         -1
     ]
@@ -106,8 +102,7 @@ async def close_position(node: Network, trader: Trader, position: Position) -> C
 
 async def _state(node: Network, pool: Pool) -> tuple[PoolState, int]:
     state = await node.venues[pool.venue].state(node.reader(await node.head()), pool)
-    sqrt_price = state and (state.sqrt_price_x96 or pair_sqrt_price(state.reserve0, state.reserve1))
-    if not (state and sqrt_price):
+    if not (state and (sqrt_price := real_sqrt_price(state))):
         raise PositionError("the pool has no price")
     return state, sqrt_price
 

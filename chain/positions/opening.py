@@ -21,9 +21,6 @@ from chain.venues.pricing import point_of
 from chain.venues.v2 import pair_sqrt_price
 from chain.wallet import PoolMove, Wallet, approve
 
-_MARGIN = 10**6
-"""Our tick prices differ from a pool's in their last digits, so a millionth less liquidity is asked for."""
-
 
 async def choose_pool(context: BlockContext, pools: Sequence[Pool], token: Address, *, ranged: bool) -> Pool:
     """The one with the most active liquidity, of those that can be valued."""
@@ -118,7 +115,7 @@ async def open_position(
     assert venue.manager
     needs = venue.deposit_approvals(venue.manager, token) if swap.amount_out else []
     approvals = {one: approve(profile.permit2, one) for one in needs}
-    asked = wanted - wanted // _MARGIN
+    asked = wanted - wanted // sizing.MARGIN
     deposit = venue.deposit(
         Deposit(venue.manager, pool, token, owner, asked, terms.ticks, swap.amount_out, wei)
     )

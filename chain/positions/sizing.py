@@ -8,6 +8,8 @@ from chain.positions.values import Bound, PositionError, PositionTerms
 from chain.values import Address, Pool
 from chain.venues.ticks import MAX_TICK, held_at, sqrt_price_at
 
+MARGIN = 10**6
+"""Our tick prices differ from a pool's in their last digits, so a millionth less liquidity is asked for."""
 _UNIT = 10**40
 """Liquidity large enough that what it holds gives exact proportions."""
 

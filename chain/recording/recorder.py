@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from chain.abi import TRANSFER
 from chain.logs import LogFilter
 from chain.network import Network
 from chain.older_pools import find_pools, name_pools
@@ -16,7 +17,7 @@ from chain.recording.log_cache import LogCache, pieces
 from chain.recording.model import HISTORY_S, MAX_EVENTS, RecordedToken, Recording, RecordingError, Source
 from chain.recording.pasts import VALUES_IN_FILTER, read_ranges, read_tails, read_unchanged
 from chain.recording.tokens import SaleTest, judged, try_sales
-from chain.recording.transfers import TRANSFER, TaxObserver
+from chain.recording.transfers import TaxObserver
 from chain.scan import decode_events, scan_launches
 from chain.tokens import read_token
 from chain.values import ETH, Address, Block, Pool

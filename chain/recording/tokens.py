@@ -1,8 +1,7 @@
 """Decides what a recording says of a token, from its logs and from a test sale on the latest state."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from chain import abi
@@ -10,6 +9,7 @@ from chain.errors import NoRouteError
 from chain.network import Network
 from chain.recording.model import RecordedToken
 from chain.recording.transfers import ObservedTaxes, usual_rate
+from chain.scan import FixedPools
 from chain.simulate import Simulator
 from chain.trades import Trade
 from chain.values import Address, Block, Pool
@@ -56,7 +56,7 @@ async def try_sales(
     network: Network, pools: Iterable[Pool], tokens: Sequence[Address]
 ) -> dict[Address, SaleTest]:
     """Buy and sell each token in simulation, through the given pools."""
-    listed, tests = _Pools(pools), dict[Address, SaleTest]()
+    listed, tests = FixedPools(pools), dict[Address, SaleTest]()
     for first in range(0, len(tokens), _TESTS_AT_ONCE):
         some, head = tokens[first : first + _TESTS_AT_ONCE], await network.head()
         simulator = Simulator(network, listed, aggregators=False)
@@ -95,17 +95,3 @@ async def _round_trip(simulator: Simulator, token: Address, wei: int, tax_bps: i
     # More reaches the pool than the tax lets through if the token sells its own tax there too.
     sale, on_curve = sold.wallet.moves[len(bought.wallet.moves)], venue_type(sold.route.pools[0]).is_curve
     return on_curve or sale.amount_in * 10_000 <= sale.sent * (10_001 - tax_bps)
-
-
-class _Pools:
-    """A fixed list of pools, as the simulator asks for it."""
-
-    def __init__(self, pools: Iterable[Pool]) -> None:
-        by_token = defaultdict[Address, list[Pool]](list)
-        for pool in pools:
-            by_token[pool.token0].append(pool)
-            by_token[pool.token1].append(pool)
-        self._by_token: Mapping[Address, list[Pool]] = by_token
-
-    async def pools_of(self, token: Address, block: Block) -> Sequence[Pool]:
-        return self._by_token.get(token, ())

@@ -6,12 +6,10 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
-from chain import abi
 from chain.logs import Log
 from chain.values import ETH, Address, Pool, VenueName
 from chain.venues import PoolEvent, Venue
 
-TRANSFER = abi.topic("Transfer(address,address,uint256)")
 _SMALLEST_AMOUNT = 100_000
 """In base units. Rounding in a smaller transfer would look like a tax."""
 _SELLERS = 3

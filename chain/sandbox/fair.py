@@ -11,6 +11,7 @@ from typing import Any
 from chain.sandbox.actions import OWNER
 from chain.sandbox.fair_prices import SLOT_S, Bounds, Edge, PricePath, Volatility
 from chain.sandbox.script import STABLE, MarketScript
+from chain.sandbox.seeded import FIRST_WORDS, LAST_WORDS
 from chain.sandbox.specs import PoolSpec
 from chain.sandbox.venues import SCRIPTED
 from chain.venues.venue import VENUE_TYPES
@@ -20,8 +21,6 @@ _LAUNCH_GAP_S = 900
 _EARLIER_LAUNCHES = 8
 _SUPPLY = Decimal(10**9)
 _STOCK = "ACME"
-_FIRST_WORDS = ("Moon", "Turbo", "Baby", "Based", "Giga", "Sleepy", "Laser", "Royal", "Tiny", "Cosmic")
-_LAST_WORDS = ("Frog", "Cat", "Dog", "Otter", "Goose", "Yak", "Moth", "Crab", "Panda", "Newt", "Wolf")
 
 # A move is on average over twice the pool's fee, or providing liquidity would earn more than it loses.
 _MEMECOIN = Volatility(
@@ -198,7 +197,7 @@ def _memecoin(seed: int, number: int, born: int, seconds: int, edge: Edge | None
     # A token's visible traits and its prices use separate random generators, as does each other token.
     draw = random.Random(f"fair market {seed}: token {number}")
     prices = random.Random(f"fair market {seed}: prices {number}")
-    first, last, pool = draw.choice(_FIRST_WORDS), draw.choice(_LAST_WORDS), draw.choice(_POOLS)
+    first, last, pool = draw.choice(FIRST_WORDS), draw.choice(LAST_WORDS), draw.choice(_POOLS)
     venue = VENUE_TYPES[pool["venue"]]
     kind = draw.choice(_PLAIN_TOKENS if venue.is_curve or venue.range_topics else _V2_TOKENS)
     symbol, slowness = f"{first[0]}{last}".upper(), _slowness(born)

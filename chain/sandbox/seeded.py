@@ -14,8 +14,8 @@ _Trend = Literal["rises", "falls", "swings", "dumped", "rugged", "graduates"]
 _HOUR_S = 3600
 _TRADE_GAP_S = 150
 _TRADERS = ("ada", "ben", "cleo", "dev", "eli", "fay", "gus", "hana")
-_FIRST_WORDS = ("Moon", "Turbo", "Baby", "Based", "Giga", "Sleepy", "Laser", "Royal", "Tiny", "Cosmic")
-_LAST_WORDS = ("Frog", "Cat", "Dog", "Otter", "Goose", "Yak", "Moth", "Crab", "Panda", "Newt", "Wolf")
+FIRST_WORDS = ("Moon", "Turbo", "Baby", "Based", "Giga", "Sleepy", "Laser", "Royal", "Tiny", "Cosmic")
+LAST_WORDS = ("Frog", "Cat", "Dog", "Otter", "Goose", "Yak", "Moth", "Crab", "Panda", "Newt", "Wolf")
 _QUIET_TRENDS: tuple[_Trend, ...] = ("rises", "falls", "swings")
 # The chance, in percent, that a trade is a buy. One is drawn for each stretch of about ten trades.
 _BUY_CHANCES: dict[_Trend, tuple[int, ...]] = {
@@ -145,7 +145,7 @@ class _Writer:
 
     def _declare(self, role: _Role) -> str:
         # A token's name reveals neither its kind nor what will happen to it.
-        first, last = self.random.choice(_FIRST_WORDS), self.random.choice(_LAST_WORDS)
+        first, last = self.random.choice(FIRST_WORDS), self.random.choice(LAST_WORDS)
         symbol = role.token.get("symbol", f"{first[0]}{last}".upper())
         key = symbol if symbol not in self.tokens else f"{symbol}{len(self.tokens)}"
         self.tokens[key] = {"name": f"{first} {last}"} | role.token

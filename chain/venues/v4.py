@@ -37,8 +37,8 @@ _POOLS_SLOT = 6
 KEY = "(address,address,uint24,int24,address)"
 _MINT, _BURN, _SETTLE, _TAKE, _SWEEP, _WRAP, _UNWRAP = 0x02, 0x03, 0x0B, 0x0E, 0x14, 0x15, 0x16
 
-_Action = tuple[int, Sequence[str], Sequence[Any]]
-"""An action of the position manager: its code, and its arguments' types and values."""
+V4Action = tuple[int, Sequence[str], Sequence[Any]]
+"""An action of the router or the position manager: its code, and its arguments' types and values."""
 
 
 def pool_id(currency0: Address, currency1: Address, fee: int, tick_spacing: int, hooks: Address) -> str:
@@ -55,6 +55,11 @@ def keyed_pool(one: Address, other: Address, fee: int, tick_spacing: int, hooks:
 
 def key_of(pool: Pool) -> tuple[Address, Address, int, int, Address]:
     return pool.token0, pool.token1, pool.fee, pool.tick_spacing, pool.hooks
+
+
+def encode_actions(*actions: V4Action) -> bytes:
+    inputs = [abi.encode(types, values) for _, types, values in actions]
+    return abi.encode(["bytes", "bytes[]"], [bytes(code for code, _, _ in actions), inputs])
 
 
 class UniswapV4(ConcentratedVenue):
@@ -181,7 +186,7 @@ class UniswapV4(ConcentratedVenue):
     def deposit(made: Deposit) -> Transaction:
         eth = made.pool.other(made.token)
         types = (KEY, "int24", "int24", "uint256", "uint128", "uint128", "address", "bytes")
-        actions: list[_Action] = [] if eth == ETH else [(_WRAP, ["uint256"], [WHOLE_BALANCE])]
+        actions: list[V4Action] = [] if eth == ETH else [(_WRAP, ["uint256"], [WHOLE_BALANCE])]
         actions += [
             (_MINT, types, [key_of(made.pool), *made.ticks, made.liquidity, *made.most, made.owner, b""]),
             (_SETTLE, ["address", "uint256", "bool"], [eth, OPEN_DELTA, False]),
@@ -196,7 +201,7 @@ class UniswapV4(ConcentratedVenue):
     @staticmethod
     def withdrawal(made: Deposit, handle: int) -> list[Transaction]:
         eth = made.pool.other(made.token)
-        actions: list[_Action] = [
+        actions: list[V4Action] = [
             (_BURN, ["uint256", "uint128", "uint128", "bytes"], [handle, 0, 0, b""]),
             (_TAKE, ["address", "address", "uint256"], [eth, ITSELF, OPEN_DELTA]),
             (_TAKE, ["address", "address", "uint256"], [made.token, made.owner, OPEN_DELTA]),
@@ -210,10 +215,8 @@ class UniswapV4(ConcentratedVenue):
         return Read(self.settings.state_view, abi.calldata(signature, *arguments))
 
 
-def _modify(actions: list[_Action], eth: Address, owner: Address) -> str:
+def _modify(actions: list[V4Action], eth: Address, owner: Address) -> str:
     """Whatever ETH or WETH the manager is left with goes to the owner, as ETH."""
-    unwrap: list[_Action] = [] if eth == ETH else [(_UNWRAP, ["uint256"], [WHOLE_BALANCE])]
-    steps = [*actions, *unwrap, (_SWEEP, ["address", "address"], [ETH, owner])]
-    inputs = [abi.encode(types, values) for _, types, values in steps]
-    packed = abi.encode(["bytes", "bytes[]"], [bytes(code for code, _, _ in steps), inputs])
+    unwrap: list[V4Action] = [] if eth == ETH else [(_UNWRAP, ["uint256"], [WHOLE_BALANCE])]
+    packed = encode_actions(*actions, *unwrap, (_SWEEP, ["address", "address"], [ETH, owner]))
     return abi.calldata("modifyLiquidities(bytes,uint256)", packed, DEADLINE)

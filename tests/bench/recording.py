@@ -17,10 +17,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 from chain import abi
+from chain.abi import TRANSFER
 from chain.network import Network
 from chain.recording import recorder, write_recording
 from chain.recording.tokens import try_sales
-from chain.recording.transfers import TRANSFER
 from chain.sandbox import MarketScript, Sandbox
 from tests.support import busy_chain
 from tests.support.busy_chain import HEAD, HOUR, SWAP_WEI, TIME, WEI, BusyChain

@@ -14,10 +14,9 @@ from chain.sandbox.specs import PoolSpec
 from chain.sandbox.tokens import Tokens
 from chain.sandbox.venues.base import ScriptedPool
 from chain.values import Address
+from chain.venues.ticks import MAX_TICK
 
 Q96 = 2**96
-_LAST_TICK = 887_272
-_TRANSFER = "Transfer(address,address,uint256)"
 # Decimal, unlike float, gives the same digits on every machine.
 _EXACT = Context(prec=60)
 _TICK_LOG = _EXACT.ln(Decimal("1.0001"))
@@ -87,19 +86,19 @@ class ScriptedConcentrated(ScriptedPool):
             await self.mint(provider, ticks, self.in_pool_order(depth, tokens))
         )
         for log in receipt.logs:
-            if log["topics"][0] == abi.topic(_TRANSFER) and len(log["topics"]) == 4:
+            if log["topics"][0] == abi.TRANSFER and len(log["topics"]) == 4:
                 self._positions.setdefault(provider, []).append(int(log["topics"][3], 16))
 
     def _ticks(self, sqrt_price: int, bounds: tuple[str, str] | None) -> tuple[int, int]:
         """Rounded inwards, so that a range that only touches the price needs one asset."""
-        edges = [Fraction(-_LAST_TICK), Fraction(_LAST_TICK)]
+        edges = [Fraction(-MAX_TICK), Fraction(MAX_TICK)]
         if bounds:
             power = 1 if self.token == self.token0 else -1
             price = Fraction(sqrt_price, Q96) ** 2
             edges = sorted(_tick(price * (1 + share(bound)) ** power) for bound in bounds)
         spacing = self.spec.spacing
-        lower = math.ceil(max(edges[0], Fraction(-_LAST_TICK)) / spacing) * spacing
-        upper = math.floor(min(edges[1], Fraction(_LAST_TICK)) / spacing) * spacing
+        lower = math.ceil(max(edges[0], Fraction(-MAX_TICK)) / spacing) * spacing
+        upper = math.floor(min(edges[1], Fraction(MAX_TICK)) / spacing) * spacing
         if lower >= upper:
             raise SandboxError(f"the range is narrower than the pool's tick spacing of {spacing}; widen it")
         return lower, upper

@@ -38,28 +38,17 @@ class ScriptedV2(ScriptedPool):
         return Fraction(3, 1000)
 
     async def add(self, provider: Address, depth: int, tokens: int, bounds: tuple[str, str] | None) -> None:
-        router = self.contracts["v2_router"]
         for asset in (self.quote, self.token):
-            await self.tokens.approve(asset, provider, router)
+            await self.tokens.approve(asset, provider, self.contracts["v2_router"])
         signature = "addLiquidity(address,address,uint256,uint256,uint256,uint256,address,uint256)"
-        await self.miner.call(
-            provider, router, signature, self.quote, self.token, depth, tokens, 0, 0, provider, NO_DEADLINE
-        )
+        await self._change_liquidity(provider, signature, depth, tokens)
 
     async def remove(self, provider: Address, share: Fraction) -> None:
-        router = self.contracts["v2_router"]
         [held] = await self.miner.read(self.pool.id, "balanceOf(address)", provider)
-        await self.tokens.approve(self.pool.id, provider, router)
+        await self.tokens.approve(self.pool.id, provider, self.contracts["v2_router"])
         signature = "removeLiquidity(address,address,uint256,uint256,uint256,address,uint256)"
-        await self.miner.call(
-            provider,
-            router,
-            signature,
-            self.quote,
-            self.token,
-            int(held * share),
-            0,
-            0,
-            provider,
-            NO_DEADLINE,
-        )
+        await self._change_liquidity(provider, signature, int(held * share))
+
+    async def _change_liquidity(self, provider: Address, signature: str, *amounts: int) -> None:
+        arguments = self.quote, self.token, *amounts, 0, 0, provider, NO_DEADLINE
+        await self.miner.call(provider, self.contracts["v2_router"], signature, *arguments)

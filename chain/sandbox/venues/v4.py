@@ -2,23 +2,19 @@
 
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
 
-from chain import abi
 from chain.sandbox.deployment import ADMIN
 from chain.sandbox.venues.base import NO_DEADLINE
 from chain.sandbox.venues.concentrated import Q96, ScriptedConcentrated, sqrt_price_at
 from chain.values import ETH, Address, Pool
-from chain.venues.v4 import DYNAMIC_FEE, KEY
+from chain.venues.universal_router import OPEN_DELTA
+from chain.venues.v4 import DYNAMIC_FEE, KEY, V4Action, encode_actions, key_of, pool_id
 
 _EXACT_IN = "(address,(address,uint24,int24,address,bytes)[],uint256[],uint128,uint128)"
 _PROTOCOL_FEE = 400 << 12 | 400  # millionths, in each direction
 _V4_SWAP = 0x10
 _DECREASE, _MINT, _SWAP_EXACT_IN, _SETTLE = 0x01, 0x02, 0x07, 0x0B
 _SETTLE_PAIR, _TAKE_ALL, _TAKE_PAIR, _SWEEP = 0x0D, 0x0F, 0x11, 0x14
-_OPEN_DELTA = 0
-
-_Step = tuple[int, list[str], list[Any]]
 
 
 class ScriptedV4(ScriptedConcentrated):
@@ -33,18 +29,19 @@ class ScriptedV4(ScriptedConcentrated):
         if spec.hook:
             terms = (spec.hook_fee_bps, spec.creator_tax_bps, spec.opening_fee, spec.fee, spec.fee_falls_for)
             signature = "register(bytes32,(uint256,uint256,uint256,uint256,uint256))"
-            await self.miner.call(self.owner, hook, signature, _pool_id(*key, spec.spacing, hook), terms)
+            await self.miner.call(self.owner, hook, signature, pool_id(*key, spec.spacing, hook), terms)
         await self.miner.call(
             self.owner, manager, f"initialize({KEY},uint160)", (*key, spec.spacing, hook), sqrt_price
         )
         await self.adopt(key[2], hook)
         if spec.protocol_fee:
-            await self.miner.call(ADMIN, manager, f"setProtocolFee({KEY},uint24)", self._key, _PROTOCOL_FEE)
+            signature = f"setProtocolFee({KEY},uint24)"
+            await self.miner.call(ADMIN, manager, signature, key_of(self.pool), _PROTOCOL_FEE)
 
     async def adopt(self, fee: int, hook: Address) -> None:
         """Take on the pool that the last transaction sent initializes."""
         key = (self.token0, self.token1, fee, self.spec.spacing, hook)
-        self.pool = Pool(_pool_id(*key), "v4", *key, created_block=self.miner.next_block)
+        self.pool = Pool(pool_id(*key), "v4", *key, created_block=self.miner.next_block)
         await self.mark_as_market(self.contracts["v4_pool_manager"])
 
     async def state(self) -> tuple[int, int]:
@@ -54,11 +51,11 @@ class ScriptedV4(ScriptedConcentrated):
 
     async def swap(self, trader: Address, asset_in: Address, amount: int) -> None:
         asset_out = self.other(asset_in)
-        path = [(asset_out, *self._key[2:], b"")]
+        path = [(asset_out, *key_of(self.pool)[2:], b"")]
         # Paying first and swapping what arrived lets a taxed token be sold.
-        steps = _encode(
+        steps = encode_actions(
             (_SETTLE, ["address", "uint256", "bool"], [asset_in, amount, True]),
-            (_SWAP_EXACT_IN, [_EXACT_IN], [(asset_in, path, [], _OPEN_DELTA, 0)]),
+            (_SWAP_EXACT_IN, [_EXACT_IN], [(asset_in, path, [], OPEN_DELTA, 0)]),
             (_TAKE_ALL, ["address", "uint256"], [asset_out, 0]),
             (_TAKE_ALL, ["address", "uint256"], [asset_in, 0]),
         )
@@ -71,7 +68,7 @@ class ScriptedV4(ScriptedConcentrated):
         types = [KEY, "int24", "int24", "uint256", "uint128", "uint128", "address", "bytes"]
         return await self._modify(
             provider,
-            (_MINT, types, [self._key, *ticks, liquidity, *amounts, provider, b""]),
+            (_MINT, types, [key_of(self.pool), *ticks, liquidity, *amounts, provider, b""]),
             (_SETTLE_PAIR, ["address", "address"], [self.token0, self.token1]),
             (_SWEEP, ["address", "address"], [ETH, provider]),
             wei=amounts[0] if self.token0 == ETH else 0,
@@ -87,24 +84,10 @@ class ScriptedV4(ScriptedConcentrated):
             (_TAKE_PAIR, ["address", "address", "address"], [self.token0, self.token1, provider]),
         )
 
-    @property
-    def _key(self) -> tuple[Address, Address, int, int, Address]:
-        return self.token0, self.token1, self.pool.fee, self.pool.tick_spacing, self.pool.hooks
-
-    async def _modify(self, provider: Address, *steps: _Step, wei: int = 0) -> str:
+    async def _modify(self, provider: Address, *steps: V4Action, wei: int = 0) -> str:
         positions, signature = self.contracts["v4_position_manager"], "modifyLiquidities(bytes,uint256)"
-        return await self.miner.call(provider, positions, signature, _encode(*steps), NO_DEADLINE, wei=wei)
-
-
-def _pool_id(*key: object) -> str:
-    return abi.keccak(abi.encode([KEY], [key]))
-
-
-def _encode(*steps: _Step) -> bytes:
-    codes = bytes(code for code, _, _ in steps)
-    return abi.encode(
-        ["bytes", "bytes[]"], [codes, [abi.encode(types, values) for _, types, values in steps]]
-    )
+        packed = encode_actions(*steps)
+        return await self.miner.call(provider, positions, signature, packed, NO_DEADLINE, wei=wei)
 
 
 def _liquidity(sqrt_price: int, ticks: tuple[int, int], amounts: tuple[int, int]) -> int:
