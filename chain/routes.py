@@ -62,7 +62,7 @@ class RouteFinder:
             return routes
         deepest = [one.route for one in await self._ranked(token, MAX_HOPS)]
         # A launch pool may hold all the tokens and no ETH yet.
-        (fullest,) = await _largest([route.pools[-1] for route in deepest], partial(self._held, token), 1)
+        (fullest,) = await _largest([route.pools[-1] for route in deepest], self.reserve, token, 1)
         launch = next(route for route in deepest if route.pools[-1] == fullest)
         return list(dict.fromkeys([launch, *deepest]))[:_MAX_ROUTES]
 
@@ -74,7 +74,7 @@ class RouteFinder:
         asset, rivals, own = buying.asset_out, [], None
         for route in await self._routes(asset, MAX_HOPS):
             last = route.hops[-1]
-            depth, price = await self._virtual_reserve(asset, last.pool), (await self.prices(route))[asset]
+            depth, price = await self._virtual_reserve(last.pool, asset), (await self.prices(route))[asset]
             if last.pool == buying.pool:
                 own = depth, price, route
             elif depth and price:
@@ -85,7 +85,7 @@ class RouteFinder:
         for _, price, route in rivals:
             last = route.hops[-1]
             worth = (await self.prices(route))[last.asset_in] / price if selling else 1
-            held += int(await self._held(last.asset_in if selling else asset, last.pool) * worth)
+            held += int(await self.reserve(last.pool, last.asset_in if selling else asset) * worth)
         depth = sum(one[0] for one in rivals)
         _, price, route = max(rivals, key=lambda one: one[0])
         crossed = set(route.hops) ^ set(own[2].hops)
@@ -185,7 +185,7 @@ class RouteFinder:
         oldest, *others = pools
         if len(others) > _MAX_MEASURED_POOLS:
             others = await self._shortlist(asset, others)
-        return [oldest, *await _largest(others, partial(self._held, asset), _MAX_UNLISTED_POOLS - 1)]
+        return [oldest, *await _largest(others, self.reserve, asset, _MAX_UNLISTED_POOLS - 1)]
 
     async def _shortlist(self, asset: Address, pools: list[Pool]) -> list[Pool]:
         """The pools that were deepest at a recent block, and all newer ones.
@@ -198,23 +198,18 @@ class RouteFinder:
 
         async def deepest() -> set[str]:
             then = RouteFinder(self.network, self._pools, replace(self.block, number=number), self._lasting)
-            liquid = await _largest(old, partial(then._virtual_reserve, asset), _MAX_MEASURED_POOLS)
-            return {
-                pool.id for pool in await _largest(liquid, partial(then._held, asset), _SHORTLISTED_POOLS)
-            }
+            liquid = await _largest(old, then._virtual_reserve, asset, _MAX_MEASURED_POOLS)
+            return {pool.id for pool in await _largest(liquid, then.reserve, asset, _SHORTLISTED_POOLS)}
 
         ids = await self._lasting.get(("shortlist", asset, number, len(old)), deepest)
         new = [pool for pool in pools if pool.created_block > number]
-        new = await _largest(new, partial(self._virtual_reserve, asset), _MAX_MEASURED_POOLS)
+        new = await _largest(new, self._virtual_reserve, asset, _MAX_MEASURED_POOLS)
         return [*(pool for pool in old if pool.id in ids), *new]
 
-    async def _virtual_reserve(self, asset: Address, pool: Pool) -> int:
+    async def _virtual_reserve(self, pool: Pool, asset: Address) -> int:
         """The pool's liquidity at its price, in units of the asset. It needs no walk over ticks."""
         state = await self.state(pool)
         return reserves(Hop(pool, asset), state)[0] if state else 0
-
-    async def _held(self, asset: Address, pool: Pool) -> int:
-        return await self.reserve(pool, asset)
 
     async def _open_pools(self, asset: Address, pools: Sequence[Pool]) -> list[Pool]:
         found = {}
@@ -292,9 +287,9 @@ def _spot(hop: Hop, state: PoolState) -> Fraction:
 
 
 async def _largest(
-    pools: Sequence[Pool], measure: Callable[[Pool], Awaitable[int]], count: int
+    pools: Sequence[Pool], measure: Callable[[Pool, Address], Awaitable[int]], asset: Address, count: int
 ) -> list[Pool]:
-    sizes = await asyncio.gather(*map(measure, pools))
+    sizes = await asyncio.gather(*(measure(pool, asset) for pool in pools))
     return [pool for _, pool in sorted(zip(sizes, pools, strict=True), key=lambda pair: -pair[0])[:count]]
 
 

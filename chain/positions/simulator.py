@@ -14,7 +14,7 @@ from chain.positions.wallets import with_positions
 from chain.scan import PoolHistory
 from chain.simulate import Simulator
 from chain.trades import Valuation
-from chain.values import Address, Block, Pool
+from chain.values import Address, Block
 from chain.wallet import Wallet
 
 _NOTICED_SHARE = Fraction(2, 10_000)
@@ -69,7 +69,8 @@ class PositionSimulator:
     ) -> OpenedPosition:
         """Raises PositionError if, with those `held`, it would pass `cap` of the pool's active liquidity."""
         state = await self._simulator.context(block).finder.state(terms.pool)
-        depth, own = state.liquidity if state else 0, _liquidity_in(terms.pool, held)
+        depth = state.liquidity if state else 0
+        own = sum(position.liquidity for position in held if position.pool.id == terms.pool.id)
         opened = await opening.open_position(
             self._simulator, with_positions(wallet, held), terms, min_tokens, cap * depth - own, block
         )
@@ -125,10 +126,6 @@ class PositionSimulator:
             if tokens := _tokens_of(one):
                 holdings[position.token] = holdings.get(position.token, 0) + tokens
         return wallet, holdings, closed
-
-
-def _liquidity_in(pool: Pool, held: Sequence[Position]) -> int:
-    return sum(position.liquidity for position in held if position.pool.id == pool.id)
 
 
 def _tokens_of(closed: ClosedPosition) -> int:

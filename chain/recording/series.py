@@ -61,12 +61,12 @@ async def write_windows(
             path.parent.mkdir(parents=True, exist_ok=True)
             yield WrittenRecording(path, _write(await record(start, end), path), kept=False)
             continue
-        header = _finished(path)
-        same = (header.market.source.chain_id, header.market.start, header.market.end) == (
-            chain_id,
-            start,
-            end,
-        )
+        try:
+            header = read_recording(path).header
+        except RecordingError as error:
+            raise RecordingError(f"{error}\nIt was not replaced; remove it or choose another --out") from None
+        market = header.market
+        same = (market.source.chain_id, market.start, market.end) == (chain_id, start, end)
         if not same or not (reuse or header.hash == (await record(start, end)).hash):
             raise RecordingError(f"{path} is another recording; remove it or choose another --out")
         yield WrittenRecording(path, header, kept=True)
@@ -75,10 +75,3 @@ async def write_windows(
 def _write(recording: Recording, path: Path) -> RecordingHeader:
     write_recording(recording, path)
     return recording.header
-
-
-def _finished(path: Path) -> RecordingHeader:
-    try:
-        return read_recording(path).header
-    except RecordingError as error:
-        raise RecordingError(f"{error}\nIt was not replaced; remove it or choose another --out") from None

@@ -18,7 +18,8 @@ from chain.sandbox.deployment import Deployment, load_deployment
 from chain.sandbox.errors import SandboxError
 from chain.sandbox.miner import MinedReceipt, Miner
 from chain.sandbox.node import BLOCK_GAS, CHAIN_ID, start_node
-from chain.sandbox.playing import Pace, Player, kept_blocks_of, pace_of
+from chain.sandbox.playing.pace import Pace, kept_blocks_of, pace_of
+from chain.sandbox.playing.player import Player
 from chain.sandbox.script import LEAD_S, STABLE, STABLE_POOL, MarketScript
 from chain.sandbox.script_runner import ScriptRunner
 from chain.sandbox.sender import Sender

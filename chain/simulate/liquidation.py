@@ -76,10 +76,6 @@ class Liquidation:
             replace(one, unmoved_wei=other.value_wei) for one, other in zip(found, plain, strict=True)
         )
 
-    async def sale(self, wallet: Wallet, token: Address, amount: int) -> Sale:
-        """The best sale of one holding, as if the book held nothing else."""
-        return await self._holding(wallet, token, amount, ())
-
     async def _find_ways_out(self, token: Address) -> tuple[list[Route], list[Route]]:
         """The routes that sell a token, and those of them that are halted."""
         finder = self._context.finder
@@ -99,15 +95,15 @@ class Liquidation:
             if token not in packed or len(packed[token]) < len((await self._ways_out(token))[0])
         ]
         found = await gather_list(
-            *(self._holding(wallet, token, book[token], (), packed.get(token, ())) for token in left)
+            *(self.sale(wallet, token, book[token], (), packed.get(token, ())) for token in left)
         )
         alone, values, made = dict(zip(left, found, strict=True)), {}, list[Attempt]()
         moved = set[str]()
         for token in tokens:
-            sale = alone.get(token) or await self._holding(wallet, token, book[token], (), packed[token])
+            sale = alone.get(token) or await self.sale(wallet, token, book[token], (), packed[token])
             if sale.made and not moved.isdisjoint(hop.pool.id for hop in sale.made.route.hops):
                 routes = await self._context.finder.routes(token)
-                sale = await self._holding(wallet, token, sale.valuation.amount, _linked(made, routes))
+                sale = await self.sale(wallet, token, sale.valuation.amount, _linked(made, routes))
             values[token] = sale.valuation
             if sale.made:
                 made.append(sale.made)
@@ -138,14 +134,15 @@ class Liquidation:
                 found.setdefault(one.trade.token, []).append(one)
         return found
 
-    async def _holding(
+    async def sale(
         self,
         wallet: Wallet,
         token: Address,
         amount: int,
-        earlier: tuple[Attempt, ...],
+        earlier: tuple[Attempt, ...] = (),
         packed: Sequence[Attempt] = (),
     ) -> Sale:
+        """The best sale of one holding, after the wallet's `earlier` sales."""
         holding = wallet.holdings.get(token, NOT_HELD)
         amount = holding.amount or amount
         if not amount:

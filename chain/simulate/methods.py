@@ -143,24 +143,20 @@ def _blocks(
 async def by_call(network: Network, script: Script, block: Block, codes: Memo) -> ScriptResult:
     """All in one call. `codes` remembers the code of the contracts that are scanned."""
     if not script.scans:
-        return await _called(network, script, block, {})
+        return (await by_packed_call(network, [script], block))[0]
 
-    async def scanned() -> ScriptResult:
+    async def scanned() -> list[ScriptResult]:
         # Code cannot change within a call, so the scanner is a proxy for the token during all of it.
         swapped: dict[Address, str] = {}
         for contract, _ in script.scans:
             ask = partial(network.ask, "eth_getCode", [contract, hex(block.number)])
             own = await codes.get(("code", contract), ask)
             swapped |= {contract: probe.code("scanner"), _beside(contract): own}
-        return await _called(network, script, block, swapped)
+        return await by_packed_call(network, [script], block, swapped)
 
-    result, scan = await asyncio.gather(_called(network, script._replace(scans=()), block, {}), scanned())
+    unscanned = by_packed_call(network, [script._replace(scans=())], block)
+    (result,), (scan,) = await asyncio.gather(unscanned, scanned())
     return result._replace(slots=scan.slots if (scan.ok, scan.after) == (result.ok, result.after) else ())
-
-
-async def by_packed_call(network: Network, scripts: Sequence[Script], block: Block) -> list[ScriptResult]:
-    """One wallet's scripts in one call, each undone before the next. Returns as many as the gas allowed."""
-    return await _call(network, scripts, block, {})
 
 
 async def delivered(
@@ -196,20 +192,15 @@ def _beside(contract: Address) -> Address:
     return abi.address(int(contract, 16) ^ 1)
 
 
-async def _called(
-    network: Network, script: Script, block: Block, swapped: dict[Address, str]
-) -> ScriptResult:
-    return (await _call(network, [script], block, swapped))[0]
-
-
-async def _call(
-    network: Network, scripts: Sequence[Script], block: Block, swapped: dict[Address, str]
+async def by_packed_call(
+    network: Network, scripts: Sequence[Script], block: Block, swapped: dict[Address, str] | None = None
 ) -> list[ScriptResult]:
+    """One wallet's scripts in one call, each undone before the next. Returns as many as the gas allowed."""
     overrides, origin = _overrides(network.profile, scripts, PROBE_ADDRESS), scripts[0].wallet
     # The node takes the whole call's gas from its origin before it begins.
     funds_wei = scripts[-1].funds_wei(0) + network.profile.rpc.call_gas * block.base_fee_wei
     overrides[origin] = {"balance": hex(funds_wei), "code": probe.code("probe")}
-    for contract, code in swapped.items():
+    for contract, code in (swapped or {}).items():
         overrides[contract] = {**overrides.get(contract, {}), "code": code}
     frames = [_frame(script) for script in scripts]
     data = probe.program(

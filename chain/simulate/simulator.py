@@ -49,17 +49,16 @@ class Simulator:
             aggregators = Aggregators(profile.chain_id, profile.aggregators if aggregators else ())
         self.aggregators = aggregators
         self._lasting, self._checkpoints = Memo(10_000), Memo(_CHECKPOINTS_KEPT)
-        self._contexts: dict[Block, BlockContext] = {}
+        self._contexts = Memo(_BLOCKS_KEPT)
 
     def context(self, block: Block) -> BlockContext:
         """The pools at a block, and the runner that takes any wallet's calls to it."""
-        if (context := self._contexts.pop(block, None)) is None:
+        context: BlockContext | None = self._contexts.peek(block)
+        if context is None:
             finder = RouteFinder(self._network, self._pools, block, self._lasting, self._checkpoints)
             runner = Runner(self._network, block, Memo())
             context = BlockContext(finder, runner, Storage(finder, runner, self._lasting))
-        self._contexts[block] = context
-        if len(self._contexts) > _BLOCKS_KEPT:
-            del self._contexts[next(iter(self._contexts))]
+        self._contexts.put(block, context)
         return context
 
     async def quote(self, wallet: Wallet, trade: Trade, block: Block, *, rough: bool = False) -> TradeOutcome:

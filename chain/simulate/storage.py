@@ -99,9 +99,11 @@ class Storage:
                 raised, emptied = await asyncio.gather(read([known]), read([known._replace(word=0)]))
                 if raised > emptied:
                     return (known,)
-            for slot in (found := await self._balance_override(token, holder)):
+            listed = await self._listed(holder, token, Route())
+            keys = sorted(listed) or [(token, usual) for usual in _usual_keys(holder)]
+            if slot := await find_balance_override(keys, read):
                 self._lasting.put(key, slot)
-            return found
+            return (slot,) if slot else ()
 
         return await self._finder.memo.get(key, find)
 
@@ -124,12 +126,6 @@ class Storage:
         """A view's first word, at the time at which trades are simulated."""
         script = Script(_STRANGER, tuple(slots), readings=(reading,))
         return (await self._runner.run(script)).before[reading]
-
-    async def _balance_override(self, token: Address, holder: Address) -> tuple[Slot, ...]:
-        listed = await self._listed(holder, token, Route())
-        keys = sorted(listed) or [(token, key) for key in _usual_keys(holder)]
-        slot = await find_balance_override(keys, partial(self.read_simulated, balance_of(token, holder)))
-        return (slot,) if slot else ()
 
     async def _balance_word(self, token: Address, holder: Address) -> BalanceWord | None:
         async def at(slot: Slot) -> BalanceWord | None:
@@ -183,7 +179,7 @@ class Storage:
         passing = {profile.weth, profile.permit2, *routers, *(hop.asset_in for hop in buying.hops)}
         skipped = on_route | off_route | passing
         elsewhere = {slot[:2] for holder in off_route for slot in await self.balance_override(token, holder)}
-        unchanged = _balance_keys(*on_route, *routers, _STRANGER)
+        unchanged = {key for owner in (*on_route, *routers, _STRANGER) for key in _usual_keys(owner)}
         keys = sorted(key for key in listed if key[0] not in skipped and key[1] not in unchanged)
         # Where there is no access list, a token's plain variables and its own balance are still seen.
         usual = {
@@ -238,10 +234,6 @@ def carried(holding: CarriedStorage, found: Sequence[Slot]) -> tuple[Slot, ...]:
 def _named_keys(owner: Address) -> tuple[int, ...]:
     """The balance in Solady's layout and in OpenZeppelin's namespaced one."""
     return int(abi.keccak(owner + _SOLADY), 16), _hash(int(owner, 16), _OPENZEPPELIN_5)
-
-
-def _balance_keys(*owners: Address) -> set[int]:
-    return {key for owner in owners for key in _usual_keys(owner)}
 
 
 @lru_cache(maxsize=256)

@@ -1,31 +1,24 @@
 """The arithmetic of pools that keep the product of two reserves: V2 pairs and bonding curves."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Collection
 from math import isqrt
 from typing import Self
 
-from chain.venues.pricing import OwnRange, Placement, Point, PoolCopy, SimulatedRead, Swap
+from chain.venues.pricing import OwnRange, Point, PoolCopy, Swap
 from chain.venues.values import MILLION, PoolEvent
 
 _WHOLE = 10**45
 """A position's `earned` is its share of the pool, in these parts."""
 
 
-class ProductPricing(ABC):
-    """A point is the two reserves that set the price. A copy's include the wallet's positions."""
+class ProductPricing:
+    """A point is the two reserves that set the price. A copy's include the wallet's positions.
+
+    A subclass completes the protocol `Pricing` with `after` and `placement`.
+    """
 
     def __init__(self, real: Point, fee: int) -> None:
         """`fee` is the millionths of an input that stay in the reserves and buy nothing."""
         self.real, self._kept = real, MILLION - fee
-
-    @abstractmethod
-    def after(self, real: Point, event: PoolEvent) -> Point: ...
-
-    @abstractmethod
-    async def placement(
-        self, copy: PoolCopy, sides_paid: Collection[int], read: SimulatedRead
-    ) -> Placement: ...
 
     def before(self, event: PoolEvent) -> Self:
         return self

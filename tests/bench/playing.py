@@ -17,7 +17,7 @@ from pathlib import Path
 from chain import abi
 from chain.recording import Recording, write_recording
 from chain.recording.model import RecordedMarket, RecordedPool, RecordedToken, Source
-from chain.sandbox.playing import pace_of
+from chain.sandbox.playing.pace import pace_of
 from chain.values import ETH, Pool
 from chain.venues import PoolEvent, PoolState
 from chain.venues.values import LiquidityRange

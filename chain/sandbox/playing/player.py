@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from decimal import Decimal
 from typing import Any
@@ -96,7 +96,7 @@ class Player:
 
     def serving(self, node_url: str, port: int) -> AbstractAsyncContextManager[str]:
         """The endpoint that readers must use: the node's own logs are those of the player's netted swaps."""
-        return log_proxy.serving(node_url, self._logs_matching, port)
+        return log_proxy.serving(node_url, lambda query: self.logs.matching(query, self._miner.height), port)
 
     def adapted(self, profile: Profile) -> Profile:
         """The sandbox's profile with the recording's quote assets."""
@@ -149,9 +149,6 @@ class Player:
                 launched, first = [], self.played
         if launched or self._changed:
             await self._mine(now, launched, range(first, self.played))
-
-    def _logs_matching(self, query: Mapping[str, Any]) -> list[dict[str, Any]]:
-        return self.logs.matching(query, self._miner.height)
 
     def _next_move(self, second: int) -> int:
         """Pools are launched in the logs long before, but are on the chain only from the history's start."""

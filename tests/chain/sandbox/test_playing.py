@@ -15,7 +15,8 @@ from chain.recording.assembly import PoolFacts, Stretch, assemble, by_pool
 from chain.recording.model import RecordedToken, Source
 from chain.rpc import RpcError
 from chain.sandbox import MarketScript, Sandbox, SandboxError
-from chain.sandbox.playing import idle, logs, pace_of
+from chain.sandbox.playing import idle, logs
+from chain.sandbox.playing.pace import pace_of
 from chain.scan import scan
 from chain.simulate import Simulator
 from chain.trades import Hop, Trade
