@@ -94,7 +94,7 @@ def decisions_in(text: str) -> list[str]:
 
 
 def same_decision(one: str, other: str) -> bool:
-    return (value := _parsed(one)) is not None and bool(value == _parsed(other))
+    return (value := parsed_json(one)) is not None and bool(value == parsed_json(other))
 
 
 def arguments_as_sent(arguments: str | dict[str, Any] | None, body: str) -> str:
@@ -150,17 +150,17 @@ def _is_call(value: Any) -> bool:
 
 def _unwrap(decision: str, undone: set[str]) -> str:
     """The decision without what a server put around it. Each step's name is added to `undone`."""
-    if _is_call(_parsed(decision)):
+    if _is_call(parsed_json(decision)):
         inner = [span for key, span in _members(decision) if key in ("arguments", "parameters")]
         if len(inner) == 1:
             decision = decision[inner[0]]
             undone.add("call_as_text")
-    if isinstance(value := _parsed(decision), str) and isinstance(_parsed(value), dict):
+    if isinstance(value := parsed_json(decision), str) and isinstance(parsed_json(value), dict):
         decision = value
         undone.add("arguments_as_string")
-    value = _parsed(decision)
+    value = parsed_json(decision)
     orders = value.get("orders") if isinstance(value, dict) else None
-    if isinstance(orders, str) and isinstance(_parsed(orders), list):
+    if isinstance(orders, str) and isinstance(parsed_json(orders), list):
         span = [span for key, span in _members(decision) if key == "orders"][-1]
         decision = decision[: span.start] + orders + decision[span.stop :]
         undone.add("orders_as_string")
@@ -184,7 +184,7 @@ def _members(text: str) -> Iterator[tuple[str, slice]]:
         position = after_separator(end)
 
 
-def _parsed(text: str) -> Any:
+def parsed_json(text: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from prereg import gaming, picks_gaming
 from prereg.evidence import Floats, e_path
+from prereg.gaming import COPIES, LOOKS
 from prereg.shapes import SHAPES, Shape, draw_copies
 
 ALPHA = 0.05
-COPIES = 3
 EDGES = (0.0, 0.10, 0.25)
-LOOKS = (10, 50, 200, 1000)
 _BATCH = 500
 
 
@@ -60,9 +59,8 @@ def shapes_table(tests: int, seed: int) -> Iterator[str]:
     for edge in EDGES:
         for shape in SHAPES:
             rates = calibrate(shape, edge, tests=tests, seed=seed)
-            columns = (rates.betting, rates.t_once, rates.t_peeking)
-            cells = " | ".join(" / ".join(f"{100 * rate:.1f}" for rate in column) for column in columns)
-            yield f"| {shape.replace('_', ' ')} | {f'{edge:+.0%}' if edge else '0'} | {cells} |"
+            case = f"{shape.replace('_', ' ')} | {f'{edge:+.0%}' if edge else '0'}"
+            yield gaming.table_row(case, (rates.betting, rates.t_once, rates.t_peeking))
 
 
 TABLES: dict[str, Callable[[int, int], Iterator[str]]] = {

@@ -92,16 +92,13 @@ def sizings(registration: Registration, earlier: Sequence[Verdict], *, turns: in
         tried = attempt(registration, hypothesis, earlier)
         family = registration.hypotheses if hypothesis.exploratory else registration.primary
         money, against = hypothesis.question == "makes_money", hypothesis.against
+        rivals = registration.setups[against].copies if against else registration.random_traders
         design = Design(
             edge=float(hypothesis.edge),
             copies=registration.setups[hypothesis.setup].copies,
             threshold=len(family) * tried.penalty / float(registration.alpha),
             loss=largest_loss(registration.rules) if money else 1.0,
-            rivals=0
-            if not hypothesis.compares
-            else registration.setups[against].copies
-            if against
-            else registration.random_traders,
+            rivals=rivals if hypothesis.compares else 0,
             random_rivals=against is None,
         )
         terms = registration, hypothesis, tried, design

@@ -103,11 +103,9 @@ def _lower(limit: int, most: int) -> None:
 
 def _be_killed_first() -> None:
     """If the machine runs out of memory, the kernel ends a bot before it ends the referee."""
-    try:
-        with open("/proc/self/oom_score_adj", "w") as file:
-            file.write("1000")
-    except OSError:
-        return  # Some containers mount /proc read-only.
+    # Some containers mount /proc read-only.
+    with suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
+        file.write("1000")
 
 
 def _reap(program: int) -> int | None:
@@ -132,10 +130,8 @@ def _end_all(program: int) -> None:
 
 
 def _kill(pid: int) -> None:
-    try:
+    with suppress(OSError):
         os.kill(pid, signal.SIGKILL)
-    except OSError:
-        return
 
 
 def _descendants(pid: int) -> list[int]:

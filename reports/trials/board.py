@@ -102,7 +102,8 @@ def _season(runs: Sequence[Grade], schedule: Schedule) -> Json:
     place = {name: index for index, name in enumerate(schedule.scenarios)}
     for name, version in sorted(versions, key=lambda key: (place.get(key[0], len(place)), key[0], -key[1])):
         own = versions[name, version]
-        entries = {setup: _SetupRuns(its) for setup, its in grouped(own, _setup_id).items()}
+        by_setup = grouped(own, lambda run: run.facts.outcome.setup_id)
+        entries = {setup: _SetupRuns(its) for setup, its in by_setup.items()}
         if version == newest[name]:
             current[name] = entries
         tables["scenarios" if version == newest[name] else "archive"].append(_scenario(own, entries.values()))
@@ -212,10 +213,6 @@ def _setup(runs: Sequence[Grade]) -> Json:
         "model": outcome.alias or outcome.model,
         "self_reported": any(run.facts.outcome.self_reported for run in runs),
     }
-
-
-def _setup_id(run: Grade) -> str:
-    return run.facts.outcome.setup_id
 
 
 def _known(fold: Callable[[Any], Fraction | int], values: Iterable[Fraction | int | None]) -> Fraction | None:

@@ -1,7 +1,6 @@
 """One request to one provider, through pydantic-ai, with its record and the kind of its failure."""
 
 import asyncio
-import json
 import time
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
@@ -16,11 +15,12 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.settings import ModelSettings
 
-from harnesses.kinds.model.bill import billed
+from harnesses.kinds.model.bill import as_object, billed
 from harnesses.kinds.model.failures import Failure as Failure
 from harnesses.kinds.model.failures import classify, failure_in, retry_after, unbilled
 from harnesses.protocol import ModelCall, Price
 from harnesses.providers import ModelEndpoint
+from harnesses.reading import parsed_json
 
 # The SDKs parse tool arguments into floats and drop repeated keys, so the reply's own text is kept too.
 _bodies: ContextVar[list[str]] = ContextVar("bodies")
@@ -122,7 +122,7 @@ class ModelClient:
             seconds=time.monotonic() - began,
         )
         body = "".join(bodies[-1:])
-        reply = _as_object(body)
+        reply = as_object(parsed_json(body))
         extra_body = settings.get("extra_body") if self.endpoint.provider.hosted else None
         call = billed(call, reply, extra_body or {}, prices)
         if failed := failure_in(response, body):
@@ -171,14 +171,6 @@ async def _hold_back(request: httpx2.Request) -> None:
 async def _keep_body(response: httpx2.Response) -> None:
     await response.aread()
     _bodies.get([]).append(response.text)
-
-
-def _as_object(body: str) -> dict[str, Any]:
-    try:
-        reply = json.loads(body)
-    except ValueError:
-        return {}
-    return reply if isinstance(reply, dict) else {}
 
 
 def _text_as_sent(response: ModelResponse, reply: Mapping[str, Any]) -> str:
