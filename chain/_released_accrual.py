@@ -40,11 +40,8 @@ def accrue(
     impact in it. Otherwise, and once the pool has been pulled or its price has moved with no swap, the
     position follows the real price.
     """
-    size, real, shadow = (
-        position.liquidity,
-        position.real_sqrt_price,
-        position.sqrt_price if shadowed else None,
-    )
+    size, real = position.liquidity, position.real_sqrt_price
+    shadow = position.sqrt_price if shadowed else None
     price, fees, absorbed, apart = position.clip(position.sqrt_price), [0, 0], [0, 0], [0, 0]
     venue = venue_type(position.pool)
     assert issubclass(venue, LiquidityVenue)

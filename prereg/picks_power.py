@@ -57,9 +57,7 @@ def play_picks_tests(
     """The chance of passing within the planned windows, and the windows needed for an 80% chance."""
     # Unless some bet grows in both series, the search would run to the horizon and find nothing.
     horizon = HORIZON if steps.mean(axis=0).max(axis=-1).min() > 0 else 0
-    passed_at, wanted = (
-        first_passes(rng, [steps], threshold, max(planned, horizon), tests),
-        int(TARGET * tests),
-    )
+    passed_at = first_passes(rng, [steps], threshold, max(planned, horizon), tests)
+    wanted = int(TARGET * tests)
     needed = passed_at[wanted - 1] if len(passed_at) >= wanted else None
     return sum(at <= planned for at in passed_at) / tests, needed

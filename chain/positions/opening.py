@@ -81,12 +81,8 @@ async def open_position(
     simulator: Simulator, wallet: Wallet, terms: PositionTerms, min_tokens: int, room: Fraction, block: Block
 ) -> OpenedPosition:
     """`room` is the most liquidity that the wallet may still add to the pool."""
-    context, pool, token, route = (
-        simulator.context(block),
-        terms.pool,
-        terms.token,
-        buy_route(terms.pool, terms.token),
-    )
+    pool, token = terms.pool, terms.token
+    context, route = simulator.context(block), buy_route(pool, token)
     profile, owner = context.finder.profile, wallet.address
     # A range that takes only ETH needs no swap, but a trial buy must still show how the token keeps balances.
     swap = await simulator.fill(

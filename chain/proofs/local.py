@@ -89,10 +89,8 @@ class _LocalRpc(Rpc):
 
         async def ask() -> list[int]:
             assert self._upstream
-            ours, theirs = (
-                await self._run(SIMULATE, params),
-                await self._upstream.network.ask(SIMULATE, params),
-            )
+            ours = await self._run(SIMULATE, params)
+            theirs = await self._upstream.network.ask(SIMULATE, params)
             return [max(0, more - less) for more, less in zip(_gas(theirs), _gas(ours), strict=True)]
 
         l1_gas = await self._inputs.get(question, ask)

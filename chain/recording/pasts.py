@@ -26,10 +26,8 @@ async def read_ranges(
     ranged = [pool for pool in pools if network.venues[pool.venue].range_topics]
     ranges: dict[str, tuple[LiquidityRange, ...]] = {pool.id: () for pool in ranged}
     topics = sorted({topic for venue in network.venues.values() for topic in venue.range_topics})
-    wanted, first = (
-        LogFilter(None, (tuple(topics),)),
-        min((one.created_block for one in ranged), default=before),
-    )
+    wanted = LogFilter(None, (tuple(topics),))
+    first = min((one.created_block for one in ranged), default=before)
     async for logs in cache.each(pieces(wanted, first, before - 1, wanted.span(network.profile.rpc))):
         for pool_id, events in by_pool(decode_events(network.venues.values(), logs)).items():
             if pool_id in ranges:

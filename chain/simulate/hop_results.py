@@ -79,10 +79,8 @@ async def moves(
     made = []
     for index, (hop, arrived, left, charged) in enumerate(found):
         amounts = finder.venue(hop.pool).moved(hop, arrived, left, charged, result.change)
-        sent, real = (
-            max(arrived, spent if index == 0 else 0),
-            point_of(await finder.state(hop.pool) or PoolState(0)),
-        )
+        sent = max(arrived, spent if index == 0 else 0)
+        real = point_of(await finder.state(hop.pool) or PoolState(0))
         arbitrage = await finder.arbitrage(hop.reversed() if selling else hop, selling, amounts[not selling])
         price = sum(result.after[one] for one in _price_reading(finder.profile, hop))
         made.append(
