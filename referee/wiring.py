@@ -15,6 +15,7 @@ from harnesses.environment import Environment
 from referee.daemon import Referee
 from referee.entrants.api.server import EntrantApi, EntrantOptions
 from referee.entrants.lobby import Lobby
+from referee.entrants.turns import EntrantTurns
 from referee.home import Home
 from referee.http import LOOPBACK, http_url, listen, reserve
 from referee.players import WritersStore
@@ -88,7 +89,7 @@ async def open_referee(
         if entrants:
             lobby = Lobby(store, entrants.admission, entrants.limits, lambda plan: referee.start(plan))
             signer = ReceiptSigner(store, home.path / "receipts.pem")
-            entrant_api = EntrantApi(lobby, home.path / "entrants.nonces", signer)
+            entrant_api = EntrantApi(lobby, home.path / "entrants.nonces", EntrantTurns(lobby, signer))
             runners["remote"], checks["remote"] = entrant_api.entrant_turns.runner, entrant_api.check_setup
         turns = Turns(
             home.scratch / "runs",

@@ -67,12 +67,19 @@ def reading(home: Home) -> Iterator["DuckDBPyConnection"]:
 
 
 def _writer_or_file(home: Home, stack: ExitStack, name: str, arguments: Json) -> "Json | DuckDBPyConnection":
-    for _ in range(3):  # The writer may be shutting down just now.
+    import tenacity
+
+    def ask() -> "Json | DuckDBPyConnection":
         with suppress(HeldError):
             return stack.enter_context(_file(home))
-        with suppress(GoneError):
-            return call(home, name, arguments)
-    raise RefereeError(f"{home.path}: the referee that holds this home does not answer")
+        return call(home, name, arguments)
+
+    # The writer may be shutting down just now.
+    gone, stop = tenacity.retry_if_exception_type(GoneError), tenacity.stop_after_attempt(3)
+    try:
+        return tenacity.Retrying(retry=gone, stop=stop)(ask)
+    except tenacity.RetryError:
+        raise RefereeError(f"{home.path}: the referee that holds this home does not answer") from None
 
 
 @contextmanager

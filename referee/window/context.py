@@ -30,6 +30,8 @@ from referee.window.shared.state import DEAL_TABLES, DealState
 
 log = structlog.get_logger()
 
+OnFill = Callable[[Run, FillRow], None]
+"""Is called once a fill is stored, with its run as it was before."""
 _ORDERS_AT_ONCE = 500
 """Enough to fill the node's batches. More would only use more memory, and delay wakes and commits."""
 
@@ -64,8 +66,6 @@ class WindowContext:
         """The latest wake's time and block."""
         self.tool_blocks = Memo(4)
         """The later blocks at which tools describe the market, by their times."""
-        self.on_fill: Callable[[Run, FillRow], None] = lambda run, fill: None
-        """Called once a fill is stored, with its run as it was before."""
         self.order_room = asyncio.Semaphore(_ORDERS_AT_ONCE)
         """Held while an order is quoted or filled."""
         self._incidents = 0
@@ -91,12 +91,13 @@ class WindowContext:
         assert self.opening is not None
         return min(self.opening.closes_at, self.stopped_at or self.opening.closes_at)
 
-    async def commit(self, run: Run, rows: Sequence[Row]) -> None:
+    async def commit(self, run: Run, rows: Sequence[Row], on_fill: OnFill | None = None) -> None:
         """Store a run's rows together; only then do they change the run, and with mined fills the chain."""
         if rows:
             await self.store.append(*rows)
-            for fill in (row for row in rows if isinstance(row, FillRow)):
-                self.on_fill(run, fill)
+            for row in rows:
+                if on_fill and isinstance(row, FillRow):
+                    on_fill(run, row)
             run.apply(rows)
         for row in rows:
             if self.access.mined and isinstance(row, FillRow):

@@ -15,7 +15,7 @@ from referee.core.book import Book, LedgerEntry
 from referee.core.hashing import derive_seed
 from referee.store.tables import ClosingRow, OpeningRow
 from referee.window.closing import CLOSE_ROUNDS, close, seal
-from referee.window.context import WindowContext
+from referee.window.context import OnFill, WindowContext
 from referee.window.deal_rounds import play_round, play_rounds
 from referee.window.marks import MarkRound
 from referee.window.orders.executor import Executor
@@ -49,7 +49,8 @@ async def play(
         snapshots = Snapshots(context, quoting, CLOSE_ROUNDS)
         await snapshots.load()
         async with context.clock.group() as work:
-            failure = await _Loop(context, work, snapshots).run(None if stop_reason else last_seen)
+            loop = _Loop(context, work, snapshots, prover.add_fill if prover else None)
+            failure = await loop.run(None if stop_reason else last_seen)
         if failure:
             await seal(
                 context.store,
@@ -64,9 +65,11 @@ async def play(
 
 
 class _Loop:
-    def __init__(self, context: WindowContext, work: Group, snapshots: Snapshots) -> None:
+    def __init__(
+        self, context: WindowContext, work: Group, snapshots: Snapshots, on_fill: OnFill | None
+    ) -> None:
         self._context, self._work, self._clock, self._rules = context, work, context.clock, context.rules
-        self._executors = {run.id: Executor(context, run) for run in context.runs}
+        self._executors = {run.id: Executor(context, run, on_fill) for run in context.runs}
         self._locks = {run.id: FifoLock(context.clock) for run in context.runs}
         self._watcher = Watcher(context, self._executors, work)
         self._snapshots = snapshots

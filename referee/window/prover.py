@@ -40,7 +40,7 @@ _LONGEST_PAUSE_S, _POLL_S = 120, 0.05
 class Prover:
     """A proof that cannot be had is recorded as missing. Nothing here changes a fill or a mark."""
 
-    def __init__(self, context: WindowContext) -> None:
+    def __init__(self, context: WindowContext, maker: type["ProofMaker"]) -> None:
         self._context = context
         self._random = {run.id for run in context.runs if run.row.role == "random"}
         self._queue: list[tuple[bool, int, ToRebuild]] = []
@@ -49,7 +49,7 @@ class Prover:
         self._stored_parts: set[str] = set()
         self._storing = asyncio.Lock()
         self._writes: set[asyncio.Task[None]] = set()
-        self._maker: ProofMaker
+        self._maker = maker(context.row, context.access, self._turn)
         self._paused_at: float | None = None
         self.marking = False
         """Whether the closing marks are being made."""
@@ -57,9 +57,6 @@ class Prover:
     async def start(self) -> None:
         """Take up the fills that were stored before a crash and have no proof yet."""
         context = self._context
-        # The EVM takes a second to import, which neither other commands nor the event loop should wait for.
-        module = await asyncio.to_thread(importlib.import_module, "referee.window.proving")
-        self._maker = module.ProofMaker(context.row, context.access, self._turn)
         self._stored_parts = await context.store.read(queries.proof_part_hashes, context.id)
         traded = [run.row for run in context.runs if run.fills]
         self.add(await context.store.read(_unproved, context.id, traded, context.rules))
@@ -154,10 +151,11 @@ async def proving(context: WindowContext) -> AsyncIterator[Prover | None]:
     if not context.plan.stores_proofs or context.row.simulation != SIMULATION_VERSION:
         yield None
         return
-    prover = Prover(context)
+    # The EVM takes a second to import, which neither other commands nor the event loop should wait for.
+    module = await asyncio.to_thread(importlib.import_module, "referee.window.proving")
+    prover = Prover(context, module.ProofMaker)
     try:
         await prover.start()
-        context.on_fill = prover.add_fill
         yield prover
     finally:
         await prover.stop()

@@ -22,7 +22,6 @@ from referee.entrants.problems import ProblemError
 from referee.entrants.terms import Admission, EntrantLimits
 from referee.entrants.turns import EntrantTurns
 from referee.http import LOOPBACK, listen
-from referee.receipts import ReceiptSigner
 
 log = structlog.get_logger()
 
@@ -43,13 +42,10 @@ class EntrantOptions:
 class EntrantApi:
     """The application. `url` is its address as entrants see it and sign for it."""
 
-    def __init__(self, lobby: Lobby, nonces: Path | None = None, signer: ReceiptSigner | None = None) -> None:
+    def __init__(self, lobby: Lobby, nonces: Path | None = None, turns: EntrantTurns | None = None) -> None:
         self.url = ""
-        self._lobby, self.entrant_turns, self._guard = (
-            lobby,
-            EntrantTurns(lobby, signer),
-            Guard(lobby.registry, lobby.limits, Nonces(nonces)),
-        )
+        self._lobby, self.entrant_turns = lobby, turns or EntrantTurns(lobby)
+        self._guard = Guard(lobby.registry, lobby.limits, Nonces(nonces))
         self._document = ""
         self.app = web.Application(middlewares=[self._refusals])
         self.app.router.add_get("/openapi.json", self._describe)

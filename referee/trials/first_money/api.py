@@ -70,7 +70,6 @@ class TrialApi:
 async def open_trial_api(store: Store, run: RunRow) -> AsyncIterator[TrialApi]:
     """Serve the API for one trial, on loopback. The key is not added to the home's registry of entrants."""
     lobby = OneRunLobby(store, run)
-    entrant_api = EntrantApi(lobby)
-    entrant_api.entrant_turns = _TrialTurns(lobby)
+    entrant_api = EntrantApi(lobby, turns=_TrialTurns(lobby))
     async with entrant_api.serving() as url, EntrantClient(url, Key()) as client:
         yield TrialApi(lobby, entrant_api.entrant_turns, client)

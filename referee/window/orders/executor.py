@@ -28,7 +28,7 @@ from referee.core.orders import (
 )
 from referee.store.rows import Row
 from referee.store.tables import OrderEventRow
-from referee.window.context import WindowContext
+from referee.window.context import OnFill, WindowContext
 from referee.window.orders import positions, standing, swaps
 from referee.window.orders.simulated import ProjectedAccount, SimulatedOrder, fill_rows, label_of
 from referee.window.orders.standing import TriggerQuote
@@ -67,9 +67,9 @@ _FAILURES = [
 
 
 class Executor:
-    def __init__(self, context: WindowContext, run: Run) -> None:
+    def __init__(self, context: WindowContext, run: Run, on_fill: OnFill | None = None) -> None:
         self._context, self._run, self._access = context, run, context.access
-        self._lock = FifoLock(context.clock)
+        self._lock, self._on_fill = FifoLock(context.clock), on_fill
 
     async def execute(self, states: Sequence[OrderState], *, recovering: bool = False) -> None:
         """Take a decision's orders from their present status until each has ended or is armed."""
@@ -302,4 +302,4 @@ class Executor:
         return state.row_of(event, self._run.events, self._context.clock.now(), reason, block)
 
     async def _commit(self, rows: Sequence[Row]) -> None:
-        await self._context.commit(self._run, rows)
+        await self._context.commit(self._run, rows, self._on_fill)
