@@ -30,7 +30,8 @@ sandbox.venues.v4 V4=ScriptedV4
 simulate Replayed=ReplayedFill
 simulate.attempt Stage=BlockContext Manner=AttemptOptions
 simulate.fills Verdict=StorageCheck verdict_on=check_storage
-simulate.impact Replay=ImpactReplay payable_wei=chain._released_functions:payable_wei
+simulate.impact Replay=CarriedImpact replay_of=impact_of
+simulate.impact payable_wei=chain._released_functions:payable_wei
 simulate.passages > simulate.hop_results Passage=HopResult passages=measure_hops
 simulate.probe Report=CallReport CONDUCTOR=PROBE_ADDRESS
 simulate.replay > simulate.fill_replay Replayed=ReplayedFill

@@ -41,7 +41,7 @@ _DECODER = json.JSONDecoder()
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class ParsedAnswer:
     """What one answer of a model holds."""
 
     decisions: list[str]
@@ -56,7 +56,7 @@ class Reading:
         return self.decisions[0] if self.decisions else self.text
 
 
-def read_answer(text: str, decided: Sequence[str] = ()) -> Reading:
+def read_answer(text: str, decided: Sequence[str] = ()) -> ParsedAnswer:
     """Read an answer's text, and the arguments of its calls to `decide`."""
     said = _without_reasoning(text)
     undone = {"reasoning"} if said != text else set()
@@ -66,7 +66,7 @@ def read_answer(text: str, decided: Sequence[str] = ()) -> Reading:
         undone.add("prose")
     written = [_unwrap(one, undone) for one in found]
     others = [one for one in written if not (called and same_decision(one, called[0]))]
-    return Reading(called + others, said, sorted(undone))
+    return ParsedAnswer(called + others, said, sorted(undone))
 
 
 def decisions_in(text: str) -> list[str]:

@@ -201,12 +201,12 @@ async def _plain_slot(
 
 async def _script_before(context: BlockContext, wallet: Wallet, pool: Pool, token: Address) -> Script:
     """A script in which the wallet holds its tokens and the pool has its earlier fills' impact."""
-    replay = await impact.replay_of(context.finder, context.storage, wallet, buy_route(pool, token).hops[0])
-    replay = replay or impact.ImpactReplay()
-    if replay.doubt:
-        raise PositionError(replay.doubt)
+    carried = await impact.impact_of(context.finder, context.storage, wallet, buy_route(pool, token).hops[0])
+    carried = carried or impact.CarriedImpact()
+    if carried.doubt:
+        raise PositionError(carried.doubt)
     own = wallet.holdings[token].slots if token in wallet.holdings else ()
-    return Script(wallet.address, (*own, *replay.slots), ether=replay.ether, cash_wei=wallet.cash_wei)
+    return Script(wallet.address, (*own, *carried.slots), ether=carried.ether, cash_wei=wallet.cash_wei)
 
 
 async def _price_after(context: BlockContext, pool: Pool, script: Script) -> int:

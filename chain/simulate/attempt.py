@@ -65,7 +65,7 @@ class Attempt(NamedTuple):
     gas_used: int
     gas_wei: int
     needs: tuple[Approval, ...]
-    replays: Mapping[str, impact.ImpactReplay]
+    impacts: Mapping[str, impact.CarriedImpact]
     flags: tuple[str, ...]
     doubt: str | None = None
     """Why its amounts, or its revert, may be the simulation's fault and not the market's."""
@@ -91,7 +91,7 @@ class Attempt(NamedTuple):
     @property
     def undoable_wei(self) -> int:
         """An estimate of what it gains from own impact that was carried across other people's swaps."""
-        share = sum(self.replays[pool.id].undoable for pool in self.route.pools if pool.id in self.replays)
+        share = sum(self.impacts[pool.id].undoable for pool in self.route.pools if pool.id in self.impacts)
         return (self.spent if self.trade.side == "buy" else self.received) * min(share, MILLION) // MILLION
 
 
@@ -155,7 +155,7 @@ class _Draft:
         self._buying = buying(trade, route)
         self._between = [hop.asset_in for hop in route.hops[1:]]
         self._routed = [self._profile.weth, *self._between] if route.hops else []
-        self._replays = {pool: one for before in options.earlier for pool, one in before.replays.items()}
+        self._impacts = {pool: one for before in options.earlier for pool, one in before.impacts.items()}
         self._needs: list[Approval] = []
         self._transactions: list[Transaction] = []
         self._sweeps, self._watched = False, _NOT_WATCHED
@@ -211,7 +211,7 @@ class _Draft:
             gas,
             gas_wei,
             needs,
-            self._replays,
+            self._impacts,
             tuple(flags),
             self._doubt(script, result, failed=bool(reason)),
             shared,
@@ -223,12 +223,12 @@ class _Draft:
         if self._trade.side == "sell" and not result.before[balance_of(self._trade.token, script.wallet)]:
             # With no balance to sell, the pools' state makes no difference.
             return None
-        for replay in self._replays.values():
-            if replay.doubt:
-                return replay.doubt
-            if replay.steps and not dict(zip(script.setup, result.setup_ok, strict=True))[replay.steps[-1]]:
+        for carried in self._impacts.values():
+            if carried.doubt:
+                return carried.doubt
+            if carried.steps and not dict(zip(script.setup, result.setup_ok, strict=True))[carried.steps[-1]]:
                 return NOT_MOVED
-            if replay.may_lack_funds and failed:
+            if carried.may_lack_funds and failed:
                 return NOT_OVERRIDDEN
         return None
 
@@ -244,8 +244,8 @@ class _Draft:
             reads += [self._watch(), storage.unusual_keys(wallet.address, token, self._buying)]
         await gather_list(*reads)
         for hop in self._buying.hops:
-            if found := await impact.replay_of(finder, storage, wallet, hop, selling=selling, shared=shared):
-                self._replays.setdefault(hop.pool.id, found)
+            if found := await impact.impact_of(finder, storage, wallet, hop, selling=selling, shared=shared):
+                self._impacts.setdefault(hop.pool.id, found)
 
         own = (
             slot for asset in (token, *self._between) for slot in wallet.holdings.get(asset, NOT_HELD).slots
@@ -253,12 +253,12 @@ class _Draft:
         words = {slot[:2]: slot for slot in (*shared, *own)}
         # Two pools with one custodian each ask for enough of an asset, and the larger balance is kept.
         words |= {
-            slot[:2]: slot for slot in sorted(slot for one in self._replays.values() for slot in one.slots)
+            slot[:2]: slot for slot in sorted(slot for one in self._impacts.values() for slot in one.slots)
         }
         words |= {slot[:2]: slot for before in earlier for slot in before.script.slots}
-        pools = {*self._replays, *(pool.id for pool in self._route.pools)}
+        pools = {*self._impacts, *(pool.id for pool in self._route.pools)}
         claims = [
-            (pool, self._replays[pool].slots if pool in self._replays else ()) for pool in sorted(pools)
+            (pool, self._impacts[pool].slots if pool in self._impacts else ()) for pool in sorted(pools)
         ]
         claims += [(token, shared), *(claim for before in earlier for claim in before.script.claims)]
         readings = [balance_of(asset, wallet.address) for asset in (ETH, token, *self._between)]
@@ -268,7 +268,7 @@ class _Draft:
             tuple(sorted(words.values())),
             readings=tuple(readings),
             delay_s=self._options.delay_s,
-            ether=tuple(sorted(one for replay in self._replays.values() for one in replay.ether)),
+            ether=tuple(sorted(one for carried in self._impacts.values() for one in carried.ether)),
             claims=tuple(claims),
             cash_wei=wallet.cash_wei,
         )
@@ -378,5 +378,5 @@ class _Draft:
             steps.append(
                 SetupStep(universal_router.sweep(profile, self._routed, sink_of(self._wallet.address)))
             )
-        steps += [step for one in self._replays.values() for step in one.steps]
+        steps += [step for one in self._impacts.values() for step in one.steps]
         return (*steps, *(SetupStep(sent, True) for before in earlier for sent in before.script.transactions))

@@ -76,7 +76,7 @@ async def outcome_of(context: BlockContext, wallet: Wallet, tried: Attempt) -> T
         flags = await hop_results.impact_flags(
             finder, found, moves, selling, tried.spent if selling else tried.received
         )
-        flags += [TOOK_SURPLUS] * await hop_results.took_surplus(finder, found, result, tried.replays)
+        flags += [TOOK_SURPLUS] * await hop_results.took_surplus(finder, found, result, tried.impacts)
         outcome = replace(outcome, flags=(*outcome.flags, *flags))
         if not tried.rough:
             prices = await finder.prices(way_in)

@@ -16,7 +16,7 @@ _ROUNDING = 1000
 """Base units that a pool is given beyond our arithmetic, which rounds differently from its own."""
 
 
-class ImpactReplay(NamedTuple):
+class CarriedImpact(NamedTuple):
     """What moves one pool: storage overrides, or on a curve a trade by the probe."""
 
     steps: tuple[SetupStep, ...] = ()
@@ -30,7 +30,7 @@ class ImpactReplay(NamedTuple):
     """The millionths of the trade's output that a trader who aims at a price might have taken away."""
 
 
-async def replay_of(
+async def impact_of(
     finder: RouteFinder,
     storage: Storage,
     wallet: Wallet,
@@ -38,7 +38,7 @@ async def replay_of(
     *,
     selling: bool = False,
     shared: tuple[Slot, ...] = (),
-) -> ImpactReplay | None:
+) -> CarriedImpact | None:
     """None where the wallet has not moved this pool. `shared` are its overrides of the token's storage."""
     pool = buying.pool
     side = int(buying.asset_in == pool.token1) ^ selling
@@ -46,15 +46,15 @@ async def replay_of(
         if not (present := await shadow_of(finder, wallet, buying)):
             return None
     except UnknownImpactError as error:
-        return ImpactReplay(doubt=f"the wallet's own price impact is unknown: {error}")
+        return CarriedImpact(doubt=f"the wallet's own price impact is unknown: {error}")
     (shadow, pricing, moves), venue = present, finder.venue(pool)
     copy = next((one for one in shadow.copies if one.closed), shadow.copies[side])
     paid = {int(move.asset_in == pool.token1) for move in moves if move.amount_in}
     placement = await pricing.placement(copy, paid, storage.read_simulated)
-    replay = ImpactReplay(doubt=shadow.doubt, undoable=shadow.undoable[side])
+    carried = CarriedImpact(doubt=shadow.doubt, undoable=shadow.undoable[side])
     if placement.trade:
         moved = await _by_trade(finder, storage, wallet, buying, *placement.trade)
-        return moved._replace(undoable=replay.undoable)
+        return moved._replace(undoable=carried.undoable)
 
     holder, assets = venue.custodian(pool), (pool.token0, pool.token1)
     # A pool that does not compare its balances with reserves needs only what it has gained. A test sale
@@ -71,14 +71,14 @@ async def replay_of(
         if assets[at] != ETH
     ]
     if None not in balances:
-        return replay._replace(slots=(*placement.slots, *filter(None, balances)), ether=tuple(ether))
+        return carried._replace(slots=(*placement.slots, *filter(None, balances)), ether=tuple(ether))
     if placement.reserves:
-        return ImpactReplay(doubt=NOT_OVERRIDDEN)
-    return replay._replace(slots=placement.slots, ether=tuple(ether), may_lack_funds=True)
+        return CarriedImpact(doubt=NOT_OVERRIDDEN)
+    return carried._replace(slots=placement.slots, ether=tuple(ether), may_lack_funds=True)
 
 
 async def prepare(finder: RouteFinder, storage: Storage, wallet: Wallet, buying: Hop) -> None:
-    """Ask for all that `replay_of` reads from the node at once, so that it takes few requests."""
+    """Ask for all that `impact_of` reads from the node at once, so that it takes few requests."""
     pool = buying.pool
     if not any(move.pool == pool.id for move in wallet.moves) or finder.venue(pool).is_curve:
         return
@@ -115,12 +115,12 @@ async def _balance(
 
 async def _by_trade(
     finder: RouteFinder, storage: Storage, wallet: Wallet, buying: Hop, side: int, amount: int
-) -> ImpactReplay:
+) -> CarriedImpact:
     pool, venue = buying.pool, finder.venue(buying.pool)
     hop = Hop(pool, pool.token1 if side else pool.token0)
     approvals = [approve(finder.profile.permit2, one) for one in venue.approvals(hop)]
     steps = tuple(map(SetupStep, (*approvals, venue.swap([hop], sink_of(wallet.address), amount, 0))))
-    return ImpactReplay(steps, await storage.balance_override(hop.asset_in) if approvals else ())
+    return CarriedImpact(steps, await storage.balance_override(hop.asset_in) if approvals else ())
 
 
 async def net_trade(finder: RouteFinder, wallet: Wallet, buying: Hop) -> tuple[int, int]:

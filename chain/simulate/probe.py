@@ -10,7 +10,7 @@ from chain import abi
 from chain.values import Address
 
 PROBE_ADDRESS: Address = "0x" + b"referee conductor".ljust(20).hex()
-"""Where the probe lives. It takes the readings, and replays a wallet's earlier trades."""
+"""Where the probe lives. It takes the readings, and makes a wallet's earlier trades again."""
 
 WHOLE_REPLY = 2**24 - 1
 _BALANCE, _FALLBACK = 1, 2

@@ -149,5 +149,5 @@ def is_approval(transaction: Transaction) -> bool:
 
 @lru_cache(maxsize=4096)
 def sink_of(wallet: Address) -> Address:
-    """An address without code that receives what the wallet's replayed trades buy."""
+    """An address without code that receives what the probe buys to carry the wallet's impact."""
     return abi.address(abi.keccak(b"sink" + abi.to_bytes(wallet)))

@@ -11,7 +11,7 @@ from referee.turns import load_harness
 
 CORRECTIONS: Mapping[str, str] = {
     "narrow_balances": (
-        "A wallet's own price impact is replayed in pools quoted in a token that packs its balances, as USDG "
+        "A wallet's own price impact is carried in pools quoted in a token that packs its balances, as USDG "
         "does, so such holdings are not marked too low. A result whose balance override fails is unchecked."
     ),
     "pools_by_depth": "A token's pools are chosen by depth, so dust pools do not hide an old launch pool.",

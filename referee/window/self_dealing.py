@@ -181,7 +181,7 @@ class _Check:
         buys = sampled_buys(events, int(use.hop.asset_out == use.hop.pool.token1))
         if max(Counter(buys).values(), default=0) >= ONE_BUYER:
             return True
-        # A recording's swaps are all replayed by one sender, so there each counts as another counterparty.
+        # A recording's swaps are all sent by one sender, so there each counts as another counterparty.
         if not buys or self._context.row.recording:
             return False
         # If these few senders all differ, no sender can reach the count, and the rest are not looked up.

@@ -1,1 +1,1 @@
-"""Replays a recording on the sandbox."""
+"""Acts out a recording on the sandbox."""

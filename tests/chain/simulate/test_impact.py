@@ -43,7 +43,7 @@ async def test_so_are_slices_in_awkward_pools(sandbox, pool):
 
 @pytest.mark.parametrize("missing", [FULL, BARE], ids=["simulate", "call"])
 @pytest.mark.parametrize("pool", [{"venue": "v4", "hook": "dynamic_fee"}, {"venue": "pons"}], ids=str)
-async def test_an_opening_fee_is_not_replayed_as_price_impact(sandbox, pool, missing):
+async def test_an_opening_fee_is_not_carried_as_price_impact(sandbox, pool, missing):
     x = await launch(sandbox, **pool)
     bought, sold = await both_ways(sandbox, x.token, [BUY, 20, NEARLY_ALL], missing)
     assert bought[0].checked
