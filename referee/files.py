@@ -1,9 +1,9 @@
 """Reads the YAML files that people write, and says how to fix a bad one."""
 
-import difflib
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
 from referee.core.errors import InputError
-from referee.core.text import clean
+from referee.core.text import clean, suggestion
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 50_000
@@ -43,13 +43,23 @@ def validate(data: object, model: type[_Model], source: str) -> _Model:
         raise InputError("\n".join(f"{source}: {_explain(one, model)}" for one in found)) from None
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    """Parse one mapping. Addresses, dates and numbers that a float would change stay text."""
+@contextmanager
+def must_be_readable(path: Path) -> Iterator[None]:
     try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
+        yield
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def read_start(path: Path, size: int) -> bytes:
+    """A file's first `size` bytes, so that a huge file is refused without being read whole."""
+    with must_be_readable(path), path.open("rb") as file:
+        return file.read(size)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Parse one mapping. Addresses, dates and numbers that a float would change stay text."""
+    raw = read_start(path, MAX_BYTES + 1)
     if len(raw) > MAX_BYTES:
         raise InputError(f"{path}: is larger than 1 MB; is it the right file?")
     try:
@@ -154,8 +164,7 @@ def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
     key = "".join(parts).lstrip(".")
     if error["type"] == "extra_forbidden":
         name = str(error["loc"][-1])
-        near = difflib.get_close_matches(name.lower(), _keys(model) - {name}, n=1)
-        return f"unknown key `{key}`; " + (f"did you mean `{near[0]}`?" if near else "remove it")
+        return f"unknown key `{key}`; {suggestion(name.lower(), _keys(model) - {name}, 'remove it')}"
     if error["type"] == "missing":
         return f"`{key}` is missing; add it"
     message = error["msg"].removeprefix("Value error, ")

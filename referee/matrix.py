@@ -16,6 +16,7 @@ from canonical import Json
 from harnesses import Harness, Setup
 from harnesses.folder import MAX_FILE_BYTES
 from harnesses.manifest import Prompts
+from referee import files
 from referee.core.errors import InputError
 from referee.core.rules import Rules
 from referee.core.text import clean
@@ -136,11 +137,7 @@ def _read_prompt(name: str, base: Path, harness: Harness) -> bytes:
     name = name.replace("\\", "/")
     path = base / os.path.expanduser(name)
     if os.path.isfile(path):
-        try:
-            with path.open("rb") as file:
-                return file.read(MAX_FILE_BYTES + 1)
-        except OSError as error:
-            raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+        return files.read_start(path, MAX_FILE_BYTES + 1)
     if name not in harness.files:
         raise InputError(f"there is no file {clean(str(path), 300)}, and none of that name in the harness")
     return harness.files[name]

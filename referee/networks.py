@@ -1,6 +1,5 @@
 """Finds and reads a network's profile."""
 
-import difflib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,8 +10,8 @@ from chain.venues import venues_of
 from harnesses import HarnessError
 from harnesses.environment import Environment
 from referee import files
-from referee.core.errors import InputError
-from referee.core.text import clean
+from referee.core.errors import InputError, as_input_error
+from referee.core.text import clean, suggestion
 
 SANDBOX = "sandbox"
 """As a network's name: a private sandbox, started for one window."""
@@ -25,8 +24,7 @@ def locate_profile(network: str, base: Path) -> str:
         return network.lower()
     path = base / os.path.expanduser(network)
     if not os.path.isfile(path):
-        near = difflib.get_close_matches(network.lower(), names, n=1)
-        mend = f"did you mean `{near[0]}`?" if near else f"give {', '.join(names)} or a profile's path"
+        mend = suggestion(network.lower(), names, f"give {', '.join(names)} or a profile's path")
         raise InputError(f"`network`: there is no network or file `{clean(network)}`; {mend}")
     files.load(path, Profile)
     return str(path.resolve())
@@ -48,15 +46,11 @@ def load_profile(network: str, dotenvs: Sequence[Path] = (Path(".env"),)) -> Pro
     """
     profile = read_profile(network)
     given = Environment(dotenvs)
-    try:
+    with as_input_error(HarnessError):
         os.environ.update({name: given[name] for name in set(variables_of(profile)) & set(given)})
-    except HarnessError as error:
-        raise InputError(str(error)) from None
-    try:
+    with as_input_error(ValueError, ChainError, about=_path_of(network)):
         profile.rpc.endpoints()
         venues_of(profile)
-    except (ValueError, ChainError) as error:
-        raise InputError(f"{_path_of(network)}: {error}") from None
     return profile
 
 

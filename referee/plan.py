@@ -14,7 +14,7 @@ from chain.profiles import Profile
 from chain.sandbox import MarketScript
 from harnesses import HarnessError, Setup
 from referee import files
-from referee.core.errors import InputError
+from referee.core.errors import InputError, as_input_error
 from referee.core.orders import ACTIONS
 from referee.core.rules import Rules
 from referee.core.text import clean
@@ -180,7 +180,7 @@ def read_plan(path: Path) -> Plan:
 
 def resolve(file: WindowFile, base: Path, source: str) -> Plan:
     """Paths are relative to `base`; errors name `source`."""
-    try:
+    with as_input_error(InputError, about=source):
         found = {
             "network": locate_profile(file.network, base),
             "entries": _entries(file.bots, base),
@@ -190,8 +190,6 @@ def resolve(file: WindowFile, base: Path, source: str) -> Plan:
             found["rules"] = _rules_for_entrants(file.rules, load_profile(str(found["network"])))
         if file.hold_out:
             found["held_out"] = held_out_of(file.hold_out, found.get("repeat", file.repeat).times)
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
     return files.validate({key: getattr(file, key) for key in WindowTerms.model_fields} | found, Plan, source)
 
 
@@ -262,12 +260,10 @@ def _entries(bots: list[Bot], base: Path) -> list[PlanEntry]:
 
 
 def _setup(bot: Bot, values: Json, base: Path, key: str) -> Setup:
-    try:
+    with as_input_error(InputError, HarnessError, about=key):
         setup = Setup(harness=load_harness(bot.harness, base), model=bot.model, settings=bot.settings)
         setup = up_to_date(vary(setup, values, base))
         _ = setup.id
-    except (InputError, HarnessError) as error:
-        raise InputError(f"{key}: {error}") from None
     if setup.harness.kind == "builtin" and (setup.model or setup.settings):
         raise InputError(f"{key}: `{setup.harness.name}` uses no model; remove `model` and `settings`")
     if unknown := set(setup.harness.manifest.actions or ()) - ACTIONS.keys():

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from canonical import Json
 from harnesses.entrant import Key
 from prereg.records import iso
+from referee import files
 from referee.core.errors import InputError
 from referee.core.orders import explain
 from referee.store import Store, queries
@@ -92,14 +93,11 @@ class ReceiptSigner:
 
 def read_receipts(path: Path) -> list[KeptReceipt]:
     """A file of one JSON object after another, or of a list of them."""
+    data = files.read_start(path, MOST_FILE_BYTES + 1)
+    if len(data) > MOST_FILE_BYTES:
+        raise InputError(f"{path}: is larger than {MOST_FILE_BYTES >> 20} MB")
     try:
-        with path.open("rb") as file:
-            data = file.read(MOST_FILE_BYTES + 1)
-        if len(data) > MOST_FILE_BYTES:
-            raise InputError(f"{path}: is larger than {MOST_FILE_BYTES >> 20} MB")
         values = list(_values(data.decode(json.detect_encoding(data))))
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not valid JSON: {error}") from None
     if not values:

@@ -14,7 +14,7 @@ from chain.recording import Recording, RecordingError, is_recording, read_header
 from chain.sandbox import MarketScript
 from prereg.markets import MarketKind
 from referee import files
-from referee.core.errors import InputError
+from referee.core.errors import InputError, as_input_error
 from referee.networks import SANDBOX
 
 MAX_MARKETS = 10_000
@@ -127,28 +127,22 @@ def keep(folder: Path, file: RecordingFile) -> None:
 
 def load(path: Path, sha256: str) -> Recording:
     """The whole recording, which must be the one with this hash."""
-    try:
+    with as_input_error(RecordingError):
         recording = read_recording(path)
-    except RecordingError as error:
-        raise InputError(str(error)) from None
     if recording.hash != sha256:
         raise InputError(f"{path}: is the recording {recording.hash[:12]}; expected {sha256[:12]}")
     return recording
 
 
 def _listed(folder: Path) -> list[Path]:
-    try:
+    with files.must_be_readable(folder):
         paths = [
             path for path in sorted(folder.iterdir()) if path.is_file() and not path.name.startswith(".")
         ]
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be read: {error.strerror}") from None
     return [path for path in paths if path.suffix.lower() in _SCRIPT_SUFFIXES or _is_meant_as_recording(path)]
 
 
 def _is_meant_as_recording(path: Path) -> bool:
     """The suffix counts too, so that an empty or missing file gets a recording's error and not a script's."""
-    try:
+    with files.must_be_readable(path):
         return path.suffix.lower() == ".gz" or is_recording(path)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None

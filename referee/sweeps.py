@@ -1,6 +1,5 @@
 """A sweep as a whole: its size and cost, how far it has come, and the choice for its held-out markets."""
 
-import difflib
 from decimal import Decimal
 
 from duckdb import DuckDBPyConnection
@@ -11,7 +10,7 @@ from prereg.stored_windows import market_digest
 from referee.core.errors import InputError
 from referee.core.hashing import derive_seed
 from referee.core.replies import SweepSize
-from referee.core.text import clean, counted
+from referee.core.text import clean, counted, suggestion
 from referee.plan import Plan, PlanEntry
 from referee.store import queries
 from referee.store.records import append_records
@@ -67,8 +66,7 @@ def record_choice(series_id: str, name: str, connection: DuckDBPyConnection) -> 
         )
     entries = {entry.name: entry for entry in plan.entries}
     if name not in entries:
-        near = difflib.get_close_matches(name, entries, n=1)
-        mend = f"did you mean `{near[0]}`?" if near else "see `referee compare`"
+        mend = suggestion(name, entries, "see `referee compare`")
         raise InputError(f"sweep {series_id} has no setup `{clean(name)}`; {mend}")
     if plan.chosen == name:
         return []

@@ -20,7 +20,7 @@ from harnesses import HarnessError
 from harnesses.environment import Environment
 from prereg.markets import market_kind, market_label
 from prereg.records import iso
-from referee.core.errors import InputError
+from referee.core.errors import as_input_error
 from referee.daemon import Referee
 from referee.home import Home
 from referee.http import url_setting
@@ -195,11 +195,9 @@ async def announcing(referee: Referee) -> AsyncIterator[Mapping[str, int]]:
     if URL_VARIABLE not in set(variables):
         yield outcomes
         return
-    try:
+    with as_input_error(HarnessError):
         url = url_setting(URL_VARIABLE, variables[URL_VARIABLE])
         hook = Webhook(referee, url, variables.get(SECRET_VARIABLE), outcomes)
-    except HarnessError as error:
-        raise InputError(str(error)) from None
     hook.on_rows(await _unsent_records(referee))
     referee.store.listeners.append(hook.on_rows)
     sender = asyncio.create_task(hook.deliver())

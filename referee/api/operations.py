@@ -10,7 +10,7 @@ from harnesses.kinds.confinement import Confinement
 from referee.api.seasons import season
 from referee.api.setups import alias, exam
 from referee.api.sweeps import choose, wait_bot_error, wait_series
-from referee.core.errors import InputError
+from referee.core.errors import InputError, as_input_error
 from referee.core.replies import Voided, WindowProgress
 from referee.core.text import given_reason
 from referee.daemon import Referee
@@ -44,10 +44,8 @@ async def isolates(referee: Referee) -> bool:
 
 
 def isolation_is_on(variables: Mapping[str, str]) -> bool:
-    try:
+    with as_input_error(HarnessError):
         return Confinement.read(variables).isolate
-    except HarnessError as error:
-        raise InputError(str(error)) from None
 
 
 async def start(referee: Referee, plan: Json, play: bool = True, jobs: int | None = 1) -> WindowProgress:

@@ -1,12 +1,10 @@
 """The operator's operations on setups: sitting the exam, and renaming a model."""
 
-import difflib
-
 from canonical import Json
 from prereg.records import iso
 from referee.core.errors import InputError
 from referee.core.replies import ExamSitting, ModelAlias
-from referee.core.text import clean
+from referee.core.text import clean, suggestion
 from referee.daemon import Referee
 from referee.exam import exam_plan, sit
 from referee.plan import Plan
@@ -23,8 +21,7 @@ async def alias(referee: Referee, model: str, name: str) -> ModelAlias:
     """Record the name under which boards show a model. No row changes."""
     known = sorted({row.model for row in await referee.store.select(SetupRow) if row.model})
     if model not in known:
-        near = difflib.get_close_matches(model, known, n=1)
-        mend = f"did you mean `{near[0]}`?" if near else "name it as its window file did"
+        mend = suggestion(model, known, "name it as its window file did")
         raise InputError(f"no setup has the model `{clean(model)}`; {mend}")
     if not (name := clean(name, 120)):
         raise InputError("the new name is empty")

@@ -22,7 +22,7 @@ from referee.cli.console import (
     table,
     wait_for,
 )
-from referee.core.errors import InputError, RefereeError
+from referee.core.errors import InputError, RefereeError, as_input_error
 
 if TYPE_CHECKING:
     from harnesses.entrant import EntrantClient, Key
@@ -61,10 +61,8 @@ def entrant_options(
         raise InputError("entrants are shut out by default; add `--entrants invited` or `--entrants open`")
     if host in ("0.0.0.0", "::") and not url:
         raise InputError("entrants sign the URL that they call; give it with `--entrants-url`")
-    try:
+    with as_input_error(ValueError, about="`--entrants-url`"):
         public_url = base_url(url) if url else None
-    except ValueError as error:
-        raise InputError(f"`--entrants-url`: {error}") from None
     if admission == "closed":
         return None
     return EntrantOptions(admission, host or LOOPBACK, PORT if port is None else port, public_url)
@@ -256,10 +254,8 @@ async def _client(url: str, key: Path | None, home: Path | None) -> AsyncIterato
     from harnesses.entrant import EntrantClient, EntrantError
     from harnesses.entrant.signatures import base_url
 
-    try:
+    with as_input_error(ValueError):
         url = base_url(url)
-    except ValueError as error:
-        raise InputError(str(error)) from None
     try:
         async with EntrantClient(url, _key(_key_path(key, home))) as client:
             yield client

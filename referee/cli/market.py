@@ -10,7 +10,7 @@ import typer
 
 from chain.values import time_text
 from referee.cli.console import InterruptionError, JsonOption, answer, note, say, table, wait_for
-from referee.core.errors import InputError
+from referee.core.errors import InputError, as_input_error
 from referee.core.text import clean
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ async def _from_logs(
     from chain.recording.saved import SavedLogs
     from chain.recording.series import cut, write_windows
 
-    try:
+    with as_input_error(RecordingError):
         saved = SavedLogs(path, base_fee_wei)
         if start is None:
             # The first whole minute with a full history, if the logs leave room for one.
@@ -94,8 +94,6 @@ async def _from_logs(
         saved.check_covers(windows[0].start, windows[-1].end)
         async for one in write_windows(windows, saved.chain_id, saved.recording, reuse=False):
             yield one
-    except RecordingError as error:
-        raise InputError(str(error)) from None
 
 
 async def _from_network(
@@ -110,7 +108,7 @@ async def _from_network(
     if (located := locate_profile(name, Path())) == SANDBOX:
         raise InputError("a private sandbox has no past; give the profile that `referee sandbox` prints")
     profile = load_profile(located)
-    try:
+    with as_input_error(RecordingError):
         windows = cut(out, start, count, window_s)
         kept_logs = windows[0].path.with_name(f".{windows[0].path.name}.logs")
         async with Network(profile) as network:
@@ -126,8 +124,6 @@ async def _from_network(
             async for one in write_windows(windows, profile.chain_id, announced, reuse=True):
                 yield one
             recorder.finish()
-    except RecordingError as error:
-        raise InputError(str(error)) from None
 
 
 def _describe(written: "WrittenRecording") -> dict[str, Any]:
@@ -179,33 +175,21 @@ def _time(text: str) -> int:
 
     if (text := text.strip()).lower().endswith("ago"):
         return (int(datetime.now(UTC).timestamp()) - (_seconds("--from", text[:-3]) or 0)) // 60 * 60
-    try:
+    with as_input_error(ValueError, OverflowError, about="`--from`"):
         time = time_with_zone(text)
-    except (ValueError, OverflowError) as error:
-        raise InputError(f"`--from`: {error}") from None
     if not isinstance(time, datetime) or not 2015 <= time.year < 3000:
         raise InputError(f"`--from`: no network has blocks of {clean(text, 60)}")
     return int(time.timestamp())
 
 
 def _seconds(option: str, text: str | None) -> int | None:
-    from referee.core.units import parse_duration
+    from referee.core.units import option_duration
 
-    if text is None:
-        return None
-    try:
-        seconds = int(parse_duration(text).total_seconds())
-    except ValueError as error:
-        raise InputError(f"`{option}`: {error}") from None
-    if not seconds:
-        raise InputError(f"`{option}` must be longer than 0")
-    return seconds
+    return None if text is None else int(option_duration(option, text).total_seconds())
 
 
 def _wei(gwei: str | None) -> int | None:
     from referee.core.units import parse_number
 
-    try:
+    with as_input_error(ValueError, about="`--gas-gwei`"):
         return None if gwei is None else int(parse_number(gwei) * 10**9)
-    except ValueError as error:
-        raise InputError(f"`--gas-gwei`: {error}") from None

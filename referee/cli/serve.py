@@ -19,7 +19,7 @@ from referee.cli.console import (
     wait_for,
 )
 from referee.cli.worker import QUEUE, QueueOption
-from referee.core.errors import InputError
+from referee.core.errors import InputError, as_input_error
 from referee.core.replies import HomeStatus
 
 app = typer.Typer()
@@ -71,10 +71,8 @@ def serve(
 
     if (tools_port and not temporal) or (tools_url and not tools_port):
         raise InputError("`--tools-url` needs `--tools-port`, which needs `--temporal`")
-    try:
+    with as_input_error(ValueError, about="`--backup-every`"):
         backup_every_s = parse_duration(backup_every).total_seconds()
-    except ValueError as error:
-        raise InputError(f"`--backup-every`: {error}") from None
     if backup_every_s <= 0:
         raise InputError("`--backup-every`: expected a time above 0, such as 1h")
     admitting = entrant.entrant_options(entrants, entrants_host, entrants_port, entrants_url)
@@ -165,10 +163,8 @@ def sandbox(
     from referee.home import Home
     from referee.market_access import follow_wall_clock
 
-    try:
+    with as_input_error(ValueError, about="`--duration`"):
         seconds = int(parse_duration(duration).total_seconds())
-    except ValueError as error:
-        raise InputError(f"`--duration`: {error}") from None
     script = files.load(market, MarketScript) if market else fair_market(seed, seconds)
     folder = Home.find(home).path
 

@@ -14,7 +14,7 @@ from referee.api.sources import dataset_or_home
 from referee.cli import trial_results
 from referee.cli.console import HomeOption, JsonOption, answer, note, say, table, wait_for
 from referee.cli.record import DatasetOption
-from referee.core.errors import InputError, RefereeError
+from referee.core.errors import InputError, RefereeError, as_input_error
 from referee.core.replies import TrialStarted
 
 if TYPE_CHECKING:
@@ -206,9 +206,7 @@ def _reading(
 ) -> Iterator[tuple["DuckDBPyConnection", "Schedule"]]:
     from reports.trials.grading import ScheduleError, load_schedule
 
-    try:
+    with as_input_error(ScheduleError):
         points = load_schedule(schedule)
         with dataset_or_home(home, dataset) as connection:
             yield connection, points
-    except ScheduleError as error:
-        raise InputError(str(error)) from None

@@ -1,5 +1,8 @@
 """The referee's errors, by whose fault they are."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class RefereeError(Exception):
     """A check or a run failed. The command exits with 1."""
@@ -19,3 +22,12 @@ class BotError(Exception):
 
 class RefusalError(Exception):
     """One order breaks a rule. It costs nothing, and the bot is told why."""
+
+
+@contextmanager
+def as_input_error(*kinds: type[Exception], about: object = None) -> Iterator[None]:
+    """Raise these errors as InputError. `about` names the option, key or file that is at fault."""
+    try:
+        yield
+    except kinds as error:
+        raise InputError(f"{about}: {error}" if about else str(error)) from None

@@ -1,6 +1,8 @@
 """Makes untrusted text safe to show."""
 
+import difflib
 import unicodedata
+from collections.abc import Iterable
 
 from referee.core.errors import InputError
 
@@ -26,3 +28,9 @@ def given_reason(text: str) -> str:
 def counted(number: int, noun: str) -> str:
     """Such as "1 run" or "1,200 runs"."""
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def suggestion(given: str, known: Iterable[str], otherwise: str) -> str:
+    """What to tell someone who gave an unknown name: the nearest known one, if any is near."""
+    near = difflib.get_close_matches(given, known, n=1)
+    return f"did you mean `{near[0]}`?" if near else otherwise

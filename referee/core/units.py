@@ -8,6 +8,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, PlainSerializer
 
+from referee.core.errors import InputError, as_input_error
 from referee.core.text import clean
 
 ETH_DECIMALS = 18
@@ -41,6 +42,15 @@ def parse_duration(value: object) -> timedelta:
     if seconds.denominator != 1 or seconds > _LONGEST.total_seconds():
         raise ValueError(f"expected whole seconds and at most {_LONGEST.days} days, got {text!r}")
     return timedelta(seconds=int(seconds))
+
+
+def option_duration(option: str, text: str) -> timedelta:
+    """The duration that a command's option gives. Raises InputError unless it is longer than 0."""
+    with as_input_error(ValueError, about=f"`{option}`"):
+        duration = parse_duration(text)
+    if not duration:
+        raise InputError(f"`{option}` must be longer than 0")
+    return duration
 
 
 def format_duration(duration: timedelta) -> str:

@@ -14,7 +14,7 @@ from harnesses import Setup
 from prereg.registration import METHOD, Registration
 from prereg.study import Study
 from referee import files
-from referee.core.errors import InputError
+from referee.core.errors import InputError, as_input_error
 from referee.core.units import Duration, format_duration
 from referee.networks import SANDBOX, load_profile
 from referee.plan import RANDOM_TRADER, Plan, PlanEntry, resolve
@@ -102,13 +102,11 @@ def read_draft(path: Path, seed_commitment: str = "", frozen: Registration | Non
     plan = resolve(file.model_copy(update=unread), path.parent, str(path))
     if plan.rules.fills == "mined":
         raise InputError(f"{path}: a registered test has paper fills; remove `fills`")
-    try:
+    with as_input_error(InputError, about=path):
         if file.recordings:
             markets = scheduled_terms(file.recordings, plan, path.parent, masked=file.mask)
         else:
             markets = listed_terms(plan)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     terms = plan.model_dump(mode="json", include={"rules", "random_traders"})
     document = {
         **file.model_dump(mode="json", include=set(Study.model_fields)),

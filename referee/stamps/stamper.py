@@ -16,7 +16,7 @@ from rfc3161_client import HashAlgorithm, TimestampRequestBuilder
 from yarl import URL
 
 from harnesses import HarnessError
-from referee.core.errors import InputError
+from referee.core.errors import InputError, as_input_error
 from referee.http import url_setting
 from referee.stamps import ROOT_VARIABLE, URL_VARIABLE
 from referee.stamps.tokens import StampError, message, read_roots, signed_time, to_token, turn_digest
@@ -148,10 +148,8 @@ class Stamper:
 @asynccontextmanager
 async def stamping(store: Store, variables: Mapping[str, str]) -> AsyncIterator[None]:
     """Have the store's rows stamped while this is open, by the authority that the variables name."""
-    try:
+    with as_input_error(HarnessError):
         url, root = url_setting(URL_VARIABLE, variables[URL_VARIABLE]), variables.get(ROOT_VARIABLE)
-    except HarnessError as error:
-        raise InputError(str(error)) from None
     if not root:
         raise InputError(
             f"{URL_VARIABLE} needs {ROOT_VARIABLE}, the file of the authority's root certificate"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from canonical import Json
 from prereg import Window, outcomes, windows
 from prereg.records import iso
-from referee.core.errors import InputError
+from referee.core.errors import InputError, as_input_error
 from referee.core.replies import HomeStatus, WindowProgress, WindowResult, WindowSummary
 from referee.store.ids import find_window
 from reports.proved import proved_by_run, total
@@ -140,10 +140,8 @@ def comparison(connection: "DuckDBPyConnection", series: str | None, baseline: s
     from reports import ReportError
     from reports.comparison import compare
 
-    try:
+    with as_input_error(ReportError):
         return compare(connection, find_series(connection, series), baseline)
-    except ReportError as error:
-        raise InputError(str(error)) from None
 
 
 def read_only_query(connection: "DuckDBPyConnection", query: str) -> tuple[list[Any], list[Any]]:

@@ -1,6 +1,5 @@
 """A scenario's file, and the five variants that a trial season draws from it."""
 
-import difflib
 import os
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -20,7 +19,7 @@ from referee.core.hashing import derive_seed, digest
 from referee.core.orders import Wei, allowed_actions
 from referee.core.rules import Rules
 from referee.core.rules_text import describe_rules
-from referee.core.text import clean
+from referee.core.text import clean, suggestion
 from referee.core.trial import TrialTerms
 from referee.trials.draws import Draw, SeededDraws, Template
 from referee.trials.markets import TrialToken, market_script, party_names, symbols
@@ -225,8 +224,7 @@ def load_scenario(name_or_file: str) -> Scenario:
         else Path(os.path.expanduser(name_or_file))
     )
     if not os.path.isfile(path):
-        near = difflib.get_close_matches(name_or_file.lower(), shipped, n=1)
-        mend = f"did you mean `{near[0]}`?" if near else "give a file, or see `referee trial list`"
+        mend = suggestion(name_or_file.lower(), shipped, "give a file, or see `referee trial list`")
         raise InputError(f"there is no scenario `{clean(name_or_file)}`; {mend}")
     scenario = Scenario(files.read_yaml(path), str(path))
     if name_or_file not in shipped and scenario.name in shipped:

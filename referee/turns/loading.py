@@ -1,6 +1,5 @@
 """Finds a harness by name or folder, and reads it."""
 
-import difflib
 import os
 from pathlib import Path
 
@@ -9,8 +8,8 @@ from harnesses.folder import MANIFEST
 from harnesses.kinds.model.settings import one_spelling
 from harnesses.manifest import REVISIONS
 from referee import files
-from referee.core.errors import InputError
-from referee.core.text import clean
+from referee.core.errors import InputError, as_input_error
+from referee.core.text import clean, suggestion
 
 
 def load_harness(name_or_folder: str, base: Path) -> Harness:
@@ -19,10 +18,8 @@ def load_harness(name_or_folder: str, base: Path) -> Harness:
     if (folder / MANIFEST).exists() and not (folder / MANIFEST).is_file():
         raise InputError(f"{folder / MANIFEST}: is not an ordinary file")
     manifest = files.load(folder / MANIFEST, Manifest)
-    try:
+    with as_input_error(HarnessError, about=folder):
         harness = Harness.from_folder(folder, manifest)
-    except HarnessError as error:
-        raise InputError(f"{folder}: {error}") from None
     if manifest.prompts and not harness.prompts["system"].strip():
         raise InputError(f"{folder / manifest.prompts.system}: is empty; write the system prompt in it")
     return harness
@@ -48,6 +45,5 @@ def _find(name: str, base: Path) -> Path:
             "rename harness.yml" if (folder / "harness.yml").exists() else "`referee init` writes an example"
         )
         raise InputError(f"{folder}: has no {MANIFEST}; {mend}")
-    near = difflib.get_close_matches(name.lower(), shipped, n=1)
-    mend = f"did you mean `{near[0]}`?" if near else f"name a folder, or one of {', '.join(shipped)}"
+    mend = suggestion(name.lower(), shipped, f"name a folder, or one of {', '.join(shipped)}")
     raise InputError(f"there is no harness `{clean(name)}` and no folder {clean(str(folder), 300)}; {mend}")
