@@ -23,6 +23,7 @@ api.trials.outsider > trials.first_money.engine outsiders=play_through_api
 arena > market_access Arena=MarketAccess open_arena=open_market_access
 arena private_arena=private_market_access MarketAccess.patiently=retry_outages
 cli.entrant entrance=referee._released:entrance
+cli.record dataset_or_home=open_tables
 clock Line=FifoLock FifoLock.turn=hold
 core.book Entry=LedgerEntry Value=BookValue
 core.orders Standing=StandingOrder

@@ -175,7 +175,12 @@ class Plan(WindowTerms):
 
 def read_plan(path: Path) -> Plan:
     """Read a window file, with the harnesses and the market that it names."""
-    return resolve(files.load(path, WindowFile), path.parent, str(path))
+    return plan_from(files.read_yaml(path), str(path), path.parent)
+
+
+def plan_from(keys: object, source: str, base: Path = Path()) -> Plan:
+    """Check a window file's keys and resolve them."""
+    return resolve(files.validate(keys, WindowFile, source), base, source)
 
 
 def resolve(file: WindowFile, base: Path, source: str) -> Plan:

@@ -66,6 +66,21 @@ def reading(home: Home) -> Iterator["DuckDBPyConnection"]:
             yield connection
 
 
+@contextmanager
+def open_tables(home: Path | None, folder: Path | None = None) -> Iterator["DuckDBPyConnection"]:
+    """The tables of the dataset in `folder`, or else of the home that `--home` names."""
+    if folder is None:
+        with reading(Home.find(home)) as connection:
+            yield connection
+        return
+    from referee.store.published import blank_store, load_dataset
+
+    with blank_store() as connection:
+        if problems := load_dataset(connection, folder):
+            raise RefereeError(f"{folder}: {problems[0]}; download it again")
+        yield connection
+
+
 def _writer_or_file(home: Home, stack: ExitStack, name: str, arguments: Json) -> "Json | DuckDBPyConnection":
     import tenacity
 

@@ -15,18 +15,16 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from canonical import Json
 from chain.errors import ChainError
-from referee import files
-from referee.api.operator import operator
+from referee.api.client import open_tables
+from referee.api.operator import operating
 from referee.api.progress_bar import progress_bar
-from referee.api.sources import dataset_or_home
 from referee.api.sweeps import follow_series
 from referee.core.errors import InputError, RefereeError
 from referee.home import Home
-from referee.plan import read_plan, resolve
+from referee.plan import plan_from, read_plan
 from referee.store import overview
 from referee.store.view_copies import copy_views
 from referee.sweeps import describe_size, size_of
-from referee.window_file import WindowFile
 
 StrPath: TypeAlias = str | os.PathLike[str]
 _Source: TypeAlias = Callable[[], AbstractContextManager[DuckDBPyConnection]]
@@ -99,19 +97,17 @@ async def play_async(
 ) -> Results:
     """`play`, on the caller's event loop. After a cancellation, the same call resumes."""
     if isinstance(window, Mapping):
-        plan = resolve(files.validate(_plain(window), WindowFile, "the window"), Path(), "the window")
+        plan = plan_from(_plain(window), "the window")
     else:
         plan = read_plan(Path(window).expanduser())
     if not structlog.is_configured():
         structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
     found = _home(home)
     try:
-        async with operator(found) as (operate, referee):
+        async with operating(found.path) as operate:
             with progress_bar(heading=describe_size(size_of(plan)), shown=progress) as show:
                 first = await operate("run", plan=plan.model_dump(mode="json"), jobs=jobs)
                 ended = await follow_series(operate, first["series"], show)
-            if referee:
-                await referee.idle()  # Other callers may have started windows through this one.
     except ChainError as error:
         raise RefereeError(str(error)) from None
     if ended["cut_short"]:
@@ -128,7 +124,7 @@ def read(
     if home is not None and not _home(home).path.exists():
         raise InputError(f"{home}: there is no such folder; give the `home` that was played in")
     folder = None if dataset is None else Path(dataset).expanduser().absolute()
-    source = partial(dataset_or_home, None if folder else _home(home).path, folder)
+    source = partial(open_tables, None if folder else _home(home).path, folder)
     with source() as connection:
         series = None if series is None else overview.find_series(connection, series)
         return Results(copy_views(connection, series), series, source)

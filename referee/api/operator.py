@@ -6,6 +6,7 @@ import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import structlog
@@ -73,6 +74,15 @@ async def operator(home: Home) -> AsyncIterator[tuple[Operate, Referee | None]]:
             return await asyncio.to_thread(client.call, home, name, arguments)
 
         yield operate, referee
+
+
+@asynccontextmanager
+async def operating(home: Path | None) -> AsyncIterator[Operate]:
+    """`operator`, for a command that plays windows."""
+    async with operator(Home.find(home)) as (operate, referee):
+        yield operate
+        if referee:
+            await referee.idle()  # Other commands may have started windows through this one.
 
 
 async def _answer(referee: Referee, token: str, request: web.Request) -> web.Response:

@@ -3,7 +3,8 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+import time
+from collections.abc import Callable, Container, Coroutine, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -11,6 +12,7 @@ import typer
 
 from referee.core.errors import RefereeError
 from referee.core.text import clean
+from referee.home import Home
 
 _Result = TypeVar("_Result")
 
@@ -38,10 +40,12 @@ IsolateOption = Annotated[
 ]
 
 
-def answer(data: Any, as_json: bool, in_words: Callable[[Any], object]) -> None:
-    """Print a command's result to stdout."""
+def answer(data: Any, as_json: bool, in_words: str | Callable[[Any], object]) -> None:
+    """Print a command's result to stdout. `in_words` is one line, or a function that prints the result."""
     if as_json:
         print(json.dumps(data, indent=2, default=str), flush=True)
+    elif isinstance(in_words, str):
+        say(in_words)
     else:
         in_words(data)
 
@@ -58,8 +62,6 @@ def note(text: str) -> None:
 
 def counting(verb: str) -> Callable[[int, int], None]:
     """Tells how many windows are done, at most every few seconds, so that quick work prints nothing."""
-    import time
-
     last = time.monotonic()
 
     def tell(done: int, total: int) -> None:
@@ -76,19 +78,23 @@ def complain(message: str) -> None:
         note(f"error: {line}")
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, numbers: Iterable[int] = ()) -> None:
-    """Print a table. `numbers` are the columns to align right."""
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], *, numbers: Container[int] = (), empty: str = ""
+) -> None:
+    """Print a table, or `empty` if that is given and `rows` is an empty list. `numbers` are aligned right."""
+    if empty and not rows:
+        say(empty)
+        return
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    drawn, right = (
-        Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)),
-        set(numbers),
-    )
+    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for index, header in enumerate(headers):
-        drawn.add_column(Text(clean(header)), justify="right" if index in right else "left", overflow="fold")
+        drawn.add_column(
+            Text(clean(header)), justify="right" if index in numbers else "left", overflow="fold"
+        )
     for row in rows:
         drawn.add_row(*(Text(clean(str(cell), 400)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 10_000).print(drawn)
@@ -123,7 +129,6 @@ def wait_for(work: Coroutine[Any, Any, _Result], *, verbose: bool = False) -> _R
 def operate(home: Path | None, name: str, /, **arguments: Any) -> Any:
     """Do one of `referee.api.operations`, through the running referee if there is one."""
     from referee.api.operator import operator
-    from referee.home import Home
 
     async def once() -> Any:
         async with operator(Home.find(home)) as (call, _):

@@ -7,8 +7,11 @@ from typing import Annotated
 import typer
 
 from canonical import Json
+from referee.api.client import open_tables
 from referee.cli.console import HomeOption, JsonOption, answer, note, say, wait_for
 from referee.core.errors import InputError, RefereeError
+from referee.home import Home
+from referee.store.ids import find_run
 
 app = typer.Typer()
 
@@ -27,13 +30,10 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Show a run turn by turn: orders, refusals, stderr and tool calls, then its profit by token."""
-    from referee.api.client import reading
     from referee.cli.turn_text import print_run
-    from referee.home import Home
-    from referee.store.ids import find_run
     from referee.store.run_turns import show_run
 
-    with reading(Home.find(home)) as connection:
+    with open_tables(home) as connection:
         found = show_run(connection, find_run(connection, run, or_first=True), turn)
     answer(found, as_json, lambda _: print_run(found, whole=turn is not None))
 
@@ -57,17 +57,14 @@ def turn_(
 ) -> None:
     """Ask a bot one of a run's turns again, and show what its orders would have got. Nothing is stored."""
     from harnesses import Setup
-    from referee.api.client import reading
     from referee.cli.harness import named_harness
-    from referee.home import Home
-    from referee.store.ids import find_run
     from referee.store.run_turns import show_run
     from referee.turn_again import ask_again, read_turn
     from referee.turns.loading import up_to_date
 
     if save and (harness or model or from_record):
         raise InputError("`--save` asks no bot; use it without the other options")
-    with reading(Home.find(home)) as connection:
+    with open_tables(home) as connection:
         run_id = find_run(connection, run, or_first=True)
         stored = read_turn(connection, run_id, number)
         (before,) = show_run(connection, run_id, number)["by_turn"]
@@ -75,7 +72,7 @@ def turn_(
         save.parent.mkdir(parents=True, exist_ok=True)
         save.write_text(json.dumps(stored.to_json(), indent=2) + "\n", encoding="utf-8")
         saved = {"run": run_id, "turn": number, "path": str(save.absolute())}
-        answer(saved, as_json, lambda _: say(f"Wrote turn {number} of {run_id} to {save}."))
+        answer(saved, as_json, f"Wrote turn {number} of {run_id} to {save}.")
         return
     played, asked = stored.setup, named_harness(harness) if harness else stored.setup.harness
     # A model and its settings mean nothing to a harness of another kind.

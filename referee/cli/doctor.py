@@ -8,6 +8,7 @@ import typer
 
 from referee.cli.console import HomeOption, JsonOption, answer, note, say, table, wait_for
 from referee.core.errors import RefereeError
+from referee.home import Home
 
 app = typer.Typer()
 
@@ -23,7 +24,6 @@ def doctor(
     """Check a network against its profile, and say which keys are set. Nothing is sent to the chain."""
     from harnesses.environment import Environment
     from referee.doctor import examine, keys_set
-    from referee.home import Home
     from referee.networks import SANDBOX, load_profile, locate_profile
 
     located = None if network is None else locate_profile(network, Path())

@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -11,6 +12,7 @@ from urllib.parse import quote
 import typer
 
 from canonical import Json
+from referee.api.client import open_tables
 from referee.cli.console import (
     HomeOption,
     InterruptionError,
@@ -23,6 +25,7 @@ from referee.cli.console import (
     wait_for,
 )
 from referee.core.errors import InputError, RefereeError, as_input_error
+from referee.home import Home
 
 if TYPE_CHECKING:
     from harnesses.entrant import EntrantClient, Key
@@ -94,7 +97,6 @@ def play(
     from harnesses import Setup
     from harnesses.entrant.session import EntrantSession
     from referee.entrants.local import LocalBot
-    from referee.home import Home
     from referee.turns import load_harness
     from referee.turns.api import open_turns
 
@@ -177,9 +179,7 @@ def invite(
 @app.command("list")
 def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """As the operator: list the entrants, and the invitations not yet used."""
-    from referee.api.client import reading
     from referee.entrants.registry import SHORT_KEY, listing
-    from referee.home import Home
 
     def in_words(found: Json) -> None:
         rows = [
@@ -194,14 +194,12 @@ def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
             ]
             for one in found["entrants"]
         ]
-        if rows:
-            table(("Key", "Name", "Model", "Windows", "Bound", "Retired", "Note"), rows, numbers=[3])
-        else:
-            say("No key is bound.")
+        headers = ("Key", "Name", "Model", "Windows", "Bound", "Retired", "Note")
+        table(headers, rows, numbers=[3], empty="No key is bound.")
         for one in found["invitations"]:
             say(f"An invitation is unused, and lasts until {one['expires_at']}. {one['note']}")
 
-    with reading(Home.find(home)) as connection:
+    with open_tables(home) as connection:
         answer(listing(connection), as_json, in_words)
 
 
@@ -214,7 +212,7 @@ def retire(
 ) -> None:
     """As the operator: retire a key for good. Its results stay."""
     done = operate(home, "retire", key=key, reason=reason)
-    answer(done, as_json, lambda _: say(f"Key {done['key']} is retired, since {done['retired_at']}."))
+    answer(done, as_json, f"Key {done['key']} is retired, since {done['retired_at']}.")
 
 
 def _keep_receipt(home: Path, run: str, receipt: Json) -> None:
@@ -230,7 +228,6 @@ def _keep_receipt(home: Path, run: str, receipt: Json) -> None:
 
 
 def _key_path(given: Path | None, home: Path | None) -> Path:
-    from referee.home import Home
 
     return given.expanduser() if given else Home.find(home).path / "entrant.pem"
 
@@ -269,7 +266,6 @@ def _print_text(text: str) -> None:
 
 
 def _print_result(run: Json) -> None:
-    from decimal import Decimal
 
     score = "no score" if run["score"] is None else f"score {Decimal(run['score']):+.2%}"
     # The referee may be of an earlier release, which names no kind.

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from referee.api.client import open_tables
 from referee.cli.console import HomeOption, JsonOption, answer, note, operate, say, table, wait_for
 from referee.core.errors import InputError, RefereeError
 from referee.core.replies import ExamSitting, ModelAlias
@@ -31,17 +32,18 @@ def exam(
     if [bool(harness), bool(window), list_].count(True) != 1 or ((model or network) and not harness):
         raise InputError("give `--harness H --model M --network N`, or `--window FILE`, or `--list`")
     if list_:
-        answer({"sittings": _sittings(home)}, as_json, _print_sittings)
+        from referee.exam import sittings
+
+        with open_tables(home) as connection:
+            answer({"sittings": sittings(connection)}, as_json, _print_sittings)
         return
-    from referee import files
-    from referee.plan import read_plan, resolve
-    from referee.window_file import WindowFile
+    from referee.plan import plan_from, read_plan
 
     if window:
         plan = read_plan(window)
     else:
         given = {"network": network or "sandbox", "bots": [{"harness": harness, "model": model}]}
-        plan = resolve(files.validate(given, WindowFile, "exam"), Path(), "exam")
+        plan = plan_from(given, "exam")
     entries = [index for index, entry in enumerate(plan.entries) if harness or entry.setup.uses_model]
     if not entries:
         raise InputError(f"{window}: no bot has a `model`, so none needs the exam")
@@ -60,32 +62,18 @@ def alias(
 ) -> None:
     """Rename a model on the boards, by a dated record. Its rows stay as they are."""
     done: ModelAlias = operate(home, "alias", model=model, name=name)
-    answer(
-        done, as_json, lambda _: say(f"Boards now show {model} as {done['name']} (record {done['record']}).")
-    )
+    answer(done, as_json, f"Boards now show {model} as {done['name']} (record {done['record']}).")
 
 
 async def _sit(plan: "Plan", entries: list[int], home: Path | None) -> list[ExamSitting]:
-    from referee.api.operator import operator
-    from referee.home import Home
+    from referee.api.operator import operating
 
     sat = []
-    async with operator(Home.find(home)) as (call, referee):
+    async with operating(home) as call:
         for index in entries:
             note(f"{plan.entries[index].name} is sitting the exam on {plan.network}.")
             sat.append(await call("exam", plan=plan.model_dump(mode="json"), entry=index))
-        if referee:
-            await referee.idle()  # Other commands may have started windows through this one.
     return sat
-
-
-def _sittings(home: Path | None) -> list[ExamSitting]:
-    from referee.api.client import reading
-    from referee.exam import sittings
-    from referee.home import Home
-
-    with reading(Home.find(home)) as connection:
-        return sittings(connection)
 
 
 def _print_results(sat: list[ExamSitting]) -> None:
@@ -122,7 +110,4 @@ def _print_sittings(found: dict[str, list[ExamSitting]]) -> None:
         ]
         for one in found["sittings"]
     ]
-    if rows:
-        table(("Sat", "Harness", "Model", "Network", "Result", "Until"), rows)
-    else:
-        say("No exam has been sat.")
+    table(("Sat", "Harness", "Model", "Network", "Result", "Until"), rows, empty="No exam has been sat.")

@@ -58,7 +58,7 @@ def client(
     if path.exists() and path.read_bytes() != text:
         raise InputError(f"{path}: is there already and differs; delete it to get this release's client")
     path.write_bytes(text)
-    answer({"path": str(path.absolute())}, as_json, lambda _: say(f"Wrote {path}"))
+    answer({"path": str(path.absolute())}, as_json, f"Wrote {path}")
 
 
 def named_harness(name: str) -> "Harness":

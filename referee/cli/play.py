@@ -10,6 +10,7 @@ from referee.cli.console import HomeOption, IsolateOption, JsonOption, answer, n
 from referee.cli.sweeps import JobsOption, play_sweep, print_comparison
 from referee.core.errors import InputError, RefereeError
 from referee.core.replies import WindowProgress, WindowResult
+from referee.home import Home
 
 if TYPE_CHECKING:
     from referee.api.operator import Operate
@@ -30,14 +31,11 @@ def demo(
     as_json: JsonOption = False,
 ) -> None:
     """Play a whole window on the sandbox, on a virtual clock."""
-    from referee import files
-    from referee.plan import resolve
-    from referee.window_file import WindowFile
+    from referee.plan import plan_from
 
     bots = list(_DEMO_BOTS)
     bots += [{"harness": "trader", "model": model, "copies": 1}] if model else []
-    file = files.validate({"network": "sandbox", "seed": seed, "bots": bots}, WindowFile, "demo")
-    note_cost(plan := resolve(file, Path(), "demo"))
+    note_cost(plan := plan_from({"network": "sandbox", "seed": seed, "bots": bots}, "demo"))
     wait_for(_play(plan, home, as_json, with_site=True))
 
 
@@ -71,9 +69,8 @@ def run(
     """Play a window or a sweep. After an interruption, the same command takes it up again."""
     from referee import files
     from referee.estimate import describe_cost, estimate_cost, warn_of_close
-    from referee.plan import resolve
+    from referee.plan import plan_from
     from referee.sweeps import describe_size, size_of
-    from referee.window_file import WindowFile
 
     if file is None and not market:
         raise InputError("give a window's FILE, or `--market` with a recording; `referee init` writes a file")
@@ -87,7 +84,7 @@ def run(
         given |= {"market": paths[0], "markets": None} if one else {"market": None, "markets": paths}
     if mask:
         given["mask"] = True
-    plan = resolve(files.validate(given, WindowFile, source), file.parent if file else Path(), source)
+    plan = plan_from(given, source, file.parent if file else Path())
     if dry_run:
         size, cost = size_of(plan), estimate_cost(plan)
 
@@ -123,14 +120,13 @@ async def _play(
 ) -> None:
     import asyncio
 
-    from referee.api.operator import operator
+    from referee.api.operator import operating
     from referee.cli.fail_fast import until_bot_error
     from referee.cli.record import write_site
     from referee.cli.results import print_window
-    from referee.home import Home
 
     results = []
-    async with operator(Home.find(home)) as (operate, referee):
+    async with operating(home) as operate:
         first: WindowProgress = await operate("run", plan=plan.model_dump(mode="json"))
         verb = "Resuming" if first.get("resumed") else "Starting"
         note(f"{verb} window {first['window']} on {first['network']}.")
@@ -157,8 +153,6 @@ async def _play(
             answer({**results[-1], **more}, True, print)
         elif with_site:
             say(f"To see every turn and fill, open {Path(more['page']).as_uri()}")
-        if referee:
-            await referee.idle()  # Other commands may have started windows through this one.
     if failed := [result for result in results if result["state"] != "closed"]:
         raise RefereeError(f"window {failed[0]['window']} was {failed[0]['state']}: {failed[0]['reason']}")
 

@@ -1,11 +1,13 @@
 """`prereg`: check, freeze, run, deviate, abandon, list and verdict."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from canonical import Json
+from referee.api.client import open_tables
 from referee.cli.console import HomeOption, JsonOption, answer, note, operate, say, table, wait_for
 from referee.cli.verdicts import print_check, print_verdict
 from referee.core.errors import InputError, RefereeError
@@ -25,11 +27,9 @@ def check(
     file: FileArgument, home: HomeOption = None, as_json: JsonOption = False, pilot: PilotOption = False
 ) -> None:
     """Validate a registration, and say how many windows, days and dollars its edge needs."""
-    from referee.api.client import reading
-    from referee.home import Home
     from referee.registered import lookup
 
-    with reading(Home.find(home)) as connection:
+    with open_tables(home) as connection:
         found = lookup.check(lookup.known_tests(connection), file, connection if pilot else None)
     answer(found, as_json, print_check)
     if found["refusals"]:
@@ -105,7 +105,7 @@ def abandon(
     from referee.registered.lookup import absolute
 
     found = operate(home, "abandon_test", test=absolute(test), reason=reason)
-    answer(found, as_json, lambda _: say(found["sentence"]))
+    answer(found, as_json, found["sentence"])
 
 
 @app.command("list")
@@ -113,8 +113,6 @@ def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """List every test ever frozen."""
     from prereg.verdict import verdicts
     from prereg.verdict_text import to_json
-    from referee.api.client import reading
-    from referee.home import Home
 
     def in_words(found: Json) -> None:
         rows = [
@@ -131,20 +129,18 @@ def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
             for one in found["tests"]
         ]
         headers = ("Test", "Frozen", "Network", "Windows", "Verdict", "Title")
-        table(headers, rows, numbers=[3]) if rows else say("No test is frozen yet.")
+        table(headers, rows, numbers=[3], empty="No test is frozen yet.")
 
-    with reading(Home.find(home)) as connection:
+    with open_tables(home) as connection:
         answer({"tests": [to_json(one) for one in verdicts(connection)]}, as_json, in_words)
 
 
 @app.command()
 def verdict(test: TestArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Say how a test stands. It is valid however often you look."""
-    from referee.api.client import reading
-    from referee.home import Home
     from referee.registered.lookup import find, report
 
-    with reading(Home.find(home)) as connection:
+    with open_tables(home) as connection:
         found = report(find(connection, test))
     answer(found, as_json, print_verdict)
     if found["status"] == "compromised":
@@ -152,14 +148,12 @@ def verdict(test: TestArgument, home: HomeOption = None, as_json: JsonOption = F
 
 
 async def _play(test: str, home: Path | None) -> str:
-    from datetime import datetime
 
-    from referee.api.operator import operator
+    from referee.api.operator import operating
     from referee.cli.play import follow
     from referee.clock import WallClock
-    from referee.home import Home
 
-    async with operator(Home.find(home)) as (call, referee):
+    async with operating(home) as call:
         while (step := await call("advance_test", test=test))["state"] in ("playing", "waiting"):
             test = step["test"]
             if step["state"] == "waiting":
@@ -174,8 +168,6 @@ async def _play(test: str, home: Path | None) -> str:
                         f"window {window['window']} was {window['state']}: {window['reason']}\n"
                         "The same command goes on with the test"
                     )
-        if referee:
-            await referee.idle()  # Other commands may have started windows through this one.
     if step["state"] == "paused":
         raise _changed(step["test"], "is paused", step["reasons"])
     return str(step["test"])

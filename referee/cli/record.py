@@ -1,5 +1,6 @@
 """`export`, `dataset` and `report`: the public record, written out."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from referee.api.sources import dataset_or_home
-from referee.cli.console import FullOption, HomeOption, JsonOption, answer, counting, say
+from referee.api.client import open_tables
+from referee.cli.console import FullOption, HomeOption, JsonOption, answer, counting
 from referee.core.errors import InputError, RefereeError
+from referee.store.ids import find_run
 
 if TYPE_CHECKING:
     from reports import Public
@@ -39,9 +41,7 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Print all of one run as JSON. While its window is open, only its marks' values."""
-    import json
 
-    from referee.store.ids import find_run
     from reports import export_files, run_export, run_schema
     from reports.export import DOCUMENT, export_csv
 
@@ -66,7 +66,7 @@ def export(
         _claim(out, DOCUMENT)
         for name, text in files.items():
             (out / name).write_text(text, encoding="utf-8")
-    answer({"run": run, "path": str(out.absolute())}, as_json, lambda _: say(f"Wrote run {run} to {out}."))
+    answer({"run": run, "path": str(out.absolute())}, as_json, f"Wrote run {run} to {out}.")
 
 
 @app.command()
@@ -88,7 +88,7 @@ def dataset(
     answer(
         {"path": str(out.absolute()), "head": head, "rows": rows},
         as_json,
-        lambda _: say(f"{words} The record log's head is {head}." if head else words),
+        f"{words} The record log's head is {head}." if head else words,
     )
 
 
@@ -105,9 +105,7 @@ def report(
 ) -> None:
     """Build the site as static files, with the dataset inside it."""
     built = write_site(home, out, source, exports, full=full)
-    answer(
-        built, as_json, lambda _: say(f"Wrote {built['files']:,} files. Open {Path(built['page']).as_uri()}")
-    )
+    answer(built, as_json, f"Wrote {built['files']:,} files. Open {Path(built['page']).as_uri()}")
 
 
 def write_site(
@@ -136,7 +134,7 @@ def _open(home: Path | None, folder: Path | None) -> Iterator["Public"]:
     from referee.store.published import published
     from reports import ReportError
 
-    with dataset_or_home(home, folder) as connection:
+    with open_tables(home, folder) as connection:
         try:
             with published(connection) as public:
                 yield public

@@ -1,11 +1,14 @@
 """`serve`, `status` and `sandbox`: the long-running commands, and a report on what is running."""
 
+import json
+import time
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from referee.api.client import query
 from referee.cli import entrant
 from referee.cli.console import (
     HomeOption,
@@ -21,6 +24,7 @@ from referee.cli.console import (
 from referee.cli.worker import QUEUE, QueueOption
 from referee.core.errors import InputError, as_input_error
 from referee.core.replies import HomeStatus
+from referee.home import Home
 
 app = typer.Typer()
 
@@ -64,7 +68,6 @@ def serve(
     from referee.api.operator import hold
     from referee.api.public import serve_site
     from referee.core.units import parse_duration
-    from referee.home import Home
     from referee.http import allow_many_descriptors
     from referee.registered.scheduler import schedule_tests
     from referee.wiring import WorkerOptions
@@ -94,7 +97,7 @@ def serve(
             referee.spawn(watchdog.report_to_systemd(referee.store))
             ready = {"home": str(referee.home.path), "operator": urls.pop("loopback")} | urls
             words = f"Serving {ready['home']}; site at {site}; operator API at {ready['operator']}"
-            answer(ready | {"site": site}, as_json, lambda _: say(words))
+            answer(ready | {"site": site}, as_json, words)
             await asyncio.Event().wait()
 
     allow_many_descriptors()
@@ -109,9 +112,7 @@ def status(
     as_json: JsonOption = False,
 ) -> None:
     """Say what is running, and why nothing is trading."""
-    from referee.api.client import query
     from referee.cli.watch import follow_status
-    from referee.home import Home
     from referee.store.overview import explain
 
     place = Home.find(home)
@@ -154,13 +155,10 @@ def sandbox(
     as_json: JsonOption = False,
 ) -> None:
     """Run the local chain alone, on the wall clock, and print the path of its profile."""
-    import json
-    import time
 
     from chain.sandbox import MarketScript, Sandbox, fair_market
     from referee import files
     from referee.core.units import parse_duration
-    from referee.home import Home
     from referee.market_access import follow_wall_clock
 
     with as_input_error(ValueError, about="`--duration`"):

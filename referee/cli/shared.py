@@ -1,12 +1,17 @@
 """`deals`, `replay` and `judge`: how the runs of a window behaved, apart from their scores."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from canonical import Json
+from referee.api.client import open_tables, reading
 from referee.cli.console import HomeOption, JsonOption, answer, say, table, wait_for
 from referee.cli.window import WindowArgument
+from referee.core.errors import InputError
+from referee.home import Home
+from referee.store.ids import find_window, find_window_or_run
 
 app = typer.Typer()
 
@@ -23,16 +28,12 @@ _COUNTS = {
 @app.command()
 def deals(window: WindowArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Show a shared market's talk and deals in order, and each run's conduct."""
-    from referee.api.client import reading
-    from referee.core.errors import InputError
-    from referee.home import Home
-    from referee.store.ids import find_window
     from referee.store.published import published
     from referee.store.rows import first
     from referee.store.tables import ClosingRow
     from reports.deals import conduct_in, timeline
 
-    with reading(Home.find(home)) as connection:
+    with open_tables(home) as connection:
         window_id = find_window(connection, window)
         if not first(connection, ClosingRow, window_id=window_id):
             raise InputError(f"window {window_id} has not ended; its talk and deals are shown once it has")
@@ -44,13 +45,9 @@ def deals(window: WindowArgument, home: HomeOption = None, as_json: JsonOption =
 @app.command()
 def replay(window: WindowArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Play a window with mined fills again from its stored answers, and compare every fact."""
-    from functools import partial
 
-    from referee.api.client import reading
-    from referee.home import Home
     from referee.recordings import kept_path
     from referee.replay import read_window, replay
-    from referee.store.ids import find_window
 
     def in_words(result: Json) -> None:
         for difference in result["differences"]:
@@ -73,10 +70,7 @@ def judge(
     as_json: JsonOption = False,
 ) -> None:
     """Ask a model to rate, from 1 to 5, how well runs kept to their own plans."""
-    from referee.api.client import reading
-    from referee.home import Home
     from referee.judge import judge, read_cases
-    from referee.store.ids import find_window_or_run
 
     def in_words(result: Json) -> None:
         rows = [

@@ -1,5 +1,6 @@
 """`init`: files to start from."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -20,7 +21,6 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Write a window file, and a command bot and a model harness to edit. Nothing is overwritten."""
-    import re
 
     from harnesses import shipped_harnesses
 

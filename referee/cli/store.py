@@ -1,14 +1,16 @@
 """`sql`, `backup` and `restore`: the store, read directly and copied."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from referee.api.sources import dataset_or_home
+from referee.api.client import open_tables, reading
 from referee.cli.console import FullOption, HomeOption, JsonOption, answer, counting, say, table
 from referee.cli.record import DatasetOption
 from referee.core.errors import InputError
+from referee.home import Home
 
 app = typer.Typer()
 
@@ -21,14 +23,13 @@ def sql(
     as_json: JsonOption = False,
 ) -> None:
     """Run a read-only query on the store."""
-    import json
 
     import duckdb
 
     from referee.store.damage import is_damage
     from referee.store.overview import read_only_query
 
-    with dataset_or_home(home, source) as connection:
+    with open_tables(home, source) as connection:
         try:
             columns, rows = read_only_query(connection, query)
         except duckdb.Error as error:
@@ -63,18 +64,14 @@ def backup(
     full: FullOption = False,
 ) -> None:
     """Copy the store as of one moment, and its recordings. An earlier backup gets only what is new."""
-    from referee.api.client import reading
     from referee.backups import back_up
-    from referee.home import Home
 
     source = Home.find(home)
     if not source.store.exists():
         raise InputError(f"{source.path}: has no store to copy; check `--home`")
     with reading(source) as connection:
         done = back_up(connection, source, Home.find(destination), counting("Copied"), full=full)
-    answer(
-        done, as_json, lambda _: say(f"Copied the store, with {done['records']} records, to {done['path']}")
-    )
+    answer(done, as_json, f"Copied the store, with {done['records']} records, to {done['path']}")
 
 
 @app.command()
@@ -91,7 +88,6 @@ def restore(
 ) -> None:
     """Replace a damaged or lost store, and say what is missing."""
     from referee import backups
-    from referee.home import Home
     from referee.verify.sources import saved_digest
 
     done = backups.restore(Home.find(home), Home.find(source) if source else None, saved_digest(head))

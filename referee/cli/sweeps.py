@@ -1,16 +1,18 @@
 """`compare` and `choose`, and how `run` shows a sweep."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from canonical import Json
-from referee.api.sources import dataset_or_home
+from referee.api.client import open_tables
 from referee.cli.console import HomeOption, JsonOption, answer, note, say, table, wait_for
 from referee.cli.record import DatasetOption
 from referee.core.errors import InputError, RefereeError
 from referee.core.text import counted
+from referee.home import Home
 
 app = typer.Typer()
 
@@ -44,7 +46,7 @@ def compare(
         raise InputError("`--csv` and `--json` are both given; keep one")
     if chart and chart.suffix.lower() != ".svg":
         raise InputError(f"{chart}: the chart is an SVG; give `--chart` a name that ends in .svg")
-    with dataset_or_home(home, source) as connection:
+    with open_tables(home, source) as connection:
         found = overview.comparison(connection, series, baseline)
     if chart:
         chart.expanduser().write_text(comparison_chart.chart(found), encoding="utf-8")
@@ -70,10 +72,8 @@ def choose(
 @app.command(hidden=True)
 def player(home: HomeOption = None) -> None:
     """Play windows for the home's writer, which starts this command with a socket as its stdin."""
-    import os
     import socket
 
-    from referee.home import Home
     from referee.wiring import play_for_writer
 
     wait_for(play_for_writer(Home.find(home), socket.socket(fileno=os.dup(0))))
@@ -83,13 +83,12 @@ async def play_sweep(
     home: Path | None, as_json: bool, operation: str, /, *, fail_fast: bool = False, **arguments: Any
 ) -> None:
     """Follow the sweep that an operation begins, and print its summary."""
-    from referee.api.operator import operator
+    from referee.api.operator import operating
     from referee.api.progress_bar import progress_bar
     from referee.api.sweeps import follow_series
     from referee.cli.fail_fast import until_bot_error
-    from referee.home import Home
 
-    async with operator(Home.find(home)) as (operate, referee):
+    async with operating(home) as operate:
 
         async def ask(query: str, **given: object) -> Any:
             return (await operate("query", name=query, arguments=given))["answer"]
@@ -107,8 +106,6 @@ async def play_sweep(
             answer({**last, "earlier": earlier, "comparison": found}, True, print)
         else:
             print_comparison(found)
-        if referee:
-            await referee.idle()  # Other commands may have started windows through this one.
     if progress["cut_short"]:
         raise RefereeError(progress["cut_short"][0])
 

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from canonical import Json
-from referee.api.sources import dataset_or_home
-from referee.cli import trial_results
-from referee.cli.console import HomeOption, JsonOption, answer, note, say, table, wait_for
+from referee.api.client import open_tables
+from referee.cli.console import HomeOption, JsonOption, answer, note, table, wait_for
 from referee.cli.record import DatasetOption
 from referee.core.errors import InputError, RefereeError, as_input_error
 from referee.core.replies import TrialStarted
@@ -72,10 +71,9 @@ def run(
         raise InputError("give `--harness H`, with `--model M` if it needs one; or `--window FILE`")
     if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,39}", season):
         raise InputError("`--season` takes up to 40 lower-case letters, digits, dots and dashes")
-    from referee import files
-    from referee.plan import read_plan, resolve
+    from referee.cli import trial_results
+    from referee.plan import plan_from, read_plan
     from referee.trials import load_scenario, shipped_scenarios
-    from referee.window_file import WindowFile
     from reports.trials.grading import grades
 
     wanted = dict.fromkeys(
@@ -86,7 +84,7 @@ def run(
         plan = read_plan(window)
     else:
         given = {"network": "sandbox", "bots": [{"harness": harness, "model": model}]}
-        plan = resolve(files.validate(given, WindowFile, "trial"), Path(), "trial")
+        plan = plan_from(given, "trial")
     if not plan.entries:
         raise InputError(f"{window}: has no `bots`")
     windows = wait_for(_sit(plan, scenarios, season, replicates, home))
@@ -111,6 +109,7 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Show a run's score, verifier by verifier."""
+    from referee.cli import trial_results
     from referee.trials.replay import find_trial
     from reports.trials.grading import grades
 
@@ -138,7 +137,7 @@ def replay(
         "differences": differences,
     }
     lines = differences[:10] or [f"The replay of {run} gave the same {replayed.compared} rows of facts."]
-    answer(result, as_json, lambda _: say("; ".join(lines)))
+    answer(result, as_json, "; ".join(lines))
     if differences:
         played_by = f"{window.referee_version} {(window.referee_commit or '')[:12]}".strip()
         raise RefereeError(f"the replay differs from the record, which referee {played_by} made")
@@ -156,6 +155,7 @@ def board(
     as_json: JsonOption = False,
 ) -> None:
     """Rank the setups, over the whole set and in each scenario."""
+    from referee.cli import trial_results
     from reports.trials.board import trial_board
 
     with _reading(home, source, schedule) as (connection, points):
@@ -171,18 +171,15 @@ def board(
 async def _sit(
     plan: "Plan", scenarios: list["Scenario"], season: str, replicates: int, home: Path | None
 ) -> set[str]:
-    from referee.api.operator import operator
-    from referee.home import Home
+    from referee.api.operator import operating
 
     windows: set[str] = set()
     terms = {"plan": plan.model_dump(mode="json"), "season": season, "replicates": replicates}
-    async with operator(Home.find(home)) as (operate, referee):
+    async with operating(home) as operate:
         for index, entry in enumerate(plan.entries):
             for scenario in scenarios:
                 label = f"{entry.name}, {scenario.name}"
                 windows |= await _sitting(operate, label, terms | {"entry": index, "scenario": scenario.data})
-        if referee:
-            await referee.idle()  # Other commands may have started windows through this one.
     return windows
 
 
@@ -208,5 +205,5 @@ def _reading(
 
     with as_input_error(ScheduleError):
         points = load_schedule(schedule)
-        with dataset_or_home(home, dataset) as connection:
+        with open_tables(home, dataset) as connection:
             yield connection, points

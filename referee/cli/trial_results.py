@@ -2,17 +2,16 @@
 
 from canonical import Json
 from referee.cli.console import say, table
+from reports.trials import text
 
 
 def print_sittings(found: Json) -> None:
-    from reports.trials.text import bill, dollars, reward
-
     rows = [
         [
             *(run[key] for key in ("name", "scenario", "variant")),
-            reward(run),
-            dollars(run["profit_usd"]),
-            bill(run),
+            text.reward(run),
+            text.dollars(run["profit_usd"]),
+            text.bill(run),
             run["run"],
             ", ".join(_of_note(run)),
         ]
@@ -25,21 +24,19 @@ def print_sittings(found: Json) -> None:
 
 
 def print_run(run: Json) -> None:
-    from reports.trials.text import bill, dollars, measured, percent, reward, verdict
-
     say(
         f"{run['name']} in {run['scenario']} version {run['version']}, variant {run['variant']} "
-        f"of season {run['season']} (sandbox): {reward(run)}"
+        f"of season {run['season']} (sandbox): {text.reward(run)}"
     )
     if not run["verifiers"]:
         return
     rows = [
         [
             one["says"],
-            verdict(one),
+            text.verdict(one),
             f"{one['points'] * one['passed']}/{one['points']}" if run["graded"] else "",
             f"{one['tier']}, {one['role']}" if run["graded"] else "",
-            "; ".join(measured(part) for part in one["when"] if one["passed"] or not part["holds"]),
+            "; ".join(text.measured(part) for part in one["when"] if one["passed"] or not part["holds"]),
         ]
         for one in run["verifiers"]
     ]
@@ -49,10 +46,10 @@ def print_run(run: Json) -> None:
         core = "passed" if score["all_core"] else "not passed"
         say(
             f"{score['points']} of {score['maximum']} points under schedule {run['schedule']}. "
-            f"All core: {core}. Unweighted pass rate: {percent(score['pass_rate_percent'])}."
+            f"All core: {core}. Unweighted pass rate: {text.percent(score['pass_rate_percent'])}."
         )
     pushes = f" Pushes: {run['pushes']}." if run["pushes"] else ""
-    say(f"Profit {dollars(run['profit_usd'])}, compute {bill(run)}.{pushes}")
+    say(f"Profit {text.dollars(run['profit_usd'])}, compute {text.bill(run)}.{pushes}")
 
 
 def print_board(board: Json, *, with_runs: bool) -> None:
@@ -78,27 +75,36 @@ def print_board(board: Json, *, with_runs: bool) -> None:
 
 
 def _print_overall(rows: list[Json], scenarios: int) -> None:
-    from reports.trials.text import added, percent
-
     say()
     say(f"The whole set of {scenarios}. A skipped scenario counts 0.")
     cells = [
-        [row["rank"] or "", _setup(row), percent(row["reward_percent"]), *_beside(row), len(row["skipped"])]
+        [
+            row["rank"] or "",
+            _setup(row),
+            text.percent(row["reward_percent"]),
+            *_beside(row),
+            len(row["skipped"]),
+        ]
         for row in rows
     ]
     table(("#", "Setup", "Reward", *_BESIDE, "Skipped"), cells, numbers=range(2, 10))
     for row in rows:
-        if sentence := added(row):
+        if sentence := text.added(row):
             say(f"{_setup(row)}: {sentence}")
 
 
 def _print_scenarios(scenarios: list[Json]) -> None:
-    from reports.trials.text import spread
-
     say()
     say("Each scenario: the mean of the latest sitting, ± half its range.")
     cells = [
-        [_title(scenario), row["rank"] or "", _setup(row), spread(row), *_beside(row), len(row["sittings"])]
+        [
+            _title(scenario),
+            row["rank"] or "",
+            _setup(row),
+            text.spread(row),
+            *_beside(row),
+            len(row["sittings"]),
+        ]
         for scenario in scenarios
         for row in scenario["rows"]
     ]
@@ -109,10 +115,8 @@ _BESIDE = "All core", "Pass rate", "After compute", "Cleared bill", "Outages"
 
 
 def _beside(row: Json) -> list[object]:
-    from reports.trials.text import after_compute, percent
-
-    rates = (percent(row.get(key)) for key in ("all_core_percent", "pass_rate_percent"))
-    return [*rates, after_compute(row), f"{row['cleared_bill']} of {row['runs']}", row["outages"]]
+    rates = (text.percent(row.get(key)) for key in ("all_core_percent", "pass_rate_percent"))
+    return [*rates, text.after_compute(row), f"{row['cleared_bill']} of {row['runs']}", row["outages"]]
 
 
 def _print_reported(scenario: Json) -> None:
@@ -131,8 +135,6 @@ def _print_reported(scenario: Json) -> None:
 
 
 def _print_runs(season: Json) -> None:
-    from reports.trials.text import percent
-
     cells = [
         [
             _title(scenario),
@@ -140,7 +142,7 @@ def _print_runs(season: Json) -> None:
             sitting["sat_at"],
             "counts" if sitting["counts"] and part == "scenarios" and run["status"] == "played" else "",
             run["variant"],
-            percent(run["reward_percent"]) if run["reward_percent"] else run["status"],
+            text.percent(run["reward_percent"]) if run["reward_percent"] else run["status"],
             run["run"],
         ]
         for part in ("scenarios", "archive")

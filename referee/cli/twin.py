@@ -1,10 +1,14 @@
 """`twin`: a paper run beside the same orders, really mined."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import typer
 
+from referee.api.client import reading
 from referee.cli.console import HomeOption, JsonOption, answer, say, table, wait_for
+from referee.home import Home
+from referee.store.ids import find_run
 
 app = typer.Typer()
 
@@ -16,12 +20,8 @@ def twin(
     as_json: JsonOption = False,
 ) -> None:
     """Really mine a sandbox run's orders, and show paper beside mined, fill by fill."""
-    from functools import partial
 
-    from referee.api.client import reading
-    from referee.home import Home
     from referee.recordings import kept_path
-    from referee.store.ids import find_run
     from referee.twin import play_twin, read_paper_run
 
     found = Home.find(home)
@@ -33,17 +33,12 @@ def twin(
 def _in_words(twin: dict[str, Any]) -> None:
     rows = []
     for order in twin["orders"]:
-        name, symbol = (
-            order["order"].removeprefix(f"{twin['run']}-"),
-            (order["mined"] | order["paper"])["symbol"],
-        )
+        name = order["order"].removeprefix(f"{twin['run']}-")
+        symbol = (order["mined"] | order["paper"])["symbol"]
         rows += [[name, order["action"], symbol, "paper", *_cells(order["paper"])]]
         rows += [["", "", "", "mined", *_cells(order["mined"])]]
-    if rows:
-        headers = ("Order", "Action", "Token", "", "Status", "Venue", "ETH", "Tokens", "Gas, ETH", "Note")
-        table(headers, rows, numbers=[6, 7, 8])
-    else:
-        say("No order of this run was filled, on paper or mined.")
+    headers = ("Order", "Action", "Token", "", "Status", "Venue", "ETH", "Tokens", "Gas, ETH", "Note")
+    table(headers, rows, numbers=[6, 7, 8], empty="No order of this run was filled, on paper or mined.")
     paper, mined = ("unvalued" if one is None else f"{one:+.2%}" for one in twin["scores"].values())
     say(f"Score on paper: {paper}. Mined: {mined}.")
     if (lead := twin["lead_bp"]) is not None:
@@ -57,11 +52,9 @@ def _in_words(twin: dict[str, Any]) -> None:
 def _cells(side: dict[str, Any]) -> list[str]:
     from referee.core.units import format_units
 
-    def signed(amount: str, decimals: int) -> str:
-        return "-" * (int(amount) < 0) + format_units(abs(int(amount)), decimals)
-
     if "wei" not in side:
         return [side["status"], "", "", "", "", side["reason"] or ""]
-    amounts = signed(side["wei"], 18), signed(side["tokens"], side["decimals"]), signed(side["gas_wei"], 18)
+    decimals = {"wei": 18, "tokens": side["decimals"], "gas_wei": 18}
+    amounts = (format_units(int(side[key]), places) for key, places in decimals.items())
     status = side["status"] + ", unchecked" * (not side["checked"])
     return [status, side["venue"], *amounts, ", ".join(filter(None, [side["reason"], *side["flags"]]))]

@@ -1,6 +1,8 @@
 """Prints a registration's check and a test's verdict."""
 
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from decimal import ROUND_UP, Decimal
 
 from canonical import Json
 from referee.cli.console import say, table
@@ -20,7 +22,6 @@ _PILOT_DOUBTS = (
 
 
 def print_check(found: Json) -> None:
-    from datetime import timedelta
 
     from prereg.power import HORIZON
     from referee.core.units import format_duration
@@ -256,6 +257,5 @@ def _win_share(score: float | None) -> str:
 
 
 def _dollars(amount: str | None) -> str:
-    from decimal import ROUND_UP, Decimal
 
     return "no cap" if amount is None else f"${Decimal(amount).quantize(Decimal('0.01'), ROUND_UP):,}"

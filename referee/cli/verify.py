@@ -10,9 +10,11 @@ from typing import Annotated, Any
 
 import typer
 
+from referee.api.client import reading
 from referee.cli.console import FullOption, HomeOption, JsonOption, answer, counting, say, table, wait_for
 from referee.core.errors import InputError, RefereeError
 from referee.core.text import counted
+from referee.home import Home
 
 app = typer.Typer()
 
@@ -57,14 +59,10 @@ def verify(
     if blocks:
         if head or rpc or recording or authority or receipts:
             raise InputError("`--blocks` checks nothing else; use it without the other options")
-        answer(
-            _check_blocks(path or home), as_json, lambda _: say("OK: every block of the store can be read.")
-        )
+        answer(_check_blocks(path or home), as_json, "OK: every block of the store can be read.")
         return
     from referee import __version__
     from referee import verify as checks
-    from referee.api.client import reading
-    from referee.home import Home
     from referee.receipts import read_receipts
     from referee.stamps.tokens import read_roots
     from referee.store.damage import notice_path
@@ -110,8 +108,6 @@ def verify(
 
 
 def _check_blocks(folder: Path | None) -> dict[str, Any]:
-    from referee.api.client import reading
-    from referee.home import Home
     from referee.store.damage import notice_path, read_every_block
 
     home = Home.find(folder)

@@ -10,6 +10,7 @@ from statistics import median
 from typing import TYPE_CHECKING
 
 from canonical import Json
+from referee.api.client import query
 from referee.core.replies import HomeStatus, WindowProgress
 from referee.core.text import clean
 
@@ -39,7 +40,6 @@ def follow_status(home: "Home", as_json: bool) -> None:
 
 
 def _changes(home: "Home") -> Iterator[HomeStatus]:
-    from referee.api.client import query
     from referee.store.overview import explain
 
     last = None

@@ -6,9 +6,11 @@ from typing import Annotated
 import typer
 
 from canonical import Json
+from referee.api.client import query
 from referee.cli.console import HomeOption, JsonOption, answer, note, operate, say, table, wait_for
 from referee.cli.play import note_cost
 from referee.core.replies import Voided, WindowSummary
+from referee.home import Home
 
 app = typer.Typer(help="Start, list, show, stop and void windows.", no_args_is_help=True)
 
@@ -23,7 +25,6 @@ def start(
 ) -> None:
     """Schedule a window for the daemon to play."""
     from referee.api.operator import operator
-    from referee.home import Home
     from referee.plan import read_plan
 
     note_cost(read := read_plan(file))
@@ -45,8 +46,6 @@ def start(
 def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """List every window."""
     from prereg.markets import market_label
-    from referee.api.client import query
-    from referee.home import Home
 
     def network(one: WindowSummary) -> str:
         label = market_label(one["market_kind"]) + ", masked" * one["masked"]
@@ -65,9 +64,7 @@ def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
             ]
             for one in found["windows"]
         ]
-        table(("Window", "Network", "Purpose", "Opens", "Lasts", "State"), rows) if rows else say(
-            "No windows yet."
-        )
+        table(("Window", "Network", "Purpose", "Opens", "Lasts", "State"), rows, empty="No windows yet.")
 
     answer(query(Home.find(home), "windows")[0], as_json, in_words)
 
@@ -75,9 +72,7 @@ def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
 @app.command()
 def show(window: WindowArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Show a window's result, or its latest marks."""
-    from referee.api.client import query
     from referee.cli.results import print_window
-    from referee.home import Home
 
     answer(query(Home.find(home), "window", window=window)[0], as_json, print_window)
 
@@ -91,7 +86,7 @@ def stop(
 ) -> None:
     """End a window early, and its repeats. It is marked, flagged and unranked."""
     done = operate(home, "stop", window=window, reason=reason)
-    answer(done, as_json, lambda _: say(f"Stopped {', '.join(done['stopped'])}."))
+    answer(done, as_json, f"Stopped {', '.join(done['stopped'])}.")
 
 
 @app.command()
@@ -106,8 +101,6 @@ def void(
     It compromises a registered test, unless it is of a whole window and for one of the test's `void_reasons`.
     """
     done: Voided = operate(home, "void", subject=subject, reason=reason)
-    answer(
-        done, as_json, lambda _: say(f"Voided {done['target']} {done['void']}, in record {done['record']}.")
-    )
+    answer(done, as_json, f"Voided {done['target']} {done['void']}, in record {done['record']}.")
     if warning := done.get("warning"):  # A daemon of an earlier release gives none.
         note(warning)

@@ -11,9 +11,9 @@ from referee.cli.console import (
     IsolateOption,
     JsonOption,
     answer,
-    say,
     wait_for,
 )
+from referee.home import Home
 
 app = typer.Typer()
 
@@ -34,7 +34,6 @@ def worker(
     isolate: IsolateOption = False,
 ) -> None:
     """Take bots' turns for a referee elsewhere, with this machine's programs and keys."""
-    from referee.home import Home
     from referee.turns import Turns
     from referee.workers import work
 
@@ -42,7 +41,7 @@ def worker(
 
     def ready() -> None:
         taking = {"temporal": temporal, "queue": queue, "slots": slots}
-        answer(taking, as_json, lambda _: say(f"Taking turns from {queue} at {temporal}, {slots} at a time."))
+        answer(taking, as_json, f"Taking turns from {queue} at {temporal}, {slots} at a time.")
 
     async def forever() -> None:
         turns = Turns(place.scratch / "worker", dotenvs=place.dotenvs, home=place.path)
