@@ -53,6 +53,7 @@ trials DEFAULT_SEASON=DEFAULT_TRIAL_SEASON
 trials.draws Lots=SeededDraws
 trials.markets Offer=TrialToken
 trials.replay Recording=StoredTrial read_recording=read_stored_trial Replayed=ReplayedTrial
+trials.replay replay(recording)=stored
 trials.scenario DEFAULT_SEASON=DEFAULT_TRIAL_SEASON
 turns Taken=TurnResult
 turns.turns Taken=TurnResult

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from typing import Any, Literal
 
 import structlog
@@ -15,7 +14,7 @@ from referee import doctor, exam, recordings, sweeps
 from referee.clock import WallClock
 from referee.core.errors import InputError, RefereeError
 from referee.home import Home
-from referee.market_access import MarketAccess, open_market_access, private_market_access
+from referee.market_access import MarketAccess, open_market_access
 from referee.networks import SANDBOX, load_profile
 from referee.plan import Plan
 from referee.players import Players, fits_a_child, jobs_for
@@ -24,7 +23,7 @@ from referee.store.tables import ClosingRow, OpeningRow, WindowRow
 from referee.turns import Turns
 from referee.window import WindowContext, next_opening, opens_when_ready, play, schedule, seal
 from referee.window.mined import SentFills
-from referee.window.script import mask_of, private_market
+from referee.window.script import sandbox_access
 from referee.window.seats import gather, with_time_to_gather
 from referee.window.setups import outdated_harnesses
 
@@ -90,7 +89,7 @@ class Referee:
             raise InputError("`start` leaves entrants no time to join before the research turn; move it")
         await self._admit(plan)
         for recording in plan.recordings:
-            await asyncio.to_thread(recordings.keep, self.home.recordings, recording)
+            await asyncio.to_thread(recordings.keep, self.home.recording(recording.sha256), recording)
         row = await schedule(self.store, plan, opens_at)
         if play:
             self._set_jobs(row, plan, jobs)
@@ -347,15 +346,8 @@ class Referee:
             yield await self.access(plan.network)
             return
         virtual_now = (seen or row.planned_at - plan.rules.research_time) if plan.virtual else None
-        version = row.sandbox_version or 1
-        kept = partial(recordings.kept_path, self.home.recordings)
-        market = await asyncio.to_thread(private_market, row, kept)
-        mined = None
-        if plan.rules.fills == "mined":
-            mined = (await self.store.read(SentFills, row.window_id)).send_to
-        async with private_market_access(
-            market, row.planned_at, virtual_now, version=version, mask=mask_of(row), mined=mined
-        ) as access:
+        sent = await self.store.read(SentFills, row.window_id) if plan.rules.fills == "mined" else None
+        async with sandbox_access(row, self.home.recording, virtual_now, sent) as access:
             yield access
 
     async def _repeat(self, row: WindowRow, plan: Plan) -> None:

@@ -72,6 +72,9 @@ class Home:
         """Where keys are read from: the working folder first, then the home."""
         return Path(".env"), self.path / ".env"
 
+    def recording(self, sha256: str) -> Path:
+        return self.recordings / f"{sha256}.recording.gz"
+
     def token(self) -> str:
         """The operator API's secret, readable by this user alone."""
         path = self.path / "operator.token"

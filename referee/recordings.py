@@ -110,19 +110,15 @@ def recordings_among(places: Iterable[Path]) -> list[RecordingFile]:
     return found
 
 
-def kept_path(folder: Path, sha256: str) -> Path:
-    return folder / f"{sha256}.recording.gz"
-
-
-def keep(folder: Path, file: RecordingFile) -> None:
-    """Check all of a recording and copy it into a home, so that its window outlives the user's file."""
+def keep(path: Path, file: RecordingFile) -> None:
+    """Check all of a recording and copy it to a home's `path`, so that its window outlives the original."""
     load(Path(file.path), file.sha256)
-    folder.mkdir(exist_ok=True)
-    with TemporaryDirectory(dir=folder, prefix=".") as scratch:
+    path.parent.mkdir(exist_ok=True)
+    with TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
         copy = Path(shutil.copyfile(file.path, Path(scratch) / "copy"))
         with copy.open("rb") as written:
             os.fsync(written.fileno())
-        copy.replace(kept_path(folder, file.sha256))
+        copy.replace(path)
 
 
 def load(path: Path, sha256: str) -> Recording:

@@ -1,6 +1,5 @@
 """Asks a bot a stored turn again, with the book as it stood, and lands its orders. Nothing is stored."""
 
-import asyncio
 import tempfile
 import time
 from collections.abc import AsyncIterator
@@ -20,7 +19,6 @@ from chain.errors import MarketOutageError
 from chain.values import Block
 from harnesses import Setup
 from harnesses.tools import TOOLS
-from referee import recordings
 from referee.clock import VirtualClock
 from referee.core.book import Book
 from referee.core.checks import check_address
@@ -29,7 +27,7 @@ from referee.core.hashing import derive_seed
 from referee.core.orders import Cancel, ClosePosition, allowed_actions
 from referee.core.tools import ToolReply
 from referee.home import Home
-from referee.market_access import MarketAccess, open_market_access, private_market_access
+from referee.market_access import MarketAccess, open_market_access
 from referee.networks import SANDBOX, load_profile
 from referee.plan import Plan
 from referee.store import Store, tables
@@ -43,7 +41,7 @@ from referee.window.mined import SentFills
 from referee.window.orders.executor import Executor
 from referee.window.orders.state import Ended
 from referee.window.run import RUN_TABLES, Run
-from referee.window.script import mask_of, private_market
+from referee.window.script import sandbox_access
 from referee.window.setups import load_setup
 from referee.window.tools import answer_own_tool, answer_tool
 from referee.window.turn import ask, turn_rows
@@ -250,15 +248,7 @@ async def _market_then(stored: StoredTurn, home: Home) -> AsyncIterator[MarketAc
     """Raises MarketOutageError if the state is gone, and InputError if a profile or a recording is."""
     window, wake, opening = stored.window, stored.wake, stored.opening
     if stored.plan.network == SANDBOX:
-        kept = partial(recordings.kept_path, home.recordings)
-        opened = private_market_access(
-            await asyncio.to_thread(private_market, window, kept),
-            window.planned_at,
-            wake.time,
-            version=window.sandbox_version or 1,
-            mask=mask_of(window),
-            mined=stored.mined.send_to if stored.mined else None,
-        )
+        opened = sandbox_access(window, home.recording, wake.time, stored.mined)
     else:
         opened = open_market_access(load_profile(stored.plan.network, home.dotenvs), VirtualClock(wake.time))
     async with opened as access:

@@ -1,6 +1,5 @@
 """`deals`, `replay` and `judge`: how the runs of a window behaved, apart from their scores."""
 
-from functools import partial
 from typing import Annotated
 
 import typer
@@ -46,7 +45,6 @@ def deals(window: WindowArgument, home: HomeOption = None, as_json: JsonOption =
 def replay(window: WindowArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Play a window with mined fills again from its stored answers, and compare every fact."""
 
-    from referee.recordings import kept_path
     from referee.replay import read_window, replay
 
     def in_words(result: Json) -> None:
@@ -58,7 +56,7 @@ def replay(window: WindowArgument, home: HomeOption = None, as_json: JsonOption 
     found = Home.find(home)
     with reading(found) as connection:
         stored = read_window(connection, find_window(connection, window))
-    answer(result := wait_for(replay(stored, partial(kept_path, found.recordings))), as_json, in_words)
+    answer(result := wait_for(replay(stored, found.recording)), as_json, in_words)
     raise typer.Exit(0 if result["same"] else 1)
 
 

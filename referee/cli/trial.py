@@ -127,9 +127,9 @@ def replay(
     from referee.trials import replay as replaying
 
     with _reading(home, source, None) as (connection, _):
-        recording = replaying.read_stored_trial(connection, run)
-    replayed = wait_for(replaying.replay(recording))
-    window, differences = recording.window, replayed.differences
+        stored = replaying.read_stored_trial(connection, run)
+    replayed = wait_for(replaying.replay(stored))
+    window, differences = stored.window, replayed.differences
     result = {
         "window": window.window_id,
         "identical": not differences,

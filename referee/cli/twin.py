@@ -1,6 +1,5 @@
 """`twin`: a paper run beside the same orders, really mined."""
 
-from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -21,13 +20,12 @@ def twin(
 ) -> None:
     """Really mine a sandbox run's orders, and show paper beside mined, fill by fill."""
 
-    from referee.recordings import kept_path
     from referee.twin import play_twin, read_paper_run
 
     found = Home.find(home)
     with reading(found) as connection:
         paper = read_paper_run(connection, find_run(connection, run))
-    answer(wait_for(play_twin(paper, partial(kept_path, found.recordings))), as_json, _in_words)
+    answer(wait_for(play_twin(paper, found.recording)), as_json, _in_words)
 
 
 def _in_words(twin: dict[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """Plays a trial again from its variant and the bot's stored actions, and compares every fact."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -19,14 +18,12 @@ from referee.core.errors import BotError, InputError
 from referee.core.rules import Rules
 from referee.core.text import clean
 from referee.core.trial import TrialTerms
-from referee.market_access import private_market_access
 from referee.networks import SANDBOX
 from referee.plan import Plan, PlanEntry
-from referee.store import Store, ids, tables
+from referee.store import ids, tables
 from referee.store.rows import Row, select
 from referee.trials.stand_in import StandIn
-from referee.window import WindowContext, play
-from referee.window.mined import SentFills
+from referee.window.again import played_again
 from referee.window.setups import distinct_rows, load_setup
 from referee.window.shared.state import DEAL_TABLES
 from reports.trials.facts import read_facts
@@ -101,44 +98,36 @@ def read_stored_trial(connection: DuckDBPyConnection, run_or_window: str) -> Sto
     )
 
 
-async def replay(recording: StoredTrial) -> ReplayedTrial:
+async def replay(stored: StoredTrial) -> ReplayedTrial:
     """On a new sandbox and a store in memory. No bot runs and no model is asked."""
-    window, plan, store = recording.window, _plan(recording), Store()
-    assert plan.market
-    try:
-        await store.append(window, recording.trial, *recording.runs, *distinct_rows(recording.setups))
-        with tempfile.TemporaryDirectory() as folder:
-            turns = StandIn(Path(folder), _Replayer(recording))
-            opens_at, version = window.planned_at, window.sandbox_version or 1
-            sent = await store.read(SentFills, window.window_id)
-            mined = sent.send_to if plan.rules.fills == "mined" else None
-            async with private_market_access(
-                plan.market, opens_at, opens_at, version=version, mined=mined
-            ) as access:
-                context = await WindowContext(window, plan, access, store, turns).load()
-                await access.clock.spawn(play(context))
-        again = await store.read(lambda connection: _facts(connection, window.window_id))
-    finally:
-        await store.close()
-    return ReplayedTrial(sum(map(len, recording.facts.values())), list(_differences(recording.facts, again)))
+    window, rows = stored.window, [stored.trial, *stored.runs, *distinct_rows(stored.setups)]
+    async with played_again(
+        window, window, rows, _plan(stored), _no_recording, lambda path, _: StandIn(path, _Replayer(stored))
+    ) as store:
+        again = await store.read(_facts, window.window_id)
+    return ReplayedTrial(sum(map(len, stored.facts.values())), list(_differences(stored.facts, again)))
+
+
+def _no_recording(sha256: str) -> Path:
+    raise InputError("this trial's window names a recording, which no trial is played on; verify it")
 
 
 class _Replayer:
     """A turn runner that makes the stored tool calls and gives the stored answer."""
 
-    def __init__(self, recording: StoredTrial) -> None:
-        self._recording = recording
+    def __init__(self, stored: StoredTrial) -> None:
+        self._stored = stored
 
     async def take(self, setup: Setup, turn: Json, grant: Grant, tools: Tools) -> Answer:
         def its(rows: list[Any]) -> list[Any]:
             return [row for row in rows if (row.run_id, row.turn) == (grant.run, turn["turn"])]
 
-        for call in its(self._recording.facts[tables.ToolCallRow]):
+        for call in its(self._stored.facts[tables.ToolCallRow]):
             await tools.call(call.name, call.arguments)
-        (ended,) = its(self._recording.facts[tables.TurnRow])
+        (ended,) = its(self._stored.facts[tables.TurnRow])
         calls = [
             ModelCall(**{name: getattr(row, name) for name in ModelCall.model_fields})
-            for row in its(self._recording.model_calls)
+            for row in its(self._stored.model_calls)
         ]
         answer = Answer(status="answered", reply=ended.reply or "", log=ended.log or "", model_calls=calls)
         if ended.status == "decided" or _reading_error(ended, turn) == (ended.error, ended.message):
@@ -155,13 +144,13 @@ def _reading_error(ended: tables.TurnRow, turn: Json) -> tuple[str, str] | None:
     return None
 
 
-def _plan(recording: StoredTrial) -> Plan:
-    window, terms = recording.window, asdict(recording.trial)
+def _plan(stored: StoredTrial) -> Plan:
+    window, terms = stored.window, asdict(stored.trial)
     del terms["window_id"]
     return Plan(
         purpose="trial",
         network=SANDBOX,
-        entries=[PlanEntry(name=setup.id, setup=setup) for setup in recording.setups],
+        entries=[PlanEntry(name=setup.id, setup=setup) for setup in stored.setups],
         random_traders=0,
         rules=Rules.model_validate(window.rules),
         market=MarketScript.model_validate(window.market),

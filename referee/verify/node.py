@@ -18,7 +18,7 @@ from referee.core.text import clean
 from referee.home import Home
 from referee.market import Market
 from referee.networks import SANDBOX, load_profile, locate_profile
-from referee.recordings import RecordingFile, kept_path, recordings_among
+from referee.recordings import RecordingFile, recordings_among
 from referee.store.rows import first, select
 from referee.store.tables import ClosingRow, FillRow, OpeningRow, RunRow, WindowRow
 from referee.verify.audit import Audit, Rechecked
@@ -65,9 +65,7 @@ class Nodes:
 
     def _recording_path(self, sha256: str) -> Path:
         # The hash is untrusted text, so it becomes part of a path only if it has the form of a hash.
-        kept = [
-            kept_path(home.recordings, sha256) for home in self._homes if re.fullmatch("[0-9a-f]{64}", sha256)
-        ]
+        kept = [home.recording(sha256) for home in self._homes if re.fullmatch("[0-9a-f]{64}", sha256)]
         for path in filter(None, (self._given.get(sha256), *kept)):
             if path.is_file():
                 return path

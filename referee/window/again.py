@@ -1,4 +1,4 @@
-"""Plays a window again with mined fills, on a new sandbox and a store in memory."""
+"""Plays a window again, on a new sandbox and a store in memory."""
 
 import tempfile
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from referee.clock import Clock
-from referee.market_access import private_market_access
 from referee.plan import Plan
 from referee.store import Store
 from referee.store.rows import Row
@@ -15,7 +14,7 @@ from referee.turns import Turns
 from referee.window.context import WindowContext
 from referee.window.loop import play
 from referee.window.mined import SentFills
-from referee.window.script import mask_of, private_market
+from referee.window.script import sandbox_access
 
 
 @asynccontextmanager
@@ -31,14 +30,9 @@ async def played_again(
     store = Store()
     try:
         await store.append(window, *rows)
-        async with private_market_access(
-            private_market(stored, recording_path),
-            stored.planned_at,
-            window.planned_at - plan.rules.research_time,
-            version=stored.sandbox_version or 1,
-            mask=mask_of(stored),
-            mined=(await store.read(SentFills, window.window_id)).send_to,
-        ) as access:
+        sent = await store.read(SentFills, window.window_id) if plan.rules.fills == "mined" else None
+        begins = window.planned_at - plan.rules.research_time
+        async with sandbox_access(stored, recording_path, begins, sent) as access:
             with tempfile.TemporaryDirectory() as folder:
                 context = WindowContext(window, plan, access, store, turns(Path(folder), access.clock))
                 await access.clock.spawn(play(await context.load()))

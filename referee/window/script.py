@@ -1,6 +1,9 @@
 """The market of a window's private sandbox, from its row and its recording, so that anyone can rebuild it."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from datetime import datetime
 from pathlib import Path
 
 from chain.recording import Recording
@@ -8,7 +11,9 @@ from chain.sandbox import Edge, MarketScript, fair_market, seeded_market
 from referee import recordings
 from referee.core.hashing import derive_seed
 from referee.core.rules import Rules
+from referee.market_access import MarketAccess, private_market_access
 from referee.store.tables import WindowRow
+from referee.window.mined import SentFills
 from referee.window.scheduling import opens_when_ready
 
 
@@ -17,6 +22,22 @@ def private_market(row: WindowRow, path_of: Callable[[str], Path]) -> MarketScri
     if row.recording is None:
         return private_script(row)
     return recordings.load(path_of(row.recording["sha256"]), row.recording["sha256"])
+
+
+@asynccontextmanager
+async def sandbox_access(
+    row: WindowRow, path_of: Callable[[str], Path], virtual_now: datetime | None, sent: SentFills | None
+) -> AsyncIterator[MarketAccess]:
+    """The window's private sandbox. With mined fills, those that were `sent` so far are mined first."""
+    async with private_market_access(
+        await asyncio.to_thread(private_market, row, path_of),
+        row.planned_at,
+        virtual_now,
+        version=row.sandbox_version or 1,
+        mask=mask_of(row),
+        mined=sent.send_to if sent else None,
+    ) as access:
+        yield access
 
 
 def mask_of(row: WindowRow) -> int | None:

@@ -147,7 +147,7 @@ async def test_a_sandbox_that_cannot_start_gives_its_message_and_no_traceback(
     def fail(*_, **__):
         raise SandboxError("npm was not found")
 
-    monkeypatch.setattr(daemon, "private_market_access", fail)
+    monkeypatch.setattr(daemon, "sandbox_access", fail)
     async with open_referee(Home(tmp_path)) as referee:
         await referee.start(plan_for({}, market(), random_traders=1))
         await referee.idle()
