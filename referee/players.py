@@ -12,15 +12,14 @@ import socket
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from canonical import Json
 from referee.core.errors import InputError, RefereeError
 from referee.plan import Plan
 from referee.store import Store
-from referee.store.rows import Row
-from referee.store.tables import RecordRow
 from referee.turns import Turns
 
 MAX_JOBS = 256
@@ -28,8 +27,6 @@ _JOB_BYTES = 700 * 2**20
 """The memory that is set aside for one window: its process, its node and its bots."""
 _IDLE_S = 30
 _PROGRAM = "from referee.cli import main; main()"
-
-_Row = TypeVar("_Row", bound=Row)
 
 
 def jobs_for(plan: Plan, asked: int | None) -> int:
@@ -152,6 +149,8 @@ class WritersStore(Store):
         self._channel, self._numbers = _Channel(reader, writer), itertools.count()
         self._answers: dict[int, asyncio.Future[Any]] = {}
         self.listeners = []
+        for method in ("append", "record", "transact", "settle", "read", "select", "first"):
+            setattr(self, method, partial(self._call, method))
 
     async def serve(self, play: Callable[..., Awaitable[str | None]]) -> None:
         """Play the writer's windows until it leaves. `play` returns why one failed, if it did."""
@@ -171,35 +170,8 @@ class WritersStore(Store):
             if playing:
                 playing.cancel()
 
-    def _call(self, method: str, *arguments: object, **keywords: object) -> asyncio.Future[Any]:
+    async def _call(self, method: str, *arguments: object, **keywords: object) -> Any:
         number = next(self._numbers)
         self._channel.send(number, method, arguments, keywords)
         answer = self._answers[number] = asyncio.get_running_loop().create_future()
-        return answer
-
-    async def append(self, *rows: Row) -> None:
-        await self._call("append", *rows)
-
-    async def record(self, kind: str, subject: str, body: Json, *rows: Row) -> RecordRow:
-        record: RecordRow = await self._call("record", kind, subject, body, *rows)
-        return record
-
-    async def transact(self, write: Callable[[Any], Sequence[Row]]) -> Sequence[Row]:
-        rows: Sequence[Row] = await self._call("transact", write)
-        return rows
-
-    async def settle(self) -> None:
-        await self._call("settle")
-
-    async def read(self, reader: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        return await self._call("read", reader, *args, **kwargs)
-
-    async def select(
-        self, kind: type[_Row], where: str = "true", *parameters: object, **filters: object
-    ) -> list[_Row]:
-        rows: list[_Row] = await self._call("select", kind, where, *parameters, **filters)
-        return rows
-
-    async def first(self, kind: type[_Row], **filters: object) -> _Row | None:
-        row: _Row | None = await self._call("first", kind, **filters)
-        return row
+        return await answer

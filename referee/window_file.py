@@ -1,5 +1,6 @@
 """A window file as operators write it. `plan` resolves it."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 
@@ -32,7 +33,7 @@ def time_with_zone(value: object) -> object:
     if value is None or isinstance(value, datetime):
         return value
     try:
-        time = datetime.fromisoformat(str(value).upper().removesuffix(" UTC") + "Z" * _says_utc(value))
+        time = datetime.fromisoformat(re.sub(r" UTC\Z", "Z", str(value).upper()))
     except ValueError:
         raise ValueError(f"expected a time such as 2027-01-31T14:00Z, got {clean(str(value))!r}") from None
     if time.tzinfo is None:
@@ -135,10 +136,6 @@ class WindowTerms(WindowPart):
     def virtual(self) -> bool:
         """A private sandbox runs on the virtual clock unless told otherwise."""
         return self.network == SANDBOX and self.clock != "wall"
-
-
-def _says_utc(value: object) -> bool:
-    return str(value).upper().endswith(" UTC")
 
 
 class WindowFile(WindowTerms):

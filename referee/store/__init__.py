@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from referee.store.database import StoreError
+    from referee.store.damage import StoreError
     from referee.store.schema import connect
     from referee.store.writer import Store
 
 __all__ = ["Store", "StoreError", "connect"]
 
-_MODULES = {"Store": "writer", "StoreError": "database", "connect": "schema"}
+_MODULES = {"Store": "writer", "StoreError": "damage", "connect": "schema"}
 
 
 def __getattr__(name: str) -> Any:

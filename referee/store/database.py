@@ -16,8 +16,6 @@ from referee.store.rows import Row
 from referee.store.schema import ATTACHED, WRITTEN_HERE, attach, connect, memory_limit
 from referee.store.tables import ClosingRow, RecordRow
 
-__all__ = ["Database", "StoreError"]
-
 LOG_BYTES = 4 * 2**20
 """A longer write-ahead log is checkpointed. Every reader replays the log, so it is kept short."""
 _CACHE = "64MB"

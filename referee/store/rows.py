@@ -191,3 +191,11 @@ def select(
 def first(connection: DuckDBPyConnection, kind: type[_Row], **filters: object) -> _Row | None:
     """The first row that `select` gives, if there is one."""
     return next(iter(select(connection, kind, "true", (), **filters)), None)
+
+
+def by_run(connection: DuckDBPyConnection, kind: type[_Row], window_id: str) -> dict[str, list[_Row]]:
+    """A window's rows of a table that has a `run_id`. A run with no row gives an empty list."""
+    found = defaultdict(list)
+    for row in select(connection, kind, window_id=window_id):
+        found[vars(row)["run_id"]].append(row)
+    return found

@@ -12,7 +12,8 @@ import structlog
 from duckdb import DuckDBPyConnection
 
 from canonical import Json
-from referee.store.database import Database, StoreError
+from referee.store.damage import StoreError
+from referee.store.database import Database
 from referee.store.records import append_records
 from referee.store.rows import Row, first, insert, select
 from referee.store.schema import literal

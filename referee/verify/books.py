@@ -1,11 +1,10 @@
 """Rebuilds each book from its fills and deals, and compares the ledger and the marks with it."""
 
 import heapq
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import zip_longest
-from typing import Any, TypeVar
+from typing import Any
 
 from duckdb import DuckDBPyConnection
 
@@ -14,7 +13,7 @@ from referee.core.characters import Character
 from referee.core.deals import ESCROW, party_of
 from referee.core.rules import Rules
 from referee.core.text import clean
-from referee.store.rows import Row, select
+from referee.store.rows import by_run, select
 from referee.store.tables import (
     ClosingRow,
     DealEventRow,
@@ -28,8 +27,6 @@ from referee.store.tables import (
 from referee.verify.audit import Audit
 from referee.verify.seals import WindowCheck
 from referee.window.shared.state import DealState, entries_of, net_wei
-
-_Row = TypeVar("_Row", bound=Row)
 
 
 def check_books(connection: DuckDBPyConnection, audit: Audit, window: WindowCheck) -> None:
@@ -67,13 +64,6 @@ def _check_escrows(
         audit.fail(subject, f"a deal pays or charges `{clean(stranger, 40)}`, which is no party to it")
     for offer_id in state.live if window.closing else ():
         audit.fail(subject, f"offer {offer_id} never ended")
-
-
-def by_run(connection: DuckDBPyConnection, kind: type[_Row], window_id: str) -> dict[str, list[_Row]]:
-    found = defaultdict(list)
-    for row in select(connection, kind, window_id=window_id):
-        found[vars(row)["run_id"]].append(row)
-    return found
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,9 +21,9 @@ from referee.core.orders import (
     read_address,
 )
 from referee.core.rules import Rules
+from referee.store.rows import by_run
 from referee.store.tables import FillRow, OrderEventRow, OrderRow, TurnRow
 from referee.verify.audit import Audit
-from referee.verify.books import by_run
 from referee.verify.seals import WindowCheck
 from referee.window.orders.state import (
     FINAL,

@@ -1,11 +1,10 @@
 """What the parts of one window share: its rules, market access, runs, and the way to the store."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import Any, Self
+from typing import Self
 
 import structlog
 from duckdb import DuckDBPyConnection
@@ -20,7 +19,7 @@ from referee.core.rules import Rules
 from referee.market_access import MarketAccess
 from referee.plan import Plan
 from referee.store import Store, queries
-from referee.store.rows import Row, first, select
+from referee.store.rows import Row, by_run, first, select
 from referee.store.tables import FillRow, IncidentRow, OpeningRow, RunRow, WindowRow
 from referee.turns import Turns
 from referee.window.mined import landing_time, send_as_stored
@@ -146,11 +145,7 @@ def _load(
         seed = derive_seed(window.seed, "run", row.position)
         runs[row.run_id] = Run(row, setups[row.setup_id], seed, rules)
     for kind in RUN_TABLES:
-        by_run: dict[str, list[Any]] = defaultdict(list)
-        found: Sequence[Any] = select(connection, kind, window_id=window_id)
-        for one in found:
-            by_run[one.run_id].append(one)
-        for run_id, rows in by_run.items():
+        for run_id, rows in by_run(connection, kind, window_id).items():
             runs[run_id].apply(rows)
     return (
         first(connection, OpeningRow, window_id=window_id),

@@ -2,7 +2,6 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Awaitable, Callable, MutableMapping
-from typing import NamedTuple
 
 from chain.errors import ProofError
 from chain.memo import Memo
@@ -22,11 +21,6 @@ _PROFILE = "profile"
 _BLOCKS_KEPT, _TOKENS_KEPT = 16, 500
 
 
-class Proof(NamedTuple):
-    row: ProofRow
-    parts: dict[bytes, bytes]
-
-
 class ProofMaker:
     """Simulates on the local EVM, and fetches whatever state that reads."""
 
@@ -35,8 +29,8 @@ class ProofMaker:
         self._code: dict[bytes, bytes] = {}
         self._fetchers, self._usual_keys = Memo(_BLOCKS_KEPT), Memo(_TOKENS_KEPT)
 
-    async def make(self, result: ToRebuild) -> Proof:
-        """Raises ChainError unless the local EVM gives exactly what is stored."""
+    async def make(self, result: ToRebuild) -> tuple[ProofRow, dict[bytes, bytes]]:
+        """The proof and its parts. Raises ChainError unless the local EVM gives exactly what is stored."""
         row, network = result.row, self._access.network
         assert row.block is not None and row.block_hash
         number, block_hash, profile = row.block, row.block_hash, network.profile
@@ -73,7 +67,7 @@ class ProofMaker:
             nodes=[encode(state.nodes[one]) for one in sorted(local.touched.nodes)],
             inputs=dict(sorted(inputs.hashes.items())),
         )
-        return Proof(proof, parts | {one: self._code[one] for one in local.touched.code})
+        return proof, parts | {one: self._code[one] for one in local.touched.code}
 
     async def _fetcher(self, number: int, block_hash: str) -> StateFetcher:
         await self._turn()

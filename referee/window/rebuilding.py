@@ -34,7 +34,7 @@ from referee.store.tables import (
 )
 from referee.window.marks import holding_cells, portfolio_of
 from referee.window.orders import positions
-from referee.window.orders.simulated import SimulatedOrder, outcome_cells
+from referee.window.orders.simulated import ProjectedAccount, SimulatedOrder, outcome_cells
 from referee.window.orders.state import OpeningTerms, SwapTerms, Terms
 from referee.window.run import Run
 from referee.window.setups import load_setup
@@ -104,19 +104,14 @@ class FillToRebuild:
     async def _simulate(
         self, simulator: Simulator, pools: PoolHistory, wallet: Wallet, block: Block
     ) -> SimulatedOrder:
-        order, terms, held = self.order, self.terms, self.positions
+        order, terms = self.order, self.terms
+        account = ProjectedAccount(self.funds, wallet, self.positions)
         if isinstance(order, ClosePosition):
-            return await positions.withdraw(PositionSimulator(simulator, pools), order, wallet, held, block)
+            return await positions.withdraw(PositionSimulator(simulator, pools), order, account, block)
         if isinstance(order, OpenPosition) and isinstance(terms, OpeningTerms):
+            opener = PositionSimulator(simulator, pools)
             opened, _ = await positions.deposit(
-                PositionSimulator(simulator, pools),
-                self.rules,
-                self.name,
-                terms.opening,
-                terms.min_out,
-                wallet,
-                held,
-                block,
+                opener, self.rules, self.name, terms.opening, terms.min_out, account, block
             )
             return opened
         if not (isinstance(order, Swap) and isinstance(terms, SwapTerms)):

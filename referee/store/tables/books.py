@@ -1,10 +1,12 @@
 """The tables of a run's trading: orders, their events, fills, the ledger and marks."""
 
+from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Annotated, Any, Literal, get_args
 
 from canonical import Json
 from prereg.causes import Cause
-from referee.core.book import Account
+from referee.core.book import Account, Book, LedgerEntry
 from referee.store.rows import EXACT, Row
 from referee.store.tables.columns import OrderId, RunId, Time, TurnNumber
 
@@ -86,6 +88,16 @@ class LedgerRow(Row, table="ledger", key="run_id number"):
     amount: Annotated[int, EXACT, "Signed: wei, token units, or a position's liquidity."]
     checked: Annotated[bool, "Whether the fill was checked."]
     position: Annotated[str | None, "The position's name, in the position account."] = None
+
+    @classmethod
+    def adding(
+        cls, run_id: str, book: Book, order_id: str | None, entries: Iterable[LedgerEntry]
+    ) -> list[Row]:
+        """The rows that add these entries to a run's book."""
+        return [
+            cls(run_id=run_id, number=number, order_id=order_id, **asdict(entry))
+            for number, entry in enumerate(entries, book.rows + 1)
+        ]
 
 
 class MarkRow(Row, table="marks", key="run_id turn"):

@@ -1,13 +1,11 @@
 """Liquidity positions as orders: opened on the terms of a quote, and closed."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
 
 from chain.mined import MinedExchange
-from chain.positions import Bound, Position, PositionSimulator, PositionTerms
+from chain.positions import Bound, PositionSimulator, PositionTerms
 from chain.values import Block
-from chain.wallet import Wallet
 from referee.core.checks import BPS, minimum_output
 from referee.core.errors import RefusalError
 from referee.core.orders import ClosePosition, Figure, OpenPosition
@@ -32,7 +30,8 @@ async def quote(
     def bound(price: Figure | None) -> Bound | None:
         return Bound(level_of(price, Fraction(1), decimals), price.is_share) if price else None
 
-    terms = await context.position_simulator.plan(
+    simulator = context.position_simulator
+    terms = await simulator.plan(
         account.wallet,
         order.token,
         order.eth,
@@ -41,7 +40,7 @@ async def quote(
         lower=bound(order.lower),
         upper=bound(order.upper),
     )
-    simulated, bought = await _open(context, name, terms, 0, account, block)
+    simulated, bought = await deposit(simulator, context.rules, name, terms, 0, account, block)
     slippage_bps = context.rules.slippage_bps if order.slippage_bps is None else order.slippage_bps
     least = minimum_output(bought, slippage_bps)
     return replace(simulated, terms=OpeningTerms(opening=terms, quoted_out=bought, min_out=least))
@@ -56,27 +55,27 @@ async def land(
     block: Block,
 ) -> SimulatedOrder:
     _check_room(context, order, account)
-    simulated, _ = await _open(context, name, terms.opening, terms.min_out, account, block)
+    simulator, rules = context.position_simulator, context.rules
+    simulated, _ = await deposit(simulator, rules, name, terms.opening, terms.min_out, account, block)
     return simulated
 
 
 async def close(
     context: WindowContext, order: ClosePosition, account: ProjectedAccount, block: Block
 ) -> SimulatedOrder:
-    return await withdraw(context.position_simulator, order, account.wallet, account.positions, block)
+    return await withdraw(context.position_simulator, order, account, block)
 
 
 async def withdraw(
     simulator: PositionSimulator | MinedExchange,
     order: ClosePosition,
-    wallet: Wallet,
-    held: Mapping[str, Position],
+    account: ProjectedAccount,
     block: Block,
 ) -> SimulatedOrder:
-    name = order.position.strip().lower()
+    name, held = order.position.strip().lower(), account.positions
     if (position := held.get(name)) is None:
         raise RefusalError(f"you have no position `{clean(order.position)}`")
-    closed = await simulator.close(wallet, list(held.values()), position, block)
+    closed = await simulator.close(account.wallet, list(held.values()), position, block)
     return SimulatedOrder(
         order.action, position.token, closed.outcome, terms=ClosingTerms(), position=(name, position)
     )
@@ -88,30 +87,17 @@ def _check_room(context: WindowContext, order: OpenPosition, account: ProjectedA
     account.funds.check_spend(order.eth, more_swaps=_MORE_SWAPS)
 
 
-async def _open(
-    context: WindowContext,
-    name: str,
-    terms: PositionTerms,
-    least: int,
-    account: ProjectedAccount,
-    block: Block,
-) -> tuple[SimulatedOrder, int]:
-    simulator, rules = context.position_simulator, context.rules
-    return await deposit(simulator, rules, name, terms, least, account.wallet, account.positions, block)
-
-
 async def deposit(
     simulator: PositionSimulator | MinedExchange,
     rules: Rules,
     name: str,
     terms: PositionTerms,
     least: int,
-    wallet: Wallet,
-    held: Mapping[str, Position],
+    account: ProjectedAccount,
     block: Block,
 ) -> tuple[SimulatedOrder, int]:
     """Also returns the tokens that its swap bought."""
-    cap = Fraction(rules.position_cap_bps, BPS)
-    outcome, position, bought = await simulator.open(wallet, list(held.values()), terms, least, cap, block)
+    cap, held = Fraction(rules.position_cap_bps, BPS), list(account.positions.values())
+    outcome, position, bought = await simulator.open(account.wallet, held, terms, least, cap, block)
     opened = (name, position) if position else None
     return SimulatedOrder("open_position", terms.token, outcome, terms.wei, position=opened), bought

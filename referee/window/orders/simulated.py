@@ -76,20 +76,7 @@ async def label_of(access: MarketAccess, run: Run, token: str, block: Block) -> 
 
 
 def ledger_rows(run: Run, order_id: str | None, entries: Sequence[LedgerEntry]) -> list[Row]:
-    return [
-        LedgerRow(
-            run_id=run.id,
-            number=number,
-            order_id=order_id,
-            kind=entry.kind,
-            account=entry.account,
-            token=entry.token,
-            amount=entry.amount,
-            checked=entry.checked,
-            position=entry.position,
-        )
-        for number, entry in enumerate(entries, run.book.rows + 1)
-    ]
+    return LedgerRow.adding(run.id, run.book, order_id, entries)
 
 
 def fill_rows(

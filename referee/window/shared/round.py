@@ -99,19 +99,7 @@ class Round:
                 book = account.funds.book
                 entries = entries_of(row, name, book)
                 account.funds = replace(account.funds, book=book.after(entries))
-                self.rows += [
-                    LedgerRow(
-                        run_id=account.run_id,
-                        number=number,
-                        order_id=None,
-                        kind=entry.kind,
-                        account=entry.account,
-                        token=entry.token,
-                        amount=entry.amount,
-                        checked=True,
-                    )
-                    for number, entry in enumerate(entries, book.rows + 1)
-                ]
+                self.rows += LedgerRow.adding(account.run_id, book, None, entries)
 
     async def _do(self, party: str, action: DealAction) -> None:
         if isinstance(action, MakeOffer):
