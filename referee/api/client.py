@@ -1,6 +1,5 @@
 """How a command reaches a home: through its writer if one is running, or by reading the store's file."""
 
-import http.client
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,6 +11,8 @@ from referee.core.errors import InputError, RefereeError
 from referee.home import HeldError, Home
 
 if TYPE_CHECKING:
+    from http.client import HTTPConnection
+
     from duckdb import DuckDBPyConnection
 
 STARTING_S = 60
@@ -24,13 +25,15 @@ class GoneError(RefereeError):
 
 def call(home: Home, name: str, arguments: Json) -> Json:
     """Have the running writer do an operation."""
+    from http.client import HTTPException
+
     connection = _connect(home)
     try:
         headers = {"Authorization": f"Bearer {home.token()}", "Content-Type": "application/json"}
         connection.request("POST", f"/operations/{name}", json.dumps(arguments), headers)
         response = connection.getresponse()
         answer: Json = json.loads(response.read())
-    except (OSError, http.client.HTTPException, ValueError):
+    except (OSError, HTTPException, ValueError):
         raise GoneError("the running referee stopped before it answered; see `referee status`") from None
     finally:
         connection.close()
@@ -105,7 +108,7 @@ def _file(home: Home) -> Iterator["DuckDBPyConnection"]:
         yield stack.enter_context(reading(home))
 
 
-def _connect(home: Home) -> http.client.HTTPConnection:
+def _connect(home: Home) -> "HTTPConnection":
     import tenacity
 
     wait, stop = tenacity.wait_fixed(0.05), tenacity.stop_after_delay(STARTING_S)
@@ -116,9 +119,11 @@ def _connect(home: Home) -> http.client.HTTPConnection:
         raise RefereeError(f"{home.path}: a referee holds this home and does not answer") from None
 
 
-def _connect_once(home: Home) -> http.client.HTTPConnection:
+def _connect_once(home: Home) -> "HTTPConnection":
+    from http.client import HTTPConnection
+
     with suppress(HeldError), home.reading():
         raise GoneError("the running referee has stopped; see `referee status`")
-    connection = http.client.HTTPConnection(home.address.read_text().removeprefix("http://"))
+    connection = HTTPConnection(home.address.read_text().removeprefix("http://"))
     connection.connect()
     return connection
