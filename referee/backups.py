@@ -83,7 +83,7 @@ def restore(home: Home, backup: Home | None, saved_head: str | None) -> Json:
 
 
 def _copy_sound_store(source: Home, draft: Path, *, own: bool) -> None:
-    """A home's own write-ahead log is left out if it cannot be replayed."""
+    """A home's own write-ahead log is left out if it cannot be applied."""
     try:
         with source.reading() if not own and source.lock.exists() else nullcontext():
             for path in (log_path, Path):

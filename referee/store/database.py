@@ -17,7 +17,7 @@ from referee.store.schema import ATTACHED, WRITTEN_HERE, attach, connect, memory
 from referee.store.tables import ClosingRow, RecordRow
 
 LOG_BYTES = 4 * 2**20
-"""A longer write-ahead log is checkpointed. Every reader replays the log, so it is kept short."""
+"""A longer write-ahead log is checkpointed. Every reader applies the whole log, so it is kept short."""
 _CACHE = "64MB"
 _NO_ROOM = ("No space left on device", "Disk quota exceeded", "File too large")
 
