@@ -9,7 +9,7 @@ demo: .venv/.product
 	$(BIN)/referee demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 3 --dist loadfile
+	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -21,6 +21,22 @@ os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["
 
 RECURSION_LIMIT = sys.getrecursionlimit()
 
+SLOWEST = (
+    "tests/referee/cli/test_commands.py",
+    "tests/faults/",
+    "tests/referee/workers/",
+    "tests/referee/trials/",
+    "tests/referee/registered/",
+    "tests/referee/",
+    "tests/reports/",
+)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Slow files start first, so that no core is idle while the last of them ends."""
+    items.sort(key=lambda item: [not item.nodeid.startswith(path) for path in SLOWEST])
+
 
 def pytest_collection_finish():
     # Some tests import eth-account, which lifts the limit past what the C stack can bear.

@@ -1,24 +1,14 @@
-"""The short and the long form of the fault tests, and the processes that they run in."""
+"""The short and the long form of the fault tests, and ways for a process to die."""
 
-import asyncio
-import multiprocessing
 import os
 import random
 import signal
 import threading
 import time
-import traceback
 from contextlib import contextmanager
-
-import pytest
 
 LONG = os.environ.get("FAULTS") == "long"
 SEED = int(os.environ.get("FAULTS_SEED", "1"))
-
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    ["tests.conftest", "tests.faults.test_kills", "referee.cli", "reports.site", "aiohttp.web", "eth_abi"]
-)
 
 
 def draws(*about):
@@ -53,31 +43,3 @@ def dying_after(cpu_s, die=kill_self):
         yield lambda: time.process_time() - began
     finally:
         ended.set()
-
-
-def apart(work, *arguments):
-    """Run `work` in a fork that has the product imported. Returns its exit code and its result."""
-    results, sender = _FORKS.Pipe(duplex=False)
-    process = _FORKS.Process(target=_send_result, args=(sender, work, arguments))
-    process.start()
-    sender.close()
-    try:
-        with results:
-            failure, result = results.recv()
-    except EOFError:
-        failure = result = None
-    except BaseException:
-        process.kill()
-        raise
-    finally:
-        process.join()
-    assert failure is None, failure
-    return process.exitcode, result
-
-
-def _send_result(sender, work, arguments):
-    try:
-        result = work(*arguments)
-        sender.send((None, asyncio.run(result) if asyncio.iscoroutine(result) else result))
-    except (Exception, pytest.fail.Exception):
-        sender.send((traceback.format_exc(), None))

@@ -26,7 +26,8 @@ from referee.store import Store, database
 from referee.store.tables import FillRow
 from referee.wiring import open_referee
 from tests.faults import twin
-from tests.faults.forms import LONG, apart, draws, report
+from tests.faults.forms import LONG, draws, report
+from tests.support.forks import apart
 from tests.support.windows import Functions
 
 ROUNDS = 10 if LONG else 2

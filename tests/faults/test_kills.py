@@ -24,8 +24,9 @@ from referee.store.tables import TABLES, FillRow, WindowRow
 from referee.window import loop
 from reports import dataset
 from tests.faults import twin
-from tests.faults.forms import LONG, apart, draws, dying_after, kill_self, report
+from tests.faults.forms import LONG, draws, dying_after, kill_self, report
 from tests.support.commands import until
+from tests.support.forks import apart
 from tests.support.windows import Functions, referee_with
 
 KILLS = int(os.environ.get("FAULTS_KILLS", 100 if LONG else 5))

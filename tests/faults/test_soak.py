@@ -12,7 +12,8 @@ from referee.home import Home
 from referee.plan import PlanEntry
 from referee.store.tables import WindowRow
 from tests.faults import twin
-from tests.faults.forms import LONG, apart, report
+from tests.faults.forms import LONG, report
+from tests.support.forks import apart
 from tests.support.windows import Functions, buy, market, plan_for, script, sell
 
 HOURS = 24 if LONG else 3

@@ -10,21 +10,51 @@ import sys
 import time
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import pytest
 
 from referee.api.client import query
 from referee.home import Home
+from tests.support.forks import FORKS
 
 REFEREE = str(Path(sys.executable).with_name("referee"))
 
 
-def referee(*words, code=0, **options):
-    """Run a command to its end and check its exit code."""
-    done = subprocess.run([REFEREE, *map(str, words)], capture_output=True, text=True, timeout=300, **options)
+def referee(*words, code=0, cwd=None, env=None):
+    """Run a command to its end and check its exit code. With `env`, it starts a new interpreter."""
+    line = [REFEREE, *map(str, words)]
+    if env:
+        done = subprocess.run(line, capture_output=True, text=True, timeout=300, cwd=cwd, env=env)
+    else:
+        done = _forked(line, cwd or os.getcwd())
     assert done.returncode == code, done.stderr + done.stdout
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def _forked(line, folder):
+    with NamedTemporaryFile("r") as out, NamedTemporaryFile("r") as err:
+        process = FORKS.Process(target=_main, args=(line, folder, dict(os.environ), out.name, err.name))
+        process.start()
+        try:
+            process.join(300)
+        finally:
+            process.kill()
+            process.join()
+        return subprocess.CompletedProcess(line, process.exitcode, out.read(), err.read())
+
+
+def _main(line, folder, variables, *outputs):
+    from referee.cli import main
+
+    for descriptor, path in enumerate(outputs, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(variables)
+    sys.argv = line
+    main()
 
 
 def shell_line(line, folder, variables):

@@ -47,7 +47,8 @@ def test_the_starter_files_play_and_the_same_seed_gives_the_same_books(tmp_path)
     assert "is there already" in referee("init", tmp_path, code=2).stderr
     window = tmp_path / "window.yaml"
     window.write_text(window.read_text().replace("duration: 1h", "duration: 20m"))
-    first, second = (referee_json("run", window, "--home", tmp_path / home) for home in "ab")
+    first = referee_json("run", window, "--home", tmp_path / "a")
+    second = referee_json("run", window, "--home", tmp_path / "b", env=os.environ)
     books = [[(run["name"], run["copy"], run["final_wei"]) for run in one["runs"]] for one in (first, second)]
     assert books[0] == books[1]
     assert len({wei for *_, wei in books[0]}) > 5

@@ -3,9 +3,6 @@
 import asyncio
 import hashlib
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -16,17 +13,13 @@ from referee.registered.registrar import abandon_test, freeze_test, look_up
 from referee.registered.scheduler import advance, schedule_tests
 from referee.store.tables import RecordRow, WindowRow
 from referee.wiring import open_referee
+from tests.support import commands
 from tests.support.planted import LASTING, write_test
-
-REFEREE = Path(sys.executable).with_name("referee")
 
 
 def test_a_planted_edge_is_supported_a_random_trader_is_not_and_an_edit_is_caught(tmp_path):
     def prereg(*words, code=0):
-        command = [REFEREE, "prereg", *words, "--home", "home"]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-        assert done.returncode == code, done.stderr
-        return done
+        return commands.referee("prereg", *words, "--home", "home", code=code, cwd=tmp_path)
 
     claims = [
         {"id": name, "question": "makes_money", "setup": name, "edge": "400%"} for name in ("seer", "random")
