@@ -12,8 +12,10 @@ import duckdb
 import structlog
 
 from chain.errors import MarketOutageError
+from chain.survival import is_anchor
 from chain.values import Pool, VenueName
 from chain.venues import PoolEvent
+from referee.market.recent import RecentEvents
 from referee.store.damage import is_damage
 
 _FORMAT = 1
@@ -80,6 +82,7 @@ class Cache:
         self._thread = ThreadPoolExecutor(1, "market-cache")
         self._db: duckdb.DuckDBPyConnection
         self._invalid = self._reopened = False
+        self._recent = RecentEvents()
         self.damaged = False
         """The file is corrupt. All work is an outage until `trim(None)` has made a new one."""
 
@@ -104,7 +107,13 @@ class Cache:
                 self._db.execute("DELETE FROM events WHERE block BETWEEN ? AND ?", [min(blocks), max(blocks)])
             self._insert("INSERT INTO events", _EVENTS, events)
 
-        await self._run(lambda: self._commit(coverage, write))
+        recent = self._recent
+        try:
+            await self._run(lambda: self._commit(coverage, write))
+        except BaseException:
+            self._recent = RecentEvents()  # The commit may have been stored or not.
+            raise
+        recent.add(events, coverage.cursor if coverage else None)
 
     async def trim(self, coverage: Coverage | None) -> list[Pool]:
         """Delete what lies outside `coverage`, or everything. Returns the pools that are left."""
@@ -122,19 +131,25 @@ class Cache:
                 [coverage.cursor, coverage.launches_from],
             )
 
+        self._recent = RecentEvents()
         if self.damaged and coverage is None:
             await self._run(self._start_afresh, repairs=True)
         await self._run(lambda: self._commit(coverage, delete))
+        self._recent = RecentEvents(coverage.cursor + 1 if coverage else 0)
         return await self._run(self._pools)
 
     async def events(self, pool: str, first: int, last: int) -> list[PoolEvent]:
         """A pool's events in blocks `first` to `last`, in order."""
+        if (events := self._recent.between(pool, first, last)) is not None:
+            return events
         return await self._events(
             "pool = ? AND block BETWEEN ? AND ? ORDER BY block, log_index", pool, first, last
         )
 
     async def anchor(self, pool: str, first: int, last: int, *, newest: bool) -> PoolEvent | None:
         """The first or the newest event in these blocks that tells the pool's price."""
+        if (events := self._recent.between(pool, first, last)) is not None:
+            return next(filter(is_anchor, reversed(events) if newest else events), None)
         order = "block DESC, log_index DESC" if newest else "block, log_index"
         found = await self._events(
             f"pool = ? AND block BETWEEN ? AND ? AND {_ANCHOR} ORDER BY {order} LIMIT 1", pool, first, last

@@ -152,6 +152,11 @@ def view_digests(connection: DuckDBPyConnection, window_id: str) -> set[str]:
     return {digest for (digest,) in found.fetchall()}
 
 
+def window_setups(connection: DuckDBPyConnection, window_id: str) -> list[SetupRow]:
+    used = "SELECT setup_id FROM runs WHERE window_id = ?"
+    return select(connection, SetupRow, f"setup_id IN ({used})", [window_id])
+
+
 def window_harnesses(connection: DuckDBPyConnection, window_id: str) -> list[HarnessRow]:
     used = "SELECT setups.harness_sha256 FROM setups JOIN runs USING (setup_id) WHERE window_id = ?"
     return select(connection, HarnessRow, f"harness_sha256 IN ({used})", [window_id])

@@ -12,7 +12,6 @@ from duckdb import DuckDBPyConnection
 from chain.memo import Memo
 from chain.positions import PositionSimulator
 from chain.values import Block
-from harnesses import Setup
 from referee.core.deals import party_of
 from referee.core.hashing import derive_seed
 from referee.core.rules import Rules
@@ -22,9 +21,10 @@ from referee.store import Store, queries
 from referee.store.rows import Row, by_run, first, select
 from referee.store.tables import FillRow, IncidentRow, OpeningRow, RunRow, WindowRow
 from referee.turns import Turns
+from referee.window.lockstep import Lockstep
 from referee.window.mined import landing_time, send_as_stored
 from referee.window.run import RUN_TABLES, Run
-from referee.window.setups import load_setup
+from referee.window.setups import window_setups
 from referee.window.shared.state import DEAL_TABLES, DealState
 
 log = structlog.get_logger()
@@ -67,6 +67,7 @@ class WindowContext:
         """The later blocks at which tools describe the market, by their times."""
         self.order_room = asyncio.Semaphore(_ORDERS_AT_ONCE)
         """Held while an order is quoted or filled."""
+        self.turn_steps, self.order_steps = (Lockstep(virtual=self.clock.virtual) for _ in range(2))
         self._incidents = 0
 
     async def load(self) -> Self:
@@ -137,11 +138,8 @@ def _load(
     """The opening, the number of incidents, the digests of the views, and the runs."""
     window_id = window.window_id
     incidents = select(connection, IncidentRow, window_id=window_id)
-    setups: dict[str, Setup] = {}
-    runs = {}
+    setups, runs = window_setups(connection, window_id), {}
     for row in sorted(select(connection, RunRow, window_id=window_id), key=lambda row: row.position):
-        if row.setup_id not in setups:
-            setups[row.setup_id] = load_setup(connection, row.setup_id)
         seed = derive_seed(window.seed, "run", row.position)
         runs[row.run_id] = Run(row, setups[row.setup_id], seed, rules)
     for kind in RUN_TABLES:

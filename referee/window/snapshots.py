@@ -24,6 +24,7 @@ from referee.core.text import clean
 from referee.store import queries
 from referee.store.tables import SnapshotQuotesRow, SnapshotRow
 from referee.window.context import WindowContext
+from referee.window.lockstep import Lockstep
 from referee.window.run import Run
 
 log = structlog.get_logger()
@@ -64,6 +65,7 @@ class Snapshots:
         self._rounds = 0 if context.clock.virtual else rounds
         self._sales = ReferenceSales(access.network, access.market, halvings=context.rules.halvings)
         self._listed = Memoized(self._read_listed, size=4)
+        self._quoting = Lockstep(virtual=context.clock.virtual)
         self._setups: list[_Copies] = []
         self._trading: list[asyncio.Task[None]] = []
 
@@ -158,9 +160,10 @@ class Snapshots:
     ) -> None:
         """Store all of a snapshot's quotes, or none of them."""
         try:
-            row = await self._context.access.retry_outages(
-                lambda: self._quote(copies, books, wallets, block), self._rounds
-            )
+            async with self._quoting.step():
+                row = await self._context.access.retry_outages(
+                    lambda: self._quote(copies, books, wallets, block), self._rounds
+                )
         except MarketOutageError as error:
             await self._drop(copies, books[0].turn, str(error))
         except Exception as error:

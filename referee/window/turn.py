@@ -76,16 +76,18 @@ async def take_turn(
     await context.commit(run, [wake])
     began, body, tools = time.monotonic(), view.body | seen, partial(answer_tool, context, run, preview)
     try:
-        result = await ask(context.turns, context.plan, run, body, seconds, tools)
+        # An answer that a model was paid for is stored at once, so that an interruption cannot lose it.
+        async with context.turn_steps.step(waits=not run.setup.uses_model):
+            result = await ask(context.turns, context.plan, run, body, seconds, tools)
+            took = time.monotonic() - began
+            # Bots that answer at once are all asked before any answer is read, so that none is woken late.
+            await asyncio.sleep(0)
     except Exception:
         log.exception("a turn runner failed", run=run.id)
         await context.commit(
             run, lost_turn(context, run, turn, "fault", "The referee could not run the bot.")
         )
         return []
-    took = time.monotonic() - began
-    # Bots that answer at once are all asked before any answer is read, so that the last is not woken late.
-    await asyncio.sleep(0)
     rows = turn_rows(run, context.rules, body, result, context.clock.now(), took, shortened=shortened)
     await context.commit(run, rows)
     return [run.order_states[row.order_id] for row in rows if isinstance(row, OrderRow)]

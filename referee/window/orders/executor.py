@@ -278,7 +278,7 @@ class Executor:
         """A step's rows, or the event that ends the order if the step fails."""
 
         async def in_turn() -> list[Row]:
-            async with self._context.order_room:
+            async with self._context.order_steps.step(), self._context.order_room:
                 return await step()
 
         try:
