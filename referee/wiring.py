@@ -124,6 +124,7 @@ async def open_referee(
 async def play_for_writer(home: Home, writer: socket.socket) -> None:
     """Be one of the child processes of `referee.players`, until the writer leaves."""
     gc.set_threshold(*_GC_THRESHOLDS)
+    gc.freeze()  # What the imports made is never garbage, and need not be scanned.
     store = WritersStore(*await asyncio.open_connection(sock=writer))
     async with api.open_turns(home.scratch / "runs", home.dotenvs, home.path) as turns:
         await store.serve(Referee(home, store, turns, keeps_going=False).play_for_writer)

@@ -91,18 +91,23 @@ class MiningLock:
                 await self._open.wait()
             self._asking.add(client)
             self._quiet.clear()
-            node.write(chunk)
-            await node.drain()
+            await _pass(chunk, node)
 
     async def _pass_answers(self, answers: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
         with suppress(OSError):
             while chunk := await answers.read(_CHUNK):
                 self._answered(client)
-                client.write(chunk)
-                await client.drain()
+                await _pass(chunk, client)
         client.close()
 
     def _answered(self, client: asyncio.StreamWriter) -> None:
         self._asking.discard(client)
         if not self._asking:
             self._quiet.set()
+
+
+async def _pass(chunk: bytes, to: asyncio.StreamWriter) -> None:
+    if to.is_closing():  # uvloop would raise RuntimeError.
+        raise ConnectionResetError
+    to.write(chunk)
+    await to.drain()

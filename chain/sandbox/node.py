@@ -2,12 +2,12 @@
 
 import asyncio
 import itertools
-import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
 import aiohttp
+from pydantic_core import from_json, to_json
 
 from chain.sandbox import packages
 from chain.sandbox.errors import RefusedCallError, SandboxError
@@ -67,17 +67,17 @@ class Node:
         return [_result(method, reply) for (method, _), reply in zip(calls, replies, strict=True)]
 
     async def _post(self, body: Any) -> Any:
-        text = json.dumps(body)
+        text = to_json(body).decode()
         try:
             if len(text) > _LONGEST_MESSAGE:
                 async with self._session.post(self.url, json=body) as response:
-                    return json.loads(await response.read())
+                    return from_json(await response.read())
             async with self._asking:
                 self._socket = self._socket or await self._session.ws_connect(self.url, max_msg_size=0)
                 await self._socket.send_str(text)
                 # The answer to a call whose caller was cancelled may come first.
                 while True:
-                    reply = await self._socket.receive_json(timeout=_ANSWER_TIMEOUT_S)
+                    reply = await self._socket.receive_json(loads=from_json, timeout=_ANSWER_TIMEOUT_S)
                     if _first_id(reply) in (None, _first_id(body)):
                         return reply
         except (aiohttp.ClientError, aiohttp.WSMessageTypeError, OSError) as error:

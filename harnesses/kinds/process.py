@@ -9,7 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from io import FileIO
@@ -20,6 +20,7 @@ from harnesses.kinds.confinement import FILE_MB, MEMORY_MB
 from harnesses.protocol import MAX_REPLY_BYTES
 
 _KEPT_STDERR_BYTES = 16_000
+_PIPE_BYTES = 2**16
 _SUPERVISOR = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
 _ENDING_S = 10
 """How long the supervisor has to end the program's processes."""
@@ -99,7 +100,8 @@ async def run_process(
         launcher = launcher or ours.enter_context(contextlib.closing(Launcher()))
         supervisor = await _start(launcher, turn, stdin, ours)
         try:
-            supervisor.write(marshal.dumps((*request, memory_mb << 20, file_mb << 20)))
+            if not supervisor.is_closing():
+                supervisor.write(marshal.dumps((*request, memory_mb << 20, file_mb << 20)))
             # The turn ends when the program exits, not at end-of-file: a child may keep the pipes open.
             in_time = await _within(seconds, turn.stopped)
         finally:
@@ -134,52 +136,90 @@ class _Turn:
     def too_large(self) -> bool:
         return len(self.stdout) > MAX_REPLY_BYTES
 
+    def take(self, stream: str, data: bytes) -> None:
+        """No data means that the stream has ended."""
+        if not data:
+            self.closed[stream].set()
+        elif stream == "report":
+            self.report += data
+        elif stream == "stderr":
+            self.stderr = (self.stderr + data)[-_KEPT_STDERR_BYTES:]
+        elif not self.too_large:
+            self.stdout += data
+        if self.too_large or self.closed["report"].is_set():
+            self.stopped.set()
+
 
 class _Reader(asyncio.Protocol):
-    def __init__(self, turn: _Turn, stream: str) -> None:
-        self._turn, self._stream = turn, stream
+    """Reads the supervisor's report."""
+
+    def __init__(self, turn: _Turn) -> None:
+        self._turn = turn
 
     def data_received(self, data: bytes) -> None:
-        turn = self._turn
-        if self._stream == "report":
-            turn.report += data
-        elif self._stream == "stderr":
-            turn.stderr = (turn.stderr + data)[-_KEPT_STDERR_BYTES:]
-        elif not turn.too_large:
-            turn.stdout += data
-        if turn.too_large:
-            turn.stopped.set()
+        self._turn.take("report", data)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._turn.closed[self._stream].set()
-        if self._stream == "report":
-            self._turn.stopped.set()
+        self._turn.take("report", b"")
 
 
 async def _start(
     launcher: Launcher, turn: _Turn, stdin: bytes, ours: contextlib.ExitStack
 ) -> asyncio.WriteTransport:
-    """Have a supervisor forked, and return the socket on which it awaits its request."""
-    loop = asyncio.get_running_loop()
+    """Have a supervisor forked, and return the socket on which it awaits its request.
+
+    Pipes get no transport, because uvloop would close the descriptor of each twice.
+    """
     with contextlib.ExitStack() as theirs:
         read, write = _pipe(theirs, ours)
-        writing, _ = await loop.connect_write_pipe(asyncio.Protocol, write)
-        writing.write(stdin)
-        writing.write_eof()
-        ours.callback(lambda: writing.abort() if writing.get_write_buffer_size() else None)
+        _keep_writing(write, stdin, ours)
         descriptors = [read.fileno()]
         for stream in ("stdout", "stderr"):
             read, write = _pipe(ours, theirs)
-            reading, _ = await loop.connect_read_pipe(partial(_Reader, turn, stream), read)
-            ours.callback(reading.close)
+            _keep_reading(read, partial(turn.take, stream), ours)
             descriptors.append(write.fileno())
         near, far = socket.socketpair()
         ours.enter_context(near)
         descriptors.append(theirs.enter_context(far).fileno())
-        supervisor, _ = await loop.create_connection(partial(_Reader, turn, "report"), sock=near)
+        supervisor, _ = await asyncio.get_running_loop().create_connection(partial(_Reader, turn), sock=near)
         ours.callback(supervisor.abort)
         await launcher.launch(descriptors)
     return supervisor
+
+
+def _keep_writing(pipe: FileIO, data: bytes, until: contextlib.ExitStack) -> None:
+    """Write the data as the pipe takes it, and then close the pipe. A program need not read it all."""
+    loop, left = asyncio.get_running_loop(), memoryview(data)
+
+    def end() -> None:
+        if not pipe.closed:
+            loop.remove_writer(pipe.fileno())
+            pipe.close()
+
+    def write() -> None:
+        nonlocal left
+        with contextlib.suppress(BrokenPipeError):
+            if left := left[pipe.write(left) or 0 :]:
+                return
+        end()
+
+    os.set_blocking(pipe.fileno(), False)
+    loop.add_writer(pipe.fileno(), write)
+    until.callback(end)
+
+
+def _keep_reading(pipe: FileIO, take: Callable[[bytes], None], until: contextlib.ExitStack) -> None:
+    loop = asyncio.get_running_loop()
+
+    def read() -> None:
+        if (data := pipe.read(_PIPE_BYTES)) == b"":
+            loop.remove_reader(pipe.fileno())
+        if data is not None:
+            take(data)
+
+    os.set_blocking(pipe.fileno(), False)
+    loop.add_reader(pipe.fileno(), read)
+    until.callback(loop.remove_reader, pipe.fileno())
 
 
 def _pipe(reader: contextlib.ExitStack, writer: contextlib.ExitStack) -> tuple[FileIO, FileIO]:
@@ -197,7 +237,8 @@ async def _within(seconds: float, event: asyncio.Event) -> bool:
 async def _end(supervisor: asyncio.WriteTransport, turn: _Turn) -> dict[str, int]:
     """Have the supervisor end the program and all that it started. Returns what the supervisor reported."""
     with contextlib.suppress(OSError):
-        supervisor.write_eof()
+        if not supervisor.is_closing():
+            supervisor.write_eof()
     gone = await _within(_ENDING_S, turn.closed["report"])
     words = turn.report.decode().split()
     report = dict(zip(words[::2], map(int, words[1::2]), strict=True))

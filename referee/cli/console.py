@@ -100,7 +100,9 @@ def table(
     Console(width=None if sys.stdout.isatty() else 10_000).print(drawn)
 
 
-def wait_for(work: Coroutine[Any, Any, _Result], *, verbose: bool = False) -> _Result:
+def wait_for(
+    work: Coroutine[Any, Any, _Result], *, verbose: bool = False, new_loop: Callable[[], Any] | None = None
+) -> _Result:
     """Run a command's coroutine. SIGTERM ends it as cleanly as Ctrl-C does: both raise InterruptionError."""
     import asyncio
     import signal
@@ -117,7 +119,8 @@ def wait_for(work: Coroutine[Any, Any, _Result], *, verbose: bool = False) -> _R
         return await task
 
     try:
-        return asyncio.run(until_signalled())
+        with asyncio.Runner(loop_factory=new_loop) as runner:
+            return runner.run(until_signalled())
     except asyncio.CancelledError:
         raise InterruptionError(
             "interrupted; the same command, or `referee serve`, takes up what is open"

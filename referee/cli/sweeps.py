@@ -74,9 +74,13 @@ def player(home: HomeOption = None) -> None:
     """Play windows for the home's writer, which starts this command with a socket as its stdin."""
     import socket
 
+    import uvloop
+
     from referee.wiring import play_for_writer
 
-    wait_for(play_for_writer(Home.find(home), socket.socket(fileno=os.dup(0))))
+    # A window makes thousands of short calls to its node, and uvloop takes less CPU time for each.
+    writer = socket.socket(fileno=os.dup(0))
+    wait_for(play_for_writer(Home.find(home), writer), new_loop=uvloop.new_event_loop)
 
 
 async def play_sweep(

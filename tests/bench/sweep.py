@@ -101,6 +101,7 @@ def play(way, folder, command):
         f"{runs} runs, {fills} fills, {lost} turns lost; books {books}",
         flush=True,
     )
+    assert not lost, "a lost turn saves work, so the time would flatter"
     return seconds, books
 
 
