@@ -25,6 +25,9 @@ _IN_FLIGHT_FOR_FILLS = 2
 _TRIGGERS_SHARE = 1 / 3
 _BATCH_BYTES = 1_000_000
 _LOGS_IN_BATCH = 8
+_GATHER_STEPS, _GATHER_CALLS = 12, 16
+"""Callers that woke together reach the client some steps of the event loop apart. It waits this many steps
+for them to share a request, unless it has this many calls already."""
 _GROW_AFTER = 8
 _MIN_TRIES = 4
 _CHAIN_ID = '"method":"eth_chainId","params":[]'
@@ -146,8 +149,10 @@ class Rpc:
 
     async def _dispatch(self) -> None:
         while True:
-            # Yield once, so that callers that woke together are queued in one batch.
-            await asyncio.sleep(0)
+            for _ in range(_GATHER_STEPS):
+                await asyncio.sleep(0)
+                if not 0 < sum(map(len, self._lanes.values())) < _GATHER_CALLS:
+                    break
             self._wake.clear()
             wait_s = self._send_what_is_ready()
             with contextlib.suppress(TimeoutError):

@@ -56,11 +56,19 @@ def _default_jobs() -> int:
 class _Channel:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
+        self._unsent: list[bytes] = []
 
     def send(self, *message: object) -> None:
+        """The messages of one step of the event loop go together, so that their rows share a commit."""
         data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        if not self._unsent:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._unsent += len(data).to_bytes(8), data
+
+    def _flush(self) -> None:
+        data, self._unsent = b"".join(self._unsent), []
         if not self._writer.is_closing():
-            self._writer.write(len(data).to_bytes(8) + data)
+            self._writer.write(data)
 
     async def receive(self) -> Any:
         """None once the other end has gone."""

@@ -1,11 +1,14 @@
 """The addresses of a script's actors and tokens, which follow from its seed and their names."""
 
+from functools import lru_cache
+
 from chain import abi
 from chain.sandbox.miner import created_address
 from chain.sandbox.specs import TokenSpec
 from chain.values import Address
 
 
+@lru_cache(maxsize=1024)
 def actor_address(seed: int, name: str) -> Address:
     """A named actor's wallet."""
     return abi.address(abi.keccak(f"{seed}/{name}".encode()))

@@ -26,7 +26,8 @@ class Lockstep:
             self._under_way -= 1
             if not self._under_way:
                 self._all_done.set()
-        if waits and self._virtual and self._under_way:
+        if waits and self._virtual:
             with suppress(TimeoutError):
                 async with asyncio.timeout(LONGEST_WAIT_S):
-                    await self._all_done.wait()
+                    # The last to end goes on in the same step of the event loop as those that it wakes.
+                    await (self._all_done.wait() if self._under_way else asyncio.sleep(0))
