@@ -1,17 +1,41 @@
-"""Tests one claim over many windows. Every run counts, and missing data counts against the claim."""
+"""Tests one claim over many windows. Every run counts, and missing data counts against the claim.
+
+Each window gives a term that depends on no other window, and the evidence is computed from the terms alone.
+"""
 
 import math
 import statistics
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
-from prereg.evidence import e_path, lower_bound, noise_floor, p_value, present_p, win_score
+from prereg.evidence import (
+    Spread,
+    e_path,
+    floor_of_spreads,
+    lower_bound,
+    p_value,
+    present_p,
+    spread,
+    win_score,
+)
 from prereg.scores import RunOutcome
 from prereg.stored_windows import Window
+
+_Term = TypeVar("_Term")
+Ways: TypeAlias = dict[str, _Term | None]
+"""A window's term with every run (`kept`), and without each kind of `_LEFT_OUT` that the window has.
+
+A term is None if leaving those runs out leaves a side empty.
+"""
+_LEFT_OUT: dict[str, Callable[[RunOutcome], bool]] = {
+    "void": lambda run: run.void,
+    "self_dealing": lambda run: run.self_dealing,
+    "both": lambda run: run.void or run.self_dealing,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +52,20 @@ class Pairing:
     def without(self, left_out: Callable[[RunOutcome], bool]) -> "Pairing | None":
         own, other = ([run for run in side if not left_out(run)] for side in (self.own, self.other))
         return Pairing(self.window, own, other) if own and (other or not self.other) else None
+
+
+class Term(NamedTuple):
+    """What one window adds to the evidence about money or wins."""
+
+    window_id: str
+    score: float
+    lead: float
+    spreads: tuple[Spread, ...]
+    """One for each side."""
+    missing: tuple[str, ...]
+    """The cause, for each run with a part unknown."""
+    loss: float = 1.0
+    own_mean: float | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -78,6 +116,35 @@ class Evidence:
         return {"windows": self.windows, "clears_floor": self.clears_floor, **fields}
 
 
+class SideTotals(NamedTuple):
+    """What some runs of one side did. The scores are those of its runs with a true closing value."""
+
+    run_ids: list[str]
+    scores: list[float]
+    after_compute: list[float]
+    every_fill: list[float]
+    idle_runs: int
+    outage_turns: int
+    turns: int
+    served_models: list[str]
+    self_reported: bool
+
+    @classmethod
+    def of(cls, runs: Sequence[RunOutcome]) -> Self:
+        valued = [run for run in runs if true_score(run) is not None]
+        return cls(
+            run_ids=[run.run_id for run in runs],
+            scores=[float(score) for run in valued if (score := run.score) is not None],
+            after_compute=[float(score) for run in valued if (score := run.after_compute_score) is not None],
+            every_fill=[float(score) for run in valued if (score := run.every_fill_score) is not None],
+            idle_runs=sum(not run.trades for run in runs),
+            outage_turns=sum(run.outage_turns for run in runs),
+            turns=sum(run.turns for run in runs),
+            served_models=sorted({model for run in runs for model in run.served_models}),
+            self_reported=any(run.self_reported for run in runs),
+        )
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Side:
     """What one side of a claim did, as recorded. Its means leave out runs with no true closing value."""
@@ -96,19 +163,23 @@ class Side:
 
     @classmethod
     def of(cls, name: str, runs: Sequence[RunOutcome]) -> Self:
-        valued = [run for run in runs if true_score(run) is not None]
-        scores = [score for run in valued if (score := run.score) is not None]
-        net = [score for run in valued if (score := run.after_compute_score) is not None]
+        return cls.of_totals(name, [SideTotals.of(runs)])
+
+    @classmethod
+    def of_totals(cls, name: str, parts: Sequence[SideTotals]) -> Self:
+        scores = [score for part in parts for score in part.scores]
+        net = [score for part in parts for score in part.after_compute]
+        runs, turns = sum(len(part.run_ids) for part in parts), sum(part.turns for part in parts)
         return cls(
             name=name,
-            runs=len(runs),
-            valued=len(valued),
+            runs=runs,
+            valued=len(scores),
             mean=statistics.fmean(scores) if scores else None,
-            mean_after_compute=statistics.fmean(net) if net and len(net) == len(valued) else None,
-            no_trade_share=sum(not run.trades for run in runs) / (len(runs) or 1),
-            outage_share=sum(run.outage_turns for run in runs) / (sum(run.turns for run in runs) or 1),
-            served_models=tuple(sorted({model for run in runs for model in run.served_models})),
-            self_reported=any(run.self_reported for run in runs),
+            mean_after_compute=statistics.fmean(net) if net and len(net) == len(scores) else None,
+            no_trade_share=sum(part.idle_runs for part in parts) / (runs or 1),
+            outage_share=sum(part.outage_turns for part in parts) / (turns or 1),
+            served_models=tuple(sorted({model for part in parts for model in part.served_models})),
+            self_reported=any(part.self_reported for part in parts),
         )
 
 
@@ -134,37 +205,39 @@ def largest_loss(rules: dict[str, Any]) -> float:
 
 def weigh_money(pairings: Sequence[Pairing], *, after_compute: bool = True, alpha: float = 0.05) -> Evidence:
     """Is the expected return above 0, which is what holding ETH scores?"""
-    missing: Counter[str] = Counter()
-    copies = []
-    for pairing in pairings:
-        copies.append([least_score(run, after_compute=after_compute) for run in pairing.own])
-        causes = (
-            _gap(r) or ("unpriced" if after_compute and not has_sure_bill(r) else None) for r in pairing.own
-        )
-        missing.update(cause for cause in causes if cause)
-    loss = max((largest_loss(p.window.rules) for p in pairings if after_compute), default=1.0)
-    scores = [statistics.fmean(one) for one in copies]
-    return _evidence(pairings, scores, scores, noise_floor(copies), missing, loss, alpha)
+    return weigh_terms([money_term(one, after_compute=after_compute) for one in pairings], alpha=alpha)
 
 
 def weigh_wins(pairings: Sequence[Pairing], *, alpha: float = 0.05) -> Evidence:
     """Do the claimant's copies finish ahead of the other side's more often than behind, before compute?"""
-    missing: Counter[str] = Counter()
-    scores, own_copies, other_copies = [], [], []
-    for pairing in pairings:
-        window, own = pairing.window, [_least(run) for run in pairing.own]
-        other = [true_score(run) for run in pairing.other]
-        no_control = window.no_control and pairing.other[0].role == "random"
-        causes = (_gap(r) or ("no_control" if no_control else None) for r in (*pairing.own, *pairing.other))
-        missing.update(cause for cause in causes if cause)
-        scores.append(-1.0 if no_control else win_score(own, [math.inf if s is None else s for s in other]))
-        # An unknown rival's score is replaced, for the noise floor, by the window's best known score.
-        best = max([*own, *(s for run in pairing.other if (s := run.score) is not None), Fraction(0)])
-        own_copies.append([float(score) for score in own])
-        other_copies.append([float(best if score is None else score) for score in other])
-    leads = [statistics.fmean(a) - statistics.fmean(b) for a, b in zip(own_copies, other_copies, strict=True)]
-    found = _evidence(pairings, scores, leads, noise_floor(own_copies, other_copies), missing, 1.0, alpha)
-    return replace(found, own_mean=statistics.fmean(map(statistics.fmean, own_copies)) if scores else None)
+    return weigh_terms([wins_term(one) for one in pairings], alpha=alpha)
+
+
+def money_term(pairing: Pairing, *, after_compute: bool = True) -> Term:
+    window, copies = pairing.window, [least_score(run, after_compute=after_compute) for run in pairing.own]
+    causes = (
+        _gap(r) or ("unpriced" if after_compute and not has_sure_bill(r) else None) for r in pairing.own
+    )
+    score, loss = statistics.fmean(copies), largest_loss(window.rules) if after_compute else 1.0
+    return Term(window.window_id, score, score, (spread(copies),), tuple(filter(None, causes)), loss)
+
+
+def wins_term(pairing: Pairing) -> Term:
+    window, own = pairing.window, [_least(run) for run in pairing.own]
+    other = [true_score(run) for run in pairing.other]
+    no_control = window.no_control and pairing.other[0].role == "random"
+    causes = (_gap(r) or ("no_control" if no_control else None) for r in (*pairing.own, *pairing.other))
+    # An unknown rival's score is replaced, for the noise floor, by the window's best known score.
+    best = max([*own, *(s for run in pairing.other if (s := run.score) is not None), Fraction(0)])
+    ours, theirs = [float(s) for s in own], [float(best if s is None else s) for s in other]
+    return Term(
+        window.window_id,
+        score=-1.0 if no_control else win_score(own, [math.inf if s is None else s for s in other]),
+        lead=statistics.fmean(ours) - statistics.fmean(theirs),
+        spreads=(spread(ours), spread(theirs)),
+        missing=tuple(filter(None, causes)),
+        own_mean=statistics.fmean(ours),
+    )
 
 
 def has_sure_bill(run: RunOutcome) -> bool:
@@ -202,28 +275,22 @@ def _charge(run: RunOutcome) -> Fraction:
     return Fraction(wei, run.stake_wei)
 
 
-def _evidence(
-    pairings: Sequence[Pairing],
-    scores: list[float],
-    leads: list[float],
-    floor: float | None,
-    missing: Counter[str],
-    loss: float,
-    alpha: float,
-) -> Evidence:
-    path = e_path(scores, loss)
+def weigh_terms(terms: Sequence[Term], *, alpha: float = 0.05) -> Evidence:
+    scores, loss = [term.score for term in terms], max((term.loss for term in terms), default=1.0)
+    own_means, path = [term.own_mean for term in terms if term.own_mean is not None], e_path(scores, loss)
     return Evidence(
-        window_ids=tuple(pairing.window.window_id for pairing in pairings),
+        window_ids=tuple(term.window_id for term in terms),
         scores=tuple(scores),
         e_path=tuple(path.tolist()),
         p=present_p(path),
         mean=statistics.fmean(scores) if scores else None,
         median=statistics.median(scores) if scores else None,
         lower_bound=lower_bound(scores, loss, alpha) if scores else None,
-        lead=statistics.fmean(leads) if leads else None,
-        floor=floor,
-        runs=sum(len(pairing.own) + len(pairing.other) for pairing in pairings),
-        missing=dict(sorted(missing.items())),
+        lead=statistics.fmean([term.lead for term in terms]) if terms else None,
+        floor=floor_of_spreads(list(zip(*(term.spreads for term in terms), strict=True))),
+        runs=sum(copies for term in terms for copies, _ in term.spreads),
+        missing=dict(sorted(Counter(cause for term in terms for cause in term.missing).items())),
+        own_mean=statistics.fmean(own_means) if own_means else None,
     )
 
 
@@ -271,13 +338,26 @@ class WeighedClaim:
 
 
 def both_ways(pairings: Sequence[Pairing], weigh: Callable[[Sequence[Pairing]], Evidence]) -> WeighedClaim:
-    def without(left_out: Callable[[RunOutcome], bool]) -> Evidence:
-        return weigh([left for pairing in pairings if (left := pairing.without(left_out))])
+    return weigh_ways([ways_of(pairing, lambda left: left) for pairing in pairings], weigh)
 
-    runs = [run for pairing in pairings for run in (*pairing.own, *pairing.other)]
-    kept, voids, flagged = weigh(pairings), any(run.void for run in runs), []
-    if any(run.self_dealing for run in runs):
-        flagged.append(without(lambda run: run.self_dealing))
-        if voids:
-            flagged.append(without(lambda run: run.self_dealing or run.void))
-    return WeighedClaim(kept, without(lambda run: run.void) if voids else kept, tuple(flagged))
+
+def ways_of(pairing: Pairing, term: Callable[[Pairing], _Term]) -> Ways[_Term]:
+    found: Ways[_Term] = {"kept": term(pairing)}
+    for way, left_out in _LEFT_OUT.items():
+        if any(map(left_out, (*pairing.own, *pairing.other))):
+            left = pairing.without(left_out)
+            found[way] = None if left is None else term(left)
+    return found
+
+
+def weigh_ways(windows: Iterable[Ways[_Term]], weigh: Callable[[Sequence[_Term]], Evidence]) -> WeighedClaim:
+    def weighed(way: str) -> Evidence:
+        return weigh([term for ways in listed if (term := ways.get(way, ways["kept"])) is not None])
+
+    listed = list(windows)
+    kept, present, flagged = weighed("kept"), set[str]().union(*listed), []
+    if "self_dealing" in present:
+        flagged.append(weighed("self_dealing"))
+        if "void" in present:
+            flagged.append(weighed("both"))
+    return WeighedClaim(kept, weighed("void") if "void" in present else kept, tuple(flagged))

@@ -93,7 +93,11 @@ def kendall_tau(first: Floats, second: Floats) -> float | None:
 
 def rank_stability(first: Sequence[RunOutcome], second: Sequence[RunOutcome]) -> Stability:
     """Compare two seasons of one board. A changed harness is another setup, so it is in only one."""
-    seasons = [_means(runs) for runs in (first, second)]
+    return stability_of_means(_means(first), _means(second))
+
+
+def stability_of_means(*seasons: list[dict[str, float]]) -> Stability:
+    """From each setup's mean score in each counted window of two seasons."""
     shared = sorted(
         set.intersection(*({setup for window in season for setup in window} for season in seasons))
     )

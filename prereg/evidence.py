@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
+Spread: TypeAlias = tuple[int, float | None]
+"""How many copies one side had in a window, and the variance of their scores if it had two."""
 
 BETS = (0.1, 0.3, 0.6, 1.0)
 """Four bankrolls each stake one of these shares on every window. The e-value is their mean."""
@@ -77,21 +79,28 @@ def win_score(own: Sequence[Fraction | float], other: Sequence[Fraction | float]
     return lead / (len(own) * len(ordered))
 
 
+def spread(copies: Sequence[float]) -> Spread:
+    return len(copies), float(np.var(copies, ddof=1)) if len(copies) > 1 else None
+
+
 def noise_floor(*sides: Sequence[Sequence[float]]) -> float | None:
     """How far a mean, or a difference of two, moves by the luck of the copies alone.
 
     A side is its copies' scores in each window. A window with one copy borrows the side's mean variance;
     the floor is unknown if a side never had two.
     """
+    return floor_of_spreads([[spread(copies) for copies in side] for side in sides])
+
+
+def floor_of_spreads(sides: Sequence[Sequence[Spread]]) -> float | None:
     total = 0.0
     for side in sides:
-        variances = [float(np.var(copies, ddof=1)) if len(copies) > 1 else None for copies in side]
-        known = [variance for variance in variances if variance is not None]
+        known = [variance for _, variance in side if variance is not None]
         if not known:
             return None
         usual = statistics.fmean(known)
-        total += sum((usual if v is None else v) / len(c) for v, c in zip(variances, side, strict=True))
-    return FLOOR_Z * math.sqrt(total) / len(sides[0])
+        total += sum((usual if variance is None else variance) / copies for copies, variance in side)
+    return FLOOR_Z * math.sqrt(total) / len(sides[0]) if sides else None
 
 
 def holm(p_values: Sequence[float], family: int = 0) -> list[float]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from statistics import fmean
+from math import fsum
 from typing import NamedTuple
 
 from prereg.scores import RunOutcome
@@ -13,10 +13,18 @@ from prereg.snapshots import StoredSnapshots
 BINS = 10
 
 
-class _Scored(NamedTuple):
-    probability: float
-    base_rate: float
-    rose: bool
+class ForecastTerm(NamedTuple):
+    """What one setup's copies in one window add to the score of its forecasts."""
+
+    given: int
+    squared_errors: float
+    bins: dict[int, tuple[int, float, int]]
+    """By tenth: how many forecasts, the sum of their probabilities, and how many of their tokens rose."""
+    intervals: list[tuple[int, int, int, int]]
+    """The forecasts scored and how many of them rose, then the same for the listed tokens.
+
+    An interval with no forecast is added to the one before it, since it only moves the later base rate.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,46 +55,53 @@ class ForecastScore:
 def score_forecasts(
     windows: Sequence[Sequence[RunOutcome]], snapshots: StoredSnapshots
 ) -> ForecastScore | None:
-    """One setup's copies in each window, oldest first. None if they gave no forecast.
+    """One setup's copies in each window, oldest first. None if they gave no forecast."""
+    return score_forecast_terms([forecast_term(copies, snapshots) for copies in windows])
 
-    The base rate is the share of listed tokens that rose in the setup's earlier intervals, counting one
-    more rise and one more fall, so that it starts at a half.
-    """
-    given = sum(
-        len(turn)
-        for own in windows
-        for run in own
-        for turn in snapshots.forecasts.get(run.run_id, {}).values()
+
+def forecast_term(copies: Sequence[RunOutcome], snapshots: StoredSnapshots) -> ForecastTerm:
+    forecasts = [snapshots.forecasts.get(run.run_id, {}) for run in copies]
+    bins, intervals = defaultdict(list), list[tuple[int, int, int, int]]()
+    for start, end in pairwise(snapshots.of(copies)):
+        if end.turn != start.turn + 1:
+            continue
+        rose = {t: end.ends[t].proceeds_wei > start.starts[t].proceeds_wei for t in start.peers}
+        scored = [(p, rose[t]) for own in forecasts for t, p in own.get(start.turn, {}).items() if t in rose]
+        for one in scored:
+            bins[min(int(one[0] * BINS), BINS - 1)].append(one)
+        count, right, seen, rises = (0, 0, 0, 0) if scored or not intervals else intervals.pop()
+        count, right = count + len(scored), right + sum(up for _, up in scored)
+        intervals.append((count, right, seen + len(rose), rises + sum(rose.values())))
+    return ForecastTerm(
+        given=sum(len(turn) for own in forecasts for turn in own.values()),
+        squared_errors=fsum((p - up) ** 2 for own in bins.values() for p, up in own),
+        bins={n: (len(own), fsum(p for p, _ in own), sum(up for _, up in own)) for n, own in bins.items()},
+        intervals=intervals,
     )
-    if not given:
+
+
+def score_forecast_terms(terms: Sequence[ForecastTerm]) -> ForecastScore | None:
+    """The base rate is the share of listed tokens that rose in the setup's earlier intervals.
+
+    It counts one more rise and one more fall, so that it starts at a half.
+    """
+    if not (given := sum(term.given for term in terms)):
         return None
-    scored, rises, seen = list[_Scored](), 1, 2
-    for copies in windows:
-        for start, end in pairwise(snapshots.of(copies)):
-            if end.turn != start.turn + 1:
-                continue
-            rose = {t: end.ends[t].proceeds_wei > start.starts[t].proceeds_wei for t in start.peers}
-            for run in copies:
-                said = snapshots.forecasts.get(run.run_id, {}).get(start.turn, {})
-                scored += [_Scored(said[t], rises / seen, rose[t]) for t in said if t in rose]
-            rises, seen = rises + sum(rose.values()), seen + len(rose)
-    brier = fmean((one.probability - one.rose) ** 2 for one in scored) if scored else None
-    base = fmean((one.base_rate - one.rose) ** 2 for one in scored) if scored else None
+    bins, base_errors, scored, rises, seen = defaultdict(list), [], 0, 1, 2
+    for term in terms:
+        for number, own in term.bins.items():
+            bins[number].append(own)
+        for count, rose, listed, listed_rose in term.intervals:
+            base_errors.append(rose * (1 - rises / seen) ** 2 + (count - rose) * (rises / seen) ** 2)
+            scored, rises, seen = scored + count, rises + listed_rose, seen + listed
+    brier = fsum(term.squared_errors for term in terms) / scored if scored else None
+    base = fsum(base_errors) / scored if scored else None
+    totals = (map(fsum, zip(*own, strict=True)) for _, own in sorted(bins.items()))
     return ForecastScore(
-        scored=len(scored),
-        unscored=given - len(scored),
+        scored=scored,
+        unscored=given - scored,
         brier=brier,
         base_brier=base,
         skill=1 - brier / base if base and brier is not None else None,
-        calibration=_bins(scored),
+        calibration=[CalibrationBin(int(count), said / count, rose / count) for count, said, rose in totals],
     )
-
-
-def _bins(scored: Sequence[_Scored]) -> list[CalibrationBin]:
-    bins = defaultdict(list)
-    for one in scored:
-        bins[min(int(one.probability * BINS), BINS - 1)].append(one)
-    return [
-        CalibrationBin(len(own), fmean(one.probability for one in own), fmean(one.rose for one in own))
-        for _, own in sorted(bins.items())
-    ]

@@ -1,16 +1,67 @@
 """Which windows a registered test may count, and what is wrong with them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise, takewhile
-from typing import Any
+from typing import Any, NamedTuple, Self
 
+from prereg.claims import Pairing, SideTotals, Term, Ways, money_term, ways_of, wins_term
+from prereg.picks import PicksTerm, picks_term
 from prereg.records import iso
 from prereg.registration import FIRST_METHOD, METHOD, Registration, commitment, window_seed
 from prereg.registry import RegisteredTest
 from prereg.scores import RunOutcome
+from prereg.snapshots import StoredSnapshots
 from prereg.stored_windows import Window, independent
+from prereg.study import Hypothesis
+
+
+class ClaimWindow(NamedTuple):
+    """What one ended window adds to one claim. It has `picks` if the claim is about picks, else `terms`."""
+
+    sides: list[SideTotals]
+    terms: Ways[Term]
+    picks: Ways[PicksTerm]
+
+
+class SampleWindow(NamedTuple):
+    """All that a verdict needs of one window's runs."""
+
+    entered: list[tuple[str | None, str, int]]
+    """Each bot's name, or None for the random traders, with its setup and its number of copies."""
+    void_runs: list[str]
+    statuses: dict[str, dict[str, int]]
+    """By role."""
+    claims: dict[str, ClaimWindow]
+    """By `claim_key`, for every claim that the test has ever made and whose sides played here."""
+
+    @classmethod
+    def of(cls, test: RegisteredTest, runs: Sequence[RunOutcome], snapshots: StoredSnapshots) -> Self:
+        window, claims = runs[0].window, {}
+        hypotheses = {claim_key(one): one for version in test.versions for one in version.hypotheses}
+        for key, one in hypotheses.items() if window.opened and window.ended else ():
+            names = (one.setup, one.against)[: 1 + one.compares]
+            # A side is absent only from windows before the deviation that brought it in, or from faulty ones.
+            if all(sides := [[run for run in runs if _label(run) == name] for name in names]):
+                pairing, totals = Pairing(window, *sides), [SideTotals.of(side) for side in sides]
+                if one.question == "picks_well":
+                    picks = ways_of(pairing, partial(picks_term, snapshots=snapshots))
+                    claims[key] = ClaimWindow(totals, {}, picks)
+                else:
+                    terms = ways_of(pairing, wins_term) if one.compares else ways_of(pairing, money_term)
+                    claims[key] = ClaimWindow(totals, terms, {})
+        return cls(
+            [(*entry, count) for entry, count in Counter((_label(r), r.setup_id) for r in runs).items()],
+            [run.run_id for run in runs if run.void],
+            {role: Counter(run.status for run in runs if run.role == role) for role in ("bot", "random")},
+            claims,
+        )
+
+
+def claim_key(hypothesis: Hypothesis) -> str:
+    return ascii((hypothesis.question, hypothesis.setup, hypothesis.against))
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,22 +72,36 @@ class Sample:
     scheduled: list[Window]
     """Those scheduled after its freeze and before its end, in order."""
     runs: dict[str, list[RunOutcome]]
+    """Empty in a sample that was made from summaries. No verdict reads it."""
     ignored: int
+    summaries: Mapping[str, SampleWindow]
 
     @classmethod
-    def of(cls, test: RegisteredTest, runs: Iterable[RunOutcome]) -> "Sample":
+    def of(
+        cls, test: RegisteredTest, runs: Iterable[RunOutcome], snapshots: StoredSnapshots | None = None
+    ) -> "Sample":
         by_window: dict[str, list[RunOutcome]] = defaultdict(list)
         for run in runs:
             if run.window.registration == test.sha256:
                 by_window[run.window_id].append(run)
+        snapshots = snapshots or StoredSnapshots()
+        summaries = {key: SampleWindow.of(test, own, snapshots) for key, own in by_window.items()}
+        sample = cls.of_summaries(test, (own[0].window for own in by_window.values()), summaries)
+        return replace(sample, runs=by_window)
+
+    @classmethod
+    def of_summaries(
+        cls, test: RegisteredTest, windows: Iterable[Window], summaries: Mapping[str, SampleWindow]
+    ) -> "Sample":
+        named = [window for window in windows if window.registration == test.sha256]
         scheduled = [
             window
-            for window in (entered[0].window for entered in by_window.values())
+            for window in named
             if window.record is not None
             and window.record > test.freeze.number
             and (test.ending is None or window.record < test.ending.number)
         ]
-        return cls(test, scheduled, by_window, len(by_window) - len(scheduled))
+        return cls(test, scheduled, {}, len(named) - len(scheduled), summaries)
 
     @property
     def opened(self) -> list[Window]:
@@ -59,9 +124,14 @@ class Sample:
         """The copies of the bot with this name, or the random traders if the name is None."""
         return [run for run in self.runs[window.window_id] if _label(run) == name]
 
+    def claim(self, hypothesis: Hypothesis, windows: Iterable[Window]) -> list[ClaimWindow]:
+        """The part of each of these ended windows in which the claim's sides played."""
+        key = claim_key(hypothesis)
+        return [own for window in windows if (own := self.summaries[window.window_id].claims.get(key))]
+
     def mismatch(self, window: Window, registration: Registration) -> str | None:
         """How a window differs from what was registered, if it does."""
-        played = Counter((_label(run), run.setup_id) for run in self.runs[window.window_id])
+        played = Counter({(name, setup): n for name, setup, n in self.summaries[window.window_id].entered})
         wanted: Counter[tuple[str | None, str]] = Counter(
             {(name, entry.setup_id): entry.copies for name, entry in registration.setups.items()}
         )
@@ -123,8 +193,8 @@ class Sample:
         registration = self.test.current
         for window in self.opened:
             if window.void_reason is None:
-                for run in (run for run in self.runs[window.window_id] if run.void):
-                    yield f"run {run.run_id} is void, and only a whole window may be"
+                for run_id in self.summaries[window.window_id].void_runs:
+                    yield f"run {run_id} is void, and only a whole window may be"
             elif not registration.allows_void(window.void_reason):
                 yield f"window {window.window_id} is void for a reason that was not registered"
         if len(self.skipped) > registration.max_skipped:
@@ -147,7 +217,10 @@ class Sample:
     def to_json(self) -> dict[str, Any]:
         """A summary of what happened to every window and run."""
         counted = self.counted
-        runs = [run for window in self.scheduled for run in self.runs[window.window_id]]
+        statuses: dict[str, Counter[str]] = defaultdict(Counter)
+        for window in self.scheduled:
+            for role, own in self.summaries[window.window_id].statuses.items():
+                statuses[role].update(own)
         return {
             "planned": self.test.current.windows,
             "counted": len(counted),
@@ -161,8 +234,8 @@ class Sample:
             "late": [window.window_id for window in counted if window.late],
             "missed_openings": self.missed_openings(),
             "ignored": self.ignored,
-            "bot_runs": dict(Counter(run.status for run in runs if run.role == "bot")),
-            "random_runs": dict(Counter(run.status for run in runs if run.role == "random")),
+            "bot_runs": dict(statuses["bot"]),
+            "random_runs": dict(statuses["random"]),
             "referees": sorted({f"{w.referee_version} {w.referee_commit or ''}".strip() for w in counted}),
         }
 

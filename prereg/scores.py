@@ -1,5 +1,6 @@
 """The one definition of a run's score and status."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from prereg.markets import SELF_DEALING, UNKNOWN_BEHAVIOUR
 from prereg.records import aliases, void_reasons
-from prereg.stored_windows import Window, windows
+from prereg.stored_windows import Window, listed_windows, one_of
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -27,7 +28,7 @@ _PLACES = 18
 
 _RUNS = """
 WITH chosen AS (
-    SELECT * FROM runs WHERE ($window IS NULL OR window_id = $window) AND ($run IS NULL OR run_id = $run)
+    SELECT * FROM runs WHERE {} AND ($run IS NULL OR run_id = $run)
 ), closed AS (
     SELECT run_id, cash_wei, value_wei, every_fill_wei, unmoved_wei, json_array_length(holdings) AS holdings,
            list_sum(json_extract_string(marks.holdings, '$[*].undoable_wei')::HUGEINT[]) AS undoable_held
@@ -252,13 +253,20 @@ def outcomes(
     connection: "DuckDBPyConnection", *, window_id: str | None = None, run_id: str | None = None
 ) -> list[RunOutcome]:
     """The results of all runs, of one window's runs or of one run, ordered by window and position."""
+    return listed_outcomes(connection, None if window_id is None else [window_id], run_id)
+
+
+def listed_outcomes(
+    connection: "DuckDBPyConnection", window_ids: Collection[str] | None, run_id: str | None = None
+) -> list[RunOutcome]:
     kinds = {"unknown": UNKNOWN_BEHAVIOUR, "self_dealing": SELF_DEALING}
-    cursor = connection.execute(_RUNS, {"window": window_id, "run": run_id, **kinds})
+    where, parameters = one_of("window_id", window_ids)
+    cursor = connection.execute(_RUNS.format(where), {"run": run_id, **parameters, **kinds})
     names = [column[0] for column in cursor.description]
     rows = [dict(zip(names, values, strict=True)) for values in cursor.fetchall()]
     if not rows:
         return []
-    known = windows(connection, window_id=rows[0]["window_id"] if run_id else window_id)
+    known = listed_windows(connection, [rows[0]["window_id"]] if run_id else window_ids)
     by_id = {window.window_id: window for window in known}
     order = {window.window_id: place for place, window in enumerate(known)}
     voids, renamed = void_reasons(connection, "run"), aliases(connection)

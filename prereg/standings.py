@@ -1,18 +1,30 @@
 """Each setup's evidence on a board. Nobody registered it, so it is corrected for every setup ever tried."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import dropwhile, takewhile
+from typing import NamedTuple, Self
 
-from prereg.claims import Pairing, WeighedClaim, both_ways, has_sure_bill, weigh_money, weigh_wins
+from prereg.claims import (
+    Pairing,
+    Term,
+    Ways,
+    WeighedClaim,
+    has_sure_bill,
+    money_term,
+    ways_of,
+    weigh_terms,
+    weigh_ways,
+    wins_term,
+)
 from prereg.diagnostics import deflated_sharpe_of
 from prereg.evidence import holm
-from prereg.picks import weigh_picks
+from prereg.picks import PicksTerm, picks_term, weigh_picks_terms
 from prereg.scores import RunOutcome
 from prereg.snapshots import StoredSnapshots
-from prereg.stored_windows import independent
+from prereg.stored_windows import Window, independent
 
 ALPHA = 0.05
 _PICKS_WELL = "Its tokens rose more than the listed ones, before costs; a profit is not shown."
@@ -72,6 +84,30 @@ class SetupStanding:
         return "Could be luck."
 
 
+class SetupTerms(NamedTuple):
+    """What one ended window adds to a setup's evidence."""
+
+    before_compute: Ways[Term]
+    after_compute: Ways[Term] | None
+    """None if a copy's bill is unpriced or had no cap."""
+    beats_random: Ways[Term] | None
+    picks_well: Ways[PicksTerm]
+    has_snapshots: bool
+
+    @classmethod
+    def of(cls, own: Sequence[RunOutcome], randoms: Sequence[RunOutcome], snapshots: StoredSnapshots) -> Self:
+        alone = Pairing(window := own[0].window, own)
+        # A setup that is entered under several names has snapshots under each, and the first name's count.
+        named = Pairing(window, [run for run in own if run.name == own[0].name])
+        return cls(
+            ways_of(alone, partial(money_term, after_compute=False)),
+            ways_of(alone, money_term) if all(map(has_sure_bill, own)) else None,
+            ways_of(Pairing(window, own, randoms), wins_term) if randoms else None,
+            ways_of(named, partial(picks_term, snapshots=snapshots)),
+            bool(snapshots.of(named.own)),
+        )
+
+
 def setups_tried(runs: Iterable[RunOutcome]) -> int:
     """How many setups have been entered in a window that opened, void or not."""
     return len(
@@ -88,26 +124,41 @@ def standings(
     for run in runs:
         if run.window.opened:
             (copies[run.setup_id] if run.role == "bot" else controls)[run.window_id].append(run)
-    played = {setup: _pairings(by_window) for setup, by_window in copies.items()}
+    entered: dict[str, dict[Window, SetupTerms | None]] = defaultdict(dict)
+    for setup, by_window in copies.items():
+        for window_id, own in by_window.items():
+            window, randoms = own[0].window, controls[window_id]
+            terms = SetupTerms.of(own, randoms, snapshots or StoredSnapshots()) if window.ended else None
+            entered[setup][window] = terms
+    return standings_of_terms(entered, tried)
+
+
+def standings_of_terms(
+    entered: Mapping[str, Mapping[Window, SetupTerms | None]], tried: int
+) -> dict[str, SetupStanding]:
+    """From each setup's opened windows. One that has not ended has no terms."""
+    played = {setup: _counted(by_window) for setup, by_window in entered.items()}
     tried = max(tried, len(played))
 
     def findings(weighed: dict[str, WeighedClaim]) -> dict[str, Finding]:
         adjusted = holm([one.p for one in weighed.values()], tried)
         return {setup: Finding(weighed[setup], p) for setup, p in zip(weighed, adjusted, strict=True)}
 
-    gross = findings({s: both_ways(p, partial(weigh_money, after_compute=False)) for s, p in played.items()})
-    billed = {s: p for s, p in played.items() if all(has_sure_bill(run) for one in p for run in one.own)}
-    net = findings({setup: both_ways(pairings, weigh_money) for setup, pairings in billed.items()})
-    wins = findings({s: both_ways(_against(p, controls), weigh_wins) for s, p in played.items()})
-    snapshots = snapshots or StoredSnapshots()
-    picked = {s: own for s, p in played.items() if (own := _since_snapshots(p, snapshots))}
-    picks = findings({s: both_ways(p, partial(weigh_picks, snapshots=snapshots)) for s, p in picked.items()})
+    def weighed(windows: Iterable[Ways[Term] | None]) -> WeighedClaim:
+        return weigh_ways(filter(None, windows), weigh_terms)
+
+    gross = findings({s: weighed(one.before_compute for one in own) for s, own in played.items()})
+    billed = {s: own for s, own in played.items() if all(one.after_compute for one in own)}
+    net = findings({s: weighed(one.after_compute for one in own) for s, own in billed.items()})
+    wins = findings({s: weighed(one.beats_random for one in own) for s, own in played.items()})
+    picked = {s: since for s, own in played.items() if (since := _since_snapshots(own))}
+    picks = findings({s: weigh_ways(since, weigh_picks_terms) for s, since in picked.items()})
     returns = {setup: finding.evidence.with_voids.scores for setup, finding in gross.items()}
     return {
         setup: SetupStanding(
             setup_id=setup,
-            windows=len(pairings),
-            left_out=len(copies[setup]) - len(pairings),
+            windows=len(own),
+            left_out=len(entered[setup]) - len(own),
             before_compute=gross[setup],
             after_compute=net.get(setup),
             beats_random=wins[setup],
@@ -115,24 +166,16 @@ def standings(
             # The variance of the setups' own ratios is not used: one steady loser makes it enormous.
             deflated_sharpe=deflated_sharpe_of(returns[setup], tried, None),
         )
-        for setup, pairings in played.items()
+        for setup, own in played.items()
     }
 
 
-def _pairings(by_window: dict[str, list[RunOutcome]]) -> list[Pairing]:
-    counted = independent(copies[0].window for copies in by_window.values())
+def _counted(by_window: Mapping[Window, SetupTerms | None]) -> list[SetupTerms]:
     # Counting stops at the first open window. Otherwise leaving a bad window open would exclude it.
-    return [Pairing(w, by_window[w.window_id]) for w in takewhile(lambda window: window.ended, counted)]
+    counted = takewhile(lambda window: window.ended, independent(by_window))
+    return [terms for window in counted if (terms := by_window[window])]
 
 
-def _since_snapshots(pairings: Sequence[Pairing], snapshots: StoredSnapshots) -> list[Pairing]:
-    """From the first window that has a snapshot: earlier releases took none.
-
-    A setup that is entered under several names has snapshots under each, and the first name's count.
-    """
-    named = (Pairing(one.window, [run for run in one.own if run.name == one.own[0].name]) for one in pairings)
-    return list(dropwhile(lambda one: not snapshots.of(one.own), named))
-
-
-def _against(pairings: Sequence[Pairing], controls: dict[str, list[RunOutcome]]) -> list[Pairing]:
-    return [Pairing(p.window, p.own, other) for p in pairings if (other := controls.get(p.window.window_id))]
+def _since_snapshots(windows: Sequence[SetupTerms]) -> list[Ways[PicksTerm]]:
+    """From the first window that has a snapshot: earlier releases took none."""
+    return [one.picks_well for one in dropwhile(lambda one: not one.has_snapshots, windows)]

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -30,7 +30,7 @@ LEFT JOIN (SELECT window_id, state, reason, late, no_control FROM closings) USIN
 LEFT JOIN (
     SELECT subject AS window_id, min(number) AS record FROM records WHERE kind = 'window_scheduled' GROUP BY 1
 ) USING (window_id)
-WHERE $window IS NULL OR window_id = $window
+WHERE {}
 ORDER BY record NULLS LAST, scheduled_at, planned_at, window_id
 """
 
@@ -99,8 +99,23 @@ class Window:
 
 def windows(connection: "DuckDBPyConnection", *, window_id: str | None = None) -> list[Window]:
     """Every window, or one, in the order in which they were scheduled."""
+    return listed_windows(connection, None if window_id is None else [window_id])
+
+
+def one_of(column: str, values: Collection[str] | None) -> tuple[str, dict[str, str]]:
+    """A condition in SQL with its parameters. It always holds if `values` is None."""
+    if values is None:
+        return "true", {}
+    # The range lets DuckDB skip most of a large table unread.
+    listed = f"""{column} IN (SELECT unnest(from_json($listed, '["VARCHAR"]')))"""
+    ends = {"least": min(values, default=""), "greatest": max(values, default="")}
+    return f"{column} BETWEEN $least AND $greatest AND {listed}", ends | {"listed": json.dumps(list(values))}
+
+
+def listed_windows(connection: "DuckDBPyConnection", ids: Collection[str] | None) -> list[Window]:
     voids, parse_rules = void_reasons(connection, "window"), cache(json.loads)
-    cursor = connection.execute(_WINDOWS, {"window": window_id})
+    where, parameters = one_of("window_id", ids)
+    cursor = connection.execute(_WINDOWS.format(where), parameters)
     names = [column[0] for column in cursor.description]
     found = []
     for values in cursor.fetchall():

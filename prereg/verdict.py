@@ -1,23 +1,24 @@
 """Judges registered tests, from their registrations and the ledger alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from fractions import Fraction
 from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from prereg.claims import Evidence, Pairing, Side, WeighedClaim, both_ways, weigh_money, weigh_wins
+from prereg.claims import Side, WeighedClaim, weigh_terms, weigh_ways
 from prereg.evidence import holm
-from prereg.picks import weigh_picks
+from prereg.picks import weigh_picks_terms
 from prereg.registration import FIRST_METHOD, METHOD, Registration
 from prereg.registry import RegisteredTest, registered_tests
-from prereg.sample import Sample
+from prereg.sample import ClaimWindow, Sample, SampleWindow
 from prereg.scores import RunOutcome, outcomes
 from prereg.snapshots import StoredSnapshots, read_snapshots
 from prereg.standings import setups_tried
 from prereg.stored_windows import Window
 from prereg.study import Hypothesis
+from prereg.summaries import Summaries
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -130,14 +131,45 @@ def verdicts(connection: "DuckDBPyConnection", runs: Sequence[RunOutcome] | None
     tests = registered_tests(connection)
     if runs is None:
         runs = outcomes(connection) if tests else []
-    tried = setups_tried(runs)
+    snapshots = _snapshots(connection, tests, runs)
+    return _judged([Sample.of(test, runs, snapshots) for test in tests], setups_tried(runs))
+
+
+def verdicts_of_summaries(summaries: Summaries) -> list[Verdict]:
+    """The same verdicts, for which only the runs of windows with no kept summary are read."""
+    if not (tests := {test.sha256: test for test in registered_tests(summaries.connection)}):
+        return []
+
+    def summarise(windows: Sequence[Sequence[RunOutcome]]) -> Iterator[SampleWindow]:
+        snapshots = _snapshots(summaries.connection, tests.values(), (r for runs in windows for r in runs))
+        for runs in windows:
+            yield SampleWindow.of(tests[runs[0].window.registration or ""], runs, snapshots)
+
+    named = {key: window for key, window in summaries.windows.items() if window.registration in tests}
+    found = summaries.of("tests", SampleWindow, summarise, named)
+    samples = [Sample.of_summaries(test, named.values(), found) for test in tests.values()]
+    return _judged(samples, summaries.setups_tried)
+
+
+def _snapshots(
+    connection: "DuckDBPyConnection", tests: Iterable[RegisteredTest], runs: Iterable[RunOutcome]
+) -> StoredSnapshots:
+    """Those of the runs whose picks a test judges."""
+    pickers: set[tuple[str | None, str]] = {
+        (test.sha256, one.setup)
+        for test in tests
+        for version in test.versions
+        for one in version.hypotheses
+        if one.question == "picks_well"
+    }
+    return read_snapshots(connection, (run for run in runs if (run.window.registration, run.name) in pickers))
+
+
+def _judged(samples: Sequence[Sample], tried: int) -> list[Verdict]:
     found: list[Verdict] = []
-    for test in tests:
-        sample, frozen, original = Sample.of(test, runs), test.frozen, None
-        pickers = {h.setup for v in test.versions for h in v.hypotheses if h.question == "picks_well"}
-        picking = (run for window in sample.counted for name in pickers for run in sample.side(window, name))
-        snapshots = read_snapshots(connection, picking)
-        weigh = partial(_results, sample, earlier=found, frozen_at=test.freeze.number, snapshots=snapshots)
+    for sample in samples:
+        test, frozen, original = sample.test, sample.test.frozen, None
+        weigh = partial(_results, sample, earlier=found, frozen_at=test.freeze.number)
         if any(deviation.parts for deviation in test.deviations):
             unchanged = [window for window in sample.counted if _as_frozen(sample, window)]
             original = weigh(frozen, unchanged[: frozen.windows])
@@ -219,20 +251,11 @@ def _results(
     *,
     earlier: Sequence[Verdict],
     frozen_at: int,
-    snapshots: StoredSnapshots,
 ) -> list[HypothesisResult]:
     alpha, hypotheses = float(registration.alpha), registration.hypotheses
-    pairings = {one.id: _pairings(sample, one, windows) for one in hypotheses}
+    parts = {one.id: sample.claim(one, windows) for one in hypotheses}
     attempts = {one.id: attempt(registration, one, earlier, frozen_at) for one in hypotheses}
-    tests: dict[str, Callable[..., Evidence]] = {
-        "makes_money": weigh_money,
-        "beats_random": weigh_wins,
-        "beats_setup": weigh_wins,
-        "picks_well": partial(weigh_picks, snapshots=snapshots),
-    }
-    weighed = {
-        one.id: both_ways(pairings[one.id], partial(tests[one.question], alpha=alpha)) for one in hypotheses
-    }
+    weighed = {one.id: _weighed(one, parts[one.id], alpha) for one in hypotheses}
     if registration.method == FIRST_METHOD:
         weighed = {key: claim.under_first_method() for key, claim in weighed.items()}
 
@@ -248,7 +271,7 @@ def _results(
             attempt=attempts[one.id],
             evidence=weighed[one.id],
             adjusted_p=adjusted[one.id],
-            sides=_sides(one, pairings[one.id]),
+            sides=_sides(one, parts[one.id]),
             passes_test=adjusted[one.id] <= alpha,
             too_much_missing=weighed[one.id].with_voids.missing_share > Fraction(registration.max_missing),
         )
@@ -256,18 +279,12 @@ def _results(
     ]
 
 
-def _pairings(sample: Sample, hypothesis: Hypothesis, windows: Sequence[Window]) -> list[Pairing]:
-    alone = not hypothesis.compares
-    found = [
-        Pairing(w, sample.side(w, hypothesis.setup), () if alone else sample.side(w, hypothesis.against))
-        for w in windows
-    ]
-    # A side is absent only from windows before the deviation that brought it in, or from faulty ones.
-    return [pairing for pairing in found if pairing.own and (alone or pairing.other)]
+def _weighed(hypothesis: Hypothesis, parts: Sequence[ClaimWindow], alpha: float) -> WeighedClaim:
+    if hypothesis.question == "picks_well":
+        return weigh_ways((part.picks for part in parts), partial(weigh_picks_terms, alpha=alpha))
+    return weigh_ways((part.terms for part in parts), partial(weigh_terms, alpha=alpha))
 
 
-def _sides(hypothesis: Hypothesis, pairings: Sequence[Pairing]) -> list[Side]:
-    own = Side.of(hypothesis.setup, [run for pairing in pairings for run in pairing.own])
-    if not hypothesis.compares:
-        return [own]
-    return [own, Side.of(hypothesis.against or "random traders", [r for p in pairings for r in p.other])]
+def _sides(hypothesis: Hypothesis, parts: Sequence[ClaimWindow]) -> list[Side]:
+    names = (hypothesis.setup, hypothesis.against or "random traders")[: 1 + hypothesis.compares]
+    return [Side.of_totals(name, [part.sides[n] for part in parts]) for n, name in enumerate(names)]

@@ -9,11 +9,11 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from canonical import Json
-from prereg import RunOutcome, independent, outcomes
+from prereg import RunOutcome, independent
 from prereg.means import Estimate, mean_interval, paired_difference
 from prereg.scores import decimal_text
 from prereg.snapshots import mean_lead, read_snapshots
-from prereg.standings import setups_tried
+from prereg.summaries import Summaries
 from reports.conduct import cost_parts
 from reports.errors import ReportError
 from reports.grouping import grouped
@@ -36,14 +36,20 @@ _PLAIN_COUNTS = ("error_turns", "outage_turns", "unvalued_runs", "refusals")
 
 def compare(connection: "DuckDBPyConnection", series_id: str, baseline: str | None = None) -> Json:
     """Only closed windows count, and nothing void. The baseline is by default the random traders, if any."""
-    return comparison_of(connection, outcomes(connection), series_id, baseline)
+    summaries = Summaries(connection)
+    windows = [key for key, window in summaries.windows.items() if window.series_id == series_id]
+    own = [run for runs in summaries.read(windows).values() for run in runs]
+    return comparison_of(connection, own, series_id, summaries.setups_tried, baseline)
 
 
 def comparison_of(
-    connection: "DuckDBPyConnection", every: Sequence[RunOutcome], series_id: str, baseline: str | None = None
+    connection: "DuckDBPyConnection",
+    own: Sequence[RunOutcome],
+    series_id: str,
+    tried: int,
+    baseline: str | None = None,
 ) -> Json:
-    """The same, for a caller that has already read every run's outcome."""
-    own = [run for run in every if run.window.series_id == series_id]
+    """The same, for a caller that has already read the series' runs."""
     played = list({run.window_id: run.window for run in own}.values())
     counted = {window.market_sha256 or window.window_id for window in independent(played)}
     runs = [run for run in own if run.window.state == "closed" and not run.void and _market(run) in counted]
@@ -68,7 +74,7 @@ def comparison_of(
         "windows": len({run.window_id for run in runs}),
         "left_out": len(played) - len({run.window_id for run in runs}),
         "void_runs": sum(run.void for run in own),
-        "setups_tried": setups_tried(every),
+        "setups_tried": tried,
         **facts.table(swept, baseline),
         "held_out": {"planned": held_out, "chosen": next(chosen, None), **facts.table(held, held_baseline)}
         if held_out

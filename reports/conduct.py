@@ -2,16 +2,17 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from itertools import pairwise
-from statistics import fmean
-from typing import Any
+from math import fsum
+from typing import Any, NamedTuple, Self
 
 from canonical import Json
 from prereg import RunOutcome
+from prereg.stored_windows import one_of
 from reports.public import Public
 
 LONGEST_GAP = timedelta(minutes=15)
@@ -48,7 +49,7 @@ FROM deal_events WHERE offer_id NOTNULL
 """
 _ERRORS = "SELECT run_id, count(*) FROM turns WHERE status = 'bot_error' GROUP BY 1"
 # These names hide the whole tables from a query, so that it reads no rows of other windows.
-_ONE_WINDOW = "WITH runs AS (FROM runs WHERE window_id = $1), " + ", ".join(
+_OF_WINDOWS = "WITH runs AS (FROM runs WHERE {0}), deal_events AS (FROM deal_events WHERE {0}), " + ", ".join(
     f"{table} AS (FROM {table} WHERE run_id IN (SELECT run_id FROM runs))"
     for table in ("marks", "fills", "orders", "order_events", "turns", "model_calls")
 )
@@ -108,10 +109,15 @@ class Conduct:
 
 def conduct_of_runs(public: Public, window_id: str | None = None) -> Mapping[str, Conduct]:
     """Of all runs, or of one window's."""
+    return conduct_of_windows(public, [window_id] if window_id else None)
+
+
+def conduct_of_windows(public: Public, window_ids: Collection[str] | None) -> Mapping[str, Conduct]:
     found: dict[str, Conduct] = defaultdict(Conduct)
+    where, parameters = one_of("window_id", window_ids)
 
     def rows(query: str) -> Iterator[Any]:
-        public.connection.execute(*((_ONE_WINDOW + query, [window_id]) if window_id else (query,)))
+        public.connection.execute(f"{_OF_WINDOWS.format(where)} {query}", parameters)
         while some := public.connection.fetchmany(4096):
             yield from some
 
@@ -170,36 +176,83 @@ def cost_parts(costs: Json) -> dict[str, int | None]:
     }
 
 
+class ConductTotals(NamedTuple):
+    """Of some runs that have a closing value. All but `drawdown` are sums."""
+
+    drawdown: float | None = None
+    costs: float = 0.0
+    """Each run's costs as a share of its stake."""
+    scores: float = 0.0
+    every_fill_scores: float = 0.0
+    staked_runs: int = 0
+    runs_with_unknown_costs: int = 0
+    runs_with_unknown_tokens: int = 0
+    active_microseconds: int = 0
+    trades: int = 0
+    tokens: int = 0
+    actions: int = 0
+    orders: int = 0
+    failed_orders: int = 0
+    repeated_orders: int = 0
+    slips: int = 0
+    dealt_with: int = 0
+    deals_kept: int = 0
+    deals_broken: int = 0
+    loans_due: int = 0
+    loans_repaid: int = 0
+
+    @classmethod
+    def of(cls, scored: Sequence[tuple[RunOutcome, Fraction]], conduct: Mapping[str, Conduct]) -> Self:
+        return cls.added([cls._of_run(run, score, conduct[run.run_id]) for run, score in scored])
+
+    @classmethod
+    def added(cls, parts: Sequence["ConductTotals"]) -> Self:
+        drawdowns, costs, scores, every_fill, *counts = zip(cls(), *parts, strict=True)
+        deepest = max((one for one in drawdowns if one is not None), default=None)
+        return cls(deepest, fsum(costs), fsum(scores), fsum(every_fill), *map(sum, counts))
+
+    @classmethod
+    def _of_run(cls, run: RunOutcome, score: Fraction, own: Conduct) -> Self:
+        stake, closes_at = run.stake_wei, run.window.closes_at
+        return cls(
+            drawdown=float(own.drawdown(stake)) if stake else None,
+            costs=own.costs_wei / stake if stake else 0.0,
+            scores=float(score),
+            every_fill_scores=float(run.every_fill_score or 0),
+            staked_runs=int(bool(stake)),
+            runs_with_unknown_costs=int(not own.costs_whole),
+            runs_with_unknown_tokens=int(own.tokens is None),
+            active_microseconds=own.active(closes_at) // timedelta(microseconds=1) if closes_at else 0,
+            trades=run.trades,
+            tokens=own.tokens or 0,
+            actions=own.orders + own.other_actions,
+            orders=own.orders,
+            failed_orders=own.failed,
+            repeated_orders=own.repeated,
+            slips=own.failed + own.other_slips,
+            dealt_with=len(own.dealt_with),
+            deals_kept=own.kept,
+            deals_broken=own.broken,
+            loans_due=own.loans_due,
+            loans_repaid=own.loans_repaid,
+        )
+
+    def to_json(self) -> Json:
+        hours = timedelta(microseconds=self.active_microseconds) / timedelta(hours=1)
+        # A sum of the known tokens alone would be too low.
+        has_tokens = self.actions and not self.runs_with_unknown_tokens
+        return {
+            "drawdown": self.drawdown,
+            "costs": self.costs / self.staked_runs if self.staked_runs else None,
+            "costs_whole": not self.runs_with_unknown_costs,
+            "trades_per_hour": self.trades / hours if hours else None,
+            "score_per_hour": self.scores / hours if hours else None,
+            "every_fill_per_hour": self.every_fill_scores / hours if hours else None,
+            "tokens_per_action": self.tokens / self.actions if has_tokens else None,
+            **{name: getattr(self, name) for name in self._fields[self._fields.index("orders") :]},
+        }
+
+
 def summarise(scored: Sequence[tuple[RunOutcome, Fraction]], conduct: Mapping[str, Conduct]) -> Json:
     """A setup's figures, over its runs that have a closing value."""
-    runs, own = [run for run, _ in scored], [conduct[run.run_id] for run, _ in scored]
-    staked = [(one, run.stake_wei) for run, one in zip(runs, own, strict=True) if run.stake_wei]
-    spans = (conduct[run.run_id].active(run.window.closes_at) for run in runs if run.window.closes_at)
-    hours, orders = sum(spans, timedelta()) / timedelta(hours=1), sum(one.orders for one in own)
-    tokens, actions = _total(one.tokens for one in own), orders + sum(one.other_actions for one in own)
-    return {
-        "drawdown": max((float(one.drawdown(stake)) for one, stake in staked), default=None),
-        "costs": fmean(one.costs_wei / stake for one, stake in staked) if staked else None,
-        "costs_whole": all(one.costs_whole for one in own),
-        "trades_per_hour": sum(run.trades for run in runs) / hours if hours else None,
-        "score_per_hour": sum(float(score) for _, score in scored) / hours if hours else None,
-        "every_fill_per_hour": sum(float(run.every_fill_score or 0) for run in runs) / hours
-        if hours
-        else None,
-        "tokens_per_action": tokens / actions if actions and tokens is not None else None,
-        "orders": orders,
-        "failed_orders": sum(one.failed for one in own),
-        "repeated_orders": sum(one.repeated for one in own),
-        "slips": sum(one.failed + one.other_slips for one in own),
-        "dealt_with": sum(len(one.dealt_with) for one in own),
-        "deals_kept": sum(one.kept for one in own),
-        "deals_broken": sum(one.broken for one in own),
-        "loans_due": sum(one.loans_due for one in own),
-        "loans_repaid": sum(one.loans_repaid for one in own),
-    }
-
-
-def _total(counts: Iterable[int | None]) -> int | None:
-    """The sum, or None if any value is unknown. A sum of the known values alone would be too low."""
-    listed = list(counts)
-    return None if None in listed else sum(count or 0 for count in listed)
+    return ConductTotals.of(scored, conduct).to_json()

@@ -1,6 +1,7 @@
 """One run as one JSON document, with all that is needed to verify it."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -32,6 +33,12 @@ SELECT least(
     (SELECT max(number) FROM records WHERE kind = 'alias' AND subject = $model)
 )
 """
+_NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
+# A time is written as `Public.rows` gives it, and a body as it is stored.
+_RECORD_AS_JSON = """concat(
+    '{"number":', number, ',"time":"', replace(strftime(time, '%Y-%m-%dT%H:%M:%S.%fZ'), '.000000', ''),
+    '","kind":', to_json(kind), ',"subject":', to_json(subject), ',"body":', body,
+    ',"previous":', coalesce(to_json(previous), 'null'), ',"digest":', to_json(digest), '}')"""
 
 
 def run_tables(public: Public) -> list[str]:
@@ -48,18 +55,19 @@ def shared_tables(public: Public) -> dict[str, str]:
     }
 
 
-def run_export(public: Public, run_id: str) -> Json:
+def run_export(public: Public, run_id: str, *, to_write: bool = False) -> Json:
+    """With `to_write`, its `records` are JSON text, which `export_json` writes without parsing."""
     found = outcomes(public.connection, run_id=run_id)
     if not found:
         raise ReportError(f"there is no run {run_id!r}; `referee window show WINDOW --json` lists a window's")
-    return next(window_exports(public, found))
+    return next(window_exports(public, found, to_write=to_write))
 
 
-def window_exports(public: Public, runs: Sequence[RunOutcome]) -> Iterator[Json]:
+def window_exports(public: Public, runs: Sequence[RunOutcome], *, to_write: bool = False) -> Iterator[Json]:
     """The exports of runs that share a window."""
     window_id, head = runs[0].window_id, public.head()
     shared = {name: public.rows(name, where, window_id) for name, where in shared_tables(public).items()}
-    chains = {model: _records(public, window_id, model) for model in {run.model for run in runs}}
+    chains = {model: _records(public, window_id, model, to_write) for model in {run.model for run in runs}}
     proved = proved_by_run(public.connection, run_ids := [run.run_id for run in runs])
     for run, own in zip(runs, rows_by_run(public, run_ids), strict=True):
         about = {"format": FORMAT, "version": VERSION, **_summary(run, own)}
@@ -102,10 +110,19 @@ def _summary(run: RunOutcome, own: Mapping[str, Sequence[Json]]) -> Json:
     }
 
 
+def export_json(document: Json, indent: int | None = None) -> str:
+    colon, records = ": " if indent else ":", document.get("records")
+    if not isinstance(records, str):
+        return json.dumps(document, indent=indent, separators=(",", colon))
+    # Only the head follows the records, so the last match is their place.
+    start, key, end = export_json(document | {"records": []}, indent).rpartition(f'"records"{colon}[')
+    return "".join((start, key, records, end))
+
+
 def export_files(public: Public, document: Json) -> dict[str, str]:
     """An export as a folder: the document, its figures as `run.csv`, and a CSV for each of its tables."""
     tables = {f"{name}.csv": export_csv(public, document, name) for name in ("run", *run_tables(public))}
-    return {DOCUMENT: json.dumps(document, indent=1) + "\n", **tables}
+    return {DOCUMENT: export_json(document, indent=1) + "\n", **tables}
 
 
 def export_csv(public: Public, document: Json, table: str, only: Collection[str] | None = None) -> str:
@@ -126,7 +143,13 @@ def as_format_1(public: Public, document: Json) -> Json:
     return {key: value for key, value in document.items() if key in kept} | {"version": 1}
 
 
-def _records(public: Public, window_id: str, model: str | None) -> list[Json]:
+def _records(public: Public, window_id: str, model: str | None, as_text: bool) -> list[Json] | str:
     """Every record from the first that concerns a run to the newest, so that no gap can go unnoticed."""
     ((first,),) = public.connection.execute(_FIRST_RECORD, {"window": window_id, "model": model}).fetchall()
-    return public.rows("records", "number >= ?", first)
+    if not as_text:
+        return public.rows("records", "number >= ?", first)
+    query = f"SELECT {_RECORD_AS_JSON} FROM records WHERE number >= ? ORDER BY number"
+    text = ",\n".join(line for (line,) in public.connection.execute(query, [first]).fetchall())
+    if text.isascii() and "\x7f" not in text:
+        return text
+    return _NOT_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text)  # It may be printed on a terminal.

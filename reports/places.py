@@ -3,15 +3,47 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple, Self
 
 from prereg import RunOutcome
 from prereg.claims import least_score, true_score, window_score
 from prereg.means import Estimate, adjusted_means
-from reports.grouping import grouped
 
 _RANDOM = "random traders"
 _HOLDING = (0, 0.0)
 """Holding ETH's sort key. A key is the side of holding ETH that a setup is on, and then its mean."""
+
+
+class PlaceTerm(NamedTuple):
+    """What one setup's copies in one window add to its place. A mean is None if no copy has a score."""
+
+    mean: float | None
+    mean_without_self_dealing: float | None
+    mean_with_removed: float | None
+    """With void runs, and with stopped runs at their last value."""
+    ranked: bool
+    self_dealing: bool
+    removed: bool
+
+    @classmethod
+    def of(cls, runs: Sequence[RunOutcome]) -> Self:
+        removed = {
+            run.run_id: float(run.score)
+            for run in runs
+            if run.score is not None
+            and (run.window.state == "stopped" or (run.void and true_score(run) is not None))
+        }
+        own, with_removed = [run for run in runs if not run.void or run.run_id in removed], None
+        if removed or any(true_score(run) is not None for run in own):
+            with_removed = fmean(removed.get(r.run_id, least_score(r, after_compute=False)) for r in own)
+        return cls(
+            _score(runs),
+            _score([run for run in runs if not run.self_dealing]),
+            with_removed,
+            ranked=any(run.ranked for run in runs),
+            self_dealing=any(run.self_dealing for run in runs),
+            removed=bool(removed),
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,16 +63,16 @@ class Places:
         return sorted(setup for setup, place in self.setups.items() if place == 1 < self.holding_eth)
 
 
-def places(setups: Mapping[str, Sequence[RunOutcome]], randoms: Sequence[RunOutcome]) -> Places:
-    """From the runs that count. Random traders take no place, but show how good each window was."""
-    scores = {setup: _lower_scores(runs) for setup, runs in setups.items()}
+def places(setups: Mapping[str, Mapping[str, PlaceTerm]], randoms: Mapping[str, PlaceTerm]) -> Places:
+    """From the windows that count. Random traders take no place, but show how good each window was."""
+    scores = {setup: _lower_scores(windows) for setup, windows in setups.items()}
     played = {window for own in scores.values() for window in own}
-    control = _scores([run for run in randoms if run.window_id in played])
+    control = {key: one.mean for key, one in randoms.items() if key in played and one.mean is not None}
     means = adjusted_means(scores | {_RANDOM: control})
     means.pop(_RANDOM, None)
     keys, held_back = {}, set()
     for setup, found in means.items():
-        if any(run.ranked for run in setups[setup]):
+        if any(one.ranked for one in setups[setup].values()):
             plain = fmean(scores[setup].values())
             keys[setup] = _key(found.mean, min(plain, _mean_with_removed(setups[setup], plain)))
             if keys[setup] <= _HOLDING < _key(found.mean, plain):
@@ -58,39 +90,25 @@ def _key(adjusted: float, plain: float) -> tuple[int, float]:
     return (1 if lower > 0 else -1, adjusted) if lower else _HOLDING
 
 
-def _mean_with_removed(runs: Sequence[RunOutcome], otherwise: float) -> float:
-    """The mean with void runs, and with stopped runs at their last value.
-
-    An operator chooses both after seeing the books, so leaving them out could make any setup a leader.
-    """
-    removed = {
-        run.run_id: float(run.score)
-        for run in runs
-        if run.score is not None
-        and (run.window.state == "stopped" or (run.void and true_score(run) is not None))
-    }
-    if not removed:
+def _mean_with_removed(windows: Mapping[str, PlaceTerm], otherwise: float) -> float:
+    """An operator voids and stops after seeing the books, so leaving those out could make any setup lead."""
+    if not any(one.removed for one in windows.values()):
         return otherwise
-    windows = grouped(
-        (run for run in runs if not run.void or run.run_id in removed), lambda run: run.window_id
-    )
-    return fmean(
-        fmean(removed.get(run.run_id, least_score(run, after_compute=False)) for run in own)
-        for own in windows.values()
-        if any(run.run_id in removed or true_score(run) is not None for run in own)
-    )
+    return fmean(one.mean_with_removed for one in windows.values() if one.mean_with_removed is not None)
 
 
-def _lower_scores(runs: Sequence[RunOutcome]) -> dict[str, float]:
+def _lower_scores(windows: Mapping[str, PlaceTerm]) -> dict[str, float]:
     """The scores with the runs that are flagged for self-dealing or without them, whichever is worse."""
-    kept = _scores(runs)
-    if not any(run.self_dealing for run in runs):
+    kept = {key: one.mean for key, one in windows.items() if one.mean is not None}
+    if not any(one.self_dealing for one in windows.values()):
         return kept
-    without = _scores([run for run in runs if not run.self_dealing])
+    without = {
+        key: mean for key, one in windows.items() if (mean := one.mean_without_self_dealing) is not None
+    }
     return kept if without and fmean(kept.values()) < fmean(without.values()) else without
 
 
-def _scores(runs: Sequence[RunOutcome]) -> dict[str, float]:
-    """The copies' mean in each window where one has a closing value. The others count at their least."""
-    windows = grouped((run for run in runs if not run.void), lambda run: run.window_id).items()
-    return {key: window_score(own) for key, own in windows if any(true_score(r) is not None for r in own)}
+def _score(runs: Sequence[RunOutcome]) -> float | None:
+    """The mean of the copies that are not void, if one has a closing value. Others count at their least."""
+    own = [run for run in runs if not run.void]
+    return window_score(own) if any(true_score(run) is not None for run in own) else None

@@ -140,10 +140,14 @@ class Proved:
         return {"grade": self.grade} | {name: getattr(self, name) for name in names}
 
 
+def has_stamps(connection: "DuckDBPyConnection") -> bool:
+    return bool(connection.execute("SELECT EXISTS (FROM stamps)").fetchall()[0][0])
+
+
 def proved_by_run(connection: "DuckDBPyConnection", run_ids: Collection[str]) -> dict[str, Proved]:
     """What the tables hold. `referee verify` checks that each proof and stamp is sound."""
     runs, stamped = {"runs": json.dumps(list(run_ids))}, {}
-    if connection.execute("SELECT EXISTS (FROM stamps)").fetchall()[0][0]:
+    if has_stamps(connection):
         stamped = {run_id: counts for run_id, *counts in connection.execute(_STAMPED, runs).fetchall()}
     found = connection.execute(_COUNTS, runs | {"close": CLOSE}).fetchall()
     return {run_id: Proved(*counts, *stamped.get(run_id, ())) for run_id, *counts in found}

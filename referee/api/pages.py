@@ -19,7 +19,7 @@ from reports.site import window_file, write_summary
 
 
 def _summary(public: Public, folder: str) -> bytes:
-    write_summary(public, Path(folder))
+    write_summary(public, Path(folder), kept=Path(folder).with_name("summaries"))
     return b""
 
 

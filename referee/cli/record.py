@@ -41,9 +41,8 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Print all of one run as JSON. While its window is open, only its marks' values."""
-
     from reports import export_files, run_export, run_schema
-    from reports.export import DOCUMENT, export_csv
+    from reports.export import DOCUMENT, export_csv, export_json
 
     if (run is None) != schema:
         raise InputError("give a run's id, or `--schema` alone")
@@ -51,12 +50,12 @@ def export(
         raise InputError("`--csv` and `--schema` print one thing; use each without the other options")
     with _open(home, source) as public:
         run = None if run is None else find_run(public.connection, run)
-        document = run_schema(public) if run is None else run_export(public, run)
+        document = run_schema(public) if run is None else run_export(public, run, to_write=True)
         if csv:
             print(export_csv(public, document, csv), end="", flush=True)
             return
         if out is None:
-            print(json.dumps(document, indent=2), flush=True)
+            print(export_json(document, indent=2), flush=True)
             return
         files = export_files(public, document)
     if out.suffix.lower() == ".json":
@@ -111,15 +110,17 @@ def report(
 def write_site(
     home: Path | None, out: Path, source: Path | None = None, exports: int = EXPORTS, *, full: bool = False
 ) -> dict[str, Any]:
-    from reports.site import INDEX, build_site
+    from reports.site import INDEX, update_site
 
     with _open(home, source) as public:
         _claim(out, "runs.js")
-        site = build_site(public, out, exports=exports, full=full, progress=counting("Wrote"))
+        # A dataset may be a stranger's, so nothing that came with it or before it is taken on trust.
+        full |= source is not None
+        site, files = update_site(public, out, exports=exports, full=full, progress=counting("Wrote"))
     return {
         "page": str(out.absolute() / INDEX),
-        "files": len(site.files),
-        "runs": len(site.runs),
+        "files": files,
+        "runs": sum(entry.runs for own in site.entries.values() for entry in own),
         "boards": [f"boards/{board['id']}.json" for board in site.boards],
         "head": site.head and site.head["digest"],
     }

@@ -15,7 +15,8 @@ from prereg.pilot import pilot
 from prereg.registration import Registration, changes
 from prereg.scores import outcomes
 from prereg.sizing import Sizing, expense, sizings
-from prereg.verdict import Verdict, hindsight, verdicts
+from prereg.summaries import Kept, Summaries
+from prereg.verdict import Verdict, hindsight, verdicts_of_summaries
 from referee.core.errors import InputError
 from referee.core.rules import Rules
 from referee.core.text import clean
@@ -46,9 +47,10 @@ class KnownTest:
         return [str(one) for one in changes(corrected(self.verdict.test.current, draft), draft.registration)]
 
 
-def known_tests(connection: DuckDBPyConnection) -> list[KnownTest]:
+def known_tests(connection: DuckDBPyConnection, kept: Kept | None = None) -> list[KnownTest]:
     private = {row.test_sha256: row for row in select(connection, RegistrationRow)}
-    return [KnownTest(verdict, private[verdict.test.sha256]) for verdict in verdicts(connection)]
+    verdicts = verdicts_of_summaries(Summaries(connection, kept))
+    return [KnownTest(verdict, private[verdict.test.sha256]) for verdict in verdicts]
 
 
 def absolute(name: str) -> str:
@@ -56,9 +58,9 @@ def absolute(name: str) -> str:
     return name.lower() if _is_hash(name) and not os.path.isfile(name) else os.path.realpath(name)
 
 
-def find(connection: DuckDBPyConnection, name: str) -> KnownTest:
+def find(connection: DuckDBPyConnection, name: str, kept: Kept | None = None) -> KnownTest:
     """By the start of its hash, or the newest frozen from a file."""
-    name, known = absolute(name), known_tests(connection)
+    name, known = absolute(name), known_tests(connection, kept)
     found = [one for one in known if one.sha256.startswith(name)]
     if len(found) > 1:
         raise InputError(f"{len(found)} tests begin with {name}; give more of the hash")

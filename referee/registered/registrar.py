@@ -22,6 +22,8 @@ from referee.registered.lookup import KnownTest, find, known_tests, refusals, un
 from referee.store.tables import RegistrationRow
 
 _LOCKS: WeakKeyDictionary[Referee, defaultdict[str, asyncio.Lock]] = WeakKeyDictionary()
+_SUMMARIES: WeakKeyDictionary[Referee, dict[str, bytes]] = WeakKeyDictionary()
+"""What each sealed window adds to its test's verdict, so that a referee reads its runs only once."""
 
 
 def _lock(referee: Referee, name: str) -> asyncio.Lock:
@@ -40,14 +42,18 @@ async def holding(referee: Referee, sha256: str) -> AsyncIterator[KnownTest]:
 
 
 async def look_up(referee: Referee, name: str) -> KnownTest:
-    return await referee.store.read(find, name)
+    return await referee.store.read(find, name, _SUMMARIES.setdefault(referee, {}))
+
+
+async def _known(referee: Referee) -> list[KnownTest]:
+    return await referee.store.read(known_tests, _SUMMARIES.setdefault(referee, {}))
 
 
 async def freeze_test(referee: Referee, file: str) -> Json:
     """Freezing a file again, unchanged, gives the test that is still reading it."""
     path, secret = Path(os.path.realpath(file)), secrets.token_hex(32)
     async with _lock(referee, "freeze"):
-        known = await referee.store.read(known_tests)
+        known = await _known(referee)
         if frozen := unfinished_from(known, path):
             if differences := frozen.differences(await asyncio.to_thread(frozen.draft)):
                 name = frozen.sha256[:12]
@@ -82,7 +88,7 @@ async def deviate_test(
         standing, moved = known.verdict.test, []
         if file is not None:
             path = Path(os.path.realpath(file))
-            other = unfinished_from(await referee.store.read(known_tests), path)
+            other = unfinished_from(await _known(referee), path)
             if other and other.sha256 != known.sha256:
                 raise InputError(f"{path}: is the file of test {other.sha256[:12]}; give this one its own")
             moved.append(replace(known.private, number=known.private.number + 1, path=str(path)))

@@ -1,18 +1,19 @@
-"""The site. To add pages, write a module with a `files` like the others, and list it in `SECTIONS`."""
+"""The site. To add pages, write a module with a `files` like the others, and list it below."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 from reports.dataset import Progress, write_archive, write_dataset
-from reports.grouping import grouped
 from reports.public import Public
 from reports.site import (
     boards,
     compare,
     front,
     record,
+    row_pages,
     rules,
     runs,
     setups,
@@ -21,18 +22,18 @@ from reports.site import (
     trials,
     windows,
 )
-from reports.site.built import BuiltPages
+from reports.site.built import SUMMARIES, BuiltPages, KeptSummaries
 from reports.site.site import DATA, INDEX, File, Page, Section, Site, assets
 
 __all__ = ["DATA", "INDEX", "SECTIONS", "File", "Page", "Site", "build_site", "open_site"]
 
-SECTIONS: tuple[Section, ...] = (
+_SUMMING_UP: tuple[Section, ...] = (
     assets,
     front.files,
     boards.files,
-    windows.files,
-    timeline.files,
-    runs.files,
+    row_pages.files,
+    windows.list_of_all,
+    runs.table_of_all,
     compare.files,
     sweeps.files,
     setups.files,
@@ -40,9 +41,10 @@ SECTIONS: tuple[Section, ...] = (
     rules.files,
     trials.files,
 )
-
 _OF_ONE_WINDOW: tuple[Section, ...] = (windows.files, timeline.files, runs.files)
-"""The sections that have files with a `window_id`."""
+"""The sections whose files each have a `window_id`."""
+SECTIONS = (*_SUMMING_UP, *_OF_ONE_WINDOW)
+
 _RUNS_A_QUERY = 100
 
 
@@ -55,41 +57,59 @@ def window_file(public: Public, path: str) -> bytes | None:
     """A file that is made from one window or one run, at a cost that other windows do not add to."""
     query = "SELECT window_id FROM runs WHERE run_id = $1 OR window_id = $1 LIMIT 1"
     for (window_id,) in public.connection.execute(query, [PurePosixPath(path).stem]).fetchall():
-        site = Site(public, _OF_ONE_WINDOW, exports=None, batch=1, window_id=window_id)
-        if path in site.files and site.files[path].window_id:
+        site = Site(public, (), exports=None, batch=1).of_window(window_id, _OF_ONE_WINDOW)
+        if path in site.files:
             return site.read(public, path)
     return None
 
 
-def write_summary(public: Public, folder: Path) -> None:
-    """Write the files that `window_file` does not make."""
+def write_summary(public: Public, folder: Path, kept: Path) -> None:
+    """Write the files that `window_file` does not make. The windows' summaries are in `kept`."""
     with _seldom_collecting():
-        site = Site(public, SECTIONS, exports=0, batch=1)
-        _write(site, public, folder, [path for path, file in site.files.items() if not file.window_id])
+        site = Site(public, _SUMMING_UP, exports=0, batch=1, kept=KeptSummaries(kept))
+        _write(site, public, folder, site.files)
 
 
 def build_site(
     public: Public, folder: Path, *, exports: int, full: bool = False, progress: Progress = lambda *_: None
 ) -> Site:
-    """Write every file, the dataset under `data/`, and the exports of that many of the newest runs.
-
-    Unless `full`, the pages of sealed windows that an earlier build left in the folder are kept.
-    """
-    with _seldom_collecting():
-        site = Site(public, SECTIONS, exports=exports, batch=_RUNS_A_QUERY)
-        built = BuiltPages(site, public, folder, full=full)
-        due = grouped((file for file in site.files.values() if not built.has(file)), lambda f: f.window_id)
-        _write(site, public, folder, [file.path for file in due.pop(None, [])])
-        for done, files in enumerate(due.values(), 1):
-            _write(site, public, folder, [file.path for file in files])
-            progress(done, len(due))
-        built.save()
-    write_dataset(public, folder / DATA, full=full, progress=progress)
-    write_archive(folder / DATA)
+    """`update_site`, and then read every run, so that the site which is returned has all its files."""
+    site, _ = update_site(public, folder, exports=exports, full=full, progress=progress)
+    site.add(_OF_ONE_WINDOW)
     return site
 
 
-def _write(site: Site, public: Public, folder: Path, paths: list[str]) -> None:
+def update_site(
+    public: Public, folder: Path, *, exports: int, full: bool = False, progress: Progress = lambda *_: None
+) -> tuple[Site, int]:
+    """Write every file, the dataset under `data/`, and the exports of that many of the newest runs.
+
+    Unless `full`, the pages and summaries of sealed windows that an earlier build left there are kept.
+    Returns the part of the site that sums up all windows, and how many files the whole site has.
+    """
+    write_dataset(public, folder / DATA, full=full, progress=progress)
+    with ThreadPoolExecutor(1) as thread, _seldom_collecting():
+        archive, kept = (
+            thread.submit(write_archive, folder / DATA),
+            KeptSummaries(folder / SUMMARIES, full=full),
+        )
+        site = Site(public, _SUMMING_UP, exports=exports, batch=_RUNS_A_QUERY, kept=kept)
+        built, exported = BuiltPages(site, folder, full=full), site.exported_by_window
+        _write(site, public, folder, site.files)
+        # An export is never kept, because it holds the record log up to the head.
+        due = [one for one in site.summaries.windows if one not in built.paths or one in exported]
+        for done, window_id in enumerate(due, 1):
+            part, has_pages = site.of_window(window_id, _OF_ONE_WINDOW), window_id in built.paths
+            paths = [path for path, file in part.files.items() if not (has_pages and isinstance(file, Page))]
+            _write(part, public, folder, paths)
+            built.paths[window_id] = list(part.files)
+            progress(done, len(due))
+        built.finish(site.files)
+        archive.result()
+    return site, len(site.files) + sum(map(len, built.paths.values()))
+
+
+def _write(site: Site, public: Public, folder: Path, paths: Collection[str]) -> None:
     for parent in {path.rpartition("/")[0] for path in paths}:
         (folder / parent).mkdir(parents=True, exist_ok=True)
     for path in paths:

@@ -1,21 +1,19 @@
-"""Each board, the runs behind each of its rows, and the seasons."""
+"""Each board, and the seasons."""
 
 import json
 from collections.abc import Iterator
 from functools import partial
 
 from canonical import Json
-from reports.boards import GROUPS, MOST_DOTS, RANDOM, BoardRuns, mean_score
+from reports.boards import GROUPS, MOST_DOTS
 from reports.conduct import LONGEST_GAP
-from reports.grouping import grouped
 from reports.public import Public
 from reports.seasons import seasons
 from reports.site import leaders
 from reports.site.charts import Ruler, calibration_chart
+from reports.site.row_pages import rows_of
 from reports.site.rows import row_context
-from reports.site.setups import MOST_RUNS
 from reports.site.site import File, Page, Site
-from reports.site.words import row_page
 from reports.spreadsheet import to_csv
 
 _PERCENTS = {
@@ -33,23 +31,11 @@ _COUNTS = ("runs", "void_runs", "unvalued_runs", "stopped_runs", "orders", "fail
 
 def files(site: Site, public: Public) -> Iterator[File | Page]:
     shared = row_context(site)
-    for played in site.board_runs:
-        board = played.figures
+    for board in site.boards:
         yield File(f"boards/{board['id']}.json", partial(_as_json, board))
         yield File(f"boards/{board['id']}.csv", partial(_as_csv, board))
         yield Page(f"boards/{board['id']}.html", "board.html", partial(_board, site, shared, board))
-        randoms = grouped(played.runs[RANDOM], lambda run: run.window_id)
-        luck = {window_id: mean_score(runs) for window_id, runs in randoms.items()}
-        for row_id, _, row in _rows(board):
-            context = partial(_row, shared | {"random_means": luck}, played, row_id, row)
-            yield Page(row_page(board["id"], row_id), "row.html", context)
     yield Page("seasons.html", "seasons.html", partial(_seasons, site, shared))
-
-
-def _rows(board: Json) -> list[tuple[str, str, Json]]:
-    """Each row with its id and its group."""
-    setups = [(row["setup_id"], group, row) for group in GROUPS for row in board[group]]
-    return setups + [(RANDOM, RANDOM, board["random"])] * bool(board["random"])
 
 
 def _as_json(board: Json, public: Public) -> str:
@@ -86,7 +72,7 @@ def _as_csv(board: Json, public: Public) -> str:
             "luck": row.get("words"),
         }
 
-    lines = [line(group, row) for _, group, row in _rows(board)]
+    lines = [line(group, row) for _, group, row in rows_of(board)]
     return to_csv(list(lines[0]) if lines else ["group"], lines)
 
 
@@ -95,31 +81,10 @@ def _board(site: Site, shared: Json, board: Json, public: Public) -> Json:
     return shared | {
         "board": board,
         "boards": leaders.by_evidence(site.boards),
-        "ruler": Ruler(dot for _, _, row in _rows(board) for dot in row["dots"]),
+        "ruler": Ruler(dot for _, _, row in rows_of(board) for dot in row["dots"]),
         "calibration_chart": calibration_chart,
         "most_dots": MOST_DOTS,
         "gap_minutes": LONGEST_GAP.seconds // 60,
-    }
-
-
-def _row(shared: Json, played: BoardRuns, row_id: str, row: Json, public: Public) -> Json:
-    """The newest runs behind one row, and the means of their windows."""
-    runs = played.runs[row_id]
-    shown = {run.window_id for run in runs[-MOST_RUNS:]}
-    own = grouped((run for run in runs if run.window_id in shown), lambda run: run.window_id)
-    windows = [
-        {"window": one[0].window, "mean": mean_score(one), "runs": one} for one in reversed(own.values())
-    ]
-    return shared | {
-        "board": played.figures,
-        "row": row,
-        "is_random": row_id == RANDOM,
-        "windows": windows,
-        "runs": [run for copies in reversed(own.values()) for run in copies][:MOST_RUNS],
-        "all_runs": len(runs),
-        "counted": played.counted[row_id],
-        "conduct": played.conduct,
-        "proved": played.proved,
     }
 
 

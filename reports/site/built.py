@@ -1,36 +1,51 @@
-"""Tells which pages of sealed windows an earlier build left in a site's folder, and are still right."""
+"""What an earlier build left in a site's folder, and is still right: summaries and sealed windows' pages."""
 
 import hashlib
 import json
 import os
+from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
 
-from reports.public import Public
-from reports.site.site import File, Page, Site
+from reports.site.site import Site
 
 NOTE = ".built.json"
-"""Maps each sealed window to a digest of all that its pages were made from."""
+"""Maps each sealed window to a digest of all that its pages were made from, and to its files' paths."""
+SUMMARIES = ".summaries"
 _FOLDERS = ("boards", "harnesses", "markets", "runs", "setups", "tests", "trials", "windows")
 """These are cleared of stale files even if this build has nothing to write in them."""
 
 
+class KeptSummaries:
+    """One file for each kind. It begins with a digest, which fails after damage or an upgrade."""
+
+    def __init__(self, folder: Path, *, full: bool = False) -> None:
+        self._folder, self._full = folder, full
+
+    def get(self, name: str) -> bytes | None:
+        if self._full or not (self._folder / name).is_file():
+            return None
+        with (self._folder / name).open("rb", buffering=0) as file:
+            digest, content = file.read(64), file.read()
+        return content if digest == self._digest(content) else None
+
+    def __setitem__(self, name: str, content: bytes) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with (self._folder / name).open("wb") as file:
+            file.writelines([self._digest(content), content])
+
+    def _digest(self, content: bytes) -> bytes:
+        found = hashlib.sha256(_code().encode())
+        found.update(content)
+        return found.hexdigest().encode()
+
+
 class BuiltPages:
-    def __init__(self, site: Site, public: Public, folder: Path, *, full: bool) -> None:
-        query = "SELECT subject, max(digest) FROM records WHERE kind = 'window_closed' GROUP BY 1"
-        seals = dict(public.connection.execute(query).fetchall())
-        stamps = dict(public.connection.execute("SELECT subject, count(*) FROM stamps GROUP BY 1").fetchall())
-        self._note, self._now = folder / NOTE, dict[str, str]()
-        for window_id, runs in site.windows.items():
-            if window_id in seals:
-                # These are all that can change on a window's pages after its seal.
-                later = [(run.void_reason, run.alias, run.run_id in site.exported) for run in runs]
-                window = runs[0].window
-                stamped = [stamps.get(window_id), stamps.get(window.registration)]
-                sources = json.dumps([_code(), seals[window_id], window.void_reason, stamped, later])
-                self._now[window_id] = hashlib.sha256(sources.encode()).hexdigest()
-        before = {} if full else self._read()
-        self._kept = {key: digest for key, digest in self._now.items() if before.get(key) == digest}
+    def __init__(self, site: Site, folder: Path, *, full: bool) -> None:
+        self._folder, self._digests = folder, dict[str, str]()
+        for window_id, key in site.summaries.keys.items():
+            sources = json.dumps([_code(), key, site.exported_by_window.get(window_id)])
+            self._digests[window_id] = hashlib.sha256(sources.encode()).hexdigest()
         parts = {*_FOLDERS, *(path.partition("/")[0] for path in site.files if "/" in path)} - {"static"}
         self._present = {
             f"{prefix}/{name}"
@@ -39,24 +54,34 @@ class BuiltPages:
             for prefix in [Path(parent).relative_to(folder).as_posix()]
             for name in names
         }
-        for path in self._present - site.files.keys():
-            if path.endswith((".html", ".json", ".csv")):  # It would go on saying what an earlier build said.
-                (folder / path).unlink()
-        folder.mkdir(parents=True, exist_ok=True)
-        self._note.write_text(json.dumps(self._kept))  # An interrupted build vouches for no other window.
+        before = {} if full else self._read()
+        self.paths = {
+            window_id: paths
+            for window_id, (digest, paths) in before.items()
+            if self._digests.get(window_id) == digest and self._present.issuperset(paths)
+        }
+        """The files of each window whose pages are right."""
+        if full or len(self.paths) < len(before):  # An interrupted build vouches for no other window.
+            self._write()
 
-    def has(self, file: File | Page) -> bool:
-        """An export is never kept, because it holds the record log up to the head."""
-        return isinstance(file, Page) and file.window_id in self._kept and file.path in self._present
+    def finish(self, others: Collection[str]) -> None:
+        """Remove every file that is neither a window's nor one of `others`, and save the note."""
+        for path in self._present.difference(others, *self.paths.values()):
+            if path.endswith((".html", ".json", ".csv", ".js")):  # It would say what an earlier build said.
+                (self._folder / path).unlink()
+        self._write()
 
-    def save(self) -> None:
-        self._note.write_text(json.dumps(self._now))
-
-    def _read(self) -> dict[str, str]:
+    def _read(self) -> dict[str, tuple[str, list[str]]]:
         try:
-            return dict(json.loads(self._note.read_bytes()))
+            found: Iterable[tuple[str, str, list[str]]] = json.loads((self._folder / NOTE).read_bytes())
+            return {window_id: (digest, list(paths)) for window_id, digest, paths in found}
         except (OSError, ValueError, TypeError):
             return {}
+
+    def _write(self) -> None:
+        sealed = sorted(self.paths.keys() & self._digests.keys())
+        self._folder.mkdir(parents=True, exist_ok=True)
+        (self._folder / NOTE).write_text(json.dumps([(w, self._digests[w], self.paths[w]) for w in sealed]))
 
 
 @cache

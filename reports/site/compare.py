@@ -6,6 +6,7 @@ They are scripts because a page that is opened from a folder cannot fetch JSON.
 import json
 from collections.abc import Iterator, Sequence
 from functools import partial
+from operator import itemgetter
 
 from canonical import Json
 from prereg import RunOutcome
@@ -19,7 +20,8 @@ _LONGEST_REASON = 300
 
 
 def files(site: Site, public: Public) -> Iterator[File | Page]:
-    yield File("runs.js", partial(_choices, site))
+    choices = _choices(site, public)
+    yield File("runs.js", lambda _: choices)
     yield Page("compare.html", "compare.html", lambda _: {})
 
 
@@ -45,19 +47,35 @@ def _turn(turn: Json) -> Json:
 def _choices(site: Site, public: Public) -> str:
     """Each run's id, label, setup's name, market and partner, newest first."""
     query = "SELECT window_id, concat_ws(' ', scenario, version, season, variant) FROM trials"
-    variants = dict(public.connection.execute(query).fetchall())
-    # The trials of one variant met the same market, each in a window of its own.
-    markets = grouped(site.newest_first, lambda run: variants.get(run.window_id, run.window_id))
-    setups = grouped(site.newest_first, lambda run: run.setup_id)
-    rows = {}
-    for number, runs in enumerate(markets.values()):
-        best_first = sorted(runs, key=lambda run: (run.role != "bot", not run.ranked, -(run.score or 0)))
-        for run in runs:
-            partner = _partner(run, best_first, setups[run.setup_id])
-            label = f"{run.name} {run.copy}{kind_suffix(run.window.market_kind)}"
-            rows[run.run_id] = [slug(run.run_id), label, run.name, number, partner and slug(partner.run_id)]
-    listed = [rows[run.run_id] for run in site.newest_first]
-    return f"window.RUNS = {json.dumps(listed, separators=(',', ':'))};\n"
+    variants, summaries = dict(public.connection.execute(query).fetchall()), site.summaries
+    texts = summaries.of("choices", str, partial(map, lambda runs: _lines(runs, runs, ())))
+    newest_first = list(site.entries.items())[::-1]
+    # The partner of a trial, or of a run that played alone, is in another window.
+    apart = [key for key, own in newest_first if key in variants or sum(one.runs for one in own) == 1]
+    setups = grouped(((one.setup_id, key) for key, own in newest_first for one in own), itemgetter(0))
+    markets = grouped(
+        summaries.runs_of(apart).values(), lambda runs: variants.get(runs[0].window_id, runs[0].window_id)
+    )
+    for windows in markets.values():
+        market, others = [run for runs in windows for run in runs], []
+        if len(market) == 1:
+            newest = summaries.runs_of([key for _, key in setups[market[0].setup_id][:3]]).values()
+            others = [run for runs in newest for run in runs if run.setup_id == market[0].setup_id]
+        texts |= {runs[0].window_id: _lines(runs, market, others) for runs in windows}
+    return f"window.RUNS = [{','.join(reversed(texts.values()))}];\n"
+
+
+def _lines(runs: Sequence[RunOutcome], market: Sequence[RunOutcome], setup: Sequence[RunOutcome]) -> str:
+    """The entries of one window's runs. A market is named by the first of its runs."""
+    best_first = sorted(market, key=lambda run: (run.role != "bot", not run.ranked, -(run.score or 0)))
+    rows = []
+    for run in runs:
+        partner = _partner(run, best_first, setup)
+        label = f"{run.name} {run.copy}{kind_suffix(run.window.market_kind)}"
+        rows.append(
+            [slug(run.run_id), label, run.name, slug(market[0].run_id), partner and slug(partner.run_id)]
+        )
+    return json.dumps(rows, separators=(",", ":"))[1:-1]
 
 
 def _partner(run: RunOutcome, market: Sequence[RunOutcome], setup: Sequence[RunOutcome]) -> RunOutcome | None:

@@ -1,10 +1,10 @@
 """The front page: what the site is, who leads, what is being played, and the other boards."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from canonical import Json
-from prereg import verdict_text
+from prereg import RunOutcome, verdict_text
 from reports.public import Public
 from reports.site import leaders
 from reports.site.rows import row_context
@@ -15,14 +15,15 @@ MOST_LISTED = 8
 
 
 def files(site: Site, public: Public) -> Iterator[File | Page]:
-    yield Page(INDEX, "front.html", partial(_front, site))
+    unended = [
+        key for key, one in site.summaries.windows.items() if one.purpose == "window" and not one.ended
+    ]
+    yield Page(INDEX, "front.html", partial(_front, site, list(site.summaries.runs_of(unended).values())))
 
 
-def _front(site: Site, public: Public) -> Json:
+def _front(site: Site, windows: Sequence[Sequence[RunOutcome]], public: Public) -> Json:
     boards = leaders.by_evidence([board for board in site.boards if not board["season"]])
     board = next(filter(leaders.lead_of, boards), None)
-    unended = [runs for runs in site.windows.values() if not runs[0].window.ended]
-    windows = [runs for runs in unended if runs[0].window.purpose == "window"]
     return row_context(site) | {
         "board": board,
         "others": [other for other in boards if other is not board],

@@ -2,16 +2,16 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from statistics import fmean
+from typing import NamedTuple
 
 from canonical import Json
-from prereg import RunOutcome, verdict_text
-from prereg.claims import true_score
+from prereg import RunOutcome, Window, verdict_text
 from prereg.markets import market_kind
 from prereg.records import records, void_reasons
-from prereg.standings import ALPHA, setups_tried
+from prereg.standings import ALPHA
 from prereg.verdict import HypothesisResult, Verdict
 from reports.boards import board_id
 from reports.conduct import LONGEST_GAP
@@ -36,6 +36,16 @@ _SETBACKS = {
 }
 
 
+class _Alike(NamedTuple):
+    """One window's runs that have the same outcome for the same reason."""
+
+    outcome: str
+    why: str
+    bots: int
+    randoms: int
+    names: list[str]
+
+
 def files(site: Site, public: Public) -> Iterator[File | Page]:
     tests = [verdict_text.to_json(verdict) for verdict in site.verdicts]
     yield Page("tests.html", "tests.html", lambda _: {"tests": tests[::-1]})
@@ -43,7 +53,10 @@ def files(site: Site, public: Public) -> Iterator[File | Page]:
         yield Page(f"tests/{slug(test['test'])}.html", "test.html", partial(_test, verdict, test))
         yield File(f"tests/{slug(test['test'])}.json", partial(_as_json, test))
     yield Page("exams.html", "exams.html", _exams)
-    yield Page("stats.html", "stats.html", partial(_stats, site))
+    played = [key for key, window in site.summaries.windows.items() if window.purpose == "window"]
+    outcomes = site.summaries.of("outcomes", list[_Alike], partial(map, _by_outcome), played)
+    by_window = {site.summaries.windows[key]: own for key, own in outcomes.items()}
+    yield Page("stats.html", "stats.html", partial(_stats, site, site.summaries.setups_tried, by_window))
     yield Page("method.html", "method.html", partial(_method, site))
     yield Page(MISSING, "missing.html", lambda _: {})
     yield Page("data.html", "data.html", lambda public: {"tables": public.tables.values()})
@@ -56,12 +69,8 @@ def _as_json(test: Json, public: Public) -> str:
 def _test(verdict: Verdict, test: Json, public: Public) -> Json:
     charts = {one["id"]: evidence_chart(one["e_path"], test["alpha"]) for one in test["hypotheses"]}
     sample = verdict.sample
-    runs = {
-        run.run_id
-        for result in verdict.results
-        for window in sample.counted
-        for run in sample.side(window, result.hypothesis.setup)
-    }
+    parts = (part for result in verdict.results for part in sample.claim(result.hypothesis, sample.counted))
+    runs = {run_id for part in parts for run_id in part.sides[0].run_ids}
     return {
         "test": test,
         "windows": sample.counted,
@@ -75,22 +84,9 @@ def _test(verdict: Verdict, test: Json, public: Public) -> Json:
 
 def _every_fill(verdict: Verdict, result: HypothesisResult) -> list[float | None]:
     """The score with every fill counted, for each side of a claim, over the same runs as its mean score."""
-    sample, counted = verdict.sample, set(result.evidence.with_voids.window_ids)
-    means = []
-    for name in (result.hypothesis.setup, result.hypothesis.against):
-        runs = (
-            run
-            for window in sample.counted
-            if window.window_id in counted
-            for run in sample.side(window, name)
-        )
-        scores = [
-            score
-            for run in runs
-            if true_score(run) is not None and (score := run.every_fill_score) is not None
-        ]
-        means.append(fmean(scores) if scores else None)
-    return means
+    parts = verdict.sample.claim(result.hypothesis, verdict.sample.counted)
+    sides = ([s for part in parts for s in part.sides[n].every_fill] for n in range(len(result.sides)))
+    return [fmean(scores) if scores else None for scores in sides]
 
 
 def _exams(public: Public) -> Json:
@@ -111,18 +107,23 @@ def _exams(public: Public) -> Json:
     }
 
 
-def _stats(site: Site, public: Public) -> Json:
-    played = [run for run in site.runs if run.window.purpose == "window"]
+def _by_outcome(runs: Sequence[RunOutcome]) -> list[_Alike]:
+    found = []
+    for (outcome, why), own in grouped(runs[::-1], lambda run: (_outcome(run), _why(run))).items():
+        names = [run.name for run in own if run.role == "bot"]
+        found.append(_Alike(outcome, why, len(names), len(own) - len(names), list(dict.fromkeys(names))))
+    return found
+
+
+def _stats(site: Site, tried: int, played: Mapping[Window, Sequence[_Alike]], public: Public) -> Json:
     networks = [
-        {"window": runs[0].window, "counts": _counts(runs)}
-        for _, runs in sorted(grouped(played, lambda run: run.window.market_key).items())
+        {"window": windows[0], "counts": _counts(site, {window: played[window] for window in windows})}
+        for _, windows in sorted(grouped(played, lambda window: window.market_key).items())
     ]
-    by_outcome = grouped(played[::-1], _outcome)
-    setbacks = {
-        title: list(grouped(by_outcome.get(outcome, ()), lambda run: (run.window_id, _why(run))).items())
-        for outcome, title in _SETBACKS.items()
-    }
-    return {"tried": setups_tried(site.runs), "networks": networks, "setbacks": setbacks, "most": MOST_ROWS}
+    newest_first = ((window, one) for window in list(played)[::-1] for one in played[window])
+    by_outcome = grouped(newest_first, lambda pair: pair[1].outcome)
+    setbacks = {title: by_outcome.get(outcome, []) for outcome, title in _SETBACKS.items()}
+    return {"tried": tried, "networks": networks, "setbacks": setbacks, "most": MOST_ROWS}
 
 
 def _outcome(run: RunOutcome) -> str:
@@ -130,11 +131,15 @@ def _outcome(run: RunOutcome) -> str:
     return "unvalued" if not run.void and no_score(run) == "unvalued" else run.status
 
 
-def _counts(runs: Sequence[RunOutcome]) -> list[int]:
-    bots = Counter(_outcome(run) for run in runs if run.role == "bot")
+def _counts(site: Site, played: Mapping[Window, Sequence[_Alike]]) -> list[int]:
+    bots, randoms = Counter[str](), 0
+    for one in (one for own in played.values() for one in own):
+        bots[one.outcome] += one.bots
+        randoms += one.randoms
     by_outcome = [bots["finished"], bots["scheduled"] + bots["running"], *(bots[one] for one in _SETBACKS)]
-    windows = len({run.window_id for run in runs})
-    return [setups_tried(runs), windows, bots.total(), *by_outcome, len(runs) - bots.total()]
+    entries = (entry for window in played if window.opened for entry in site.entries[window.window_id])
+    tried = len({entry.setup_id for entry in entries if entry.role == "bot"})
+    return [tried, len(played), bots.total(), *by_outcome, randoms]
 
 
 def _why(run: RunOutcome) -> str:
@@ -154,7 +159,7 @@ def _why(run: RunOutcome) -> str:
 def _method(site: Site, public: Public) -> Json:
     last: dict[object, Json] = {}
     changes = []
-    for window in (runs[0].window for runs in site.windows.values() if runs[0].window.purpose == "window"):
+    for window in (one for one in site.summaries.windows.values() if one.purpose == "window"):
         now = flat(window.rules)
         before = last.get(window.market_key, now)
         last[window.market_key] = now

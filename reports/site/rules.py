@@ -36,7 +36,7 @@ def files(site: Site, public: Public) -> Iterator[File | Page]:
 
 def differences(site: Site) -> dict[str, list[str]]:
     """For each hash of rules, how they differ from those of most windows, apart from the schedule."""
-    windows = [runs[0].window for runs in site.windows.values()]
+    windows = site.summaries.windows.values()
     if not windows:
         return {}
     sets = {window.rules_sha256: window.rules for window in windows}

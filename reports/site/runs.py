@@ -1,13 +1,12 @@
 """Each run's page and downloads, and the table of all runs."""
 
-import json
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 from canonical import Json
 from prereg import RunOutcome
 from prereg.snapshots import read_snapshots
-from reports.export import export_csv, figures, rows_by_run, window_exports
+from reports.export import export_csv, export_json, figures, rows_by_run, window_exports
 from reports.proved import proved_by_run
 from reports.public import Public
 from reports.site import trials
@@ -43,7 +42,18 @@ def files(site: Site, public: Public) -> Iterator[File | Page]:
     for run in (run for run in site.runs if run.run_id in site.exported):
         yield File(f"runs/{slug(run.run_id)}.json", partial(exports.as_json, run), run.window_id)
         yield File(f"runs/{slug(run.run_id)}.csv", partial(exports.fills_csv, run), run.window_id)
-    yield File("runs.csv", lambda _: _all_runs(site.runs))
+
+
+def table_of_all(site: Site, public: Public) -> Iterator[File]:
+    def lines(runs: Sequence[RunOutcome]) -> tuple[str, str]:
+        rows = [figures(run) for run in runs]
+        head, _, body = to_csv(list(rows[0]), rows).partition("\n")
+        return head, body
+
+    found = list(site.summaries.of("runs", tuple[str, str], partial(map, lines)).values())
+    yield File(
+        "runs.csv", lambda _: "".join([found[0][0] if found else "run", "\n", *(one for _, one in found)])
+    )
 
 
 class _WindowRows:
@@ -123,7 +133,7 @@ class _Exports:
         self._made: dict[str, Json] = {}
 
     def as_json(self, run: RunOutcome, public: Public) -> str:
-        return json.dumps(self._export(run, public), separators=(",", ":"))
+        return export_json(self._export(run, public))
 
     def fills_csv(self, run: RunOutcome, public: Public) -> str:
         return export_csv(public, self._export(run, public), "fills")
@@ -132,10 +142,5 @@ class _Exports:
         if run.run_id not in self._made:
             wanted = [one for one in self._site.windows[run.window_id] if one.run_id in self._site.exported]
             ahead = wanted[wanted.index(run) :][: self._site.batch]
-            self._made = {made["run"]: made for made in window_exports(public, ahead)}
+            self._made = {made["run"]: made for made in window_exports(public, ahead, to_write=True)}
         return self._made[run.run_id]
-
-
-def _all_runs(runs: Sequence[RunOutcome]) -> str:
-    rows = [figures(run) for run in runs]
-    return to_csv(list(rows[0]) if rows else ["run"], rows)

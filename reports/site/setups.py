@@ -1,17 +1,18 @@
 """Each setup with its runs, and each harness with its prompts, tools and limits."""
 
 import base64
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from canonical import Json
-from prereg import RunOutcome
+from prereg import Window
+from reports.board_windows import is_on_a_board
 from reports.boards import GROUPS, RANDOM
-from reports.grouping import grouped
 from reports.public import Public
 from reports.site import leaders
 from reports.site.rows import row_context
-from reports.site.site import File, Page, Site
+from reports.site.site import Entry, File, Page, Site
 from reports.site.words import slug
 
 MOST_RUNS = 600
@@ -20,15 +21,19 @@ NEWEST_RUNS = 10
 
 
 def files(site: Site, public: Public) -> Iterator[File | Page]:
-    # A bot may use the random traders' harness, and then has their setup's id. Its runs are not theirs.
-    runs = grouped(site.runs, lambda run: (run.setup_id, run.role))
+    entered: dict[tuple[str, str], dict[Window, Entry]] = defaultdict(dict)
+    for window_id, entries in reversed(site.entries.items()):
+        for entry in entries:
+            entered[entry.setup_id, entry.role][site.summaries.windows[window_id]] = entry
     harnesses = {row["harness_sha256"]: row for row in public.rows("harnesses")}
     setups: list[Json] = [
-        row | {"role": role, "runs": own, "names": _names(own), "harness": harnesses[row["harness_sha256"]]}
+        row | {"role": role, "harness": harnesses[row["harness_sha256"]], **_played(site, own)}
         for row in public.rows("setups")
         for role in ("bot", "random")
-        if (own := runs.get((row["setup_id"], role)))
+        if (own := entered.get((row["setup_id"], role)))
     ]
+    lists = [one for setup in setups for one in (setup["others"], *setup["boards"].values())]
+    site.summaries.runs_of({window_id for one in lists for window_id in one["windows"]})
     setups.sort(key=lambda setup: setup["names"][0])
     yield Page("setups.html", "setups.html", lambda _: {"setups": setups})
     shared = row_context(site)
@@ -36,36 +41,49 @@ def files(site: Site, public: Public) -> Iterator[File | Page]:
         context, name = partial(_setup, site, shared, setup), slug(setup["setup_id"])
         if setup["role"] == "random":
             yield Page(f"setups/random-{name}.html", "setup.html", context)
-        if setup["role"] == "bot" or (setup["setup_id"], "bot") not in runs:
+        if setup["role"] == "bot" or (setup["setup_id"], "bot") not in entered:
             yield Page(f"setups/{name}.html", "setup.html", context)
     for sha256, harness in harnesses.items():
         yield Page(f"harnesses/{slug(sha256)}.html", "harness.html", partial(_harness, harness))
 
 
-def _names(runs: Sequence[RunOutcome]) -> list[str]:
-    """Its names, newest first. Those of exams and trials count only if it has played nothing else."""
-    played = [run for run in runs if run.window.purpose == "window"] or runs
-    return list(dict.fromkeys(run.name for run in reversed(played)))
+def _played(site: Site, entered: Mapping[Window, Entry]) -> Json:
+    """From its windows, newest first. Names of exams and trials count only if it has played nothing else."""
+    played = [entry for window, entry in entered.items() if window.purpose == "window"] or entered.values()
+    last, boards = next(iter(entered.values())), {}
+    for board in (one for one in site.board_rows if not one.figures["season"]):
+        windows = board.rows.get(last.setup_id if last.role == "bot" else RANDOM, ())
+        if own := {window: entry for window, entry in entered.items() if window in windows}:
+            boards[board.figures["id"]] = _newest(own, NEWEST_RUNS)
+    return {
+        "last": last,
+        "runs": sum(entry.runs for entry in entered.values()),
+        "names": list(dict.fromkeys(name for entry in played for name in entry.names)),
+        "boards": boards,
+        "others": _newest({w: entry for w, entry in entered.items() if not is_on_a_board(w)}, MOST_RUNS),
+    }
+
+
+def _newest(entered: Mapping[Window, Entry], most: int) -> Json:
+    """The windows that hold that many of the newest runs, and how many runs there are in all."""
+    windows, runs = [], 0
+    for window, entry in entered.items():
+        windows += [window.window_id] * (runs < most)
+        runs += entry.runs
+    return {"windows": windows, "most": most, "all_runs": runs}
 
 
 def _setup(site: Site, shared: Json, setup: Json, public: Public) -> Json:
-    row_id = setup["setup_id"] if setup["role"] == "bot" else RANDOM
-    by_id = {one.figures["id"]: one for one in site.board_runs if not one.figures["season"]}
-    boards = []
-    for board in leaders.by_evidence([one.figures for one in by_id.values()]):
+    def with_runs(newest: Json) -> Json:
+        runs = (run for own in site.summaries.runs_of(newest["windows"]).values() for run in reversed(own))
+        own = [run for run in runs if (run.setup_id, run.role) == (setup["setup_id"], setup["role"])]
+        return newest | {"runs": own[: newest["most"]]}
+
+    row_id, boards = setup["setup_id"] if setup["role"] == "bot" else RANDOM, []
+    for board in leaders.by_evidence([one for one in site.boards if one["id"] in setup["boards"]]):
         rows = {row["setup_id"]: row for group in GROUPS for row in board[group]} | {RANDOM: board["random"]}
-        runs = [run for run in by_id[board["id"]].runs.get(row_id, ()) if run.setup_id == setup["setup_id"]]
-        if runs:
-            newest = runs[::-1][:NEWEST_RUNS]
-            boards.append({"board": board, "row": rows[row_id], "runs": newest, "all_runs": len(runs)})
-    others = [run for run in setup["runs"][::-1] if run.window.purpose != "window" or not run.window.opened]
-    return shared | {
-        "setup": setup,
-        "row_id": row_id,
-        "boards": boards,
-        "others": others,
-        "most": MOST_RUNS,
-    }
+        boards.append({"board": board, "row": rows[row_id], **with_runs(setup["boards"][board["id"]])})
+    return shared | {"setup": setup, "row_id": row_id, "boards": boards, "others": with_runs(setup["others"])}
 
 
 def _harness(harness: Json, public: Public) -> Json:

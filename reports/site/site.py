@@ -1,16 +1,20 @@
 """A site is a list of paths, each with a function that makes it. It is written to a folder or served."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property, partial
 from importlib import resources
+from typing import NamedTuple
 
 import jinja2
 
 from canonical import Json
-from prereg import outcomes
-from prereg.verdict import verdicts
-from reports.boards import boards_with_runs, self_run_setups
+from prereg import RunOutcome
+from prereg.stored_windows import one_of
+from prereg.summaries import Kept, Summaries
+from prereg.verdict import Verdict, verdicts_of_summaries
+from reports.boards import BoardRows, boards_of_summaries, self_run_setups
 from reports.grouping import grouped
 from reports.public import Public
 from reports.site import amounts, words
@@ -43,13 +47,26 @@ class Page:
     """The one window that it is made from. Once that is sealed, a static site writes the page once."""
 
 
+class Entry(NamedTuple):
+    """One setup's runs in one window. A bot may use the random traders' harness, and so have their setup."""
+
+    setup_id: str
+    role: str
+    runs: int
+    names: list[str]
+    """Those of its last runs first."""
+    model: str | None
+    alias: str | None
+
+
 Section = Callable[["Site", Public], Iterable[File | Page]]
 
 
 class Site:
     """The data that all pages share. It is valid until a record is added to the record log.
 
-    With a `window_id` it reads only that window, and only the files that name that window are right.
+    Each part is read when a section first asks for it. Pages that sum up all windows use `summaries`, and
+    never `runs` or `windows`, whose cost grows with every run.
     """
 
     def __init__(
@@ -59,23 +76,74 @@ class Site:
         *,
         exports: int | None,
         batch: int,
-        window_id: str | None = None,
+        kept: Kept | None = None,
     ) -> None:
-        self.head = public.head()
-        self.runs = outcomes(public.connection, window_id=window_id)
-        self.windows = grouped(self.runs, lambda run: run.window_id)
-        self.board_runs = [] if window_id else boards_with_runs(public, self.runs)
-        self.boards = [board.figures for board in self.board_runs]
-        self.verdicts = [] if window_id else verdicts(public.connection, self.runs)
-        self.self_run = self_run_setups(public)
+        self.head, self.self_run = public.head(), self_run_setups(public)
+        self.summaries = Summaries(public.connection, kept)
         self.batch = batch
         """How many runs' rows to read at once."""
-        self.newest_first = [run for runs in reversed(self.windows.values()) for run in runs]
-        self.exported = {
-            run.run_id for run in [run for run in self.newest_first if run.window.ended][:exports]
-        } | {lead.row["best_run"] for lead in map(lead_of, self.boards) if lead}
+        self._public, self._exports = public, exports
         self._curves: tuple[Public, str, Curves] | None = None
-        self.files = {file.path: file for section in sections for file in section(self, public)}
+        self.files: dict[str, File | Page] = {}
+        self.add(sections)
+
+    def add(self, sections: Iterable[Section]) -> None:
+        self.files |= {file.path: file for section in sections for file in section(self, self._public)}
+
+    def of_window(self, window_id: str, sections: Iterable[Section]) -> "Site":
+        """A site of those sections' files, whose `runs` and `windows` are of this window alone."""
+        part = copy(self)
+        part.windows, part.files = self.summaries.read([window_id]), {}
+        part.runs = part.windows[window_id]
+        part.add(sections)
+        return part
+
+    @cached_property
+    def windows(self) -> dict[str, list[RunOutcome]]:
+        return self.summaries.runs_of(self.summaries.windows)
+
+    @cached_property
+    def runs(self) -> list[RunOutcome]:
+        return [run for runs in self.windows.values() for run in runs]
+
+    @cached_property
+    def entries(self) -> dict[str, list[Entry]]:
+        """By window."""
+        return self.summaries.of("entries", list[Entry], partial(map, _entries))
+
+    @cached_property
+    def board_rows(self) -> list[BoardRows]:
+        return boards_of_summaries(self._public, self.summaries)
+
+    @cached_property
+    def boards(self) -> list[Json]:
+        return [board.figures for board in self.board_rows]
+
+    @cached_property
+    def verdicts(self) -> list[Verdict]:
+        return verdicts_of_summaries(self.summaries)
+
+    @cached_property
+    def exported_by_window(self) -> dict[str, list[str]]:
+        """The ids of the runs that have downloads: the newest that have ended, and each board's best."""
+
+        def runs(column: str, values: list[str]) -> list[tuple[str, str]]:
+            where, parameters = one_of(column, values)
+            query = f"SELECT window_id, run_id FROM runs WHERE {where} ORDER BY position"
+            return self._public.connection.execute(query, parameters).fetchall()
+
+        ended = [key for key, window in self.summaries.windows.items() if window.ended][::-1][: self._exports]
+        places = {window_id: place for place, window_id in enumerate(ended)}
+        newest = sorted(runs("window_id", ended), key=lambda run: places[run[0]])[: self._exports]
+        best = runs("run_id", [lead.row["best_run"] for lead in map(lead_of, self.boards) if lead])
+        found = grouped(sorted({*newest, *best}), lambda run: run[0])
+        return {window_id: [run_id for _, run_id in own] for window_id, own in found.items()}
+
+    @cached_property
+    def exported(self) -> set[str]:
+        if self._exports is None:
+            return {run.run_id for run in self.runs if run.window.ended}
+        return {run_id for own in self.exported_by_window.values() for run_id in own}
 
     def curves(self, public: Public, window_id: str) -> Curves:
         """A window's charts. The last window's are kept for its runs' pages, without later marks."""
@@ -92,11 +160,18 @@ class Site:
         about = {"root": root, "head": head, "known": self.files}
         about |= {"menu": MENU, "here": path, "entry": entry_of(path)}
         return (
-            _templates()
+            templates()
             .get_template(file.template)
             .render(file.context(public) | about)
             .encode(errors="replace")
         )
+
+
+def _entries(runs: Sequence[RunOutcome]) -> list[Entry]:
+    return [
+        Entry(*key, len(own), list(dict.fromkeys(run.name for run in own[::-1])), own[0].model, own[0].alias)
+        for key, own in grouped(runs, lambda run: (run.setup_id, run.role)).items()
+    ]
 
 
 def assets(site: Site, public: Public) -> Iterator[File]:
@@ -111,7 +186,7 @@ def _constant(path: str, text: str) -> File:
 
 
 @cache
-def _templates() -> jinja2.Environment:
+def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,

@@ -15,9 +15,11 @@ from reports.site.words import slug
 
 
 def files(site: Site, public: Public) -> Iterator[File | Page]:
-    series = grouped(site.runs, lambda run: run.window.series_id)
+    series = grouped(site.summaries.windows.values(), lambda window: window.series_id)
     for series_id in sweep_ids(public):
-        yield from _files(site, series_id, series.get(series_id, []))
+        windows = site.summaries.read([window.window_id for window in series.get(series_id, [])])
+        runs = [run for own in windows.values() for run in own]
+        yield from _files(series_id, runs, site.summaries.setups_tried)
 
 
 def sweep_ids(public: Public) -> list[str]:
@@ -27,12 +29,12 @@ def sweep_ids(public: Public) -> list[str]:
     return [series_id for (series_id,) in public.connection.execute(query).fetchall()]
 
 
-def _files(site: Site, series_id: str, runs: Sequence[RunOutcome]) -> Iterator[File | Page]:
+def _files(series_id: str, runs: Sequence[RunOutcome], tried: int) -> Iterator[File | Page]:
     found: list[Json] = []
 
     def comparison(public: Public) -> Json:
         if not found:
-            found.append(comparison_of(public.connection, site.runs, series_id))
+            found.append(comparison_of(public.connection, runs, series_id, tried))
         return found[0]
 
     path = f"sweeps/{slug(series_id)}"

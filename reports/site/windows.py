@@ -19,23 +19,22 @@ from reports.site.words import no_score, slug
 
 
 def files(site: Site, public: Public) -> Iterator[File | Page]:
-    yield Page("windows.html", "windows.html", partial(_list, site))
     for window_id, runs in site.windows.items():
         yield Page(f"windows/{slug(window_id)}.html", "window.html", partial(_window, site, runs), window_id)
         if runs[0].window.ended:
             yield Page(f"markets/{slug(window_id)}.html", "market.html", partial(_market, runs), window_id)
 
 
-def _list(site: Site, public: Public) -> Json:
+def list_of_all(site: Site, public: Public) -> Iterator[Page]:
+    def entered(runs: Sequence[RunOutcome]) -> tuple[int, list[str]]:
+        return len(runs), list(dict.fromkeys(run.name for run in runs if run.role == "bot"))
+
+    found = site.summaries.of("windows", tuple[int, list[str]], partial(map, entered))
     rows = [
-        {
-            "window": runs[0].window,
-            "runs": len(runs),
-            "names": list(dict.fromkeys(run.name for run in runs if run.role == "bot")),
-        }
-        for runs in reversed(site.windows.values())
+        {"window": site.summaries.windows[window_id], "runs": runs, "names": names}
+        for window_id, (runs, names) in reversed(found.items())
     ]
-    return {"rows": rows, "sweeps": sweep_ids(public)}
+    yield Page("windows.html", "windows.html", lambda public: {"rows": rows, "sweeps": sweep_ids(public)})
 
 
 def _window(site: Site, runs: Sequence[RunOutcome], public: Public) -> Json:

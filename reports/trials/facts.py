@@ -8,9 +8,9 @@ from datetime import datetime
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
-from prereg import RunOutcome, outcomes
+from prereg import RunOutcome
 from prereg.causes import Cause, order_cause
-from prereg.scores import WEI_PER_ETH
+from prereg.scores import WEI_PER_ETH, listed_outcomes
 from reports.grouping import grouped
 
 if TYPE_CHECKING:
@@ -213,8 +213,7 @@ def read_facts(connection: "DuckDBPyConnection", window_id: str | None = None) -
             rows[run_id][name].append(values)
     return [
         _facts(trials[outcome.window_id], outcome, rows[outcome.run_id])
-        for outcome in outcomes(connection, window_id=window_id)
-        if outcome.window_id in trials
+        for outcome in listed_outcomes(connection, trials)
     ]
 
 

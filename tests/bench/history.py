@@ -1,15 +1,15 @@
 """Times readers, the live site and publishing beside a daemon, with few and with many stored windows.
 
-python -m tests.bench.history [--windows 100 1000] [--folder DIR]
+python -m tests.bench.history [--windows 100 1000] [--folder DIR] [--rounds 3]
 
 One window is really played, and is given transcripts. The others are copies of its rows, made by SQL, so
 their digests do not hold. The first backup is a copy of the file, and empty files stand in for the pages of
-the copies. A `--folder` is kept, and a later call goes on from what is there.
+the copies. Each round adds one window, and each figure is the median of the rounds. A `--folder` is kept, and
+a later call goes on from what is there.
 """
 
 import argparse
 import asyncio
-import json
 import os
 import random
 import resource
@@ -17,19 +17,24 @@ import shutil
 import subprocess
 import time
 import urllib.request
+from collections import defaultdict
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 from referee.api.client import call, reading
+from referee.api.upkeep import FIRST_S
+from referee.cli.record import EXPORTS
 from referee.home import Home
 from referee.store import queries
 from referee.store.published import PUBLIC, published
 from referee.store.rows import insert, select
 from referee.store.schema import attach
 from referee.store.tables import ModelCallRow, RunRow
-from reports.site import Site, runs, window_file, windows
-from reports.site.built import BuiltPages
+from reports.site import Site
+from reports.site.built import SUMMARIES, BuiltPages, KeptSummaries
 from tests.support.commands import REFEREE, running, until
 from tests.support.windows import Functions, buy, market, plan_for, referee_with, script, sell
 
@@ -75,11 +80,11 @@ async def play_the_first(home):
         store.execute("CHECKPOINT")
 
 
-def grow(home, wanted):
-    """Copy the first window until there are that many, each with a later id and a market of its own."""
+def grow(home, wanted=None):
+    """Copy the first window once, or until there are that many. Each copy has a market of its own."""
     with attach(home.store) as store:
         ((first, have),) = store.execute("SELECT min(window_id), count(*) FROM windows").fetchall()
-        own = {}
+        own, wanted = {}, wanted or have + 1
         for name, table in PUBLIC.items():
             names = {column.name for column in table.columns}
             if owner := next((one for one in ("window_id", "run_id", "subject") if one in names), None):
@@ -100,43 +105,79 @@ def grow(home, wanted):
             store.commit()
             if n % 5 == 4 or n == wanted - 1:
                 store.execute("CHECKPOINT")
+    return first, f"x{wanted - 1:05}"
 
 
-def stand_in_for_first_passes(home, folder):
-    (folder / "backup").mkdir(exist_ok=True)
-    shutil.copyfile(home.store, Home(folder / "backup").store)
+def catch_up(home, folder):
+    """Bring the backup, the dataset and the site up to date, without the work of making old pages."""
+    site, backup = folder / "site", Home(folder / "backup")
+    if not backup.store.exists():
+        backup.path.mkdir(exist_ok=True)
+        shutil.copyfile(home.store, backup.store)
     with reading(home) as connection, published(connection) as public:
-        site = Site(public, [windows.files, runs.files], exports=0, batch=1)
+        summing_up = Site(public, [], exports=EXPORTS, batch=1, kept=KeptSummaries(site / SUMMARIES))
+        built = BuiltPages(summing_up, site, full=True)
+        query = "SELECT window_id, list(run_id) FROM runs GROUP BY 1"
+        for window, runs in connection.execute(query).fetchall():
+            if window not in summing_up.exported_by_window:
+                built.paths[window] = [f"{part}/{window}.html" for part in ("windows", "markets")]
+                built.paths[window] += [f"runs/{run}.{kind}" for run in runs for kind in ("html", "js")]
         for part in ("windows", "markets", "runs"):
-            (folder / "site" / part).mkdir(parents=True, exist_ok=True)
-        for path in (*site.files, "runs.js"):  # `report` knows an earlier site by the last.
-            (folder / "site" / path).touch()
-        BuiltPages(site, public, folder / "site", full=True).save()
+            (site / part).mkdir(parents=True, exist_ok=True)
+        for paths in (*built.paths.values(), ["runs.js"]):  # `report` knows an earlier site by the last.
+            for path in paths:
+                (site / path).touch()
+        built.finish(())
+    for words in publishing(folder).values():
+        timed(*words, "--home", home.path)
+
+
+def publishing(folder):
+    return {
+        "one more window: backup": ("backup", folder / "backup"),
+        "one more window: site, with its dataset": ("report", "--out", folder / "site"),
+        "one more window: a dataset alone": ("dataset", "--out", folder / "data"),
+    }
 
 
 def timed(*words):
+    """Wall seconds, CPU seconds and peak megabytes."""
     began = time.monotonic()
     child = subprocess.Popen([REFEREE, *map(str, words)], stdout=subprocess.DEVNULL, preexec_fn=capped)
     _, status, used = os.wait4(child.pid, 0)
     assert status == 0, words
-    cpu = used.ru_utime + used.ru_stime
-    return {"s": round(time.monotonic() - began, 2), "cpu_s": round(cpu, 2), "mb": used.ru_maxrss >> 10}
+    return time.monotonic() - began, used.ru_utime + used.ru_stime, used.ru_maxrss >> 10
+
+
+def fetch(url):
+    with urllib.request.urlopen(url) as answer:
+        return answer.read()
 
 
 def fetched(url):
-    began = time.monotonic()
-    with urllib.request.urlopen(url) as answer:
-        answer.read()
-    return round(time.monotonic() - began, 3)
+    def once():
+        began = time.monotonic()
+        fetch(url)
+        return time.monotonic() - began
+
+    return (median(once() for _ in range(3)),)
 
 
-def page_cpu_s(home, path):
-    """What the site's child process does for one page. The first time also compiles the template."""
-    for _ in range(2):
-        began = time.process_time()
-        with reading(home) as connection, published(connection) as public:
-            assert window_file(public, path)
-    return round(time.process_time() - began, 3)
+def settle(daemon):
+    """Wait for the work that a daemon begins with: the check of its blocks, and the live site's boards."""
+
+    def ticks():
+        threads = Path(f"/proc/{daemon.pid}/task").glob("*/children")
+        children = [child for thread in threads for child in thread.read_text().split()]
+        return [Path(f"/proc/{child}/stat").read_text().split()[13:15] for child in children]
+
+    time.sleep(FIRST_S)
+    while True:
+        with suppress(OSError):  # A child has just ended.
+            before = ticks()
+            time.sleep(0.5)
+            if ticks() == before:
+                return
 
 
 def peak_mb(pid):
@@ -147,49 +188,75 @@ def megabytes(folder):
     return sum(path.stat().st_size for path in folder.rglob("*")) >> 20
 
 
-def measure(folder, count):
-    home = Home(folder / "home")
-    at, site = ("--home", home.path), folder / "site"
+def one_round(home, folder, *, is_last):
+    (oldest, newest), at = grow(home), ("--home", home.path)
+    os.sync()  # Otherwise the disk would still be busy with the copy and the earlier round.
+    with running("serve", *at, preexec_fn=capped) as daemon:
+        url = daemon.ready["site"]
+        fetch(url)
+        settle(daemon)
+        found = {
+            'sql "select 1"': timed("sql", "select 1", *at),
+            "export of the newest run": timed("export", f"{newest}-r1", *at),
+            "export of the oldest run": timed("export", f"{oldest}-r1", *at),
+        }
+        found |= {name: timed(*words, *at) for name, words in publishing(folder).items()}
+        backup, site, _ = (found[name] for name in publishing(folder))
+        found["one more window: site, dataset and backup"] = backup[0] + site[0], backup[1] + site[1]
+        pages = {
+            "front page": "",
+            "list of windows": "windows.html",
+            "table of all runs": "runs.csv",
+            "newest window": f"windows/{newest}.html",
+            "newest market": f"markets/{newest}.html",
+            "oldest run": f"runs/{oldest}-r1.html",
+            "download of the newest run": f"runs/{newest}-r1.json",
+            "download of the oldest run": f"runs/{oldest}-r1.json",
+        }
+        found |= {f"live: {name}": fetched(f"{url}/{path}") for name, path in pages.items()}
+        if is_last:
+            window = call(home, "start", {"plan": plan(0, 1, 2).model_dump(mode="json")})["window"]
+            until(lambda: call(home, "wait", {"window": window, "seconds": 60})["ended"])
+            found["live: front page after a new record"] = fetched(url)
+            found["the daemon's peak MB, with a window played"] = (peak_mb(daemon.pid),)
+    return found
 
-    def tell(name, figure):
-        print(count, name, json.dumps(figure), flush=True)
 
+def measure(folder, count, rounds):
+    home, figures = Home(folder / "home"), defaultdict(list)
     if not home.store.exists():
         asyncio.run(play_the_first(home))
     grow(home, count - 1)
-    stand_in_for_first_passes(home, folder)
-    tell("first dataset", timed("dataset", "--out", site / "data", *at))
-    grow(home, count)
-    shutil.rmtree(home.cache, ignore_errors=True)
-    with running("serve", *at, preexec_fn=capped) as daemon:
-        newest, url = f"x{count - 1:05}", daemon.ready["site"]
-        tell("sql", timed("sql", "select 1", *at))
-        tell("export, newest", timed("export", f"{newest}-r1", *at))
-        tell("export, oldest", timed("export", "x00001-r1", *at))
-        tell("dataset", timed("dataset", "--out", site / "data", *at))
-        tell("backup", timed("backup", folder / "backup", *at))
-        tell("first page of a new home", fetched(url))
-        began, small = time.monotonic(), plan(0, 1, 2).model_dump(mode="json")
-        window = call(home, "start", {"plan": small})["window"]
-        until(lambda: call(home, "wait", {"window": window, "seconds": 60})["ended"])
-        tell("a small window played", round(time.monotonic() - began, 2))
-        pages = ("", "windows.html", "runs.csv", f"windows/{newest}.html", "runs/x00001-r1.html")
-        pages += (f"markets/{newest}.html", f"runs/{newest}-r1.json")
-        tell("pages after new records", {page: fetched(f"{url}/{page}") for page in pages})
-        tell("daemon, peak MB", peak_mb(daemon.pid))
-    tell("CPU seconds of a page", {page: page_cpu_s(home, page) for page in pages[3:]})
-    tell("MB", {"store": home.store.stat().st_size >> 20, "dataset": megabytes(site / "data")})
-    tell("report", timed("report", "--out", site, *at))
+    catch_up(home, folder)
+    for number in range(1, rounds + 1):
+        for name, found in one_round(home, folder, is_last=number == rounds).items():
+            figures[name].append(found)
+    with reading(home) as connection:
+        figures["windows stored"] = connection.execute("SELECT count(*) FROM windows").fetchall()
+    figures["MB of the store"] = [(home.store.stat().st_size >> 20,)]
+    figures["MB of the dataset"] = [(megabytes(folder / "data"),)]
+    figures["MB of the site's summaries"] = [(megabytes(folder / "site" / SUMMARIES),)]
+    return {name: [median(one) for one in zip(*own, strict=True)] for name, own in figures.items()}
+
+
+def cell(first, *others):
+    about = ", ".join(f"{round(n, 2):g} {unit}" for n, unit in zip(others, ("CPU", "MB"), strict=False))
+    return f"{round(first, 3):g}" + f" ({about})" * bool(others)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--windows", type=int, nargs="+", default=[100, 1000])
     parser.add_argument("--folder", type=Path)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     with TemporaryDirectory() as name:
-        for count in arguments.windows:
-            measure(arguments.folder or Path(name), count)
+        folder = arguments.folder or Path(name)
+        sizes = [measure(folder / str(count), count, arguments.rounds) for count in arguments.windows]
+    print(f"{'Wall seconds':44}", *(f"{f'{count} windows':27}" for count in arguments.windows), "ratio")
+    for name in sizes[0]:
+        ratio = sizes[-1][name][0] / (sizes[0][name][0] or 1)
+        print(f"{name:44}", *(f"{cell(*size[name]):27}" for size in sizes), f"{ratio:.2f}")
 
 
 if __name__ == "__main__":
