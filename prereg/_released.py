@@ -3,7 +3,7 @@
 RENAMED = """
 . Outcome=RunOutcome
 calibration Rates=ClaimRates
-claims Weighed=WeighedClaim
+claims Side=ClaimSide Weighed=WeighedClaim
 outcomes > scores Outcome=RunOutcome
 registration Change=RegistrationChange Entry=RegisteredSetup
 standings Standing=SetupStanding

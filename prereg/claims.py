@@ -146,7 +146,7 @@ class SideTotals(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Side:
+class ClaimSide:
     """What one side of a claim did, as recorded. Its means leave out runs with no true closing value."""
 
     name: str

@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from prereg.claims import Side, WeighedClaim, weigh_terms, weigh_ways
+from prereg.claims import ClaimSide, WeighedClaim, weigh_terms, weigh_ways
 from prereg.evidence import holm
 from prereg.picks import weigh_picks_terms
 from prereg.registration import FIRST_METHOD, METHOD, Registration
@@ -45,7 +45,7 @@ class HypothesisResult:
     attempt: ClaimAttempt
     evidence: WeighedClaim
     adjusted_p: float
-    sides: list[Side]
+    sides: list[ClaimSide]
     passes_test: bool
     too_much_missing: bool
 
@@ -285,6 +285,6 @@ def _weighed(hypothesis: Hypothesis, parts: Sequence[ClaimWindow], alpha: float)
     return weigh_ways((part.terms for part in parts), partial(weigh_terms, alpha=alpha))
 
 
-def _sides(hypothesis: Hypothesis, parts: Sequence[ClaimWindow]) -> list[Side]:
+def _sides(hypothesis: Hypothesis, parts: Sequence[ClaimWindow]) -> list[ClaimSide]:
     names = (hypothesis.setup, hypothesis.against or "random traders")[: 1 + hypothesis.compares]
-    return [Side.of_totals(name, [part.sides[n] for part in parts]) for n, name in enumerate(names)]
+    return [ClaimSide.of_totals(name, [part.sides[n] for part in parts]) for n, name in enumerate(names)]

@@ -5,13 +5,14 @@ import json
 import shutil
 import zipfile
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from canonical import Json
 from prereg.views import CREATE_VIEWS
-from reports.parquet import Joined, Start
+from reports.parquet import Joined, MismatchError, Start
 from reports.public import Public, PublicColumn, PublicTable
 from reports.schema import run_schema
 
@@ -62,7 +63,10 @@ def write_dataset(
 ) -> Json:
     """Write the files, and return the manifest. Unless `full`, sealed rows that are there are kept."""
     folder.mkdir(parents=True, exist_ok=True)
-    joined = _join_tables(public, folder, {} if full else _listed_tables(folder), progress)
+    try:
+        joined = _join_tables(public, folder, {} if full else _listed_tables(folder), progress)
+    except MismatchError:  # An earlier file is damaged, or has other columns.
+        joined = _join_tables(public, folder, {}, progress)
     tables = {
         name: (joined.get(name) or _write_whole(public, table, folder)) | _about(table)
         for name, table in public.tables.items()
@@ -146,22 +150,24 @@ def _join_tables(public: Public, folder: Path, before: Json, progress: Progress)
     with ExitStack() as stack:
         stack.callback(scrap.unlink, missing_ok=True)
         files = {name: Joined(stack.enter_context(_draft(path).open("wb"))) for name, path in paths.items()}
-        kept = dict.fromkeys(files, 0)
-        for table in tables:
-            if paths[table.name].is_file() and (earlier := _sealed_start(before.get(table.name), parts)):
-                count, start, sha256 = earlier
-                _write_part(public, table, scrap, [])
-                if files[table.name].resume(paths[table.name], start, sha256, like=scrap):
-                    kept[table.name] = count
+        # The kept bytes are copied, smallest file first, while the new rows are read.
+        tables.sort(key=lambda table: paths[table.name].stat().st_size if paths[table.name].is_file() else 0)
+        thread, kept, copies = stack.enter_context(ThreadPoolExecutor(2)), dict.fromkeys(files, 0), {}
+        for name in (table.name for table in tables):
+            if paths[name].is_file() and (earlier := _sealed_start(before.get(name), parts)):
+                kept[name], start, sha256 = earlier
+                copies[name] = thread.submit(files[name].resume, paths[name], start, sha256)
         first = min(kept.values())
         done, total, sealed = 0, sum(len(part.windows) for part in parts[first:]), {}
         for number, part in enumerate(parts[first:], first):
             runs = public.connection.execute("SELECT run_id FROM runs WHERE window_id IN ?", [part.windows])
             owners = {"window_id": part.windows, "run_id": [run_id for (run_id,) in runs.fetchall()]}
             for table in (table for table in tables if number >= kept[table.name]):
+                _write_part(public, table, scrap, owners[_owner(table) or ""])
+                if table.name in copies:
+                    copies.pop(table.name).result()
                 if part.seal is None and number:
                     sealed[table.name] = {"digest": parts[-2].seal, **files[table.name].so_far._asdict()}
-                _write_part(public, table, scrap, owners[_owner(table) or ""])
                 files[table.name].add(scrap)
             progress(done := done + len(part.windows), total)
         entries = {

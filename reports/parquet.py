@@ -27,6 +27,10 @@ _CHUNK_OFFSET, _CHUNK_ABOUT = 2, 3
 _PAGE_OFFSETS = 9, 10, 11, 14
 
 
+class MismatchError(ReportError):
+    """A file cannot be joined: it has another schema, or is not the file that was expected."""
+
+
 class Start(NamedTuple):
     """The first row groups of a joined file, with which a later file can begin."""
 
@@ -47,30 +51,26 @@ class Joined:
         self.so_far = Start()
         target.write(_MAGIC)
 
-    def resume(self, path: Path, start: Start, sha256: str, like: Path) -> bool:
-        """Begin with an earlier file's first groups, if it has this hash and the schema of `like`."""
-        with path.open("rb") as source, like.open("rb") as example:
+    def resume(self, path: Path, start: Start, sha256: str) -> None:
+        """Begin with the first groups of an earlier file, which must have this hash."""
+        with path.open("rb") as source:
             self._copy(source, start.data_bytes)
             whole = self._hash.copy()
             while block := source.read(_BLOCK):
                 whole.update(block)
-            if whole.hexdigest() == sha256:
-                _seek_footer(source)
-                _seek_footer(example)
-                if _read_struct(source, until=_GROUPS)[_SCHEMA] == _read_struct(example)[_SCHEMA]:
-                    _read_list_header(source)
-                    self._entries, self.so_far = bytearray(source.read(start.footer_bytes)), start
-                    return True
-        self._target.truncate(self._target.seek(len(_MAGIC)))
-        self._hash = hashlib.sha256(_MAGIC)
-        return False
+            if whole.hexdigest() != sha256:
+                raise MismatchError(f"{path}: has changed since it was written")
+            _seek_footer(source)
+            self._footer = _read_struct(source, until=_GROUPS)
+            _read_list_header(source)
+            self._entries, self.so_far = bytearray(source.read(start.footer_bytes)), start
 
     def add(self, path: Path) -> None:
         with path.open("rb") as source:
             end = _seek_footer(source)
             footer = _read_struct(source)
             if self._footer and self._footer[_SCHEMA] != footer[_SCHEMA]:
-                raise ReportError(f"{path}: has another schema than the rows before it")
+                raise MismatchError(f"{path}: has another schema than the rows before it")
             self._copy(source, end)
         shift, (_, groups) = self.so_far.data_bytes - len(_MAGIC), footer[_GROUPS][1]
         for group in groups:

@@ -1,11 +1,12 @@
 """Joined Parquet files hold their parts' rows, and readers that skip row groups still find them."""
 
+import io
+
 import duckdb
 import pytest
 
 from reports.dataset import file_sha256
-from reports.errors import ReportError
-from reports.parquet import Joined
+from reports.parquet import Joined, MismatchError
 
 ROWS = "SELECT range AS n, 'run-' || range // 500 AS run, nullif(range % 3, 0) AS gap FROM range(?, ?)"
 
@@ -28,12 +29,12 @@ def test_a_resumed_file_holds_the_kept_rows_and_the_new_ones(tmp_path):
     with second.open("wb") as target:
         joined = Joined(target)
         other = part(tmp_path / "other.parquet", 0, 1, "FROM range(?, ?)")
-        assert not joined.resume(first, kept, sha256, like=other)
-        assert not joined.resume(first, kept, "0" * 64, like=scrap)
-        assert joined.resume(first, kept, sha256, like=scrap)
-        joined.add(part(scrap, 40_000, 45_000))
-        with pytest.raises(ReportError, match="another schema"):
+        with pytest.raises(MismatchError, match="has changed"):
+            Joined(io.BytesIO()).resume(first, kept, "0" * 64)
+        joined.resume(first, kept, sha256)
+        with pytest.raises(MismatchError, match="another schema"):
             joined.add(other)
+        joined.add(part(scrap, 40_000, 45_000))
         sha256 = joined.finish()
     assert sha256 == file_sha256(second)
     assert duckdb.sql(f"FROM '{second}'").fetchall() == duckdb.execute(ROWS, [0, 45_000]).fetchall()
