@@ -27,9 +27,7 @@ _UNDOABLE_BP = 2
 _PLACES = 18
 
 _RUNS = """
-WITH chosen AS (
-    SELECT * FROM runs WHERE {} AND ($run IS NULL OR run_id = $run)
-), closed AS (
+WITH {}, chosen AS (SELECT * FROM runs WHERE {}), closed AS (
     SELECT run_id, cash_wei, value_wei, every_fill_wei, unmoved_wei, json_array_length(holdings) AS holdings,
            list_sum(json_extract_string(marks.holdings, '$[*].undoable_wei')::HUGEINT[]) AS undoable_held
     FROM marks SEMI JOIN chosen USING (run_id) WHERE closing
@@ -72,6 +70,11 @@ LEFT JOIN taken USING (run_id) LEFT JOIN called USING (run_id) LEFT JOIN silent 
 LEFT JOIN moved USING (run_id)
 ORDER BY position
 """
+# These names hide the whole tables from that query. The range lets DuckDB skip most of each unread.
+_IN_RANGE = ", ".join(
+    f"{table} AS NOT MATERIALIZED (FROM {table} WHERE run_id BETWEEN $first AND $last)"
+    for table in ("marks", "fills", "order_events", "turns", "model_calls")
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -261,7 +264,12 @@ def listed_outcomes(
 ) -> list[RunOutcome]:
     kinds = {"unknown": UNKNOWN_BEHAVIOUR, "self_dealing": SELF_DEALING}
     where, parameters = one_of("window_id", window_ids)
-    cursor = connection.execute(_RUNS.format(where), {"run": run_id, **parameters, **kinds})
+    if run_id is not None:
+        where, parameters = f"{where} AND run_id = $run", parameters | {"run": run_id}
+    query = f"SELECT min(run_id), max(run_id) FROM runs WHERE {where}"
+    ((first, last),) = connection.execute(query, parameters).fetchall()
+    parameters |= {"first": first, "last": last, **kinds}
+    cursor = connection.execute(_RUNS.format(_IN_RANGE, where), parameters)
     names = [column[0] for column in cursor.description]
     rows = [dict(zip(names, values, strict=True)) for values in cursor.fetchall()]
     if not rows:
