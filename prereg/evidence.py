@@ -54,11 +54,11 @@ def p_value(path: ArrayLike) -> float:
 def lower_bound(scores: Sequence[float], loss: float = 1.0, alpha: float = 0.05) -> float:
     """The mean at which the e-value is 1 / alpha: one point of a lower confidence sequence."""
     low, high = -loss, max([-loss, *scores])
-    staked = _log_staked(scores, loss)
+    staked = _log_staked(scores, loss).sum(axis=0)
     # The e-value falls as the mean rises. Bisection needs no finite value at either end, and errs low.
     while high - low > 1e-12 * max(1.0, abs(high)):
         middle = (low + high) / 2
-        if e_value((staked - np.log(loss + _BETS * middle)).sum(axis=0)) >= 1 / alpha:
+        if e_value(staked - len(scores) * np.log(loss + _BETS * middle)) >= 1 / alpha:
             low = middle
         else:
             high = middle

@@ -53,9 +53,15 @@ class Kept(Protocol):
 
 
 class Summaries:
-    """The windows of one consistent view of a store. What is `kept` must come from this same code."""
+    """The windows of one consistent view of a store. What is `kept` must come from this same code.
 
-    def __init__(self, connection: "DuckDBPyConnection", kept: Kept | None = None) -> None:
+    About `most_runs` of the runs that are read for one kind of summary stay in memory for the other kinds.
+    """
+
+    def __init__(
+        self, connection: "DuckDBPyConnection", kept: Kept | None = None, most_runs: int = 0
+    ) -> None:
+        self._most_runs = most_runs
         self.connection, self._kept = connection, {} if kept is None else kept
         self._runs: dict[str, list[RunOutcome]] = {}
 
@@ -108,8 +114,8 @@ class Summaries:
         before = dict(zip(lines[::2], lines[1::2], strict=False))
         texts = {one: before[key] for one, key in keys.items() if key in before}
         due = [one for one in listed if one not in texts]
-        read = self.runs_of if len(due) <= _WINDOWS_A_READ else self.read
         for start in range(0, len(due), _WINDOWS_A_READ):
+            read = self.runs_of if sum(map(len, self._runs.values())) < self._most_runs else self.read
             batch = read(due[start : start + _WINDOWS_A_READ])
             for one, summary in zip(batch, summarise(list(batch.values())), strict=True):
                 text = json.dumps(summary, separators=(",", ":"), ensure_ascii=False)

@@ -28,6 +28,7 @@ MISSING = "missing.html"
 """The live site's answer to a wrong address. Its links begin with `./`, so that they can be moved."""
 DATA = "data"
 """The folder of the dataset, whose files are too large to pass through memory."""
+_MOST_RUNS_IN_MEMORY = 60_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +80,7 @@ class Site:
         kept: Kept | None = None,
     ) -> None:
         self.head, self.self_run = public.head(), self_run_setups(public)
-        self.summaries = Summaries(public.connection, kept)
+        self.summaries = Summaries(public.connection, kept, _MOST_RUNS_IN_MEMORY)
         self.batch = batch
         """How many runs' rows to read at once."""
         self._public, self._exports = public, exports
