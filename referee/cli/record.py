@@ -1,6 +1,5 @@
 """`export`, `dataset` and `report`: the public record, written out."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

@@ -10,6 +10,7 @@ a later call goes on from what is there.
 
 import argparse
 import asyncio
+import json
 import os
 import random
 import resource
@@ -24,6 +25,8 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+from prereg.summaries import Summaries
+from prereg.verdict import verdicts_of_summaries
 from referee.api.client import call, reading
 from referee.api.upkeep import FIRST_S
 from referee.cli.record import EXPORTS
@@ -36,6 +39,7 @@ from referee.store.tables import ModelCallRow, RunRow
 from reports.site import Site
 from reports.site.built import SUMMARIES, BuiltPages, KeptSummaries
 from tests.support.commands import REFEREE, running, until
+from tests.support.registrations import MONEY, WINS, entry, registration
 from tests.support.windows import Functions, buy, market, plan_for, referee_with, script, sell
 
 SETUPS, COPIES, RANDOM_TRADERS, TURNS = 10, 3, 20, 12
@@ -180,6 +184,26 @@ def settle(daemon):
                 return
 
 
+def verdict_again(home):
+    """What the daemon does after a window of a registered test, if every stored window is that test's."""
+    claims = [one | {"setup": "bot-0"} for one in (MONEY, WINS)]
+    frozen = registration(hypotheses=claims, setups={"bot-0": entry("bot-0")}, windows=2000).to_json()
+    with reading(home) as connection:
+        stored = f'"{home.store.stem}".main'
+        freeze = "SELECT 0, now()::TIMESTAMP, 'freeze', 'test', ?::JSON, '', ''"
+        connection.execute(f"CREATE TEMP TABLE records AS FROM {stored}.records")
+        connection.execute(f"INSERT INTO records {freeze}", [json.dumps({"registration": frozen})])
+        connection.execute(
+            f"CREATE TEMP VIEW windows AS SELECT * REPLACE ('test' AS registration) FROM {stored}.windows"
+        )
+        verdicts_of_summaries(Summaries(connection, kept := {}))
+        kept["tests"] = kept["tests"].rsplit(b"\n", 2)[0]  # The newest window is not summarised yet.
+        began = time.monotonic(), time.process_time()
+        (verdict,) = verdicts_of_summaries(Summaries(connection, kept))
+        assert verdict.results[0].evidence.with_voids.windows > 1
+        return time.monotonic() - began[0], time.process_time() - began[1]
+
+
 def peak_mb(pid):
     return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) >> 10
 
@@ -231,6 +255,7 @@ def measure(folder, count, rounds):
     for number in range(1, rounds + 1):
         for name, found in one_round(home, folder, is_last=number == rounds).items():
             figures[name].append(found)
+    figures["a verdict over all windows, after one more"] = [verdict_again(home)]
     with reading(home) as connection:
         figures["windows stored"] = connection.execute("SELECT count(*) FROM windows").fetchall()
     figures["MB of the store"] = [(home.store.stat().st_size >> 20,)]

@@ -15,6 +15,7 @@ from referee.store import tables
 from referee.store.published import blank_store, load_dataset, load_export, published
 from referee.store.rows import insert
 from reports import ReportError, export_files, run_export, run_schema, write_dataset
+from reports.export import export_json
 from reports.site import build_site
 from reports.spreadsheet import to_csv
 from tests.support.history import History, harness_sha256
@@ -159,3 +160,15 @@ def test_a_dataset_has_every_public_table_with_its_dictionary_and_checksums(play
     sums = dict(line.split("  ")[::-1] for line in (tmp_path / "SHA256SUMS").read_text().splitlines())
     others = (path for path in tmp_path.iterdir() if path.name != "SHA256SUMS")
     assert sums == {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in others}
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_records_that_duckdb_writes_are_the_same_json_and_plain_ascii(indent):
+    history, odd = History(), '"records": [ \x1b\x7f\x9b\u202e \U0001f600 \\ .000000'
+    history.window({odd: ["0.1"]})
+    history.record("void", odd, target="run", reason=odd, share=0.1)
+    history.connection.execute("UPDATE records SET time = '2026-03-01 10:00:00' WHERE number = 1")
+    with published(history.connection) as public:
+        text = export_json(run_export(public, f"w1-{odd}-1", to_write=True), indent)
+        assert json.loads(text) == run_export(public, f"w1-{odd}-1")
+    assert text.isascii() and text.replace("\n", "").isprintable()
