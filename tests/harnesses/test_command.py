@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from harnesses import Harness, Manifest, Setup
+from harnesses.kinds.process import run_process
 from referee.core.errors import InputError
 from tests.support.providers import KEY
 from tests.support.turns import TOKEN, make_turn, preflight, python_bot, serve_turns, shipped, take
@@ -94,6 +95,13 @@ async def test_a_cancelled_turn_ends_its_bot(turns, tmp_path):
     turn.cancel()
     await asyncio.wait([turn])
     await all_end(pids)
+
+
+@pytest.mark.parametrize(("command", "kept"), [(["cat"], None), (["head", "-c", "5"], 5)])
+async def test_a_turn_larger_than_a_pipe_arrives_whole_and_need_not_be_read(tmp_path, command, kept):
+    turn = bytes(range(256)) * 2000
+    ended = await run_process(command, turn, folder=tmp_path, environment={}, seconds=60)
+    assert (ended.end, ended.code, ended.stdout) == ("exited", 0, turn[:kept])
 
 
 async def test_bots_end_when_the_referee_is_killed(tmp_path):
