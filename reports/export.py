@@ -148,7 +148,7 @@ def _records(public: Public, window_id: str, model: str | None, as_text: bool) -
     ((first,),) = public.connection.execute(_FIRST_RECORD, {"window": window_id, "model": model}).fetchall()
     if not as_text:
         return public.rows("records", "number >= ?", first)
-    query = f"SELECT {_RECORD_AS_JSON} FROM records WHERE number >= ? ORDER BY number"
+    query = f"SELECT {_RECORD_AS_JSON} FROM (FROM records WHERE number >= ? ORDER BY number)"
     text = ",\n".join(line for (line,) in public.connection.execute(query, [first]).fetchall())
     if text.isascii() and "\x7f" not in text:
         return text

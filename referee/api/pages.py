@@ -49,5 +49,7 @@ def _serve(home: Home) -> None:
         # The store is open only during a job, since the writer cannot checkpoint meanwhile.
         with reading(home) as connection, published(connection) as public:
             body = _JOBS[name](public, argument)
-        sys.stdout.buffer.write((-1 if body is None else len(body)).to_bytes(8, signed=True) + (body or b""))
+        sys.stdout.buffer.writelines(
+            [(-1 if body is None else len(body)).to_bytes(8, signed=True), body or b""]
+        )
         sys.stdout.buffer.flush()

@@ -96,6 +96,7 @@ def update_site(
         site = Site(public, _SUMMING_UP, exports=exports, batch=_RUNS_A_QUERY, kept=kept)
         built, exported = BuiltPages(site, folder, full=full), site.exported_by_window
         _write(site, public, folder, site.files)
+        gc.freeze()  # Otherwise the collector would scan all the summaries while windows' pages are made.
         # An export is never kept, because it holds the record log up to the head.
         due = [one for one in site.summaries.windows if one not in built.paths or one in exported]
         for done, window_id in enumerate(due, 1):
@@ -124,4 +125,5 @@ def _seldom_collecting() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.unfreeze()
         gc.set_threshold(*thresholds)
