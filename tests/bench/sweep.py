@@ -90,7 +90,7 @@ def play(way, folder, command):
         while process.returncode is None:
             peak = max(peak, memory_of(process))
             with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
-                process.wait(0.5)
+                process.wait(2)
     seconds = time.monotonic() - began
     assert process.returncode == 0, (folder / "log").read_text()
     with duckdb.connect(home / "referee.duckdb", read_only=True) as store:
