@@ -26,6 +26,7 @@ from referee.market import Market
 
 _Result = TypeVar("_Result")
 _POLL_S = 0.25
+_STRETCH_S = 120
 _KEPT_BLOCKS_IF_MINED = 64
 """Mined fills and marks read the head. Each kept state holds every block's hash, so it keeps growing."""
 
@@ -113,11 +114,17 @@ async def private_market_access(
     ) as sandbox:
 
         async def advance(to: datetime) -> None:
-            await sandbox.advance(int(to.timestamp()))
+            """A recording has many logs, so those of each stretch are read while the node mines the next."""
+            end = int(to.timestamp())
+            if isinstance(script, Recording):
+                for stop in range(int(clock.now().timestamp()), end, _STRETCH_S)[1:]:
+                    block = await access.network.head()
+                    await asyncio.gather(access.market.read_ahead(block), sandbox.advance(stop))
+            await sandbox.advance(end)
 
         if mined:
             await mined(sandbox)
-        await advance(now)
+        await sandbox.advance(int(now.timestamp()))
         if virtual_now:
             clock = VirtualClock(virtual_now, advance)
             async with (

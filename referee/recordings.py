@@ -2,15 +2,17 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from chain.recording import Recording, RecordingError, is_recording, read_header, read_recording
+from chain.recording.file import check_recording
+from chain.recording.model import RecordingHeader
 from chain.sandbox import MarketScript
 from prereg.markets import MarketKind
 from referee import files
@@ -18,6 +20,7 @@ from referee.core.errors import InputError, as_input_error
 from referee.networks import SANDBOX
 
 MAX_MARKETS = 10_000
+_Read = TypeVar("_Read", Recording, RecordingHeader)
 _SCRIPT_SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -112,7 +115,7 @@ def recordings_among(places: Iterable[Path]) -> list[RecordingFile]:
 
 def keep(path: Path, file: RecordingFile) -> None:
     """Check all of a recording and copy it to a home's `path`, so that its window outlives the original."""
-    load(Path(file.path), file.sha256)
+    _expect(check_recording, Path(file.path), file.sha256)
     path.parent.mkdir(exist_ok=True)
     with TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
         copy = Path(shutil.copyfile(file.path, Path(scratch) / "copy"))
@@ -123,11 +126,15 @@ def keep(path: Path, file: RecordingFile) -> None:
 
 def load(path: Path, sha256: str) -> Recording:
     """The whole recording, which must be the one with this hash."""
+    return _expect(read_recording, path, sha256)
+
+
+def _expect(read: Callable[[Path], _Read], path: Path, sha256: str) -> _Read:
     with as_input_error(RecordingError):
-        recording = read_recording(path)
-    if recording.hash != sha256:
-        raise InputError(f"{path}: is the recording {recording.hash[:12]}; expected {sha256[:12]}")
-    return recording
+        found = read(path)
+    if found.hash != sha256:
+        raise InputError(f"{path}: is the recording {found.hash[:12]}; expected {sha256[:12]}")
+    return found
 
 
 def _listed(folder: Path) -> list[Path]:

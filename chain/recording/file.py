@@ -5,9 +5,11 @@ import hashlib
 import json
 import os
 import zlib
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, StrictInt, TypeAdapter, ValidationError
 
@@ -62,32 +64,45 @@ def read_header(path: Path) -> RecordingHeader:
         return _header(path, file)
 
 
+def check_recording(path: Path) -> RecordingHeader:
+    """Check all of a recording as `read_recording` does, without keeping its events."""
+    with _opened(path) as file:
+        header = _header(path, file)
+        deque(_event_rows(path, file, header), maxlen=0)
+        return header
+
+
 def read_recording(path: Path) -> Recording:
     """A whole recording, checked against its hash."""
     with _opened(path) as file:
         header = _header(path, file)
-        pools = {at: (one.pool.id, one.pool.venue) for at, one in enumerate(header.market.pools)}
-        digest, events = hashlib.sha256(), list[PoolEvent]()
-        while len(events) < header.event_count:
-            line = _line(path, file, _MAX_LINE_BYTES)
-            digest.update(line)
-            try:
-                rows = _ROWS.validate_json(line)
-                # Equal values share one object, to save memory.
-                shared = dict[object, object]().setdefault
-                events += (PoolEvent._make((*pools[row[0]], *map(shared, row[1:], row[1:]))) for row in rows)
-            except (ValidationError, KeyError):
-                rows = []
-            if not rows:
-                raise RecordingError(
-                    f"{path} is damaged: the events after the first {len(events):,} are not valid"
-                )
-        if file.read(1) or len(events) != header.event_count or digest.hexdigest() != header.events_sha256:
-            raise RecordingError(f"{path} is damaged or was edited: its events do not match its hash")
+        pools, events = [(one.pool.id, one.pool.venue) for one in header.market.pools], list[PoolEvent]()
+        for rows in _event_rows(path, file, header):
+            # Equal values share one object, to save memory.
+            shared = dict[object, object]().setdefault
+            events += (PoolEvent._make((*pools[row[0]], *map(shared, row[1:], row[1:]))) for row in rows)
     recording = Recording(header.market, events)
     # The header has just been checked against the events, so it need not be computed from them again.
     vars(recording)["header"] = header
     return recording
+
+
+def _event_rows(path: Path, file: gzip.GzipFile, header: RecordingHeader) -> Iterator[Sequence[Any]]:
+    """The rows of each line. Each begins with the position of its pool in the header."""
+    digest, count, pools = hashlib.sha256(), 0, range(len(header.market.pools))
+    while count < header.event_count:
+        line = _line(path, file, _MAX_LINE_BYTES)
+        digest.update(line)
+        try:
+            rows = _ROWS.validate_json(line)
+        except ValidationError:
+            rows = []
+        if not rows or not all(row[0] in pools for row in rows):
+            raise RecordingError(f"{path} is damaged: the events after the first {count:,} are not valid")
+        count += len(rows)
+        yield rows
+    if file.read(1) or count != header.event_count or digest.hexdigest() != header.events_sha256:
+        raise RecordingError(f"{path} is damaged or was edited: its events do not match its hash")
 
 
 @contextmanager

@@ -135,6 +135,8 @@ class Cache:
         if self.damaged and coverage is None:
             await self._run(self._start_afresh, repairs=True)
         await self._run(lambda: self._commit(coverage, delete))
+        if coverage and not self._path:
+            await self._select("CHECKPOINT")
         self._recent = RecentEvents(coverage.cursor + 1 if coverage else 0)
         return await self._run(self._pools)
 
@@ -253,7 +255,8 @@ class Cache:
         self.damaged = self._invalid = False
 
     def _connect(self) -> duckdb.DuckDBPyConnection:
-        limit: dict[str, Any] = {"memory_limit": "256MB"} if self._path else {}
+        # In memory, a checkpoint needs more room than it frees and slows queries, so only `trim` makes one.
+        limit: dict[str, Any] = {"memory_limit": "256MB"} if self._path else {"checkpoint_threshold": "1TB"}
         connection = duckdb.connect(self._path or ":memory:", config=_CONFIG | limit)
         # The rows are narrow, so this optimisation only slows the many queries for one event.
         return connection.execute("SET late_materialization_max_rows = 0")

@@ -1,10 +1,12 @@
 """One network's market, as windows and simulation ask about it."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from chain.errors import MarketOutageError
 from chain.memo import Memoized
 from chain.network import Network
 from chain.profiles import VENUE_KEYS
@@ -52,6 +54,12 @@ class Market:
     async def sync(self, block: Block) -> None:
         """Bring the cache up to a block. The first call is the cold start, and can take minutes."""
         await self._reach(block, history=True)
+
+    async def read_ahead(self, block: Block) -> None:
+        """After the first `sync`, read logs that a later one would read. An outage is left to that one."""
+        if self._follower.coverage:
+            with suppress(MarketOutageError):
+                await self._follower.reach(block)
 
     async def offered(self, filters: TokenFilters, block: Block) -> list[dict[str, Any]]:
         """The tokens that a turn lists."""

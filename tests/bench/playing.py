@@ -11,8 +11,11 @@ import resource
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
+
+import psutil
 
 from chain import abi
 from chain.recording import Recording, write_recording
@@ -134,6 +137,16 @@ def measure(path):
         print(f"{name}: {used.ru_utime + used.ru_stime:.0f} s of CPU, {megabytes:.0f} MB at its peak")
 
 
+def most_memory(process):
+    """Wait for a process, and sample the resident bytes of it and all below it."""
+    peak, top = 0, psutil.Process(process.pid)
+    while process.is_alive():
+        with suppress(psutil.Error):
+            peak = max(peak, sum(one.memory_info().rss for one in [top, *top.children(recursive=True)]))
+        process.join(0.25)
+    return peak
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--swaps", type=int, default=250_000, help="in an hour")
@@ -150,9 +163,10 @@ def main():
         ):
             process = PROCESSES.Process(target=work, args=arguments)
             process.start()
-            process.join()
+            peak = most_memory(process)
             if process.exitcode:
                 raise SystemExit(process.exitcode)
+    print(f"Both at one time: at most {peak / 2**20:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ class _Block(NamedTuple):
     time: int
     launched: Sequence[PlayedPool]
     events: range
+    not_swaps: Sequence[int]
 
 
 class RecordedLogs:
@@ -43,7 +44,8 @@ class RecordedLogs:
 
     def add(self, number: int, time: int, launched: Sequence[PlayedPool], events: range) -> None:
         """Give a block its launches, and the events at these positions in the recording."""
-        self._blocks.append(_Block(number, time, launched, events))
+        not_swaps = [at for at in events if self._events[at].kind != "swap"]
+        self._blocks.append(_Block(number, time, launched, events, not_swaps))
 
     def add_sent(self, logs: Sequence[dict[str, Any]]) -> None:
         """Take in the node's own logs of a run's mined transaction, which has a block to itself."""
@@ -101,7 +103,7 @@ class RecordedLogs:
         }
         events = self._events
         return [
-            [at for at in block.events if events[at].pool in pools and (swaps or events[at].kind != "swap")]
+            [at for at in (block.events if swaps else block.not_swaps) if events[at].pool in pools]
             if pools
             else ()
             for block in blocks

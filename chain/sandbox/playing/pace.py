@@ -59,11 +59,10 @@ def pace_of(recording: Recording) -> Pace:
     market = recording.market
     allowed = _WORK_AN_HOUR * max(market.duration_s, 3600) // 3600
     block_cost = _BLOCK_COST + pools_on_chain(recording) // _POOLS_IN_A_MOVE
+    after_start = [event for event in recording.events if event.time > market.start]
     for pace in map(Pace, _STEPS_S):
         work, block, moved = 0, None, set[str]()
-        for event in recording.events:
-            if pace.nets and event.time <= market.start:
-                continue
+        for event in after_start if pace.nets else recording.events:
             if (due := pace.due(event.time - market.start)) != block:
                 work, block, moved = work + block_cost, due, set()
             work += event.pool not in moved
