@@ -67,7 +67,7 @@ def decode(types: Sequence[str], data: bytes | str) -> tuple[Any, ...]:
 
 def word(value: int | str) -> str:
     """A number or an address as 32 bytes: a topic, a storage key or a stored value."""
-    return f"0x{(int(value, 16) if isinstance(value, str) else value) % 2**256:064x}"
+    return "0x" + ((int(value, 16) if isinstance(value, str) else value) % 2**256).to_bytes(32).hex()
 
 
 def words(data: bytes | str) -> list[int]:

@@ -277,7 +277,8 @@ class Cache:
 
     def _insert(self, into: str, columns: dict[str, str], rows: Iterable[tuple[Any, ...]]) -> None:
         # One text is many times faster to bind than lists, and hex and numbers need no quoting.
-        text = ";".join(",".join(map(str, row)) for row in rows)
+        line = ",".join(["%s"] * len(columns))
+        text = ";".join([line % row for row in rows])
         if text:
             fields = ", ".join(f"field[{at}]::{kind}" for at, kind in enumerate(columns.values(), 1))
             lines = "SELECT string_split(unnest(string_split(?, ';')), ',') AS field"
