@@ -79,8 +79,10 @@ def read_recording(path: Path) -> Recording:
         pools, events = [(one.pool.id, one.pool.venue) for one in header.market.pools], list[PoolEvent]()
         for rows in _event_rows(path, file, header):
             # Equal values share one object, to save memory.
-            shared = dict[object, object]().setdefault
-            events += (PoolEvent._make((*pools[row[0]], *map(shared, row[1:], row[1:]))) for row in rows)
+            shared, (positions, *columns) = dict[object, object]().setdefault, zip(*rows, strict=True)
+            ids, venues = zip(*(pools[at] for at in positions), strict=True)
+            values = (map(shared, column, column) for column in columns)
+            events += map(PoolEvent._make, zip(ids, venues, *values, strict=True))
     recording = Recording(header.market, events)
     # The header has just been checked against the events, so it need not be computed from them again.
     vars(recording)["header"] = header

@@ -1,5 +1,6 @@
 """The endpoint of a sandbox that plays a recording: it answers for logs itself, and passes on the rest."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -36,7 +37,9 @@ async def serving(node_url: str, logs: _Logs, port: int) -> AsyncIterator[str]:
         elif isinstance(asked, list):
             others = [one for one in asked if not _wants_logs(one)]
             replies = from_json(await from_node(to_json(others))) if others else []
-            reply = to_json([*replies, *(_reply(one, logs) for one in asked if _wants_logs(one))])
+            # On a thread, so that the event loop can have the node mine the next block meanwhile.
+            replies += [await asyncio.to_thread(_reply, one, logs) for one in asked if _wants_logs(one)]
+            reply = to_json(replies)
         else:
             reply = await from_node(body)
         return web.Response(body=reply, content_type=_JSON)
