@@ -12,7 +12,7 @@ from reports.site.site import Site
 NOTE = ".built.json"
 """Maps each sealed window to a digest of all that its pages were made from, and to its files' paths."""
 SUMMARIES = ".summaries"
-_FOLDERS = ("boards", "harnesses", "markets", "runs", "setups", "tests", "trials", "windows")
+_FOLDERS = ("boards", "harnesses", "markets", "runs", "setups", "sweeps", "tests", "trials", "windows")
 """These are cleared of stale files even if this build has nothing to write in them."""
 
 

@@ -70,6 +70,8 @@ async def test_a_site_and_its_dataset_keep_what_is_sealed_and_equal_a_new_build(
     await store.record("void", trader, {"target": "run", "reason": "a later finding"})
     await store.close()
     (site / "boards" / "of-another-home.json").write_text("{}")
+    (site / "sweeps").mkdir()  # This home has no sweep, so the build writes nothing there.
+    (site / "sweeps" / "of-another-home.html").write_text("")
     assert contents(build(site)) == contents(build(tmp_path / "new"))
     assert "a later finding" in page.read_text()
 
