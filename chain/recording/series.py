@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from chain.recording.file import read_recording, write_recording
+from chain.recording.file import check_recording, write_recording
 from chain.recording.model import Recording, RecordingError, RecordingHeader
 
 SUFFIX = ".recording.gz"
@@ -62,7 +62,7 @@ async def write_windows(
             yield WrittenRecording(path, _write(await record(start, end), path), kept=False)
             continue
         try:
-            header = read_recording(path).header
+            header = check_recording(path)
         except RecordingError as error:
             raise RecordingError(f"{error}\nIt was not replaced; remove it or choose another --out") from None
         market = header.market
