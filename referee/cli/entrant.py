@@ -228,7 +228,6 @@ def _keep_receipt(home: Path, run: str, receipt: Json) -> None:
 
 
 def _key_path(given: Path | None, home: Path | None) -> Path:
-
     return given.expanduser() if given else Home.find(home).path / "entrant.pem"
 
 
@@ -266,7 +265,6 @@ def _print_text(text: str) -> None:
 
 
 def _print_result(run: Json) -> None:
-
     score = "no score" if run["score"] is None else f"score {Decimal(run['score']):+.2%}"
     # The referee may be of an earlier release, which names no kind.
     label = "recorded" if run.get("market_kind") == "recorded" else "sandbox"

@@ -1,42 +1,36 @@
 """The tutorial runs as written: its files are saved, its commands run, and its quoted output appears."""
 
 import json
-import os
 import re
-import sys
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
-from pathlib import Path
-
-import pytest
+import shlex
+import subprocess
 
 from referee.api.client import reading
 from referee.home import Home
 from referee.store.overview import comparison
 from referee.store.rows import select
 from referee.store.tables import RecordRow
-from tests.support.commands import shell_line
+from tests.support.commands import referee
 from tests.support.docs import DOCS
 
 
-@pytest.fixture
-def shell():
-    """One process for all the commands, so that the referee is imported once."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        yield process
+def shell_line(line, folder):
+    """What a line of a shell script prints."""
+    program, *words = shlex.split(line)
+    if program == "referee":
+        return referee(*words, cwd=folder).stdout
+    return subprocess.check_output([program, *words], text=True, cwd=folder)
 
 
-def test_the_tutorial_leads_from_init_to_a_frozen_test(tmp_path, shell):
+def test_the_tutorial_leads_from_init_to_a_frozen_test(tmp_path, monkeypatch):
     home, lab = Home(tmp_path / "home"), tmp_path / "lab"
     lab.mkdir()
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    variables, printed = {"REFEREE_HOME": str(home.path), "PATH": path}, ""
+    monkeypatch.setenv("REFEREE_HOME", str(home.path))
+    printed = ""
     for kind, text in re.findall(r"```(\w+)\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.DOTALL):
         first, *rest = text.splitlines()
         if kind == "sh":
-            printed = "".join(
-                shell.submit(shell_line, line, lab, variables).result() for line in [first, *rest]
-            )
+            printed = "".join(shell_line(line, lab) for line in [first, *rest])
         elif kind == "text":
             lines = (".*".join(map(re.escape, line.split("…"))) for line in text.splitlines())
             assert re.search("(?:.*\n)+".join(f"^{line}$" for line in lines), printed, re.MULTILINE), printed

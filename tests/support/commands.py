@@ -1,18 +1,14 @@
 """Runs the `referee` command as a user would."""
 
-import io
 import json
 import os
-import shlex
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-
-import pytest
 
 from referee.api.client import query
 from referee.home import Home
@@ -55,21 +51,6 @@ def _main(line, folder, variables, *outputs):
     os.environ.update(variables)
     sys.argv = line
     main()
-
-
-def shell_line(line, folder, variables):
-    """What a line of a shell script prints. `referee` runs in this process, which must be one of its own."""
-    from referee.cli import main
-
-    os.chdir(folder)
-    os.environ.update(variables)
-    sys.argv = shlex.split(line)
-    if sys.argv[0] != "referee":
-        return subprocess.check_output(sys.argv, text=True)
-    with redirect_stdout(io.StringIO()) as printed, pytest.raises(SystemExit) as ended:
-        main()
-    assert ended.value.code == 0, line
-    return printed.getvalue()
 
 
 def referee_json(*words, **options):
