@@ -86,6 +86,12 @@ def address(value: int | str) -> Address:
     return "0x" + word(value)[-40:]
 
 
+def mapping_slot(key: int | str, mapping: int) -> int:
+    """Where Solidity keeps a key's value, for the mapping that is declared at the slot `mapping`."""
+    number = int(key, 16) if isinstance(key, str) else key % 2**256
+    return int.from_bytes(_keccak(number.to_bytes(32) + mapping.to_bytes(32)))
+
+
 @cache
 def _split(types: str) -> tuple[str, ...]:
     parts, depth = [""], 0

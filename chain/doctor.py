@@ -70,12 +70,10 @@ async def examine_node(network: Network, now: float) -> list[Check]:
         ("eth_createAccessList", "tokens with unusual storage may be unchecked"),
     ):
         try:
-            served = await network.supports(method)
-            checks.append(
-                Check(method, "ok", "served")
-                if served
-                else Check(method, "warning", f"not served: {without}")
-            )
+            if await network.supports(method):
+                checks.append(Check(method, "ok", "served"))
+            else:
+                checks.append(Check(method, "warning", f"not served: {without}"))
         except MarketOutageError as error:
             checks.append(Check(method, "failed", str(error), other_node))
     if profile.rpc.batch_size > 1:
@@ -132,12 +130,9 @@ async def _endpoints(network: Network) -> list[Check]:
                 problems[url] = problem, f"put an endpoint that serves logs in {setting}"
         except MarketOutageError as error:
             problems[url] = str(error), f"check `chain_id` and {setting}"
+    status: Literal["warning", "failed"] = "warning" if len(problems) < len(set(urls)) else "failed"
     return [
-        Check(
-            f"endpoint {place}",
-            "warning" if len(problems) < len(set(urls)) else "failed",
-            *problems[url],
-        )
+        Check(f"endpoint {place}", status, *problems[url])
         if url in problems
         else Check(f"endpoint {place}", "ok", f"{origin(url)} is chain {profile.chain_id}")
         for place, url in enumerate(urls, 1)

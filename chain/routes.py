@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from typing import NamedTuple
 
 from chain.gathering import gather_list
 from chain.memo import Memo
@@ -27,11 +26,6 @@ _MAX_MEASURED_POOLS = 64
 """Of those pools, how many have their ticks read to find what they hold."""
 _SHORTLISTED_POOLS = 16
 _SHORTLIST_LASTS_S = 120
-
-
-class _Ranked(NamedTuple):
-    route: Route
-    depth_wei: int
 
 
 class RouteFinder:
@@ -60,7 +54,7 @@ class RouteFinder:
         routes = await self._routes(token, MAX_HOPS)
         if len(routes) <= _MAX_ROUTES:
             return routes
-        deepest = [one.route for one in await self._ranked(token, MAX_HOPS)]
+        deepest = await self._ranked(token, MAX_HOPS)
         # A launch pool may hold all the tokens and no ETH yet.
         (fullest,) = await _largest([route.pools[-1] for route in deepest], self.reserve, token, 1)
         launch = next(route for route in deepest if route.pools[-1] == fullest)
@@ -244,20 +238,20 @@ class RouteFinder:
         routes = await self._routes(asset, reach)
         if len(routes) > 1:
             ranked = await self._ranked(asset, reach)
-            deep = [one.route for one in ranked if one.depth_wei * 4 >= ranked[0].depth_wei]
-            routes = [*sorted(deep, key=_fee_order), *(one.route for one in ranked)]
+            deep = [route for route, depth_wei in ranked.items() if depth_wei * 4 >= max(ranked.values())]
+            routes = [*sorted(deep, key=_fee_order), *ranked]
         best: dict[tuple[Address, ...], Route] = {}
         for route in routes:
             best.setdefault(tuple(hop.asset_in for hop in route.hops), route)
         return list(best.values())
 
-    async def _ranked(self, asset: Address, reach: int) -> list[_Ranked]:
-        """The asset's routes, the deepest first."""
+    async def _ranked(self, asset: Address, reach: int) -> dict[Route, int]:
+        """The asset's routes with their depths in wei, the deepest first."""
         routes = await self._routes(asset, reach)
 
-        async def rank() -> list[_Ranked]:
+        async def rank() -> dict[Route, int]:
             depths = await asyncio.gather(*map(self._depth_wei, routes))
-            return sorted(map(_Ranked, routes, depths), key=lambda one: -one.depth_wei)
+            return dict(sorted(zip(routes, depths, strict=True), key=lambda pair: -pair[1]))
 
         return await self.memo.get(("ranked", asset, reach), rank)
 

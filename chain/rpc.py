@@ -343,20 +343,15 @@ class Rpc:
         endpoint.ready_at = max(
             endpoint.ready_at, now + max(failure.wait_s, self._backoff_s(endpoint.failures))
         )
-        for lane, waiting in self._lanes.items():
+        for lane, waiting in list(self._lanes.items()):
             since = max(one.failing_since for one in lane.endpoints)
-            for call in waiting.values():
+            for key, call in list(waiting.items()):
                 if since == -math.inf or now - max(since, call.asked_at) >= self.settings.patience_s:
                     call.settle(error=MarketOutageError("; ".join(one.problem for one in lane.endpoints)))
-        self._lanes = {
-            lane: left
-            for lane, waiting in self._lanes.items()
-            if (
-                left := {
-                    key: call for key, call in waiting.items() if not all(w.done() for w in call.waiters)
-                }
-            )
-        }
+                if all(waiter.done() for waiter in call.waiters):
+                    del waiting[key]
+            if not waiting:
+                del self._lanes[lane]
 
     def _backoff_s(self, failures: int) -> float:
         return self.settings.backoff_s * (1 << min(failures - 1, 5))

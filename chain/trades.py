@@ -1,7 +1,7 @@
 """The requests and results of the simulator: trades, routes, outcomes and valuations."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from chain.values import Address, Pool, Transaction
@@ -79,7 +79,7 @@ class Route:
 
     def to_json(self) -> dict[str, Any]:
         """Amounts are decimal strings."""
-        data: dict[str, Any] = {"hops": [_hop_to_json(hop) for hop in self.hops]}
+        data: dict[str, Any] = {"hops": [asdict(hop.pool) | {"asset_in": hop.asset_in} for hop in self.hops]}
         if offer := self.offer:
             data["offer"] = {
                 "source": offer.source,
@@ -173,10 +173,6 @@ class Inspection:
     buy_tax_bps: int | None = None
     sell_tax_bps: int | None = None
     note: str | None = None
-
-
-def _hop_to_json(hop: Hop) -> dict[str, Any]:
-    return {name: getattr(hop.pool, name) for name in Pool.__slots__} | {"asset_in": hop.asset_in}
 
 
 def transaction_to_json(transaction: Transaction) -> dict[str, str]:

@@ -63,13 +63,8 @@ class Position:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(
-            **{
-                **data,
-                "pool": Pool(**data["pool"]),
-                **{name: int(data[name]) for name in data.keys() & _EXACT},
-            }
-        )
+        exact = {name: int(data[name]) for name in data.keys() & _EXACT}
+        return cls(**{**data, **exact, "pool": Pool(**data["pool"])})
 
 
 def price_of(pool: Pool, token: Address, sqrt_price: int) -> Fraction:

@@ -41,8 +41,8 @@ class LocalNetwork(Network):
         self, profile: Profile, state: ProvedState, inputs: Inputs, upstream: Upstream | None = None
     ) -> None:
         super().__init__(profile.with_rpc(urls=["http://unused.invalid"]))
-        self.touched = Touched()
-        self.rpc = _LocalRpc(profile, state, inputs, upstream, self.touched)
+        self.rpc = rpc = _LocalRpc(profile, state, inputs, upstream)
+        self.touched = rpc.touched
         self._inputs, self._upstream = inputs, upstream
 
     async def supports(self, method: str) -> bool:
@@ -55,15 +55,10 @@ class LocalNetwork(Network):
 
 class _LocalRpc(Rpc):
     def __init__(
-        self,
-        profile: Profile,
-        state: ProvedState,
-        inputs: Inputs,
-        upstream: Upstream | None,
-        touched: Touched,
+        self, profile: Profile, state: ProvedState, inputs: Inputs, upstream: Upstream | None
     ) -> None:
         self.settings, self._profile, self._state = profile.rpc, profile, state
-        self._inputs, self._upstream, self._touched = inputs, upstream, touched
+        self._inputs, self._upstream, self.touched = inputs, upstream, Touched()
 
     async def call(self, method: str, params: Any = (), *, needs_block: int = 0, brief: bool = False) -> Any:
         header = self._state.header
@@ -119,7 +114,7 @@ class _LocalRpc(Rpc):
                 await self._upstream.turn()
             result, touched = await asyncio.get_running_loop().run_in_executor(_EVM_THREAD, run)
             if not touched.missing:
-                self._touched.add(touched)
+                self.touched.add(touched)
                 if isinstance(result, RpcError):
                     raise result
                 return result

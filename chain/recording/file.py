@@ -34,7 +34,7 @@ class _Label(BaseModel):
     hash: str = ""
 
 
-def write_recording(recording: Recording, path: Path) -> None:
+def write_recording(recording: Recording, path: Path) -> RecordingHeader:
     """Write the whole file or none of it. The same recording always gives the same lines."""
     _check_count(path, len(recording.events))
     label = {"format": FORMAT, "version": VERSION, "hash": recording.hash}
@@ -48,6 +48,7 @@ def write_recording(recording: Recording, path: Path) -> None:
         raise RecordingError(f"cannot write {path}: {error.strerror}") from None
     finally:
         partial.unlink(missing_ok=True)
+    return recording.header
 
 
 def is_recording(path: Path) -> bool:

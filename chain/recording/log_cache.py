@@ -64,7 +64,7 @@ class LogCache:
         self._used = set()
 
     def remove(self) -> None:
-        """Remove the folder."""
+        """Remove the logs that were kept for resuming."""
         shutil.rmtree(self._folder, ignore_errors=True)
 
     async def _logs(self, query: LogQuery) -> list[Log]:

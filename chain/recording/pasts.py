@@ -56,12 +56,7 @@ async def read_tails(
 
 
 async def read_unchanged(
-    network: Network,
-    cache: LogCache,
-    pools: Collection[Pool],
-    terms: Mapping[str, PoolTerms],
-    after: int,
-    blocks: int,
+    network: Network, cache: LogCache, pools: Mapping[Pool, PoolTerms], after: int, blocks: int
 ) -> dict[str, PoolState]:
     """The state of old pools that had no event for a long time up to block `after`.
 
@@ -82,7 +77,7 @@ async def read_unchanged(
             for pool_id, events in by_pool(decode_events(venues.values(), logs)).items():
                 later[pool_id] += events
                 pool = left[pool_id]
-                if rebuilt := venues[pool.venue].rebuild(pool, terms[pool_id], PoolPast(), later[pool_id]):
+                if rebuilt := venues[pool.venue].rebuild(pool, pools[pool], PoolPast(), later[pool_id]):
                     found[pool_id] = rebuilt.opening
     if last == head.number:
         found |= {pool.id: state for pool, state in zip(pools, latest, strict=True) if pool.id not in later}

@@ -41,7 +41,7 @@ class Recorder:
     def __init__(self, network: Network, cache: LogCache, progress: Callable[[str], None]) -> None:
         if network.profile.venues:
             raise RecordingError("the sandbox cannot play the profile's `venues`; record without that key")
-        self._network, self._cache, self._progress = network, cache, progress
+        self._network, self.cache, self._progress = network, cache, progress
         self._terms = dict[str, PoolTerms | None]()
         self._tokens = dict[Address, RecordedToken]()
         self._tests = dict[Address, SaleTest]()
@@ -64,10 +64,6 @@ class Recorder:
         last = await network.block_at(end, head)
         return cls(network, LogCache(network.rpc, folder, last.hash), progress)
 
-    def finish(self) -> None:
-        """Remove the logs that were kept for resuming."""
-        self._cache.remove()
-
     async def recording(self, start: int, end: int) -> Recording:
         """The stretch from `start` to `end`, with its history."""
         network, profile = self._network, self._network.profile
@@ -86,11 +82,9 @@ class Recorder:
         pools = await self._pools(oldest, last.number, events)
         terms = await self._read_terms(pools.values())
         self._progress(f"reading how {len(pools):,} pools stood before")
-        pasts = await self._pasts(pools.values(), terms, events, oldest, first, piece * _PIECES_IN_HISTORY)
-        dormant = [pools[one] for one in terms if pasts[one].tail is None and one not in events]
-        unchanged = await read_unchanged(
-            network, self._cache, dormant, terms, last.number, last.number - oldest
-        )
+        pasts = await self._pasts(pools.values(), events, oldest, first, piece * _PIECES_IN_HISTORY)
+        dormant = {pools[one]: terms[one] for one in terms if pasts[one].tail is None and one not in events}
+        unchanged = await read_unchanged(network, self.cache, dormant, last.number, last.number - oldest)
 
         self._progress("reading block times and gas prices")
         launches = {pool.created_block for pool in pools.values() if pool.created_block}
@@ -132,7 +126,7 @@ class Recorder:
             )
         if lost := (pools.keys() & events.keys()) - {one.pool.id for one in recording.market.pools}:
             self._progress(f"left out {len(lost):,} pools whose price no log shows")
-        self._cache.drop_unused()
+        self.cache.drop_unused()
         self._quiet = {
             one: past.tail for one, past in pasts.items() if past.tail is not None and one not in events
         }
@@ -143,7 +137,7 @@ class Recorder:
         venues = self._network.venues.values()
         wanted = LogFilter(None, (tuple(sorted({topic for venue in venues for topic in venue.shapes})),))
         queries, done, events = pieces(wanted, first, last, piece), 0, list[PoolEvent]()
-        async for logs in self._cache.each(queries):
+        async for logs in self.cache.each(queries):
             events += decode_events(venues, logs)
             done += 1
             self._progress(f"reading swaps: {100 * done // len(queries)}%, {len(events):,} events")
@@ -190,29 +184,21 @@ class Recorder:
         return {pool.id: terms for pool in pools if (terms := self._terms[pool.id])}
 
     async def _pasts(
-        self,
-        pools: Collection[Pool],
-        terms: Mapping[str, PoolTerms],
-        events: _Events,
-        oldest: int,
-        first: int,
-        step: int,
+        self, pools: Collection[Pool], events: _Events, oldest: int, first: int, step: int
     ) -> dict[str, PoolPast]:
         network = self._network
-        ranges = await read_ranges(
-            network, self._cache, [pool for pool in pools if pool.created_block], first
-        )
+        ranges = await read_ranges(network, self.cache, [pool for pool in pools if pool.created_block], first)
         tails = dict(self._quiet) if first <= self._quiet_until else {}
         tails |= {pool.id: () for pool in pools if pool.created_block >= first}
         unknown = [
             pool
             for pool in pools
-            if pool.id in terms and pool.id not in tails
+            if (terms := self._terms[pool.id]) and pool.id not in tails
             if not network.venues[pool.venue].rebuild(
-                pool, terms[pool.id], PoolPast(None, ranges.get(pool.id)), events.get(pool.id, ())
+                pool, terms, PoolPast(None, ranges.get(pool.id)), events.get(pool.id, ())
             )
         ]
-        tails |= await read_tails(network, self._cache, unknown, oldest, first, step)
+        tails |= await read_tails(network, self.cache, unknown, oldest, first, step)
         return {pool.id: PoolPast(tails.get(pool.id), ranges.get(pool.id)) for pool in pools}
 
     async def _judge_tokens(
@@ -241,7 +227,7 @@ class Recorder:
             )
         ]
         done = 0
-        async for logs in self._cache.each(queries):
+        async for logs in self.cache.each(queries):
             observer.read(logs)
             done += 1
             if 10 * done // len(queries) > 10 * (done - 1) // len(queries):

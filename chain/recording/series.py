@@ -59,7 +59,7 @@ async def write_windows(
     for path, start, end in windows:
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            yield WrittenRecording(path, _write(await record(start, end), path), kept=False)
+            yield WrittenRecording(path, write_recording(await record(start, end), path), kept=False)
             continue
         try:
             header = check_recording(path)
@@ -70,8 +70,3 @@ async def write_windows(
         if not same or not (reuse or header.hash == (await record(start, end)).hash):
             raise RecordingError(f"{path} is another recording; remove it or choose another --out")
         yield WrittenRecording(path, header, kept=True)
-
-
-def _write(recording: Recording, path: Path) -> RecordingHeader:
-    write_recording(recording, path)
-    return recording.header

@@ -7,7 +7,7 @@ clock that would now and then put a wrong price into a fill.
 import asyncio
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from urllib.parse import urlsplit
 
 from chain.sandbox.errors import SandboxError
@@ -70,18 +70,13 @@ class MiningLock:
     async def _relay(
         self, requests: asyncio.StreamReader, client: asyncio.StreamWriter, node_port: int | None
     ) -> None:
-        try:
-            with suppress(OSError):
-                answers, node = await asyncio.open_connection("127.0.0.1", node_port, limit=_CHUNK)
-                answering = asyncio.create_task(self._pass_answers(answers, client))
-                try:
-                    await self._pass_requests(requests, client, node)
-                finally:
-                    answering.cancel()
-                    node.close()
-        finally:
-            self._answered(client)
-            client.close()
+        with suppress(OSError), closing(client), ExitStack() as stack:
+            stack.callback(self._answered, client)
+            answers, node = await asyncio.open_connection("127.0.0.1", node_port, limit=_CHUNK)
+            stack.callback(node.close)
+            answering = asyncio.create_task(self._pass_answers(answers, client))
+            stack.callback(answering.cancel)
+            await self._pass_requests(requests, client, node)
 
     async def _pass_requests(
         self, requests: asyncio.StreamReader, client: asyncio.StreamWriter, node: asyncio.StreamWriter

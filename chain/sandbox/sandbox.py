@@ -283,7 +283,7 @@ class Sandbox:
         locked_url = await stack.enter_async_context(self._node.mining_lock.serving(self.url, 0))
         self.url = await stack.enter_async_context(player.serving(locked_url, self._port or 0))
         self._player, self.contracts = player, player.contracts
-        self.profile = player.adapted(self._profile(player.stable))
+        self.profile = player.adapted(self._profile(self.tokens[recording.market.stable]))
 
     async def _open_stable_pool(self) -> None:
         self.declare({STABLE: _STABLE}, {STABLE_POOL: PoolSpec(token=STABLE, venue="v3", fee=100)})

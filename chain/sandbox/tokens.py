@@ -1,7 +1,5 @@
 """The script's tokens on chain: deployment, the owner's calls, and actors' balances and approvals."""
 
-from enum import IntFlag, auto
-
 from chain import abi
 from chain.sandbox.actions import OWNER
 from chain.sandbox.addresses import actor_address, owner_address, token_address
@@ -13,24 +11,6 @@ from chain.values import ETH, Address, parse_address
 
 _ERC7201_SLOT = 0x52C63247E1F47DB19D5CE0460030C497F067CA4CEBF71BA98EEADABE20BACE00  # OpenZeppelin's ERC20
 DESIGN = "(uint256,uint8,uint256,address,address,uint256,uint256,uint256)"
-
-
-class _Trait(IntFlag):
-    """As in Token.vy, in the same order."""
-
-    SOLADY = auto()
-    VYPER = auto()
-    PACKED = auto()
-    SHARES = auto()
-    REFLECTS = auto()
-    FIXED_PERMIT2 = auto()
-    LIST_IN_MAPPING = auto()
-    LIST_IN_ARRAY = auto()
-    LISTS_BUYERS = auto()
-    CHECKS_CODE = auto()
-    CHECKS_ORIGIN = auto()
-    CHECKS_GAS_PRICE = auto()
-    LONG_SYMBOL = auto()
 
 
 class Tokens:
@@ -134,23 +114,24 @@ class Tokens:
 
     def _design(self, token: str) -> tuple[object, ...]:
         spec = self.specs[token]
+        # The names and the order of the bits are those of Token.vy.
         traits = {
-            _Trait.SOLADY: spec.layout == "solady",
-            _Trait.VYPER: spec.layout == "vyper",
-            _Trait.PACKED: spec.layout == "packed",
-            _Trait.SHARES: spec.counts_shares,
-            _Trait.REFLECTS: spec.tax_goes_to == "holders",
-            _Trait.FIXED_PERMIT2: spec.fixed_permit2,
-            _Trait.LIST_IN_MAPPING: spec.blacklist == "mapping",
-            _Trait.LIST_IN_ARRAY: spec.blacklist == "array",
-            _Trait.LISTS_BUYERS: spec.blacklists_buyers,
-            _Trait.CHECKS_CODE: "code_size" in spec.checks,
-            _Trait.CHECKS_ORIGIN: "origin" in spec.checks,
-            _Trait.CHECKS_GAS_PRICE: "gas_price" in spec.checks,
-            _Trait.LONG_SYMBOL: spec.symbol_form == "long",
+            "SOLADY": spec.layout == "solady",
+            "VYPER": spec.layout == "vyper",
+            "PACKED": spec.layout == "packed",
+            "SHARES": spec.counts_shares,
+            "REFLECTS": spec.tax_goes_to == "holders",
+            "FIXED_PERMIT2": spec.fixed_permit2,
+            "LIST_IN_MAPPING": spec.blacklist == "mapping",
+            "LIST_IN_ARRAY": spec.blacklist == "array",
+            "LISTS_BUYERS": spec.blacklists_buyers,
+            "CHECKS_CODE": "code_size" in spec.checks,
+            "CHECKS_ORIGIN": "origin" in spec.checks,
+            "CHECKS_GAS_PRICE": "gas_price" in spec.checks,
+            "LONG_SYMBOL": spec.symbol_form == "long",
         }
         return (
-            sum(trait for trait, present in traits.items() if present),
+            sum(present << bit for bit, present in enumerate(traits.values())),
             spec.decimals,
             _ERC7201_SLOT if spec.layout == "erc7201" else spec.balance_slot,
             self._contracts["ledger"] if spec.layout == "ledger" else ETH,

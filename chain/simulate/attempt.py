@@ -196,11 +196,9 @@ class _Draft:
             reason = NO_LIQUIDITY
         elif not reason and self._route.offer and received < self._options.min_out:
             reason = TOO_LITTLE
-        gas = result.gas_used
         l1_wei = 0 if result.has_l1_gas else sum(self._l1_fees_wei[: len(result.receipts)])
-        gas_wei = gas * finder.block.base_fee_wei + l1_wei
+        gas_wei = result.gas_used * finder.block.base_fee_wei + l1_wei
         amounts = (0, 0) if reason else (spent, received)
-        needs = tuple(self._needs)
         return Attempt(
             trade,
             self._route,
@@ -208,9 +206,9 @@ class _Draft:
             result,
             reason,
             *amounts,
-            gas,
+            result.gas_used,
             gas_wei,
-            needs,
+            tuple(self._needs),
             self._impacts,
             tuple(flags),
             self._doubt(script, result, failed=bool(reason)),
@@ -288,14 +286,9 @@ class _Draft:
 
     async def _offered(self) -> tuple[Script, ScriptResult]:
         offer = self._route.offer
-        assert offer
-        assert offer.transaction
-        needs = (
-            [Approval(self._trade.token, offer.spender)]
-            if self._trade.side == "sell" and offer.spender
-            else []
-        )
-        return await self._send(needs, offer.transaction)
+        assert offer and offer.transaction
+        spender = offer.spender if self._trade.side == "sell" else None
+        return await self._send([Approval(self._trade.token, spender)] if spender else [], offer.transaction)
 
     async def _swapped(self) -> tuple[Script, ScriptResult]:
         trade, hops, least = self._trade, self._route.hops, self._options.min_out

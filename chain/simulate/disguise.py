@@ -41,21 +41,19 @@ def block_overrides(
         "feeRecipient": header.coinbase,
     }
     # Arbitrum's randomness is a constant, and its headers keep ArbOS's version in that field.
-    return fields if _is_arbitrum(profile) else fields | {"prevRandao": _secret(header, f"randao {blocks}")}
+    if profile.l1_fee != "arbitrum":
+        fields["prevRandao"] = _secret(header, f"randao {blocks}")
+    return fields
 
 
 def blocks_ahead(profile: Profile, delay_s: int) -> list[int]:
     """The numbers of blocks to try for a delay, the most first. A node may refuse all but the last."""
-    if _is_arbitrum(profile):
+    if profile.l1_fee == "arbitrum":
         # There a contract reads the height of L1, which no simulation moves.
         return [1]
     filled = max(1, min(MOST_FILLED_BLOCKS, delay_s // (_FILLED_BLOCK_S + 1)))
     true = int(delay_s / profile.block_time_s) if filled > 1 else 1
     return sorted({max(true, filled), filled, 1}, reverse=True)
-
-
-def _is_arbitrum(profile: Profile) -> bool:
-    return profile.l1_fee == "arbitrum"
 
 
 @lru_cache(maxsize=256)

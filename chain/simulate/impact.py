@@ -6,7 +6,7 @@ from typing import NamedTuple
 from chain.routes import RouteFinder
 from chain.simulate.script import SetupStep, sink_of
 from chain.simulate.shadows import shadow_of
-from chain.simulate.storage import NOT_OVERRIDDEN, Storage
+from chain.simulate.storage import NOT_OVERRIDDEN, BalanceWord, Storage
 from chain.trades import Hop
 from chain.values import ETH, Address
 from chain.venues.pricing import Placement, UnknownImpactError
@@ -65,13 +65,11 @@ async def impact_of(
         for at in changed
         if assets[at] == ETH
     ]
-    balances = [
-        await _balance(storage, placement, assets[at], at, holder, shared)
-        for at in changed
-        if assets[at] != ETH
-    ]
-    if None not in balances:
-        return carried._replace(slots=(*placement.slots, *filter(None, balances)), ether=tuple(ether))
+    tokens = [at for at in changed if assets[at] != ETH]
+    words = {at: await storage.balance_word(assets[at], holder, shared) for at in tokens}
+    balances = [_balance(word, placement, at) for at, word in words.items() if word]
+    if all(words.values()):
+        return carried._replace(slots=(*placement.slots, *balances), ether=tuple(ether))
     if placement.reserves:
         return CarriedImpact(doubt=NOT_OVERRIDDEN)
     return carried._replace(slots=placement.slots, ether=tuple(ether), may_lack_funds=True)
@@ -94,16 +92,7 @@ async def prepare(finder: RouteFinder, storage: Storage, wallet: Wallet, buying:
     await finder.memo.get(("prepared", pool.id), read)
 
 
-async def _balance(
-    storage: Storage,
-    placement: Placement,
-    asset: Address,
-    side: int,
-    holder: Address,
-    shared: tuple[Slot, ...],
-) -> Slot | None:
-    if not (word := await storage.balance_word(asset, holder, shared)):
-        return None
+def _balance(word: BalanceWord, placement: Placement, side: int) -> Slot:
     # A balance above the reserve would count as the input of every later swap, so it is left out.
     real = (
         min(word.real_balance, placement.reserves[side])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from chain import abi
 from chain.gathering import gather_list
-from chain.memo import Memo
+from chain.memo import Memo, Memoized
 from chain.network import Network
 from chain.simulate.methods import SIMULATE, best_method, by_call, by_packed_call, by_simulation
 from chain.simulate.script import Script, ScriptResult
@@ -21,7 +21,7 @@ class Runner:
     def __init__(self, network: Network, block: Block, lasting: Memo) -> None:
         """`lasting` keeps contracts' code, so it should serve this block alone."""
         self._network, self._block, self._codes = network, block, lasting
-        self._l1_fees = Memo()
+        self._l1_fee_wei = Memoized[Transaction, int](lambda one: network.l1_fee_wei([one], block), 50_000)
 
     async def run(self, script: Script, *, packed: bool = False) -> ScriptResult:
         """A packed script runs by `eth_call` on any node, so its wallet is a contract."""
@@ -47,13 +47,8 @@ class Runner:
         """The L1 data fee of each. Otherwise a ceiling, which transactions of about one size share."""
         if self._network.profile.l1_fee == "none":
             return [0] * len(transactions)
-
-        async def fee(transaction: Transaction) -> int:
-            return await self._l1_fees.get(
-                transaction, lambda: self._network.l1_fee_wei([transaction], self._block)
-            )
-
-        return await asyncio.gather(*(fee(one if exact else self._no_smaller(one)) for one in transactions))
+        priced = transactions if exact else map(self._no_smaller, transactions)
+        return await asyncio.gather(*map(self._l1_fee_wei, priced))
 
     async def l1_ceiling_wei(self) -> int:
         """More than the L1 data fee of any swap of ours with its two approvals."""

@@ -233,17 +233,13 @@ def carried(holding: CarriedStorage, found: Sequence[Slot]) -> tuple[Slot, ...]:
 @lru_cache(maxsize=4096)
 def _named_keys(owner: Address) -> tuple[int, ...]:
     """The balance in Solady's layout and in OpenZeppelin's namespaced one."""
-    return int(abi.keccak(owner + _SOLADY), 16), _hash(int(owner, 16), _OPENZEPPELIN_5)
+    return int(abi.keccak(owner + _SOLADY), 16), abi.mapping_slot(owner, _OPENZEPPELIN_5)
 
 
 @lru_cache(maxsize=256)
 def _usual_keys(owner: Address) -> list[int]:
     """What the scanner tries by itself, and the named keys."""
-    number = int(owner, 16)
-    solidity = [_hash(number, mapping) for mapping in range(256)]
+    solidity = [abi.mapping_slot(owner, mapping) for mapping in range(256)]
     structs = [key + field for key in solidity[:64] for field in (1, 2)]
-    return [*solidity, *structs, *(_hash(mapping, number) for mapping in range(64)), *_named_keys(owner)]
-
-
-def _hash(first: int, second: int) -> int:
-    return int(abi.keccak(first.to_bytes(32) + second.to_bytes(32)), 16)
+    vyper = [abi.mapping_slot(mapping, int(owner, 16)) for mapping in range(64)]
+    return [*solidity, *structs, *vyper, *_named_keys(owner)]

@@ -30,6 +30,7 @@ _FIRST_REACH, _WIDER = 64, 8
 """Ticks are read for this many spacings to each side of the price, and then for this many times as far."""
 _MAX_TICKS = 4000
 _LOW_128 = 2**128 - 1
+_mapped = lru_cache(maxsize=16_384)(abi.mapping_slot)
 
 
 class RangeStorage(NamedTuple):
@@ -256,8 +257,3 @@ def _moved(price: int, liquidity: int, side: int, paid: int) -> int:
     if side:
         return price + (paid << 96) // liquidity
     return -(-(liquidity << 96) * price // ((liquidity << 96) + paid * price))
-
-
-@lru_cache(maxsize=16_384)
-def _mapped(key: int, mapping: int) -> int:
-    return int(abi.keccak(key.to_bytes(32, signed=True) + mapping.to_bytes(32)), 16)

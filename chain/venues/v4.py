@@ -176,7 +176,7 @@ class UniswapV4(ConcentratedVenue):
         return Fraction(max(whole - (protocol_fee >> 12 * side & 0xFFF), 0))
 
     def storage(self, pool: Pool) -> RangeStorage:
-        first = int(abi.keccak(abi.to_bytes(pool.id) + _POOLS_SLOT.to_bytes(32)), 16)
+        first = abi.mapping_slot(pool.id, _POOLS_SLOT)
         return RangeStorage(self._pool_manager, price=first, liquidity=first + 3)
 
     def deposit_approvals(self, manager: Address, token: Address) -> list[Approval]:

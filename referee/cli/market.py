@@ -123,7 +123,7 @@ async def _from_network(
 
             async for one in write_windows(windows, profile.chain_id, announced, reuse=True):
                 yield one
-            recorder.finish()
+            recorder.cache.remove()
 
 
 def _describe(written: "WrittenRecording") -> dict[str, Any]:

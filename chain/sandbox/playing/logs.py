@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from chain.sandbox.venues.played import PlayedPool
 from chain.sandbox.venues.played_logs import SWAP_TOPICS, LogEntry, event_logs, launch_log
-from chain.values import Address
 from chain.venues import PoolEvent
 
 MOST_EVENTS = 10_000
@@ -28,16 +27,9 @@ class _Block(NamedTuple):
 class RecordedLogs:
     """The logs of the blocks mined so far. They hold all that the venues decode, and no trader's address."""
 
-    def __init__(
-        self,
-        events: Sequence[PoolEvent],
-        pools: Mapping[str, PlayedPool],
-        contracts: Mapping[str, Address],
-        shift_s: int,
-    ) -> None:
+    def __init__(self, events: Sequence[PoolEvent], pools: Mapping[str, PlayedPool], shift_s: int) -> None:
         self._events = events
         self._pools = pools
-        self._contracts = contracts
         self._shift_s = shift_s
         self._blocks: list[_Block] = []
         self._sent: list[dict[str, Any]] = []
@@ -111,7 +103,7 @@ class RecordedLogs:
 
     def _entries(self, block: _Block, positions: Sequence[int]) -> Iterator[tuple[int, int, LogEntry]]:
         for index, played in enumerate(block.launched):
-            if entry := launch_log(played, self._contracts):
+            if entry := launch_log(played):
                 yield index, block.time, entry
         for position in positions:
             event = self._events[position]

@@ -81,8 +81,8 @@ class Player:
             self._pools[one.pool.id] = PLAYED[pool.venue](one, pool, self.contracts, launched_at)
         self._launches = deque(sorted(self._pools.values(), key=lambda played: played.launched_at))
         self._graduations = deque(sorted(market.graduations))
-        self.logs = RecordedLogs(self._events, self._pools, self.contracts, shift_s)
-        self._stand_ins = StandIns(self._node, market, self.addresses, self.contracts)
+        self.logs = RecordedLogs(self._events, self._pools, shift_s)
+        self._stand_ins = StandIns(self._node, market, self.addresses)
         await self._stand_ins.install(deployment)
         await self._stand_ins.flush()
         await self._node.call("evm_setBlockGasLimit", hex(2 * _GAS))
@@ -106,11 +106,6 @@ class Player:
             "quote_assets": tuple(tokens.get(asset, ETH) for asset in market.quote_assets),
         }
         return profile.model_copy(update=changes)
-
-    @property
-    def stable(self) -> Address:
-        """The token that is worth a dollar."""
-        return self.addresses.tokens[self._market.stable]
 
     def next_due(self) -> float:
         """The next second, from the opening, at which something is to be mined."""

@@ -1,6 +1,6 @@
 """Puts stand-ins for a recording's tokens, curves and hooks at their addresses."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from chain import abi
@@ -24,13 +24,10 @@ class StandIns:
     the block before. No pool uses them until a transaction of the next block, so no result there changes.
     """
 
-    def __init__(
-        self, node: Node, market: RecordedMarket, addresses: Addresses, contracts: Mapping[str, Address]
-    ) -> None:
+    def __init__(self, node: Node, market: RecordedMarket, addresses: Addresses) -> None:
         self._node = node
         self._market = market
         self._addresses = addresses
-        self._contracts = contracts
         self._weth = addresses.tokens[market.weth]
         self._placed = {ETH, self._weth}
         self._writes: list[tuple[str, list[Any]]] = []
@@ -42,7 +39,7 @@ class StandIns:
         storage = dict(deployment.storage)
         code[new], storage[new] = code.pop(old), storage.pop(old)
         await Deployment(deployment.addresses, code, storage).install(self._node)
-        uniswap = [self._contracts["v4_pool_manager"], self._contracts["v4_state_view"]]
+        uniswap = [deployment.addresses["v4_pool_manager"], deployment.addresses["v4_state_view"]]
         await self._place(PLAYER, "Player", ["address", "address"], uniswap)
         self._writes.append(("anvil_setBalance", [self._weth, hex(_LARGE_BALANCE << 32)]))
         self._fund(PLAYER, ETH)
@@ -58,7 +55,7 @@ class StandIns:
                     await self._place_token(token, at)
                 calls += _taxes(token, at, played.holder)
             if isinstance(played, PlayedPair):
-                slot = _slot(PLAYER, _slot(pool.id, self._balances_slot(at) + 1))
+                slot = abi.mapping_slot(PLAYER, abi.mapping_slot(pool.id, self._balances_slot(at) + 1))
                 self._store(at, slot, 2**256 - 1)
             elif isinstance(played, PlayedCurve):
                 self._fund(pool.id, at)
@@ -95,7 +92,7 @@ class StandIns:
         if asset == ETH:
             self._writes.append(("anvil_setBalance", [holder, hex(_LARGE_BALANCE)]))
         else:
-            self._store(asset, _slot(holder, self._balances_slot(asset)), _LARGE_BALANCE)
+            self._store(asset, abi.mapping_slot(holder, self._balances_slot(asset)), _LARGE_BALANCE)
 
     def _balances_slot(self, asset: Address) -> int:
         """The allowances are in the next slot."""
@@ -114,10 +111,6 @@ def _taxes(token: RecordedToken, at: Address, holder: Address) -> Iterator[Playe
     if word := settings_word(settings):
         yield call(at, "configure(uint256)", word)
         yield call(at, "addMarket(address)", holder)
-
-
-def _slot(key: Address, mapping: int) -> int:
-    return int(abi.keccak(abi.encode(["address", "uint256"], [key, mapping])), 16)
 
 
 def _text(text: str, most_bytes: int) -> bytes:

@@ -52,7 +52,7 @@ class PlayedPool(ABC):
         self.pool = pool
         """As it is on the sandbox."""
         self.launched_at = launched_at
-        self._contracts = contracts
+        self.contracts = contracts
         self._state = recorded.opening or PoolState(pool.fee)
 
     @staticmethod
@@ -107,7 +107,7 @@ class PlayedPair(_PlayedReserves):
 
     def creation(self) -> Iterator[PlayerCall]:
         tokens = self.pool.token0, self.pool.token1
-        yield call(self._contracts["v2_factory"], "createPair(address,address)", *tokens)
+        yield call(self.contracts["v2_factory"], "createPair(address,address)", *tokens)
 
     def changes(self) -> Iterator[PlayerCall]:
         yield call(PLAYER, "setPair(address,uint256,uint256)", self.pool.id, *self._reserves)
@@ -221,7 +221,7 @@ class PlayedV3(_Concentrated):
         return replace(pool, id=_created(contracts["v3_factory"], salt, _V3_POOL_CODE_HASH), hooks=ETH)
 
     def creation(self) -> Iterator[PlayerCall]:
-        pool, factory = self.pool, self._contracts["v3_factory"]
+        pool, factory = self.pool, self.contracts["v3_factory"]
         yield call(factory, "createPool(address,address,uint24)", pool.token0, pool.token1, pool.fee)
 
     def _initialize(self) -> Iterator[PlayerCall]:
@@ -251,7 +251,7 @@ class PlayedV4(_Concentrated):
 
     @property
     def holder(self) -> Address:
-        return self._contracts["v4_pool_manager"]
+        return self.contracts["v4_pool_manager"]
 
     def follow(self, event: PoolEvent) -> None:
         super().follow(event)

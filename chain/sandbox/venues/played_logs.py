@@ -1,6 +1,5 @@
 """The logs that each venue would have written for a recorded pool's launch and events."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from chain import abi
@@ -18,14 +17,14 @@ class LogEntry(NamedTuple):
     words: tuple[int, ...]
 
 
-def launch_log(played: PlayedPool, contracts: Mapping[str, Address]) -> LogEntry | None:
+def launch_log(played: PlayedPool) -> LogEntry | None:
     pool, opening = played.pool, played.recorded.opening
     token0, token1, at = abi.word(pool.token0), abi.word(pool.token1), int(pool.id, 16)
     if pool.venue == "v2":
-        return LogEntry(contracts["v2_factory"], (v2.PAIR_CREATED, token0, token1), (at, 0))
+        return LogEntry(played.contracts["v2_factory"], (v2.PAIR_CREATED, token0, token1), (at, 0))
     if pool.venue == "v3":
         topics = v3.POOL_CREATED, token0, token1, abi.word(pool.fee)
-        return LogEntry(contracts["v3_factory"], topics, (pool.tick_spacing, at))
+        return LogEntry(played.contracts["v3_factory"], topics, (pool.tick_spacing, at))
     if pool.venue == "pons":
         topics = pons.TOKEN_LAUNCHED, token1, abi.word(at), _NOBODY
         return LogEntry(PLAYER, topics, (int(pool.token0, 16), 0, 0))
