@@ -13,6 +13,7 @@ positions.desk Appraisal=PortfolioValue PositionSimulator.liquidate(estates)=por
 positions.position pair_sqrt_price=chain.venues.v2:pair_sqrt_price
 positions.transactions > _released_functions
 positions.values Terms=PositionTerms Opened=OpenedPosition Closed=ClosedPosition way_in=buy_route
+quoters > doctor
 router > _released_functions
 routes Survey=RouteFinder
 sandbox.actions Buy=BuyAction Sell=SellAction

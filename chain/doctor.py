@@ -9,12 +9,11 @@ from chain import abi
 from chain.errors import ChainError, MarketOutageError, NoRouteError, StateLostError
 from chain.network import Network
 from chain.profiles import origin
-from chain.quoters import own_quote
 from chain.reads import Read
 from chain.rpc import RpcError
 from chain.scan import FixedPools
 from chain.simulate import Simulator
-from chain.trades import Trade
+from chain.trades import Hop, Trade
 from chain.values import ETH, Address, Block, Pool, Transaction, VenueName
 from chain.wallet import Wallet
 
@@ -266,3 +265,21 @@ async def _round_trip(network: Network, pool: Pool, block: Block) -> str:
         "the profile names no quoter to compare with" if quoted is None else "both equal the venue's quote"
     )
     return f"{pool.id}: bought and sold; {agreement}; the minimum output is enforced"
+
+
+def quoter_of(network: Network, pool: Pool) -> Address | None:
+    """The contract that quotes this pool, if the profile names one."""
+    return network.venues[pool.venue].quoter(pool)
+
+
+async def own_quote(network: Network, pool: Pool, asset_in: Address, amount: int, block: Block) -> int | None:
+    """The output for an exact input; None if there is no quoter. A quoter that reverts raises RpcError."""
+    if (quoter := quoter_of(network, pool)) is None:
+        return None
+
+    async def ask(data: str) -> list[int]:
+        return abi.words(
+            await network.rpc.call("eth_call", [{"to": quoter, "data": data}, hex(block.number)])
+        )
+
+    return await network.venues[pool.venue].quote(ask, network.reader(block), Hop(pool, asset_in), amount)

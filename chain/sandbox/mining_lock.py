@@ -57,8 +57,7 @@ class MiningLock:
         try:
             server = await asyncio.start_server(accept, "127.0.0.1", port, limit=_CHUNK)
         except OSError as error:
-            why = os.strerror(error.errno or 0)
-            raise SandboxError(f"the sandbox cannot listen on port {port}: {why}; choose another") from None
+            raise cannot_listen(port, error) from None
         try:
             yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         finally:
@@ -99,6 +98,11 @@ class MiningLock:
         self._asking.discard(client)
         if not self._asking:
             self._quiet.set()
+
+
+def cannot_listen(port: int, error: OSError) -> SandboxError:
+    why = os.strerror(error.errno or 0)
+    return SandboxError(f"the sandbox cannot listen on port {port}: {why}; choose another")
 
 
 async def _pass(chunk: bytes, to: asyncio.StreamWriter) -> None:

@@ -1,14 +1,15 @@
 """Carries what a wallet's trades changed in storage that a token shares between all its holders."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from chain.routes import RouteFinder
-from chain.simulate.overrides import WordKey
 from chain.values import Address, Block
 from chain.wallet import SharedWord, Slot, Wallet
 
 MOVES_ANOTHER_POOL = "the token trades in a pool that is not on the route, and that impact is not carried"
+WordKey: TypeAlias = tuple[Address, int]
+"""A contract, and a position in its storage."""
 _CLOCK_SLACK = 2
 """A simulation runs this many seconds and blocks after its block at most."""
 

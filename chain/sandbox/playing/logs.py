@@ -1,18 +1,28 @@
 """Answers `eth_getLogs` from the recording, so readers see every recorded swap and none of the player's."""
 
+import asyncio
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, NamedTuple
 
+import aiohttp
+from aiohttp import web
+from pydantic_core import from_json, to_json
+
+from chain.sandbox.mining_lock import cannot_listen
 from chain.sandbox.venues.played import PlayedPool
 from chain.sandbox.venues.played_logs import SWAP_TOPICS, LogEntry, event_logs, launch_log
 from chain.venues import PoolEvent
 
 MOST_EVENTS = 10_000
 """In an answer that covers more than one block."""
+_Logs = Callable[[Mapping[str, Any]], list[dict[str, Any]]]
+_JSON = "application/json"
+_MOST_REQUEST_BYTES = 2**28
 
 
-class TooManyLogsError(Exception):
+class _TooManyLogsError(Exception):
     """The range must be narrowed."""
 
 
@@ -57,7 +67,7 @@ class RecordedLogs:
         blocks = self._blocks[start:stop]
         found = self._candidates(blocks, emitters, topics)
         if first < last and sum(map(len, found)) > MOST_EVENTS:
-            raise TooManyLogsError
+            raise _TooManyLogsError
         recorded = [
             {
                 "address": entry.address,
@@ -130,3 +140,58 @@ def _choices(given: str | list[str] | None) -> set[str]:
 
 def _fits(topics: tuple[str, ...], wanted: Sequence[set[str]]) -> bool:
     return all(at < len(topics) and topics[at] in some for at, some in enumerate(wanted) if some)
+
+
+@asynccontextmanager
+async def serving(node_url: str, logs: _Logs, port: int) -> AsyncIterator[str]:
+    """Yield the URL of a loopback endpoint that answers for logs itself, and passes on the rest."""
+
+    async def from_node(body: bytes) -> bytes:
+        async with session.post(node_url, data=body, headers={"Content-Type": _JSON}) as response:
+            return await response.read()
+
+    async def answer(request: web.Request) -> web.Response:
+        body = await request.read()
+        try:
+            asked = from_json(body) if b"eth_getLogs" in body else None
+        except ValueError:
+            asked = None
+        if _wants_logs(asked):
+            reply = to_json(_reply(asked, logs))
+        elif isinstance(asked, list):
+            others = [one for one in asked if not _wants_logs(one)]
+            replies = from_json(await from_node(to_json(others))) if others else []
+            # On a thread, so that the event loop can have the node mine the next block meanwhile.
+            replies += [await asyncio.to_thread(_reply, one, logs) for one in asked if _wants_logs(one)]
+            reply = to_json(replies)
+        else:
+            reply = await from_node(body)
+        return web.Response(body=reply, content_type=_JSON)
+
+    application = web.Application(client_max_size=_MOST_REQUEST_BYTES)
+    application.router.add_post("/", answer)
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    session = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
+    async with session, AsyncExitStack() as stack:
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        try:
+            await web.TCPSite(runner, "127.0.0.1", port).start()
+        except OSError as error:
+            raise cannot_listen(port, error) from None
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+
+
+def _wants_logs(asked: object) -> bool:
+    return isinstance(asked, dict) and asked.get("method") == "eth_getLogs"
+
+
+def _reply(asked: Any, logs: _Logs) -> dict[str, Any]:
+    reply = {"jsonrpc": "2.0", "id": asked.get("id")}
+    try:
+        return reply | {"result": logs(asked["params"][0])}
+    except _TooManyLogsError:
+        error = {"code": -32005, "message": f"query returned more than {MOST_EVENTS} results"}
+    except (AttributeError, LookupError, TypeError, ValueError):
+        error = {"code": -32602, "message": "expected a filter with block numbers, addresses and topics"}
+    return reply | {"error": error}

@@ -15,10 +15,9 @@ from chain.sandbox.deployment import ADMIN, Deployment
 from chain.sandbox.errors import SandboxError
 from chain.sandbox.miner import Miner
 from chain.sandbox.node import BASE_FEE_WEI, Node
-from chain.sandbox.playing import log_proxy
 from chain.sandbox.playing.addresses import Addresses
 from chain.sandbox.playing.idle import IdlePools
-from chain.sandbox.playing.logs import RecordedLogs
+from chain.sandbox.playing.logs import RecordedLogs, serving
 from chain.sandbox.playing.pace import Pace
 from chain.sandbox.playing.standins import StandIns
 from chain.sandbox.script import LEAD_S
@@ -96,7 +95,7 @@ class Player:
 
     def serving(self, node_url: str, port: int) -> AbstractAsyncContextManager[str]:
         """The endpoint that readers must use: the node's own logs are those of the player's netted swaps."""
-        return log_proxy.serving(node_url, lambda query: self.logs.matching(query, self._miner.height), port)
+        return serving(node_url, lambda query: self.logs.matching(query, self._miner.height), port)
 
     def adapted(self, profile: Profile) -> Profile:
         """The sandbox's profile with the recording's quote assets."""
