@@ -57,7 +57,6 @@ class PriorityLock:
 
     @asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
-        """Hold the lock."""
         level = current_urgency().level
         self._levels[level] += 1
         self._urgency.level = min(+self._levels)

@@ -133,7 +133,6 @@ class RouteFinder:
         return await self.memo.get(("events", pool.id, since_block), read)
 
     async def pools(self, asset: Address) -> Sequence[Pool]:
-        """All of the asset's known pools."""
         return await self.memo.get(("pools", asset), lambda: self._pools.pools_of(asset, self.block))
 
     async def prices(self, route: Route) -> dict[Address, Fraction]:

@@ -12,8 +12,6 @@ MAX_DECIMALS = 77
 
 @dataclass(frozen=True, slots=True)
 class TokenInfo:
-    """A token's units and names."""
-
     address: Address
     decimals: int
     symbol: str

@@ -33,11 +33,9 @@ class Hop(NamedTuple):
 
     @property
     def asset_out(self) -> Address:
-        """The pool's other asset."""
         return self.pool.other(self.asset_in)
 
     def reversed(self) -> "Hop":
-        """The way back."""
         return Hop(self.pool, self.asset_out)
 
 
@@ -94,7 +92,6 @@ class Route:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        """The inverse of `to_json`."""
         hops = tuple(
             Hop(Pool(**{key: value for key, value in hop.items() if key != "asset_in"}), hop["asset_in"])
             for hop in data["hops"]
@@ -181,5 +178,4 @@ def transaction_to_json(transaction: Transaction) -> dict[str, str]:
 
 
 def transaction_from_json(data: Mapping[str, str]) -> Transaction:
-    """The inverse of `transaction_to_json`."""
     return Transaction(data["to"], data["data"], int(data["value_wei"]))

@@ -160,7 +160,6 @@ class Wallet:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        """The inverse of `to_json`."""
         return cls(
             data["address"],
             {
@@ -219,5 +218,4 @@ def slots_to_json(slots: Iterable[Slot]) -> list[list[str]]:
 
 
 def slots_from_json(data: Iterable[list[str]]) -> tuple[Slot, ...]:
-    """The inverse of `slots_to_json`."""
     return tuple(Slot(contract, int(key, 16), int(word, 16)) for contract, key, word in data)

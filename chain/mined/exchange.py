@@ -117,7 +117,6 @@ class MinedExchange:
     async def close(
         self, wallet: Wallet, held: Sequence[Position], position: Position, block: Block
     ) -> ClosedPosition:
-        """Withdraw one position."""
         return await self._tried(
             wallet, lambda trader: positions.close_position(self._node, trader, position)
         )

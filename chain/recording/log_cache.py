@@ -21,8 +21,6 @@ _FIELDS = ("address", "topics", "data", "blockNumber", "blockTimestamp", "logInd
 
 
 class LogQuery(NamedTuple):
-    """The logs of blocks `first` to `last`."""
-
     wanted: LogFilter
     first: int
     last: int

@@ -160,7 +160,6 @@ class RecordedMarket(_Part):
 
     @cached_property
     def token_at(self) -> Mapping[Address, RecordedToken]:
-        """The tokens by address."""
         return {token.address: token for token in self.tokens}
 
     def base_fee_wei_at(self, time: int) -> int | None:

@@ -13,16 +13,12 @@ MAX_WINDOWS = 10_000
 
 
 class PlannedRecording(NamedTuple):
-    """One recording to make."""
-
     path: Path
     start: int
     end: int
 
 
 class WrittenRecording(NamedTuple):
-    """One recording on disk."""
-
     path: Path
     header: RecordingHeader
     kept: bool

@@ -35,8 +35,6 @@ class Timed(ScriptPart):
 
 
 class PoolAction(Timed):
-    """Something done to a pool."""
-
     pool: str
 
 
@@ -125,8 +123,6 @@ class Graduate(PoolAction):
 
 
 class TokenAction(Timed):
-    """Something done to a token."""
-
     token: str
 
 

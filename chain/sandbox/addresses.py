@@ -10,7 +10,6 @@ from chain.values import Address
 
 @lru_cache(maxsize=1024)
 def actor_address(seed: int, name: str) -> Address:
-    """A named actor's wallet."""
     return abi.address(abi.keccak(f"{seed}/{name}".encode()))
 
 

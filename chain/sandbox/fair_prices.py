@@ -45,7 +45,6 @@ class Edge(ScriptPart):
 
     @classmethod
     def from_text(cls, text: str) -> Self:
-        """The inverse of `text`."""
         signal, _, size = text.partition(" ")
         return cls.model_validate({"signal": signal, "size": size})
 

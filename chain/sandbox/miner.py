@@ -16,8 +16,6 @@ _GAS = 8_000_000  # enough to create a V3 pool
 
 @dataclass(frozen=True, slots=True)
 class MinedReceipt:
-    """What a mined transaction did."""
-
     hash: str
     block: int
     ok: bool
@@ -84,7 +82,6 @@ class Miner:
         return abi.words(await self._node.call("eth_call", request, "latest"))
 
     async def receipt(self, sent: str) -> MinedReceipt:
-        """What a transaction did."""
         await self.settle()
         raw = await self._node.call("eth_getTransactionReceipt", sent)
         if raw is None:

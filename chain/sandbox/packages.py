@@ -127,7 +127,6 @@ def fetch(package: Package) -> dict[str, Path]:
 
 
 def unwritable_cache(error: OSError) -> SandboxError:
-    """What to say when the cache cannot be written."""
     return SandboxError(
         f"cannot write the sandbox's cache in {cache_folder()}: {error.strerror}; "
         "set REFEREE_CACHE to a folder that you can write"

@@ -13,8 +13,6 @@ _YEAR_S = 365 * 86_400
 
 
 class ScriptPart(BaseModel):
-    """A part of a script."""
-
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 

@@ -156,7 +156,6 @@ class Sandbox:
             await self._advance(unix_time)
 
     async def head(self) -> Block:
-        """The latest block."""
         raw = await self.call("eth_getBlockByNumber", "latest", False)
         return Block(
             int(raw["number"], 16), raw["hash"], int(raw["timestamp"], 16), int(raw["baseFeePerGas"], 16)

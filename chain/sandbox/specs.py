@@ -173,5 +173,4 @@ class PoolSpec(ScriptPart, Canonical):
 
     @property
     def spacing(self) -> int:
-        """The tick spacing in force."""
         return self.tick_spacing or _V3_SPACINGS.get(self.fee, 60)

@@ -78,7 +78,6 @@ class Tokens:
         self._settings[token] = new
 
     async def as_owner(self, token: str, signature: str, *arguments: object) -> None:
-        """Call a token from its owner's wallet."""
         await self.deploy(token)
         await self._miner.call(self.owner(token), self.addresses[token], signature, *arguments)
 

@@ -36,8 +36,6 @@ class BlockContext(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class AttemptOptions:
-    """How a trade is simulated."""
-
     min_out: int = 0
     kept: bool = False
     """Whether the result will be stored. If so, find each pool's amounts, the L1 fee and the storage."""
@@ -84,7 +82,6 @@ class Attempt(NamedTuple):
 
     @property
     def held_after(self) -> int:
-        """The same after the trade."""
         reading = balance_of(self.trade.token, self.script.wallet)
         return self.held_before if self.reason else self.result.after[reading]
 

@@ -18,8 +18,6 @@ _HEAD = struct.Struct(">BIBH")
 
 
 class CallReport(NamedTuple):
-    """What one call did."""
-
     ok: bool
     gas_used: int
     data: bytes

@@ -77,7 +77,6 @@ class Script(NamedTuple):
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        """The inverse of `to_json`."""
         return cls(
             data["wallet"],
             slots_from_json(data["slots"]),

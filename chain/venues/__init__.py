@@ -26,7 +26,6 @@ def venue_type(pool: Pool) -> type[Venue]:
 
 @lru_cache(maxsize=64)
 def venues_of(profile: Profile) -> dict[VenueName, Venue]:
-    """The venues that a network has."""
     venues = {}
     for name, entry in profile.venue_entries().items():
         if name not in VENUE_TYPES:

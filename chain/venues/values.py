@@ -97,8 +97,6 @@ class PoolTerms(NamedTuple):
 
 
 class LiquidityRange(NamedTuple):
-    """Liquidity between two ticks."""
-
     tick_lower: int
     tick_upper: int
     liquidity: int

@@ -67,7 +67,6 @@ class ScriptedPool(ABC):
         return (quote, tokens) if self.quote == self.token0 else (tokens, quote)
 
     def other(self, asset: Address) -> Address:
-        """The pool's other asset."""
         return self.quote if asset == self.token else self.token
 
     async def mark_as_market(self, address: Address) -> None:

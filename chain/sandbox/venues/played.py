@@ -31,8 +31,6 @@ _Mask = Callable[[Address], Address]
 
 
 class PlayerCall(NamedTuple):
-    """A call that the player contract makes."""
-
     to: Address
     data: str
 
@@ -98,8 +96,6 @@ class _PlayedReserves(PlayedPool):
 
 
 class PlayedPair(_PlayedReserves):
-    """A Uniswap V2 pair."""
-
     @staticmethod
     def placed(pool: Pool, contracts: Mapping[str, Address], masked: _Mask) -> Pool:
         salt = abi.to_bytes(pool.token0) + abi.to_bytes(pool.token1)
@@ -213,8 +209,6 @@ class _Concentrated(PlayedPool):
 
 
 class PlayedV3(_Concentrated):
-    """A Uniswap V3 pool."""
-
     @staticmethod
     def placed(pool: Pool, contracts: Mapping[str, Address], masked: _Mask) -> Pool:
         salt = abi.encode(["address", "address", "uint24"], [pool.token0, pool.token1, pool.fee])
