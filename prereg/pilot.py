@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,13 +14,11 @@ from prereg.evidence import Floats
 from prereg.means import mean_interval
 from prereg.picks_power import play_picks_tests, steps_of
 from prereg.power import HORIZON, Design, SampledWindows, play_tests, pool_of
+from prereg.records import Connection
 from prereg.scores import RunOutcome
 from prereg.sizing import Sizing, expense
 from prereg.snapshots import read_snapshots
 from prereg.stored_windows import Window, independent
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 FEWEST, MOST = 5, 300
 """A pilot has at least this many windows, and uses at most this many of the newest."""
@@ -40,7 +38,7 @@ class _Played:
     other: Floats | None
 
 
-def pilot(sizing: Sizing, connection: "DuckDBPyConnection", runs: Sequence[RunOutcome]) -> dict[str, Any]:
+def pilot(sizing: Sizing, connection: Connection, runs: Sequence[RunOutcome]) -> dict[str, Any]:
     """The power if the future is like the pilot. Except for picks, also if the edge is as registered."""
     like = [run for run in runs if not (run.void or run.self_dealing) and _is_like(run.window, sizing)]
     picks = sizing.hypothesis.question == "picks_well"
@@ -57,7 +55,7 @@ def pilot(sizing: Sizing, connection: "DuckDBPyConnection", runs: Sequence[RunOu
 
 
 def _of_picks(
-    sizing: Sizing, connection: "DuckDBPyConnection", runs: Sequence[RunOutcome]
+    sizing: Sizing, connection: Connection, runs: Sequence[RunOutcome]
 ) -> tuple[list[float], dict[str, _Play]]:
     """Each window's lead over the listed tokens, summed over its turns, and how to play tests on them."""
     setup = sizing.registration.setups[sizing.hypothesis.setup].setup_id

@@ -4,10 +4,13 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+
+Connection: TypeAlias = "DuckDBPyConnection"
+"""For annotations in modules that must load without DuckDB, which is slow to import."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +24,7 @@ class Record:
     body: dict[str, Any]
 
 
-def records(connection: "DuckDBPyConnection", kinds: Sequence[str]) -> list[Record]:
+def records(connection: Connection, kinds: Sequence[str]) -> list[Record]:
     """The records of these kinds, in the log's order."""
     found = connection.execute(
         f"SELECT number, time, kind, subject, body FROM records "
@@ -34,7 +37,7 @@ def records(connection: "DuckDBPyConnection", kinds: Sequence[str]) -> list[Reco
     ]
 
 
-def void_reasons(connection: "DuckDBPyConnection", target: str) -> dict[str, str]:
+def void_reasons(connection: Connection, target: str) -> dict[str, str]:
     """Why each void `window` or `run` is void, by its id. If there are several reasons, the first is used."""
     return {
         record.subject: record.body["reason"]
@@ -43,7 +46,7 @@ def void_reasons(connection: "DuckDBPyConnection", target: str) -> dict[str, str
     }
 
 
-def aliases(connection: "DuckDBPyConnection") -> dict[str, str]:
+def aliases(connection: Connection) -> dict[str, str]:
     """Each renamed model's newest name, by the name that was asked for."""
     return {record.subject: record.body["name"] for record in records(connection, ["alias"])}
 

@@ -3,15 +3,12 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import TypeAdapter
 
-from prereg.records import Record, iso, records
+from prereg.records import Connection, Record, iso, records
 from prereg.registration import MATERIAL, Registration, RegistrationChange, changes, document_sha256
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 FREEZE, DEVIATION, CORRECTION, PAUSED, RESUMED, ENDED, ABANDONED = KINDS = (
     "freeze",
@@ -109,7 +106,7 @@ class RegisteredTest:
         return self.versions[sum(one.record.number < record for one in self.amendments)]
 
 
-def registered_tests(connection: "DuckDBPyConnection") -> list[RegisteredTest]:
+def registered_tests(connection: Connection) -> list[RegisteredTest]:
     """Every test ever frozen, oldest first."""
     histories: dict[str, list[Record]] = defaultdict(list)
     for record in records(connection, KINDS):

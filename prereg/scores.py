@@ -4,14 +4,11 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from prereg.markets import SELF_DEALING, UNKNOWN_BEHAVIOUR
-from prereg.records import aliases, void_reasons
+from prereg.records import Connection, aliases, void_reasons
 from prereg.stored_windows import Window, listed_windows, one_of
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 Status: TypeAlias = Literal[
     "scheduled", "running", "finished", "disqualified", "not_sat", "stopped", "skipped", "unvalued", "void"
@@ -253,14 +250,14 @@ class RunOutcome:
 
 
 def outcomes(
-    connection: "DuckDBPyConnection", *, window_id: str | None = None, run_id: str | None = None
+    connection: Connection, *, window_id: str | None = None, run_id: str | None = None
 ) -> list[RunOutcome]:
     """The results of all runs, of one window's runs or of one run, ordered by window and position."""
     return listed_outcomes(connection, None if window_id is None else [window_id], run_id)
 
 
 def listed_outcomes(
-    connection: "DuckDBPyConnection", window_ids: Collection[str] | None, run_id: str | None = None
+    connection: Connection, window_ids: Collection[str] | None, run_id: str | None = None
 ) -> list[RunOutcome]:
     kinds = {"unknown": UNKNOWN_BEHAVIOUR, "self_dealing": SELF_DEALING}
     where, parameters = one_of("window_id", window_ids)

@@ -7,12 +7,10 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import zip_longest
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from prereg.records import Connection
 from prereg.scores import RunOutcome
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 LEAST_PEERS = 5
 """An interval with fewer peers than this scores 0."""
@@ -89,7 +87,7 @@ def mean_lead(snapshots: StoredSnapshots, copies: Sequence[RunOutcome]) -> float
     return fmean(one.lead for one in found) if found else None
 
 
-def read_snapshots(connection: "DuckDBPyConnection", runs: Iterable[RunOutcome]) -> StoredSnapshots:
+def read_snapshots(connection: Connection, runs: Iterable[RunOutcome]) -> StoredSnapshots:
     """The snapshots of these runs in windows that have ended. Give all of a setup's copies."""
     setups = {
         run.run_id: (run.window_id, run.role, run.name, run.setup_id) for run in runs if run.window.ended

@@ -7,13 +7,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from prereg.markets import MARKET_KINDS, MarketKind, PlayedRecording, market_kind
-from prereg.records import void_reasons
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from prereg.records import Connection, void_reasons
 
 WindowState: TypeAlias = Literal["scheduled", "running", "closed", "stopped", "skipped"]
 
@@ -97,7 +94,7 @@ class Window:
         return self.state not in ("scheduled", "running")
 
 
-def windows(connection: "DuckDBPyConnection", *, window_id: str | None = None) -> list[Window]:
+def windows(connection: Connection, *, window_id: str | None = None) -> list[Window]:
     """Every window, or one, in the order in which they were scheduled."""
     return listed_windows(connection, None if window_id is None else [window_id])
 
@@ -112,7 +109,7 @@ def one_of(column: str, values: Collection[str] | None) -> tuple[str, dict[str, 
     return f"{column} BETWEEN $least AND $greatest AND {listed}", ends | {"listed": json.dumps(list(values))}
 
 
-def listed_windows(connection: "DuckDBPyConnection", ids: Collection[str] | None) -> list[Window]:
+def listed_windows(connection: Connection, ids: Collection[str] | None) -> list[Window]:
     voids, parse_rules = void_reasons(connection, "window"), cache(json.loads)
     where, parameters = one_of("window_id", ids)
     cursor = connection.execute(_WINDOWS.format(where), parameters)

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from fractions import Fraction
 from functools import partial
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from prereg.claims import ClaimSide, WeighedClaim, weigh_terms, weigh_ways
 from prereg.evidence import holm
 from prereg.picks import weigh_picks_terms
+from prereg.records import Connection
 from prereg.registration import FIRST_METHOD, METHOD, Registration
 from prereg.registry import RegisteredTest, registered_tests
 from prereg.sample import ClaimWindow, Sample, SampleWindow
@@ -19,9 +20,6 @@ from prereg.standings import setups_tried
 from prereg.stored_windows import Window
 from prereg.study import Hypothesis
 from prereg.summaries import Summaries
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 Ruling: TypeAlias = Literal["running", "supported", "not_shown", "compromised", "abandoned"]
 
@@ -123,7 +121,7 @@ class Verdict:
         return any(self.why_exploratory(result) for result in self.primary)
 
 
-def verdicts(connection: "DuckDBPyConnection", runs: Sequence[RunOutcome] | None = None) -> list[Verdict]:
+def verdicts(connection: Connection, runs: Sequence[RunOutcome] | None = None) -> list[Verdict]:
     """Every test ever frozen, oldest first. Each is judged knowing those before it.
 
     `runs` are all the connection's outcomes, if the caller has read them already.
@@ -152,7 +150,7 @@ def verdicts_of_summaries(summaries: Summaries) -> list[Verdict]:
 
 
 def _snapshots(
-    connection: "DuckDBPyConnection", tests: Iterable[RegisteredTest], runs: Iterable[RunOutcome]
+    connection: Connection, tests: Iterable[RegisteredTest], runs: Iterable[RunOutcome]
 ) -> StoredSnapshots:
     """Those of the runs whose picks a test judges."""
     pickers: set[tuple[str | None, str]] = {

@@ -5,10 +5,8 @@ text, so each is cast through text.
 """
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from prereg.records import Connection
 
 _RUN = "run_id, window_id, series_id, repeat, runs.name, role, copy"
 _OF_RUN = "JOIN runs USING (run_id) JOIN windows USING (window_id)"
@@ -148,6 +146,6 @@ VIEWS: Mapping[str, str] = {
 CREATE_VIEWS = "".join(f"CREATE OR REPLACE TEMP VIEW {name} AS {query};\n" for name, query in VIEWS.items())
 
 
-def create_views(connection: "DuckDBPyConnection") -> None:
+def create_views(connection: Connection) -> None:
     """They last as long as the connection, and nothing is written to the store."""
     connection.execute(CREATE_VIEWS)

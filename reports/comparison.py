@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 from canonical import Json
 from prereg import RunOutcome, independent
 from prereg.means import Estimate, mean_interval, paired_difference
+from prereg.records import Connection
 from prereg.scores import decimal_text
 from prereg.snapshots import mean_lead, read_snapshots
 from prereg.summaries import Summaries
@@ -18,9 +18,6 @@ from reports.conduct import cost_parts
 from reports.errors import ReportError
 from reports.grouping import grouped
 from reports.spreadsheet import to_csv
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 HOLD = "hold ETH"
 LABEL = (
@@ -34,7 +31,7 @@ _PLAIN = ("markets", "runs", "trades", "costs", "costs_whole", "compute_usd")
 _PLAIN_COUNTS = ("error_turns", "outage_turns", "unvalued_runs", "refusals")
 
 
-def compare(connection: "DuckDBPyConnection", series_id: str, baseline: str | None = None) -> Json:
+def compare(connection: Connection, series_id: str, baseline: str | None = None) -> Json:
     """Only closed windows count, and nothing void. The baseline is by default the random traders, if any."""
     summaries = Summaries(connection)
     windows = [key for key, window in summaries.windows.items() if window.series_id == series_id]
@@ -43,7 +40,7 @@ def compare(connection: "DuckDBPyConnection", series_id: str, baseline: str | No
 
 
 def comparison_of(
-    connection: "DuckDBPyConnection",
+    connection: Connection,
     own: Sequence[RunOutcome],
     series_id: str,
     tried: int,
@@ -103,7 +100,7 @@ def comparison_csv(comparison: Json) -> str:
 class _Facts:
     """What the series' runs paid and were made from, beyond their outcomes."""
 
-    def __init__(self, connection: "DuckDBPyConnection", series_id: str, runs: Sequence[RunOutcome]) -> None:
+    def __init__(self, connection: Connection, series_id: str, runs: Sequence[RunOutcome]) -> None:
         self._snapshots = read_snapshots(connection, runs)
         self._costs_wei: Counter[str] = Counter()
         self._unknown_costs: set[str] = set()

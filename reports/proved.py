@@ -3,12 +3,10 @@
 import json
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from canonical import Json
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from prereg.records import Connection
 
 Grade: TypeAlias = Literal["proved", "partly-proved", "unproved", "nothing-to-prove"]
 
@@ -140,11 +138,11 @@ class Proved:
         return {"grade": self.grade} | {name: getattr(self, name) for name in names}
 
 
-def has_stamps(connection: "DuckDBPyConnection") -> bool:
+def has_stamps(connection: Connection) -> bool:
     return bool(connection.execute("SELECT EXISTS (FROM stamps)").fetchall()[0][0])
 
 
-def proved_by_run(connection: "DuckDBPyConnection", run_ids: Collection[str]) -> dict[str, Proved]:
+def proved_by_run(connection: Connection, run_ids: Collection[str]) -> dict[str, Proved]:
     """What the tables hold. `referee verify` checks that each proof and stamp is sound."""
     runs, stamped = {"runs": json.dumps(list(run_ids))}, {}
     if has_stamps(connection):

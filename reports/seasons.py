@@ -2,15 +2,11 @@
 
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import TYPE_CHECKING
 
 from canonical import Json
 from prereg import Window
-from prereg.records import Record, records
+from prereg.records import Connection, Record, records
 from prereg.stored_windows import windows
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 RECORD = "season"
 
@@ -41,7 +37,7 @@ class Season:
         }
 
 
-def seasons(connection: "DuckDBPyConnection") -> list[Season]:
+def seasons(connection: Connection) -> list[Season]:
     """Every season, in order of its first day. If two records have the same name, the newer is used."""
     named = {record.subject: record for record in records(connection, [RECORD])}
     played = windows(connection) if named else []

@@ -5,16 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from canonical import Json
-from prereg.records import iso
+from prereg.records import Connection, iso
 from prereg.scores import decimal_text
 from reports.grouping import grouped
 from reports.trials.grading import Grade, Schedule, Score, added_since, grades, load_schedule, mean, percent
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +73,7 @@ class _SetupRuns:
         }
 
 
-def trial_board(connection: "DuckDBPyConnection", schedule: Schedule | None = None) -> Json:
+def trial_board(connection: Connection, schedule: Schedule | None = None) -> Json:
     """A board for each trial season, the one played last first."""
     schedule = schedule or load_schedule()
     return board_of(grades(connection, schedule), schedule)

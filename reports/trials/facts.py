@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from prereg import RunOutcome
 from prereg.causes import Cause, order_cause
+from prereg.records import Connection
 from prereg.scores import WEI_PER_ETH, listed_outcomes
 from reports.grouping import grouped
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 _MINE = """
 WITH mine AS (
@@ -198,7 +196,7 @@ class RunFacts:
         return self.outcome.window.scheduled_at
 
 
-def read_facts(connection: "DuckDBPyConnection", window_id: str | None = None) -> list[RunFacts]:
+def read_facts(connection: Connection, window_id: str | None = None) -> list[RunFacts]:
     """The runs of every trial, or of one, oldest first."""
     chosen = {"window": window_id}
     trials = {

@@ -7,17 +7,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 from canonical import Json
-from prereg.records import iso
+from prereg.records import Connection, iso
 from prereg.scores import decimal_text
 from reports.trials.facts import RunFacts, read_facts
 from reports.trials.verifiers import Condition, Tier, Value, Verifier
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
 
 TIERS: tuple[Tier, ...] = get_args(Tier)
 _SHIPPED = Path(__file__).parent / "schedules"
@@ -191,7 +187,7 @@ class Grade:
 
 
 def grades(
-    connection: "DuckDBPyConnection", schedule: Schedule | None = None, *, window_id: str | None = None
+    connection: Connection, schedule: Schedule | None = None, *, window_id: str | None = None
 ) -> list[Grade]:
     """The runs of every trial, or of one, oldest first. Nothing is written."""
     schedule = schedule or load_schedule()
