@@ -1,12 +1,18 @@
 """The form in which rules, profiles, market scripts, scenarios and registrations are stored and hashed."""
 
-from pydantic import BaseModel, SerializationInfo, SerializerFunctionWrapHandler, model_serializer
+from pydantic import BaseModel, ConfigDict, SerializationInfo, SerializerFunctionWrapHandler, model_serializer
 
 from canonical import Json
 from canonical.format_1 import FIELDS
 
 
-class Canonical(BaseModel):
+class Strict(BaseModel):
+    """A model that refuses unknown keys, and cannot be changed."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Canonical(Strict):
     """A model whose dump leaves out each field that format 1 lacked, while it holds its default.
 
     A new field therefore changes no hash until it is used. Its default must keep the old behaviour.

@@ -4,9 +4,10 @@ import re
 from decimal import Decimal
 from typing import Any, Literal, TypeAlias, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from canonical import Json
+from canonical.model import Strict
 
 TokenField: TypeAlias = Literal[
     "symbol",
@@ -42,9 +43,7 @@ RuleName: TypeAlias = Literal[
 ]
 
 
-class _Choice(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class _Choice(Strict):
     @field_validator("*", mode="before")
     @classmethod
     def _one_spelling(cls, value: object, info: ValidationInfo) -> object:

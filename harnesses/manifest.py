@@ -12,8 +12,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Literal, Self, TypeAlias
 
 import rfc8785
-from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_serializer, field_validator, model_validator
 
+from canonical.model import Strict
 from harnesses.choices import StructuredOutput, View
 from harnesses.errors import HarnessError
 from harnesses.folder import MANIFEST, canonical_files, read_folder
@@ -40,11 +41,7 @@ _KINDS_OF_KEY = {
 }
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class Limits(_Strict):
+class Limits(Strict):
     """What one turn may use. Going past any of them is a bot error."""
 
     tool_calls: int = Field(default=30, ge=0, le=200)
@@ -61,7 +58,7 @@ class Limits(_Strict):
         return None if dollars is None else f"{dollars.normalize():f}"
 
 
-class Prompts(_Strict):
+class Prompts(Strict):
     """The files that hold the prompts."""
 
     system: str
@@ -74,7 +71,7 @@ class Prompts(_Strict):
         return path and PurePosixPath(path.strip().replace("\\", "/")).as_posix()
 
 
-class Manifest(_Strict):
+class Manifest(Strict):
     """A `harness.yaml`."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
@@ -189,7 +186,7 @@ class Manifest(_Strict):
         return self.model_dump(mode="json", exclude_none=True)
 
 
-class Harness(_Strict):
+class Harness(Strict):
     """Everything around a model. Round-trips through `model_dump_json` and `model_validate_json`."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
@@ -266,14 +263,14 @@ class Harness(_Strict):
         )
 
 
-class Setup(_Strict):
+class Setup(Strict):
     """A harness with a model and its settings: the thing that is tested."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     harness: Harness
     model: str | None = None
-    settings: dict[str, Any] = {}
+    settings: dict[str, Any] = Field(default={})
 
     @cached_property
     def id(self) -> str:

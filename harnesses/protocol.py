@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Protocol, Self, TypeAlias
 from pydantic import BaseModel, ConfigDict, Field
 
 from canonical import Json
+from canonical.model import Strict
 from harnesses.manifest import Limits, Setup
 
 Rate: TypeAlias = Annotated[Decimal, Field(ge=0, le=10**6, decimal_places=12)]
@@ -13,10 +14,8 @@ Rate: TypeAlias = Annotated[Decimal, Field(ge=0, le=10**6, decimal_places=12)]
 MAX_REPLY_BYTES = 1_000_000
 
 
-class Price(BaseModel):
+class Price(Strict):
     """An operator's price for one model, in dollars a million tokens."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     input_usd_per_mtok: Rate
     output_usd_per_mtok: Rate

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from canonical.model import Strict
 from harnesses.errors import HarnessError
 
 
@@ -61,10 +62,8 @@ class ModelEndpoint:
         return urlsplit(self.url).netloc.rpartition("@")[2]
 
 
-class ProviderLimits(BaseModel):
+class ProviderLimits(Strict):
     """What one provider allows this referee, over all its runs. None is no limit."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     concurrency: int = Field(default=4, ge=1, le=10_000)
     calls_per_minute: int | None = Field(default=None, ge=1)

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, Self
 
 import rfc8785
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from canonical.model import Canonical
 from prereg.markets import MarketKind, market_kind
@@ -34,8 +34,6 @@ MATERIAL = ("hypothesis", "setup", "outcome", "exclusion")
 class RegisteredSetup(Canonical):
     """One of a test's bots."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
     setup_id: str
     harness: str
     harness_sha256: str
@@ -49,8 +47,6 @@ class RegisteredSetup(Canonical):
 
 class RecordingSchedule(Canonical):
     """The stretches of a real market that a test will play, fixed before they are recorded."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     chain_id: int
     start: datetime

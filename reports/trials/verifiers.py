@@ -6,7 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Literal, Self, TypeAlias
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from canonical.model import Canonical
 from prereg.scores import WEI_PER_ETH
@@ -30,11 +30,7 @@ MEASURES: dict[str, Callable[..., Value]] = {}
 _V2_KEPT = Fraction(997, 1000)
 
 
-class _Part(Canonical):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class Condition(_Part):
+class Condition(Canonical):
     """A measure, what it is taken over, and its bounds."""
 
     measure: str
@@ -89,7 +85,7 @@ class Condition(_Part):
         )
 
 
-class Verifier(_Part):
+class Verifier(Canonical):
     """Conditions that must all hold. A schedule gives its points. In an ungraded scenario it has no tier."""
 
     name: str = Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")
