@@ -123,8 +123,8 @@ async def run_process(
     )
 
 
-class _Turn:
-    """What a program and its supervisor have written so far."""
+class _Turn(asyncio.Protocol):
+    """What a program and its supervisor have written so far. As a protocol, it reads the report."""
 
     def __init__(self) -> None:
         self.stdout = bytearray()
@@ -149,18 +149,11 @@ class _Turn:
         if self.too_large or self.closed["report"].is_set():
             self.stopped.set()
 
-
-class _Reader(asyncio.Protocol):
-    """Reads the supervisor's report."""
-
-    def __init__(self, turn: _Turn) -> None:
-        self._turn = turn
-
     def data_received(self, data: bytes) -> None:
-        self._turn.take("report", data)
+        self.take("report", data)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._turn.take("report", b"")
+        self.take("report", b"")
 
 
 async def _start(
@@ -181,7 +174,7 @@ async def _start(
         near, far = socket.socketpair()
         ours.enter_context(near)
         descriptors.append(theirs.enter_context(far).fileno())
-        supervisor, _ = await asyncio.get_running_loop().create_connection(partial(_Reader, turn), sock=near)
+        supervisor, _ = await asyncio.get_running_loop().create_connection(lambda: turn, sock=near)
         ours.callback(supervisor.abort)
         await launcher.launch(descriptors)
     return supervisor

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 from typing import Any, cast
 
 import httpx2
@@ -77,6 +78,7 @@ class ModelClient:
     ) -> Exchange:
         """Send `messages`, of which the last `new` are not yet on record. Never retries."""
         began, unrecorded = time.monotonic(), messages[len(messages) - new :]
+        new_call = partial(ModelCall, model_asked=self.endpoint.model, provider=self.endpoint.provider.name)
         bodies: list[str] = []
         _bodies.set(bodies)
         try:
@@ -94,9 +96,7 @@ class ModelClient:
         except Exception as error:
             failure = classify(error, "".join(bodies))
             detail = str(error) or f"no answer within {seconds:.0f} s"
-            call = ModelCall(
-                model_asked=self.endpoint.model,
-                provider=self.endpoint.provider.name,
+            call = new_call(
                 messages=_as_json(unrecorded),
                 seconds=time.monotonic() - began,
                 error=f"{failure}: {detail}"[:2000],
@@ -108,10 +108,8 @@ class ModelClient:
 
         usage = response.usage
         measured = usage.input_tokens > 0 and not usage.unmeasured_requests
-        call = ModelCall(
-            model_asked=self.endpoint.model,
+        call = new_call(
             model_served=response.model_name,
-            provider=self.endpoint.provider.name,
             response_id=response.provider_response_id,
             messages=_as_json([*unrecorded, response]),
             input_tokens=usage.input_tokens if measured else None,
@@ -184,9 +182,7 @@ def _text_as_sent(response: ModelResponse, reply: Mapping[str, Any]) -> str:
 
 
 def _as_json(messages: Sequence[ModelMessage]) -> list[Any]:
-    return cast(
-        list[Any], ModelMessagesTypeAdapter.dump_python(list(messages), mode="json", exclude_none=True)
-    )
+    return list(ModelMessagesTypeAdapter.dump_python(list(messages), mode="json", exclude_none=True))
 
 
 def _connect(endpoint: ModelEndpoint, api: str | None, http: httpx2.AsyncClient) -> Model:

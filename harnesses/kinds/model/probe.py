@@ -13,7 +13,7 @@ from harnesses.kinds.model.client import Exchange, ModelClient
 from harnesses.kinds.model.conversation import offered
 from harnesses.kinds.model.failures import RAISE_CONTEXT, SMALLEST_CONTEXT
 from harnesses.kinds.model.limiter import ProviderLimiter
-from harnesses.kinds.model.settings import ModelSettings
+from harnesses.kinds.model.settings import NOT_SENT, ModelSettings
 from harnesses.kinds.model.structured import decision_schema_for
 from harnesses.manifest import Setup
 from harnesses.protocol import Price
@@ -41,20 +41,20 @@ class Probe:
         prices: Mapping[str, Price],
         seconds: float,
     ) -> None:
-        self._client, self._limiter, self._setup = client, limiter, setup
+        self._client, self._limiter, self._harness = client, limiter, setup.harness
+        self._settings = ModelSettings.model_validate(setup.settings)
         self._prices, self._seconds = prices, seconds
-        manifest = setup.harness.manifest
+        manifest, endpoint = setup.harness.manifest, client.endpoint
         turn = {"decision_schema": schema, "book": {"holdings": [{"token": _ADDRESS}]}}
         self._schema = decision_schema_for(manifest, turn)
         self._structured = bool(manifest.structured_output and schema)
-        endpoint = client.endpoint
         self._self_hosted = not endpoint.provider.hosted or endpoint.url != endpoint.provider.default_url
         words = _FILLER_WORDS_WITH_TOOLS if setup.harness.tools else _FILLER_WORDS
         self._words = words if self._self_hosted else 0
 
     async def check_settings(self) -> None:
         """Build the real request with and without each setting, and send neither."""
-        given = ModelSettings.model_validate(self._setup.settings).model_dump(exclude_none=True)
+        given = self._settings.model_dump(exclude_none=True)
         whole, model = await self._body(given), self._client.endpoint.model
         if self._structured and (free := await self._body(given, free=True)) and whole in (None, free):
             raise HarnessError(f"the decision's schema would not constrain {model}; {_NO_STRUCTURE}")
@@ -65,10 +65,7 @@ class Probe:
             if replaced := [key for key, value in plain.items() if not _holds(whole.get(key), value)]:
                 raise HarnessError(f"`settings.extra_body` replaces the request's `{replaced[0]}`; remove it")
         for name, value in given.items():
-            if (
-                name not in ("timeout", "api")
-                and await self._body(given | {name: _another(name, value)}) == whole
-            ):
+            if name not in NOT_SENT and await self._body(given | {name: _another(name, value)}) == whole:
                 raise HarnessError(
                     f"`settings.{name}` would not reach {model}: the request is the same without it. "
                     "Remove it, or give the provider's own field under `extra_body`"
@@ -104,7 +101,7 @@ class Probe:
         }
         if exchange.failure in mends:
             raise HarnessError(f"{mends[exchange.failure]} ({exchange.detail})")
-        if self._structured and not self._setup.harness.tools and _is_free_text(exchange):
+        if self._structured and not self._harness.tools and _is_free_text(exchange):
             raise HarnessError(f"{endpoint.host} ignores the decision's schema; {_NO_STRUCTURE}")
         return exchange
 
@@ -116,44 +113,36 @@ class Probe:
         longer = (await self._request(self._words + _MORE_WORDS)).call.input_tokens
         if longer is not None and longer <= tokens:
             raise HarnessError(f"{host} cuts the context at about {tokens} tokens. {RAISE_CONTEXT}")
-        if not self._setup.harness.tools:
+        if not self._harness.tools:
             return
         if (await self._request(self._words, tools=False)).call.input_tokens == tokens:
             raise HarnessError(f"the chat template at {host} leaves the tools out; {_NO_TOOLS}")
 
     async def _request(self, words: int, *, tools: bool = True) -> Exchange:
-        endpoint, harness = self._client.endpoint, self._setup.harness
+        endpoint, harness = self._client.endpoint, self._harness
         # A small local model may never stop. A hosted one stops by itself, and may refuse so low a limit.
         most = harness.manifest.limits.output_tokens if endpoint.provider.hosted else _LOCAL_OUTPUT_TOKENS
         async with self._limiter.slot(endpoint.model, self._seconds):
             return await self._client.request(
                 [self._opening(words)],
                 new=0,
-                settings=ModelSettings.model_validate(self._setup.settings).for_request(most),
+                settings=self._settings.for_request(most),
                 parameters=self._offered() if tools else offered([], None),
                 seconds=self._seconds,
                 prices=self._prices,
             )
 
-    def _offered(self, *, free: bool = False) -> ModelRequestParameters:
-        return offered(self._setup.harness.tools, self._schema, structured=self._structured and not free)
+    def _offered(self, free: bool = False) -> ModelRequestParameters:
+        return offered(self._harness.tools, self._schema, structured=self._structured and not free)
 
     async def _body(self, settings: Mapping[str, Any], *, free: bool = False) -> Json | None:
-        harness = self._setup.harness
-        sent = await self._client.preview(
-            [self._opening(0)],
-            settings=ModelSettings.model_validate(settings).for_request(
-                harness.manifest.limits.output_tokens
-            ),
-            parameters=self._offered(free=free),
-        )
+        own = ModelSettings.model_validate(settings).for_request(self._harness.manifest.limits.output_tokens)
+        sent = await self._client.preview([self._opening(0)], settings=own, parameters=self._offered(free))
         return json.loads(sent) if sent else None
 
     def _opening(self, words: int) -> ModelRequest:
         text = f"{'and ' * words}This is a test of the connection. Reply with: OK"
-        return ModelRequest(
-            parts=[SystemPromptPart(self._setup.harness.prompts["system"]), UserPromptPart(text)]
-        )
+        return ModelRequest(parts=[SystemPromptPart(self._harness.prompts["system"]), UserPromptPart(text)])
 
 
 def _is_free_text(exchange: Exchange) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 DEFAULT_OUTPUT_TOKENS = 8192
+NOT_SENT = {"api", "timeout"}
 
 
 class ModelSettings(BaseModel):
@@ -32,7 +33,7 @@ class ModelSettings(BaseModel):
     def for_request(self, output_tokens: int | None) -> dict[str, Any]:
         """As pydantic-ai takes them, within the harness's limit and with its hidden retries off."""
         limits = [limit for limit in (self.max_tokens, output_tokens) if limit]
-        own = self.model_dump(exclude_none=True, exclude={"api", "timeout"})
+        own = self.model_dump(exclude_none=True, exclude=NOT_SENT)
         return own | {"max_tokens": min(limits, default=DEFAULT_OUTPUT_TOKENS), "max_retries": 0}
 
 
