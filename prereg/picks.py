@@ -64,12 +64,6 @@ def picks_term(pairing: Pairing, snapshots: StoredSnapshots) -> PicksTerm:
     )
 
 
-def weigh_picks(
-    pairings: Sequence[Pairing], *, snapshots: StoredSnapshots, alpha: float = 0.05
-) -> PicksEvidence:
-    return weigh_picks_terms([picks_term(pairing, snapshots) for pairing in pairings], alpha=alpha)
-
-
 def weigh_picks_terms(terms: Sequence[PicksTerm], *, alpha: float = 0.05) -> PicksEvidence:
     """Both the rise and the lead must pass, so the two need no correction between them."""
     rises = [rise for term in terms for rise in term.rises]

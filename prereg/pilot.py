@@ -15,6 +15,7 @@ from prereg.means import mean_interval
 from prereg.picks_power import play_picks_tests, steps_of
 from prereg.power import HORIZON, Design, SampledWindows, play_tests, pool_of
 from prereg.records import Connection
+from prereg.registration import Registration
 from prereg.scores import RunOutcome
 from prereg.sizing import Sizing, expense
 from prereg.snapshots import read_snapshots
@@ -40,7 +41,7 @@ class _Played:
 
 def pilot(sizing: Sizing, connection: Connection, runs: Sequence[RunOutcome]) -> dict[str, Any]:
     """The power if the future is like the pilot. Except for picks, also if the edge is as registered."""
-    like = [run for run in runs if not (run.void or run.self_dealing) and _is_like(run.window, sizing)]
+    like = [r for r in runs if not (r.void or r.self_dealing) and _is_like(r.window, sizing.registration)]
     picks = sizing.hypothesis.question == "picks_well"
     leads, plays = _of_picks(sizing, connection, like) if picks else _of_returns(sizing, like)
     if len(leads) < FEWEST:
@@ -102,25 +103,18 @@ def _played(sizing: Sizing, runs: Sequence[RunOutcome]) -> list[_Played]:
     ]
 
 
-def _is_like(window: Window, sizing: Sizing) -> bool:
+def _is_like(window: Window, test: Registration) -> bool:
     """Whether it closed on the test's kind of market, and had its duration, turns and stake."""
-    registration = sizing.registration
     market = window.network, window.market_kind, window.generator, window.planted_edge
     return (
         (window.purpose, window.state) == ("window", "closed")
-        and market
-        == (registration.network, registration.kind, registration.generator, registration.planted_edge)
-        and all(
-            window.rules[key] == registration.rules[key] for key in ("duration", "wake_every", "stake_usd")
-        )
+        and market == (test.network, test.kind, test.generator, test.planted_edge)
+        and all(window.rules[key] == test.rules[key] for key in ("duration", "wake_every", "stake_usd"))
     )
 
 
 def _pool(played: Sequence[_Played]) -> SampledWindows:
-    pools = [pool_of(one.own, one.other) for one in played]
-    return SampledWindows(
-        *np.array([[p.scores[0], p.leads[0], p.variances[0], p.returns[0]] for p in pools]).T
-    )
+    return SampledWindows(*np.concatenate([pool_of(one.own, one.other) for one in played], axis=1))
 
 
 def _with_edge(played: Sequence[_Played], design: Design, windows: _Numbers) -> SampledWindows:

@@ -1,6 +1,7 @@
 """Simulates how many windows an edge needs, before any is paid for."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,8 +42,7 @@ class Power:
     """The windows needed for an 80% chance of passing. None if that is more than `HORIZON`."""
 
 
-@dataclass(frozen=True, slots=True)
-class SampledWindows:
+class SampledWindows(NamedTuple):
     """Windows to sample from. Each array has one value for each window."""
 
     scores: Floats
@@ -53,9 +53,7 @@ class SampledWindows:
     """The claimant's mean return."""
 
     def pick(self, windows: NDArray[np.int64]) -> "SampledWindows":
-        return SampledWindows(
-            self.scores[windows], self.leads[windows], self.variances[windows], self.returns[windows]
-        )
+        return SampledWindows(*(column[windows] for column in self))
 
 
 def simulate(design: Design, shape: Shape, planned: int) -> Power:

@@ -101,7 +101,7 @@ class Registration(Study, Canonical):
         for hypothesis in self.hypotheses:
             if problem := next(self._problems(hypothesis), None):
                 raise ValueError(f"hypothesis `{hypothesis.id}`: {problem}")
-        if self.markets and len(set(self.markets)) < len(self.markets):
+        if len(set(self.markets)) < len(self.markets):
             raise ValueError(
                 "`markets`: two scripts are the same market, which counts once; make each differ"
             )

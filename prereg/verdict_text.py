@@ -131,23 +131,21 @@ def summary(verdict: Verdict) -> str:
 def cautions(verdict: Verdict, result: HypothesisResult) -> list[str]:
     ruling, hypothesis = verdict.ruling(result), result.hypothesis
     money = hypothesis.question == "makes_money"
-    planted_edge = verdict.test.current.planted_edge
+    test, supported = verdict.test.current, ruling == "supported"
     # An unseen total loss can cancel an edge g, so no valid test has more power than alpha (1 + g)^n.
-    most_power = float(
-        verdict.test.current.alpha * (1 + hypothesis.edge) ** result.evidence.with_voids.windows
-    )
+    most_power = float(test.alpha * (1 + hypothesis.edge) ** result.evidence.with_voids.windows)
     raised = {
         TOO_FEW: money and ruling in ("running", "not_shown") and most_power < TARGET,
-        THESE_DATES: ruling == "supported" and verdict.test.current.kind in ("live", "recorded"),
+        THESE_DATES: supported and test.kind in ("live", "recorded"),
         "The sandbox's markets are invented: this says nothing of a live one.": (
-            ruling == "supported" and verdict.test.current.kind in ("invented", "shared")
+            supported and test.kind in ("invented", "shared")
         ),
         "Recordings are played later: this holds only if the bot could not look up what came next.": (
-            ruling == "supported" and verdict.test.current.kind == "recorded"
+            supported and test.kind == "recorded"
         ),
-        f"These markets have a planted edge ({planted_edge}).": planted_edge is not None,
-        WINNING_IS_NOT_EARNING: ruling == "supported" and hypothesis.compares,
-        RISING_MARKET: ruling == "supported" and hypothesis.question == "picks_well",
+        f"These markets have a planted edge ({test.planted_edge}).": test.planted_edge is not None,
+        WINNING_IS_NOT_EARNING: supported and hypothesis.compares,
+        RISING_MARKET: supported and hypothesis.question == "picks_well",
         "Some runs are flagged for self-dealing, so the claim must also hold without them.": bool(
             result.evidence.without_self_dealing
         ),

@@ -18,7 +18,7 @@ import numpy as np
 
 from prereg import outcomes, windows
 from prereg.claims import Pairing, weigh_money
-from prereg.picks import weigh_picks
+from prereg.picks import picks_term, weigh_picks_terms
 from prereg.picks_power import play_picks_tests, steps_of
 from prereg.power import HORIZON, Design, play_tests, pool_of
 from prereg.snapshots import read_snapshots
@@ -58,7 +58,7 @@ def report(home):
         runs = [run for run in outcomes(connection) if run.window.state == "closed"]
         snapshots = read_snapshots(connection, runs)
     pairings, rng = [Pairing(run.window, [run]) for run in runs], np.random.default_rng(0)
-    picks, money = weigh_picks(pairings, snapshots=snapshots), weigh_money(pairings)
+    picks, money = weigh_picks_terms([picks_term(one, snapshots) for one in pairings]), weigh_money(pairings)
     steps = steps_of([snapshots.intervals([run]) for run in runs])
     # The rule's copies would all do the same, so its noise floor is 0.
     pool = pool_of(np.repeat(np.array(money.scores)[:, np.newaxis], 2, axis=1))
