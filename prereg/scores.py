@@ -284,7 +284,7 @@ def undoable_flags(undoable_wei: int, stake_wei: int) -> list[str]:
     return [MAY_BE_UNDONE] * (undoable_wei * 10_000 > _UNDOABLE_BP * stake_wei)
 
 
-def decimal_text(number: Fraction | Decimal | None) -> str | None:
+def decimal_text(number: Fraction | Decimal | int | None) -> str | None:
     """A number to 18 places, with no exponent and no trailing zeros."""
     if number is None:
         return None

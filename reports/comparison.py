@@ -14,7 +14,7 @@ from prereg.records import Connection
 from prereg.scores import decimal_text
 from prereg.snapshots import mean_lead, read_snapshots
 from prereg.summaries import Summaries
-from reports.conduct import cost_parts
+from reports.conduct import Conduct
 from reports.errors import ReportError
 from reports.grouping import grouped
 from reports.spreadsheet import to_csv
@@ -102,14 +102,10 @@ class _Facts:
 
     def __init__(self, connection: Connection, series_id: str, runs: Sequence[RunOutcome]) -> None:
         self._snapshots = read_snapshots(connection, runs)
-        self._costs_wei: Counter[str] = Counter()
-        self._unknown_costs: set[str] = set()
+        self._conduct: dict[str, Conduct] = defaultdict(Conduct)
         query = f"SELECT run_id, gas_wei, status, costs FROM fills {_OF_SERIES}"
-        for run_id, gas_wei, status, costs in connection.execute(query, [series_id]).fetchall():
-            parts = list(cost_parts(json.loads(costs)).values()) if status == "filled" else []
-            self._costs_wei[run_id] += int(gas_wei) + sum(part or 0 for part in parts)
-            if None in parts:
-                self._unknown_costs.add(run_id)
+        for run_id, *fill in connection.execute(query, [series_id]).fetchall():
+            self._conduct[run_id].count_fill(*fill)
         query = f"""SELECT run_id, count(*), arg_min(order_id, number), arg_min(reason, number)
             FROM order_events {_OF_SERIES} AND event = 'refused' GROUP BY 1"""
         refused = connection.execute(query, [series_id]).fetchall()
@@ -121,9 +117,7 @@ class _Facts:
 
     def table(self, runs: Sequence[RunOutcome], baseline: str) -> Json:
         """The setups, best mean first, and then the random traders."""
-        groups: dict[tuple[str, str, str], list[RunOutcome]] = defaultdict(list)
-        for run in runs:
-            groups[run.name, run.role, run.setup_id].append(run)
+        groups = grouped(runs, lambda run: (run.name, run.role, run.setup_id))
         base = next((own for key, own in groups.items() if key[0] == baseline), [])
         markets = {_market(run): 0.0 for run in runs}
         against = markets if baseline == HOLD else _by_market(base, _score)
@@ -154,11 +148,9 @@ class _Facts:
             "picks": _json(mean_interval(list(picks.values()))),
             "after_compute": _json(mean_interval(list(after.values()))) if priced else None,
             "trades": mean_of(lambda run: run.trades),
-            "costs": mean_of(lambda run: _share(run, self._costs_wei[run.run_id])),
-            "costs_whole": self._unknown_costs.isdisjoint(run.run_id for run in runs),
-            "compute_usd": decimal_text(sum(Fraction(run.priced_usd) for run in runs) or Fraction())
-            if priced
-            else None,
+            "costs": mean_of(lambda run: _share(run, self._conduct[run.run_id].costs_wei)),
+            "costs_whole": all(self._conduct[run.run_id].costs_whole for run in runs),
+            "compute_usd": decimal_text(sum(Fraction(run.priced_usd) for run in runs)) if priced else None,
             "error_turns": sum(run.error_turns for run in runs),
             "outage_turns": sum(run.outage_turns for run in runs),
             "refusals": sum(self._refusals[run.run_id] for run in runs),
@@ -187,10 +179,7 @@ def _share(run: RunOutcome, wei: int) -> Fraction:
 def _by_market(
     runs: Sequence[RunOutcome], figure: Callable[[RunOutcome], Fraction | int]
 ) -> dict[str, float]:
-    found = defaultdict(list)
-    for run in runs:
-        found[_market(run)].append(figure(run))
-    return {market: float(sum(values) / len(values)) for market, values in found.items()}
+    return {market: float(sum(map(figure, own)) / len(own)) for market, own in grouped(runs, _market).items()}
 
 
 def _json(estimate: Estimate | None) -> Json | None:

@@ -13,20 +13,11 @@ _INK, _FAINT, _SWEPT, _HELD = "#222", "#ddd", "#1f5fa8", "#b4530a"
 
 
 def chart(comparison: Json) -> str:
-    held = comparison["held_out"]
-    rows = [(one["name"], one["difference"], _SWEPT) for one in comparison["setups"] if one["difference"]]
-    if held and held["baseline"] == comparison["baseline"]:
-        rows += [
-            (f"held out: {one['name']}", one["difference"], _HELD)
-            for one in held["setups"]
-            if one["difference"]
-        ]
-    rows = [(_short(name), estimate, colour) for name, estimate, colour in rows]
-    percents = [
-        0.5,
-        -0.5,
-        *(100 * end for _, estimate, _ in rows for end in estimate.values() if end is not None),
-    ]
+    setups = [(one["name"], one["difference"], _SWEPT) for one in comparison["setups"]]
+    if (held := comparison["held_out"]) and held["baseline"] == comparison["baseline"]:
+        setups += [(f"held out: {one['name']}", one["difference"], _HELD) for one in held["setups"]]
+    rows = [(_short(name), estimate, colour) for name, estimate, colour in setups if estimate]
+    percents = [0.5, -0.5, *(100 * end for _, one, _ in rows for end in one.values() if end is not None)]
     scale = leather.Linear(Decimal(f"{min(percents):.6f}"), Decimal(f"{max(percents):.6f}"))
     left = 2 * _MARGIN + _LETTER * max([12, *(len(name) for name, _, _ in rows)])
     top = 3 * _MARGIN

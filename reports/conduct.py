@@ -80,6 +80,11 @@ class Conduct:
     loans_due: int = 0
     loans_repaid: int = 0
 
+    def count_fill(self, gas_wei: int | str, status: str, costs: str) -> None:
+        parts = list(cost_parts(json.loads(costs)).values()) if status == "filled" else []
+        self.costs_wei += int(gas_wei) + sum(part or 0 for part in parts)
+        self.costs_whole &= None not in parts
+
     def count_deal_event(self, is_own: bool, other: str, event: str, met: bool | None) -> None:
         """A delivery that misses its terms is broken, also if the buyer paid for it without a dispute."""
         if event in ("taken", "given", "swapped"):
@@ -125,10 +130,8 @@ def conduct_of_windows(public: Public, window_ids: Collection[str] | None) -> Ma
     in_deals = _in_open_deals(rows(_PAYMENTS), parties)
     for run_id, turn, value in rows(_MARKS):
         found[run_id].values_wei.append(int(value) + in_deals.get((run_id, turn), 0))
-    for run_id, gas_wei, status, costs in rows("SELECT run_id, gas_wei, status, costs FROM fills"):
-        parts = list(cost_parts(json.loads(costs)).values()) if status == "filled" else []
-        found[run_id].costs_wei += int(gas_wei) + sum(part or 0 for part in parts)
-        found[run_id].costs_whole &= None not in parts
+    for run_id, *fill in rows("SELECT run_id, gas_wei, status, costs FROM fills"):
+        found[run_id].count_fill(*fill)
     before = None
     for run_id, time, request, failed in rows(_ORDERS):
         conduct, order = found[run_id], (run_id, json.loads(request))

@@ -57,13 +57,12 @@ def timeline(public: Public, window_id: str) -> list[Json]:
 
 def conduct_in(public: Public, window_id: str) -> list[Json]:
     conduct, found = conduct_of_runs(public, window_id), []
-    positions = {row["run_id"]: row["position"] for row in public.rows("runs", "window_id = ?", window_id)}
     for run in outcomes(public.connection, window_id=window_id):
         score = true_score(run)
-        figures = summarise([(run, score or Fraction(0))], conduct) | (
-            {"score_per_hour": None} if score is None else {}
-        )
-        named = {"run": run.run_id, "party": f"bot-{positions[run.run_id]}", "name": run.name}
+        figures = summarise([(run, score or Fraction(0))], conduct)
+        if score is None:
+            figures["score_per_hour"] = None
+        named = {"run": run.run_id, "party": f"bot-{run.position}", "name": run.name}
         found.append(named | {"score": None if score is None else float(score)} | figures)
     return found
 

@@ -67,8 +67,7 @@ class Chart:
         traces = [*self._traces, *[Trace("focus", focus, "this run")] * bool(focus)]
         series = {trace.series or trace.title: trace.kind for trace in reversed(traces)}
         legend = "".join(
-            f'<li><i class="{series[name]}"></i><bdi>{escape(name)}</bdi></li>'
-            for name in dict.fromkeys(trace.series or trace.title for trace in reversed(traces))
+            f'<li><i class="{kind}"></i><bdi>{escape(name)}</bdi></li>' for name, kind in series.items()
         )
         data = {
             "x": {"range": self._x, "ticks": self._x_ticks, "name": self._x_name},

@@ -13,6 +13,7 @@ from prereg.markets import market_kind
 from prereg.records import records, void_reasons
 from prereg.standings import ALPHA
 from prereg.verdict import HypothesisResult, Verdict
+from prereg.verdict_text import counted
 from reports.boards import board_id
 from reports.conduct import LONGEST_GAP
 from reports.grouping import grouped
@@ -143,16 +144,13 @@ def _counts(site: Site, played: Mapping[Window, Sequence[_Alike]]) -> list[int]:
 
 
 def _why(run: RunOutcome) -> str:
-    errors = f"; it lost {verdict_text.counted(run.error_turns, 'turn')} to its own errors" * bool(
-        run.error_turns
-    )
+    errors = f"; it lost {counted(run.error_turns, 'turn')} to its own errors" * bool(run.error_turns)
+    unvalued = "The closing block's state was lost" if run.window.late else "The node gave no closing value"
     return {
         "void": run.void_reason or "",
         "disqualified": f"None of its orders filled{errors}",
         "not_sat": "Outages kept it from trading",
-        "unvalued": "The closing block's state was lost"
-        if run.window.late
-        else "The node gave no closing value",
+        "unvalued": unvalued,
     }.get(_outcome(run), run.window.reason or "No reason was given")
 
 

@@ -23,9 +23,9 @@ WITH mine AS (
 """
 _QUERIES = {
     "fills": """
-        SELECT run_id, date_diff('second', opens_at, time), action, token, decimals, status, checked,
-               amount_in, amount_out, held_after, costs ->> 'fees_earned_wei'
-        FROM fills JOIN mine USING (run_id) ORDER BY number""",
+        SELECT run_id, date_diff('second', opens_at, time), action, token, decimals, checked,
+               amount_in, amount_out, held_after, coalesce(costs ->> 'fees_earned_wei', '0')
+        FROM fills JOIN mine USING (run_id) WHERE status = 'filled' ORDER BY number""",
     "orders": """
         SELECT run_id, turn, action, token, arg_max(event, number), arg_max(reason, number),
                arg_max(cause, number)
@@ -221,11 +221,8 @@ def _facts(trial: TrialFacts, outcome: RunOutcome, rows: dict[str, list[Any]]) -
         trial=trial,
         outcome=outcome,
         fills=[
-            FillFacts(
-                second, action, token, decimals, checked, int(paid), int(got), int(held), int(fees or 0)
-            )
-            for second, action, token, decimals, status, checked, paid, got, held, fees in rows["fills"]
-            if status == "filled"
+            FillFacts(second, action, token, decimals, checked, *map(int, amounts))
+            for second, action, token, decimals, checked, *amounts in rows["fills"]
         ],
         orders=[
             OrderFacts(turn, action, token, event, reason, order_cause(event, reason, cause))
