@@ -7,11 +7,11 @@ from canonical import Json
 from prereg import RunOutcome
 from prereg.snapshots import read_snapshots
 from reports.export import export_csv, export_json, figures, rows_by_run, window_exports
+from reports.picks import picks_of
 from reports.proved import proved_by_run
 from reports.public import Public
 from reports.site import trials
 from reports.site.compare import aligned
-from reports.site.picks import picks_of
 from reports.site.profit import Profits, costs
 from reports.site.site import File, Page, Site
 from reports.site.timeline import timeline_path

@@ -17,7 +17,7 @@ from prereg.verdict import Verdict, verdicts_of_summaries
 from reports.boards import BoardRows, boards_of_summaries, self_run_setups
 from reports.grouping import grouped
 from reports.public import Public
-from reports.site import amounts, words
+from reports.site import words
 from reports.site.charts import library_files
 from reports.site.curves import Curves
 from reports.site.leaders import lead_of
@@ -194,5 +194,5 @@ def templates() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         auto_reload=False,
     )
-    environment.filters |= words.FILTERS | amounts.FILTERS
+    environment.filters |= words.FILTERS
     return environment

@@ -16,13 +16,12 @@ from reports.conduct import LONGEST_GAP
 from reports.deals import conduct_in, timeline
 from reports.grouping import grouped
 from reports.public import Public
-from reports.site.amounts import seconds
 from reports.site.charts import COLOURS, Chart, Trace, percent_tick
 from reports.site.orders import TokenNames, fill_text
 from reports.site.profit import LISTED_PRICES, eth_each
 from reports.site.site import Page, Site
 from reports.site.turns import fills_of
-from reports.site.words import plain, rough, slug, units
+from reports.site.words import plain, rough, seconds, slug, units
 
 TURNS_A_PAGE = 48
 

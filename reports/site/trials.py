@@ -8,10 +8,9 @@ from functools import partial
 from canonical import Json
 from prereg import RunOutcome
 from reports.public import Public
-from reports.site.amounts import length_of_time
 from reports.site.orders import TokenNames
 from reports.site.site import File, Page, Site
-from reports.site.words import plain, slug
+from reports.site.words import length_of_time, plain, slug
 from reports.trials import text
 from reports.trials.board import trial_board
 from reports.trials.grading import grades

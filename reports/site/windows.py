@@ -9,9 +9,9 @@ from prereg import RunOutcome
 from prereg.snapshots import read_snapshots
 from reports.boards import board_id
 from reports.grouping import grouped
+from reports.picks import picks_of
 from reports.proved import proved_by_run, total
 from reports.public import Public
-from reports.site.picks import picks_of
 from reports.site.site import File, Page, Site
 from reports.site.sweeps import sweep_ids
 from reports.site.timeline import timeline_path

@@ -3,17 +3,19 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable
-from datetime import datetime
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
 from markupsafe import Markup, escape
 
+from canonical import Json
 from prereg.claims import true_score
 from prereg.markets import market_label
 from prereg.scores import RunOutcome
+from prereg.stored_windows import Window
 from prereg.verdict_text import counted
 
 Number = Fraction | Decimal | float | int
@@ -21,6 +23,7 @@ Number = Fraction | Decimal | float | int
 MINUS = "\N{MINUS SIGN}"
 LONGEST_TEXT = 20_000
 
+_SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _JSON = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 _SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,80}")
 _CELL = re.compile(r"(<td[^>]*>)((?:(?!</td>| <small>).)+)", re.DOTALL)
@@ -163,7 +166,7 @@ def rounded_cell(value: float | None, unknown: str, places: int = 1) -> Markup:
     return cell(value, unknown if value is None else f"{value:,.{places}f}".replace("-", MINUS))
 
 
-def token_cells(token: dict[str, Any]) -> Markup:
+def token_cells(token: Json) -> Markup:
     """A listed token's figures, as bots are given them."""
     cells = []
     for key in ("liquidity_eth", "price_eth", "change_5m", "change_1h", "volume_eth_1h", "trades_1h"):
@@ -175,12 +178,51 @@ def token_cells(token: dict[str, Any]) -> Markup:
     return Markup("".join(cells))
 
 
+def usd(wei: int, window: Window) -> str:
+    """To the cent, at the window's opening price. Only an exact 0 is written as $0."""
+    size = abs(_dollars(wei, window))
+    text = "$0" if not wei else "<$0.01" if size < 0.005 else f"${size:,.2f}"
+    return MINUS * (wei < 0) + text
+
+
+def usd_cell(wei: int | None, window: Window, signed: bool = False) -> Markup:
+    if wei is None:
+        return cell(None, "unvalued")
+    kind = "" if not signed or not wei else "up" if wei > 0 else "down"
+    return cell(_dollars(wei, window), "+" * (kind == "up") + usd(wei, window), kind)
+
+
+def totals(rows: Sequence[Json], *keys: str) -> Json:
+    """Each key's sum, or None if one of its values is unknown."""
+    columns = {key: [row[key] for row in rows] for key in keys}
+    return {key: None if None in values else sum(values) for key, values in columns.items()}
+
+
+def seconds(duration: str) -> int:
+    """Of a length of time as the rules store it, such as `1h30m`."""
+    return sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"([0-9]+)([dhms])", duration))
+
+
+def length_of_time(length: timedelta) -> str:
+    left, parts = max(round(length.total_seconds()), 0), []
+    for unit, size in _SECONDS.items():
+        count, left = divmod(left, size)
+        parts += [f"{count}{unit}"] * bool(count)
+    return " ".join(parts) or "none"
+
+
+def _dollars(wei: int, window: Window) -> float:
+    assert window.eth_usd is not None, "only an opened window has amounts"
+    return float(wei * window.eth_usd / 10**18)
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
         *(slug, score, share, dollars, units, rough, p_value, moment, clock, plain, cut, counted),
         *(cell, score_cell, units_cell, rounded_cell, token_cells),
         *(no_score, score_note, coded, row_page, linked),
+        *(usd, usd_cell, totals, seconds, length_of_time),
         *(market_label, kind_prefix, kind_suffix),
     )
 }
