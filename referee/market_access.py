@@ -67,14 +67,20 @@ class MarketAccess:
 
     async def retry_outages(self, ask: Callable[[], Awaitable[_Result]], rounds: float = 1) -> _Result:
         """Retry through an outage, in real time, for `rounds` times the profile's patience."""
-        settings = self.network.profile.rpc
+        settings, began = self.network.profile.rpc, time.monotonic()
+        try:
+            return await ask()  # Setting up the retries for every call would add a tenth to a fill's cost.
+        except MarketOutageError as error:
+            first = error
         async for attempt in tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(_may_pass),
             wait=tenacity.wait_exponential(settings.backoff_s, max=32 * settings.backoff_s),
-            stop=tenacity.stop_before_delay(rounds * settings.patience_s),
+            stop=tenacity.stop_before_delay(began + rounds * settings.patience_s - time.monotonic()),
             reraise=True,
         ):
             with attempt:
+                if attempt.retry_state.attempt_number == 1:
+                    raise first
                 result = await ask()
         return result
 
