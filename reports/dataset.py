@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from canonical import Json
+from prereg.stored_windows import one_of
 from prereg.views import CREATE_VIEWS
 from reports.parquet import Joined, MismatchError, Start
 from reports.public import Public, PublicColumn, PublicTable
@@ -163,7 +164,7 @@ def _join_tables(public: Public, folder: Path, before: Json, progress: Progress)
             runs = public.connection.execute("SELECT run_id FROM runs WHERE window_id IN ?", [part.windows])
             owners = {"window_id": part.windows, "run_id": [run_id for (run_id,) in runs.fetchall()]}
             for table in (table for table in tables if number >= kept[table.name]):
-                _write_part(public, table, scrap, owners[_owner(table) or ""])
+                _write_rows(public, table, scrap, owners[_owner(table) or ""])
                 if table.name in copies:
                     copies.pop(table.name).result()
                 if part.seal is None and number:
@@ -191,23 +192,17 @@ def _sealed_start(entry: Any, parts: Sequence[_Part]) -> tuple[int, Start, str] 
         return None
 
 
-def _write_part(public: Public, table: PublicTable, path: Path, owners: Sequence[str]) -> None:
-    # The range lets DuckDB skip most of a large table unread.
-    where = """{0} BETWEEN $2 AND $3 AND {0} IN (SELECT unnest(from_json($4, '["VARCHAR"]')))"""
-    chosen = min(owners, default=""), max(owners, default=""), json.dumps(owners)
-    # DuckDB marks a column as required where it can tell. Through a list it cannot, so parts get one schema.
-    _write_rows(public, table, path, "[{}][1]", where.format(_owner(table)), *chosen)
-
-
 def _write_whole(public: Public, table: PublicTable, folder: Path) -> Json:
     path = folder / f"{table.name}.parquet"
-    rows = _write_rows(public, table, _draft(path), "{}", "true")
+    rows = _write_rows(public, table, _draft(path))
     return {"rows": rows, "sha256": file_sha256(_draft(path).replace(path))}
 
 
-def _write_rows(
-    public: Public, table: PublicTable, path: Path, cell: str, where: str, *values: object
-) -> int:
+def _write_rows(public: Public, table: PublicTable, path: Path, owners: Sequence[str] | None = None) -> int:
+    """All of a table's rows, or a part: those of the windows or runs in `owners`."""
+    where, chosen = one_of(_owner(table) or "", owners)
+    # DuckDB marks a column as required where it can tell. Through a list it cannot, so parts get one schema.
+    cell = "{}" if owners is None else "[{}][1]"
     cells = (
         cell.format(f'"{one.name}"::{parquet_type(one.sql_type)}') + f' AS "{one.name}"'
         for one in table.columns
@@ -216,8 +211,8 @@ def _write_rows(
     group = 2048 if any(one.sql_type == "JSON" for one in table.columns) else 122_880
     ((rows,),) = public.connection.execute(
         f"COPY (SELECT {', '.join(cells)} FROM {table.name} WHERE {where} ORDER BY {table.order}) "
-        f"TO $1 (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {group})",
-        [str(path.absolute()), *values],
+        f"TO $path (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {group})",
+        chosen | {"path": str(path.absolute())},
     ).fetchall()
     return int(rows)
 

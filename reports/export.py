@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from canonical import Json
 from prereg import RunOutcome, outcomes
+from prereg.stored_windows import one_of
 from reports.errors import ReportError
 from reports.proved import proved_by_run
 from reports.public import Public
@@ -80,12 +81,10 @@ def rows_by_run(
 ) -> list[dict[str, list[Json]]]:
     """Each run's rows by table, in the order in which they happened. `without` names columns to leave out."""
     found: list[dict[str, list[Json]]] = [{} for _ in run_ids]
-    # The range lets DuckDB skip most of a large table unread.
-    where = "run_id BETWEEN ? AND ? AND run_id IN (SELECT unnest(from_json(?, '[\"VARCHAR\"]')))"
-    chosen = min(run_ids), max(run_ids), json.dumps(list(run_ids))
+    where, chosen = one_of("run_id", run_ids)
     for name in run_tables(public):
         grouped = defaultdict(list)
-        for row in public.rows(name, where, *chosen, without=(without or {}).get(name, ())):
+        for row in public.rows(name, where, without=(without or {}).get(name, ()), **chosen):
             grouped[row["run_id"]].append(row)
         for run_id, tables in zip(run_ids, found, strict=True):
             tables[name] = grouped[run_id]

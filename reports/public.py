@@ -76,15 +76,19 @@ class Public:
     tables: Mapping[str, PublicTable]
 
     def rows(
-        self, table: str, where: str = "true", *parameters: object, without: Collection[str] = ()
+        self,
+        table: str,
+        where: str = "true",
+        *parameters: object,
+        without: Collection[str] = (),
+        **named: str,
     ) -> list[Json]:
-        """Rows as JSON, in key order. `where` is our own SQL; values go in `parameters`."""
+        """Rows as JSON, in key order. `where` is our own SQL; values go in `parameters` or `named`."""
         columns = [column for column in self.tables[table].columns if column.name not in without]
         names = [column.name for column in columns]
         listed = ", ".join(f'"{name}"' for name in names)
-        found = self.connection.execute(
-            f"SELECT {listed} FROM {table} WHERE {where} ORDER BY {self.tables[table].order}", parameters
-        ).fetchall()
+        query = f"SELECT {listed} FROM {table} WHERE {where} ORDER BY {self.tables[table].order}"
+        found = self.connection.execute(query, named or parameters).fetchall()
         rows = [dict(zip(names, values, strict=True)) for values in found]
         for column in columns:
             if convert := str if column.is_exact_text else _TO_JSON.get(column.sql_type):

@@ -13,9 +13,8 @@ from referee.api.client import reading
 from referee.core.errors import RefereeError
 from referee.home import Home
 from referee.store.published import published
-from reports import Public, ReportError, write_dataset
-from reports.dataset import write_archive
-from reports.site import window_file, write_summary
+from reports import Public, ReportError
+from reports.site import window_file, write_data, write_summary
 
 
 def _summary(public: Public, folder: str) -> bytes:
@@ -24,8 +23,7 @@ def _summary(public: Public, folder: str) -> bytes:
 
 
 def _dataset(public: Public, folder: str) -> bytes:
-    write_dataset(public, Path(folder))
-    write_archive(Path(folder))
+    write_data(public, Path(folder))
     return b""
 
 

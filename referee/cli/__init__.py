@@ -1,5 +1,7 @@
 """The `referee` command. Its modules import little at the top, so that it starts quickly."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -64,6 +66,9 @@ app.add_typer(worker.app)
 
 def main() -> None:
     """Exit 0 on success, 1 on a failed check or run, 2 on bad input."""
+    # A short command would spend a tenth of its time collecting garbage, during its imports and at its exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A token's name need not fit the locale.
     try:

@@ -1,12 +1,12 @@
 """Brings a copy of a store up to date. Rows never change, so the copy needs only the rows that it lacks."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
+from prereg.stored_windows import one_of
 from referee.core.errors import InputError
 from referee.store.rows import Row
 from referee.store.schema import ROW_GROUP, connect, literal
@@ -20,8 +20,6 @@ RESTORED = "restored"
 MOST_IN_PLACE = 100
 """The most windows in one transaction, whose keys must all fit in memory."""
 _WINDOWS_A_STATEMENT = 5
-_LISTED = """{0} BETWEEN ? AND ? AND {0} IN (SELECT unnest(from_json(?, '["VARCHAR"]')))"""
-"""The range lets DuckDB skip most of a large table unread."""
 
 
 def update_copy(source: DuckDBPyConnection, path: Path, progress: Progress) -> int | None:
@@ -95,7 +93,7 @@ def _copy_windows(source: DuckDBPyConnection, windows: Sequence[str], done: Call
         for kind in TABLES:
             owner = next((name for name in owners if any(c.name == name for c in kind.columns)), None)
             if owner and (ids := owners[owner]):
-                _copy_missing(source, kind, _LISTED.format(owner), [min(ids), max(ids), json.dumps(ids)])
+                _copy_missing(source, kind, owner, ids)
         done(start + len(batch))
 
 
@@ -108,12 +106,13 @@ def _copy_the_rest(source: DuckDBPyConnection, path: Path) -> None:
 
 
 def _copy_missing(
-    source: DuckDBPyConnection, kind: type[Row], where: str = "true", parameters: Sequence[object] = ()
+    source: DuckDBPyConnection, kind: type[Row], owner: str = "", ids: Sequence[str] | None = None
 ) -> int:
+    where, parameters = one_of(owner, ids)
     key = ", ".join(f'"{name}"' for name in kind.key)
     query = f"""INSERT INTO backup.{kind.table} BY NAME SELECT * FROM (FROM {kind.table} WHERE {where})
         ANTI JOIN (SELECT {key} FROM backup.{kind.table} WHERE {where}) USING ({key})"""
-    return int(source.execute(query, [*parameters, *parameters]).fetchall()[0][0])
+    return int(source.execute(query, parameters).fetchall()[0][0])
 
 
 def _not_a_copy(path: Path, table: str) -> InputError:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 from reports.dataset import Progress, write_archive, write_dataset
-from reports.public import Public
+from reports.public import Public, publish
 from reports.site import (
     boards,
     compare,
@@ -73,8 +73,9 @@ def write_summary(public: Public, folder: Path, kept: Path) -> None:
 def build_site(
     public: Public, folder: Path, *, exports: int, full: bool = False, progress: Progress = lambda *_: None
 ) -> Site:
-    """`update_site`, and then read every run, so that the site which is returned has all its files."""
-    site, _ = update_site(public, folder, exports=exports, full=full, progress=progress)
+    """Write what `update_site` does, over any connection. The site that is returned has all its files."""
+    write_data(public, folder / DATA, full=full)
+    site, _ = _write_pages(public, folder, exports, full, progress)
     site.add(_OF_ONE_WINDOW)
     return site
 
@@ -86,13 +87,31 @@ def update_site(
 
     Unless `full`, the pages and summaries of sealed windows that an earlier build left there are kept.
     Returns the part of the site that sums up all windows, and how many files the whole site has.
+    A thread writes the dataset over a second connection, so the database must not change meanwhile.
     """
-    write_dataset(public, folder / DATA, full=full, progress=progress)
-    with ThreadPoolExecutor(1) as thread, _seldom_collecting():
-        archive, kept = (
-            thread.submit(write_archive, folder / DATA),
-            KeptSummaries(folder / SUMMARIES, full=full),
-        )
+    # After an error or Ctrl-C the second connection is closed first, which ends the thread.
+    with (
+        ThreadPoolExecutor(1) as thread,
+        public.connection.cursor() as connection,
+        publish(connection, public.tables) as second,
+    ):
+        data = thread.submit(write_data, second, folder / DATA, full=full)
+        built = _write_pages(public, folder, exports, full, progress)
+        data.result()
+    return built
+
+
+def write_data(public: Public, folder: Path, *, full: bool = False) -> None:
+    """Write the dataset and its archive."""
+    write_dataset(public, folder, full=full)
+    write_archive(folder)
+
+
+def _write_pages(
+    public: Public, folder: Path, exports: int, full: bool, progress: Progress
+) -> tuple[Site, int]:
+    with _seldom_collecting():
+        kept = KeptSummaries(folder / SUMMARIES, full=full)
         site = Site(public, _SUMMING_UP, exports=exports, batch=_RUNS_A_QUERY, kept=kept)
         built, exported = BuiltPages(site, folder, full=full), site.exported_by_window
         _write(site, public, folder, site.files)
@@ -106,7 +125,6 @@ def update_site(
             built.paths[window_id] = list(part.files)
             progress(done, len(due))
         built.finish(site.files)
-        archive.result()
     return site, len(site.files) + sum(map(len, built.paths.values()))
 
 

@@ -3,7 +3,6 @@
 from typing import Annotated, Any, Literal
 
 from canonical import Json
-from referee.core.deals import Kind
 from referee.store.rows import EXACT, Row
 from referee.store.tables.columns import Time, WindowId
 
@@ -32,7 +31,7 @@ class OfferRow(Row, table="offers", key="window_id number"):
     turn: Round
     time: Time
     maker: Annotated[str, "A run or a character."]
-    kind: Annotated[Kind, "gift, swap, task, tip, loan, borrow or bet."]
+    kind: Annotated[str, "gift, swap, task, tip, loan, borrow or bet."]
     recipient: Annotated[str | None, "The only party that may take it."]
     wei: Annotated[int, EXACT, "Its price, the sum lent, or the maker's stake."]
     other_wei: Annotated[int | None, EXACT, "What is to be repaid, or the taker's stake."]
