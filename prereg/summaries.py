@@ -8,16 +8,14 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pydantic import TypeAdapter
 
+from prereg.records import Connection
 from prereg.registry import CORRECTION, DEVIATION, FREEZE
 from prereg.scores import RunOutcome, listed_outcomes
 from prereg.stored_windows import Window, windows
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 _Summary = TypeVar("_Summary")
 _WINDOWS_A_READ = 50
@@ -58,9 +56,7 @@ class Summaries:
     About `most_runs` of the runs that are read for one kind of summary stay in memory for the other kinds.
     """
 
-    def __init__(
-        self, connection: "DuckDBPyConnection", kept: Kept | None = None, most_runs: int = 0
-    ) -> None:
+    def __init__(self, connection: Connection, kept: Kept | None = None, most_runs: int = 0) -> None:
         self._most_runs = most_runs
         self.connection, self._kept = connection, {} if kept is None else kept
         self._runs: dict[str, list[RunOutcome]] = {}

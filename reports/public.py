@@ -4,13 +4,10 @@ import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from canonical import Json
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
+from prereg.records import Connection
 
 SEED = "seed"
 
@@ -72,7 +69,7 @@ class PublicTable:
 class Public:
     """A connection on which each table's name gives only its public rows."""
 
-    connection: "DuckDBPyConnection"
+    connection: Connection
     tables: Mapping[str, PublicTable]
 
     def rows(
@@ -105,7 +102,7 @@ class Public:
 
 
 @contextmanager
-def publish(connection: "DuckDBPyConnection", names: Collection[str]) -> Iterator[Public]:
+def publish(connection: Connection, names: Collection[str]) -> Iterator[Public]:
     """Hide what is not public in the named tables, by temporary views with the same names.
 
     The connection must give one consistent view: a snapshot, or an open transaction.
@@ -124,7 +121,7 @@ def publish(connection: "DuckDBPyConnection", names: Collection[str]) -> Iterato
         connection.execute(f"DROP VIEW temp.{name}")
 
 
-def _describe(connection: "DuckDBPyConnection", names: Collection[str]) -> dict[str, PublicTable]:
+def _describe(connection: Connection, names: Collection[str]) -> dict[str, PublicTable]:
     keys, found = dict(connection.execute(_KEYS).fetchall()), connection.execute(_COLUMNS).fetchall()
     docs = {table: doc or "" for table, doc, *_ in found}
     return {

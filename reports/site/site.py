@@ -193,6 +193,8 @@ def templates() -> jinja2.Environment:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         auto_reload=False,
+        # Compiling the templates takes a second. Jinja keeps the result in a private temporary folder.
+        bytecode_cache=jinja2.FileSystemBytecodeCache(),
     )
     environment.filters |= words.FILTERS
     return environment
