@@ -1,7 +1,8 @@
 """What the parts of one window share: its rules, market access, runs, and the way to the store."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from typing import Self
@@ -9,6 +10,7 @@ from typing import Self
 import structlog
 from duckdb import DuckDBPyConnection
 
+from chain.errors import MarketOutageError
 from chain.memo import Memo
 from chain.positions import PositionSimulator
 from chain.values import Block
@@ -130,6 +132,23 @@ class WindowContext:
 
     def _opening_block(self) -> tuple[int, str] | None:
         return (self.opening.block, self.opening.block_hash) if self.opening else None
+
+
+def log_fault(event: str, error: Exception, **about: object) -> str:
+    """Log an unexpected error, and return the reason to store."""
+    log.exception(event, **about)
+    return f"the referee failed: {type(error).__name__}"
+
+
+@contextmanager
+def faults_as_outages(event: str, **about: object) -> Iterator[None]:
+    """A stranger's token must not halt a window, so an unexpected error is logged and becomes an outage."""
+    try:
+        yield
+    except MarketOutageError:
+        raise
+    except Exception as error:
+        raise MarketOutageError(log_fault(event, error, **about)) from error
 
 
 def _load(

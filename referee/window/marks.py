@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-import structlog
-
 from chain.errors import MarketOutageError, StateLostError
 from chain.positions import Portfolio, PortfolioValue, PositionWorth
 from chain.trades import Valuation
@@ -13,10 +11,8 @@ from chain.values import Block
 from referee.core.book import Book, Holding, worths_of
 from referee.core.text import clean
 from referee.store.tables import MarkRow
-from referee.window.context import WindowContext
+from referee.window.context import WindowContext, faults_as_outages
 from referee.window.run import Run
-
-log = structlog.get_logger()
 
 
 @dataclass(eq=False, slots=True)
@@ -56,7 +52,7 @@ class MarkRound:
         if not waiting:
             return
         access, rules = self._context.access, self._context.rules
-        try:
+        with faults_as_outages("books could not be valued", window=self._context.id):
             await access.market.sync(block)
             portfolios = [snapshot.portfolio for snapshot in waiting]
             found = await self._context.position_simulator.liquidate(
@@ -69,11 +65,6 @@ class MarkRound:
                 raise StateLostError(
                     f"block {block.number} left the node's chain while books were marked at it"
                 )
-        except MarketOutageError:
-            raise
-        except Exception as error:
-            log.exception("books could not be valued", window=self._context.id)
-            raise MarketOutageError(f"the referee failed: {type(error).__name__}") from error
         failures = [one for one in found if isinstance(one, MarketOutageError)]
         for snapshot, portfolio_value in zip(waiting, found, strict=True):
             snapshot.portfolio_value = (

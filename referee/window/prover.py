@@ -21,7 +21,7 @@ from referee.core.text import clean
 from referee.store import queries
 from referee.store.rows import Row
 from referee.store.tables import FillRow, MarkRow, ProofPartRow, ProofRow, RunRow
-from referee.window.context import WindowContext
+from referee.window.context import WindowContext, log_fault
 from referee.window.rebuilding import FillToRebuild, MarkToRebuild, ToRebuild, stored_results
 from referee.window.run import Run
 
@@ -107,14 +107,14 @@ class Prover:
             self._paused_at = self._paused_at if self._workers else None
 
     async def _prove(self, result: ToRebuild) -> tuple[ProofRow, dict[bytes, bytes]]:
+        run_id, subject = result.row.run_id, result.subject
         try:
             return await self._maker.make(result)
         except ChainError as error:
             reason = str(error)
         except Exception as error:
-            log.exception("a proof could not be made", run=result.row.run_id, subject=result.subject)
-            reason = f"the referee failed: {type(error).__name__}"
-        return ProofRow(run_id=result.row.run_id, subject=result.subject, missing=clean(reason, 400)), {}
+            reason = log_fault("a proof could not be made", error, run=run_id, subject=subject)
+        return ProofRow(run_id=run_id, subject=subject, missing=clean(reason, 400)), {}
 
     async def _store(self, row: ProofRow, parts: dict[bytes, bytes]) -> None:
         async with self._storing:

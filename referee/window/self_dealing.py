@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 
-import structlog
-
 from chain.errors import MarketOutageError, NoRouteError
 from chain.flows import SAMPLES, Senders, depths, sampled_buys, with_gifts
 from chain.gathering import gather_list
@@ -21,10 +19,8 @@ from chain.venues import PoolEvent
 from prereg.markets import SELF_DEALING
 from referee.store.fill_summaries import FillSummary, fill_summaries
 from referee.store.tables import IncidentRow, MarkRow
-from referee.window.context import WindowContext
+from referee.window.context import WindowContext, faults_as_outages
 from referee.window.run import Run
-
-log = structlog.get_logger()
 
 LEAST_GAIN = Fraction(1, 200)
 """A run is examined if its tokens that gained did so by this share of the stake, together."""
@@ -67,13 +63,11 @@ async def flag_self_dealing(context: WindowContext, marks: Sequence[MarkRow], bl
             try:
                 if check is None:
                     raise MarketOutageError("no closing block was found")
-                why = await context.access.retry_outages(partial(check.why, run, own))
+                # An untrusted pool's logs must not keep a window from closing.
+                with faults_as_outages("a gain could not be checked", run=run.id):
+                    why = await context.access.retry_outages(partial(check.why, run, own))
             except MarketOutageError as error:
                 why = f"could not be checked for self-dealing: {error}"
-            except Exception as error:
-                # An untrusted pool's logs must not keep a window from closing.
-                log.exception("a gain could not be checked", run=run.id)
-                why = f"could not be checked for self-dealing: the referee failed: {type(error).__name__}"
             if why:
                 return own[-1], why
         return None

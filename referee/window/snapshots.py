@@ -8,8 +8,6 @@ from datetime import timedelta
 from fractions import Fraction
 from typing import NamedTuple
 
-import structlog
-
 from canonical import Json
 from chain.errors import MarketOutageError, StateLostError
 from chain.gathering import gather_list
@@ -23,11 +21,9 @@ from referee.clock import FifoLock, Group
 from referee.core.text import clean
 from referee.store import queries
 from referee.store.tables import SnapshotQuotesRow, SnapshotRow
-from referee.window.context import WindowContext
+from referee.window.context import WindowContext, faults_as_outages
 from referee.window.lockstep import Lockstep
 from referee.window.run import Run
-
-log = structlog.get_logger()
 
 REFERENCE_SHARE = Fraction(1, 10)
 """Of the stake: what each quoted amount is worth at the token's last known price."""
@@ -160,16 +156,13 @@ class Snapshots:
     ) -> None:
         """Store all of a snapshot's quotes, or none of them."""
         try:
-            async with self._quoting.step():
-                row = await self._context.access.retry_outages(
-                    lambda: self._quote(copies, books, wallets, block), self._rounds
-                )
+            with faults_as_outages("a snapshot could not be quoted", window=self._context.id):
+                async with self._quoting.step():
+                    row = await self._context.access.retry_outages(
+                        lambda: self._quote(copies, books, wallets, block), self._rounds
+                    )
         except MarketOutageError as error:
             await self._drop(copies, books[0].turn, str(error))
-        except Exception as error:
-            # A stranger's token must not halt a window.
-            log.exception("a snapshot could not be quoted", window=self._context.id)
-            await self._drop(copies, books[0].turn, f"the referee failed: {type(error).__name__}")
         else:
             await self._context.store.append(row)
             copies.starts = row.starts

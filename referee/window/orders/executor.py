@@ -6,8 +6,6 @@ from datetime import datetime
 from functools import partial
 from itertools import groupby
 
-import structlog
-
 from chain.errors import MarketOutageError, NoRouteError
 from chain.positions import PositionError
 from chain.priority import Priority, priority
@@ -28,7 +26,7 @@ from referee.core.orders import (
 )
 from referee.store.rows import Row
 from referee.store.tables import OrderEventRow
-from referee.window.context import OnFill, WindowContext
+from referee.window.context import OnFill, WindowContext, log_fault
 from referee.window.orders import positions, standing, swaps
 from referee.window.orders.simulated import ProjectedAccount, SimulatedOrder, fill_rows, label_of
 from referee.window.orders.standing import TriggerQuote
@@ -45,8 +43,6 @@ from referee.window.orders.state import (
     Triggered,
 )
 from referee.window.run import Run
-
-log = structlog.get_logger()
 
 CLOSED = "the window had closed"
 CANNOT_SELL = "it could not sell, because its sale reverts or has no route"
@@ -291,8 +287,7 @@ class Executor:
             if isinstance(error, kind):
                 return self._row(state, event, str(error))
         # A stranger's token must not halt a window, and a fault of the referee must not cost the bot.
-        log.exception("an order could not be simulated", order=state.id)
-        reason = f"the referee failed: {type(error).__name__}"
+        reason = log_fault("an order could not be simulated", error, order=state.id)
         return self._row(state, Ended("outage", "referee_fault"), reason)
 
     def _row(

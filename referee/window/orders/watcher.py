@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 import structlog
@@ -12,7 +13,7 @@ from chain.values import Block
 from referee.clock import Group
 from referee.core.errors import RefusalError
 from referee.core.orders import StandingOrder, StandingSale
-from referee.window.context import WindowContext
+from referee.window.context import WindowContext, faults_as_outages
 from referee.window.orders.executor import Executor
 from referee.window.orders.standing import TriggerQuote, quote_trigger
 from referee.window.orders.state import OrderState
@@ -141,12 +142,9 @@ class Watcher:
 
     async def _quote(self, run: Run, state: OrderState, block: Block) -> TriggerQuote | None:
         assert isinstance(state.order, StandingOrder)
-        try:
+        with (
+            faults_as_outages("a standing order could not be quoted", order=state.id),
+            suppress(RefusalError, NoRouteError),
+        ):
             return await quote_trigger(self._context, run, state, state.order, block)
-        except (RefusalError, NoRouteError):
-            return None
-        except MarketOutageError:
-            raise
-        except Exception as error:
-            log.exception("a standing order could not be quoted", order=state.id)
-            raise MarketOutageError(f"the referee failed: {type(error).__name__}") from error
+        return None
