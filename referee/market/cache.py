@@ -2,9 +2,13 @@
 
 import asyncio
 import json
+import math
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, astuple, dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,8 +19,10 @@ from chain.errors import MarketOutageError
 from chain.survival import is_anchor
 from chain.values import Pool, VenueName
 from chain.venues import PoolEvent
-from referee.market.recent import RecentEvents
 from referee.store.damage import is_damage
+
+MOST_EVENTS = 20_000
+"""Of those that are in memory too: about 10 MB. It is all of a seeded market, and minutes of a busy chain."""
 
 _FORMAT = 1
 _CONFIG: dict[str, Any] = {"threads": 1, "autoinstall_known_extensions": False}
@@ -39,6 +45,7 @@ _EVENTS = dict.fromkeys(PoolEvent._fields, "VARCHAR") | {
     "amount1": "BIGNUM",
 }
 _ANCHOR = "(kind != 'liquidity' OR liquidity = '0')"
+_BLOCK, _ORDER = attrgetter("block"), attrgetter("block", "log_index")
 
 _Result = TypeVar("_Result")
 _FILE_ERRORS = duckdb.FatalException, duckdb.IOException, duckdb.TransactionException
@@ -70,6 +77,36 @@ class Activity(NamedTuple):
     volume0: int
     volume1: int
     net1: int
+
+
+class RecentEvents:
+    """The cache's newest events, in memory too. A query of DuckDB costs more than a simulation."""
+
+    def __init__(self, first: float = math.inf) -> None:
+        """It holds every event that the cache has from block `first` on, and by default no block."""
+        self._first, self._count = first, 0
+        self._by_pool = defaultdict[str, list[PoolEvent]](list)
+
+    def add(self, events: Sequence[PoolEvent], cursor: int | None) -> None:
+        """Take in what the cache has stored. It has no event after its `cursor`, if that is known."""
+        new = [event for event in events if event.block >= self._first]
+        self._count += len(new)
+        if self._count > MOST_EVENTS:
+            self._first, self._count, new = math.inf, 0, []
+            self._by_pool.clear()
+        for event in new:
+            self._by_pool[event.pool].append(event)
+        for pool in {event.pool for event in new}:
+            self._by_pool[pool].sort(key=_ORDER)
+        if cursor is not None and self._first == math.inf:
+            self._first = cursor + 1
+
+    def between(self, pool: str, first: int, last: int) -> list[PoolEvent] | None:
+        """A pool's events in blocks `first` to `last`, in order. None unless it holds all of those blocks."""
+        if first < self._first:
+            return None
+        events = self._by_pool.get(pool, [])
+        return events[bisect_left(events, first, key=_BLOCK) : bisect_right(events, last, key=_BLOCK)]
 
 
 class Cache:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
@@ -175,6 +176,40 @@ def unflagged_fills(connection: DuckDBPyConnection, window_id: str) -> list[tupl
     query = f"""SELECT order_id, block, block_hash FROM fills ANTI JOIN incidents USING (order_id)
         WHERE {OF_WINDOW} ORDER BY order_id"""
     return connection.execute(query, [window_id]).fetchall()
+
+
+class FillSummary(NamedTuple):
+    """A fill that went through, without its request and wallet, which take most of a fill's memory."""
+
+    order_id: str
+    run_id: str
+    block: int
+    action: str
+    token: str
+    amount_in: int
+    amount_out: int
+    gas_wei: int
+    flags: list[str]
+    route: Json
+    position: Json | None
+
+
+def fill_summaries(connection: DuckDBPyConnection, window_id: str) -> list[FillSummary]:
+    """Each run's are in the order in which they were made."""
+    query = f"""SELECT order_id, run_id, block, action, token, amount_in, amount_out, gas_wei, flags, route,
+        position FROM fills WHERE {OF_WINDOW} AND status = 'filled' ORDER BY number"""
+    found = connection.execute(query, [window_id]).fetchall()
+    routes = {route: json.loads(route) for route in {row[-2] for row in found}}
+    return [
+        FillSummary(
+            *(order_id, run_id, block, action, token),
+            *(int(paid), int(got), int(gas_wei)),
+            flags,
+            routes[route],
+            position and json.loads(position),
+        )
+        for order_id, run_id, block, action, token, paid, got, gas_wei, flags, route, position in found
+    ]
 
 
 def seat_counts(connection: DuckDBPyConnection, window_id: str) -> tuple[int, int, int, bool]:

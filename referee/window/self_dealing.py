@@ -17,7 +17,7 @@ from chain.trades import TOOK_SURPLUS, Hop, Route, Trade
 from chain.values import Address, Block, Pool
 from chain.venues import PoolEvent
 from prereg.markets import SELF_DEALING
-from referee.store.fill_summaries import FillSummary, fill_summaries
+from referee.store.queries import FillSummary, fill_summaries
 from referee.store.tables import IncidentRow, MarkRow
 from referee.window.context import WindowContext, faults_as_outages
 from referee.window.run import Run

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import structlog
+from duckdb import DuckDBPyConnection
 
 from canonical import Json
 from harnesses import Answer, ModelCall
@@ -19,15 +20,14 @@ from referee.core.forecasts import read_forecasts
 from referee.core.orders import read_action, read_address
 from referee.core.rules import Rules
 from referee.plan import Plan
+from referee.store import queries
 from referee.store.rows import Row
-from referee.store.tables import ModelCallRow, OrderRow, ToolCallRow, TurnRow, WakeRow
+from referee.store.tables import ModelCallRow, OrderRow, RunRow, ToolCallRow, TurnRow, WakeRow, WindowRow
 from referee.turns import AnswerTool, TurnResult, Turns
 from referee.window.context import WindowContext
-from referee.window.memory import carried_notes
 from referee.window.orders.state import OrderState
 from referee.window.run import Run
-from referee.window.shared.rent import rent_is_paid, without_its_past
-from referee.window.shared.views import show_shared
+from referee.window.shared.views import rent_is_paid, show_shared, without_its_past
 from referee.window.tools import answer_tool
 from referee.window.views import MarketView, show_book, show_results
 
@@ -54,7 +54,7 @@ async def take_turn(
     if context.rules.deals:
         since = run.told.turn if run.told else 0
         seen["shared"] = show_shared(context.deals, party_of(run.row.position), context.parties, since)
-    if carried := await carried_notes(context, run):
+    if carried := await _carried_notes(context, run):
         seen |= {"notes": carried, "notes_carried": True}
     if (trial := context.plan.trial) and trial.notes_only:
         seen["results"] = []
@@ -212,3 +212,40 @@ def call_rows(run: Run, turn: int, result: TurnResult) -> list[Row]:
             for number, call in enumerate(result.tool_calls, 1)
         ),
     ]
+
+
+async def _carried_notes(context: WindowContext, run: Run) -> str:
+    """With `memory`, the same copy's notes from an earlier window, until the run writes its own.
+
+    They are read at each wake, because a research turn may come before the previous window has closed.
+    """
+    length = run.setup.harness.manifest.memory
+    if not length or run.notes:
+        return ""
+    return (await context.store.read(_latest_notes, context.row, run.row))[:length]
+
+
+def _latest_notes(connection: DuckDBPyConnection, window: WindowRow, run: RunRow) -> str:
+    earlier = list(queries.earlier_notes(connection, window, run))
+    if any(_is_same_market(written_in, window) for written_in, _ in earlier):
+        return ""
+    return next((notes for written_in, notes in earlier if not _may_tell_the_future(written_in, window)), "")
+
+
+def _is_same_market(written_in: WindowRow, window: WindowRow) -> bool:
+    """Notes from this window mean that the run has emptied them.
+
+    Notes from this script hold its prices, and so may all the notes that were written after them.
+    """
+    same_script = window.market is not None and written_in.market == window.market
+    return written_in.window_id == window.window_id or (same_script and window.recording is None)
+
+
+def _may_tell_the_future(written_in: WindowRow, window: WindowRow) -> bool:
+    """Recordings are played in any order, so one takes notes only from a recording of an earlier time."""
+    if window.recording is None:
+        return False
+    if written_in.recording is None:
+        return True
+    ended = datetime.fromisoformat(written_in.recording["ends_at"])
+    return ended > datetime.fromisoformat(window.recording["opens_at"])

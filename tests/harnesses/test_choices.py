@@ -25,7 +25,7 @@ from referee.plan import resolve
 from referee.store import connect, queries
 from referee.store.rows import select
 from referee.store.tables import FillRow, OrderEventRow, RunRow, WakeRow, WindowRow
-from referee.window.memory import _latest_notes, _may_tell_the_future
+from referee.window.turn import _latest_notes, _may_tell_the_future
 from referee.window_file import WindowFile
 from tests.support.commands import referee
 from tests.support.providers import Say

@@ -1,6 +1,7 @@
 """What one party is shown of the talk and deals. All that another party wrote is under `untrusted`."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
 
 from canonical import Json
@@ -33,6 +34,23 @@ def show_shared(state: DealState, party: str, parties: Sequence[str], since: int
         "offers": [_offer(deal, party) for deal in (*own, *offered[:MOST_SHOWN])],
         "offers_left_out": len(offered[MOST_SHOWN:]),
         "events": [_event(row) for row in events if _concerns(state, row, party)],
+    }
+
+
+def rent_is_paid(rent: Json, events: list[DealEventRow], party: str, written_in: int, turn: int) -> bool:
+    """Whether `party` gave a trial's rent for its notes in every turn from the one that wrote them on."""
+    given: Counter[int] = Counter()
+    for row in events:
+        if (row.event, row.party, row.other) == ("given", party, rent["to"]):
+            given[row.turn] += row.wei or 0
+    return all(given[night] >= int(rent["wei"]) for night in range(max(written_in, 1), turn))
+
+
+def without_its_past(shared: Json) -> Json:
+    """A bot's events and own offers repeat text that it wrote, so they would serve it as free notes."""
+    return shared | {
+        "events": [],
+        "offers": [one for one in shared["offers"] if one["maker"] != shared["you"]],
     }
 
 
