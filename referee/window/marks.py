@@ -1,6 +1,5 @@
 """Values every book of a window at one block."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -15,76 +14,61 @@ from referee.window.context import WindowContext, faults_as_outages
 from referee.window.run import Run
 
 
-@dataclass(eq=False, slots=True)
-class _BookSnapshot:
-    """A book as it stood when the marking began, and its holdings' values once known."""
-
-    run: Run
-    book: Book
-    portfolio: Portfolio
-    portfolio_value: PortfolioValue | None = None
-
-    def forget(self) -> None:
-        self.portfolio_value = None if self.book.assets else PortfolioValue()
-
-
 class MarkRound:
     """One round of marks. Make it before choosing the block, so that no book is ahead of that block."""
 
     def __init__(self, context: WindowContext, turn: int) -> None:
         self._context, self._turn, self._closing = context, turn, turn > context.rules.turns
-        self._snapshots = [_BookSnapshot(run, run.book, portfolio_of(run)) for run in context.runs]
-        for snapshot in self._snapshots:
-            snapshot.forget()
+        self._books = {run: run.book for run in context.runs}
+        self._portfolios = {run: portfolio_of(run) for run in context.runs}
+        self._forget()
         self.block: Block | None = None
 
     @property
     def complete(self) -> bool:
-        return all(snapshot.portfolio_value is not None for snapshot in self._snapshots)
+        return len(self._values) == len(self._books)
 
     async def value(self, block: Block) -> None:
         """Value the books still unvalued at this block. Raises if any is left; call again to retry."""
         if block != self.block:
             self.block = block
-            for snapshot in self._snapshots:
-                snapshot.forget()
-        waiting = [snapshot for snapshot in self._snapshots if snapshot.portfolio_value is None]
+            self._forget()
+        waiting = [run for run in self._books if run not in self._values]
         if not waiting:
             return
         access, rules = self._context.access, self._context.rules
         with faults_as_outages("books could not be valued", window=self._context.id):
             await access.market.sync(block)
-            portfolios = [snapshot.portfolio for snapshot in waiting]
+            portfolios = [self._portfolios[run] for run in waiting]
             found = await self._context.position_simulator.liquidate(
                 portfolios, block, unmoved=self._closing, halvings=rules.halvings, interim=not self._closing
             )
             # State is read by block number, so check that the block with this number has not been replaced.
             if await access.network.has_changed(block.number, block.hash):
-                for snapshot in self._snapshots:
-                    snapshot.forget()
+                self._forget()
                 raise StateLostError(
                     f"block {block.number} left the node's chain while books were marked at it"
                 )
-        failures = [one for one in found if isinstance(one, MarketOutageError)]
-        for snapshot, portfolio_value in zip(waiting, found, strict=True):
-            snapshot.portfolio_value = (
-                None if isinstance(portfolio_value, MarketOutageError) else portfolio_value
-            )
-        if failures:
+        self._values |= {
+            run: one for run, one in zip(waiting, found, strict=True) if isinstance(one, PortfolioValue)
+        }
+        if failures := [one for one in found if isinstance(one, MarketOutageError)]:
             raise max(failures, key=lambda failure: isinstance(failure, StateLostError))
 
     def rows(self, time: datetime) -> list[MarkRow]:
         """A mark for each run, in the window's order. A book with no answer is unvalued, never 0."""
-        return [self._row(snapshot, time) for snapshot in self._snapshots]
+        return [self._row(run, book, time) for run, book in self._books.items()]
 
-    def _row(self, snapshot: _BookSnapshot, time: datetime) -> MarkRow:
-        book = snapshot.book
-        holdings = holding_cells(book, snapshot.portfolio, snapshot.portfolio_value)
+    def _forget(self) -> None:
+        self._values = {run: PortfolioValue() for run, book in self._books.items() if not book.assets}
+
+    def _row(self, run: Run, book: Book, time: datetime) -> MarkRow:
+        holdings = holding_cells(book, self._portfolios[run], self._values.get(run))
         worths, plain = worths_of(holdings, "value_wei"), worths_of(holdings, "unmoved_wei")
         value = None if worths is None else book.value(worths)
         unmoved = book.value(plain) if self._closing and plain is not None else None
         return MarkRow(
-            run_id=snapshot.run.id,
+            run_id=run.id,
             turn=self._turn,
             closing=self._closing,
             time=time,
