@@ -168,13 +168,7 @@ class Referee:
         profile = load_profile(network, self.home.dotenvs)
         key = profile.model_dump_json()
         if key not in self._accesses:
-            cache = (
-                None
-                if profile.sandbox
-                else self.home.path / "cache" / f"{profile.name}-{profile.chain_id}.duckdb"
-            )
-            if cache:
-                cache.parent.mkdir(exist_ok=True)
+            cache = None if profile.sandbox else self.home.cache / f"{profile.name}-{profile.chain_id}.duckdb"
             opened = await self._opened.enter_async_context(open_market_access(profile, WallClock(), cache))
             self._accesses.setdefault(key, opened)
         return self._accesses[key]

@@ -3,7 +3,7 @@
 import asyncio
 import shlex
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal, Protocol, cast
@@ -223,9 +223,7 @@ def _entry(connection: DuckDBPyConnection, window: WindowRow) -> tuple[str, str,
     setup = load_setup(connection, run.setup_id)
     result = judge(connection, run, needs_tools=bool(setup.harness.manifest.tools))
     if result.cause == "unfinished" and closing.reason:
-        result = ExamResult(
-            "not_sat", result.turn, result.cause, f"The exam was {closing.state}: {closing.reason}"
-        )
+        result = replace(result, message=f"The exam was {closing.state}: {closing.reason}")
     dated = {"window": window.window_id, "run": run.run_id, "sat_at": iso(window.scheduled_at)}
     return "exam", setup.id, _body(setup, network_of(window), dated, result)
 

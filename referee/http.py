@@ -26,17 +26,15 @@ _BACKLOG = 1024
 _callers: WeakKeyDictionary[asyncio.Transport, str] = WeakKeyDictionary()
 
 _log = logging.getLogger(__name__)
-# A malformed or abandoned request is its sender's fault, and logging it would let anyone fill the log.
-_log.addFilter(
-    lambda record: (
-        not (
-            record.exc_info
-            and isinstance(
-                record.exc_info[1], HttpProcessingError | web.RequestPayloadError | ConnectionError
-            )
-        )
-    )
-)
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """A malformed or abandoned request is its sender's fault, and would let anyone fill the log."""
+    error = record.exc_info and record.exc_info[1]
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError | ConnectionError)
+
+
+_log.addFilter(_is_worth_logging)
 
 
 def http_url(host: str, port: int) -> str:

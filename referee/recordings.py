@@ -86,10 +86,6 @@ class RecordingFile(BaseModel):
 PrivateMarket: TypeAlias = MarketScript | RecordingFile
 
 
-def read_market(path: Path) -> PrivateMarket:
-    return RecordingFile.read(path) if _is_meant_as_recording(path) else files.load(path, MarketScript)
-
-
 def read_markets(names: Sequence[str], base: Path) -> list[PrivateMarket]:
     """Each name is a file, or a folder whose scripts and recordings are taken in order of name."""
     paths: list[Path] = []
@@ -101,7 +97,10 @@ def read_markets(names: Sequence[str], base: Path) -> list[PrivateMarket]:
             )
     if len(paths) > MAX_MARKETS:
         raise InputError(f"that is {len(paths):,} markets; give at most {MAX_MARKETS:,}")
-    return [read_market(path) for path in paths]
+    return [
+        RecordingFile.read(path) if _is_meant_as_recording(path) else files.load(path, MarketScript)
+        for path in paths
+    ]
 
 
 def recordings_among(places: Iterable[Path]) -> list[RecordingFile]:

@@ -1,7 +1,7 @@
 """The messages and deal actions that a bot or a character may give, and how one is read."""
 
 from fractions import Fraction
-from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
 
 from pydantic import (
     AfterValidator,
@@ -10,14 +10,13 @@ from pydantic import (
     Field,
     PlainValidator,
     StringConstraints,
-    ValidationError,
     WithJsonSchema,
     model_validator,
 )
 
 from canonical import Json
 from referee.core.errors import RefusalError
-from referee.core.orders import Price, Token, Wei, explain
+from referee.core.orders import Price, Token, Wei, by_action, read_part
 from referee.core.text import clean
 from referee.core.units import parse_number
 
@@ -26,7 +25,6 @@ ESCROW = "escrow"
 """Stands for the referee in a payment."""
 
 Kind: TypeAlias = Literal["gift", "swap", "task", "tip", "loan", "borrow", "bet"]
-_Model = TypeVar("_Model", bound=BaseModel)
 
 
 def party_of(position: int) -> str:
@@ -144,21 +142,7 @@ class HandBack(_Part):
 
 
 DealAction: TypeAlias = MakeOffer | Respond | Bid | Deliver | HandBack
-_ACTIONS: dict[str, type[DealAction]] = {
-    action: model
-    for model in get_args(DealAction)
-    for action in get_args(model.model_fields["action"].annotation)
-}
-
-
-def read_part(model: type[_Model], given: Any) -> _Model:
-    """Raises RefusalError. A key set to null counts as left out."""
-    if not isinstance(given, dict):
-        raise RefusalError(f"expected an object with {', '.join(model.model_fields)}")
-    try:
-        return model.model_validate({key: value for key, value in given.items() if value is not None})
-    except ValidationError as error:
-        raise RefusalError(explain(error, model).removeprefix("``: ")) from None
+_ACTIONS: dict[str, type[DealAction]] = by_action(DealAction)
 
 
 def read_message(given: Any) -> Message:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Annotated, Any, Literal, TypeAlias, get_args
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args
 
 from pydantic import (
     BaseModel,
@@ -19,6 +19,8 @@ from referee.core.errors import RefusalError
 from referee.core.rules import Rules
 from referee.core.text import clean
 from referee.core.units import ETH_DECIMALS, Duration, parse_number, parse_share, to_units
+
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 @dataclass(frozen=True, slots=True)
@@ -188,9 +190,13 @@ StandingOrder: TypeAlias = StandingSale | StandingBuy
 Swap: TypeAlias = Buy | Sell | StandingOrder
 Order: TypeAlias = Swap | Cancel | OpenPosition | ClosePosition
 
-ACTIONS: dict[str, type[Order]] = {
-    action: model for model in get_args(Order) for action in get_args(model.model_fields["action"].annotation)
-}
+
+def by_action(union: object) -> dict[str, Any]:
+    """The models of a union, by each name that their `action` takes."""
+    return {name: one for one in get_args(union) for name in get_args(one.model_fields["action"].annotation)}
+
+
+ACTIONS: dict[str, type[Order]] = by_action(Order)
 
 
 def allowed_actions(rules: Rules, offered: list[str] | None = None) -> list[str]:
@@ -215,11 +221,17 @@ def read_order(request: dict[str, Any], actions: list[str]) -> Order:
     if action is None or action not in actions:
         given = clean(repr(request.get("action")), 40)
         raise RefusalError(f"`action` must be one of {', '.join(actions)}; got {given}")
-    given_keys = {key: value for key, value in request.items() if value is not None}
+    return read_part(ACTIONS[action], request | {"action": action})
+
+
+def read_part(model: type[_Model], given: Any) -> _Model:
+    """Raises RefusalError. A key set to null counts as left out."""
+    if not isinstance(given, dict):
+        raise RefusalError(f"expected an object with {', '.join(model.model_fields)}")
     try:
-        return ACTIONS[action].model_validate(given_keys | {"action": action})
+        return model.model_validate({key: value for key, value in given.items() if value is not None})
     except ValidationError as error:
-        raise RefusalError(explain(error, ACTIONS[action])) from None
+        raise RefusalError(explain(error, model).removeprefix("``: ")) from None
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from chain.errors import MarketOutageError
-from chain.memo import Memoized
+from chain.memo import Memo, Memoized
 from chain.network import Network
 from chain.profiles import VENUE_KEYS
 from chain.reads import Reader
@@ -39,7 +39,7 @@ class Market:
         contracts = {"chain_id", "history", "venues", *VENUE_KEYS}
         self._cache = Cache(cache, digest(network.profile.model_dump(mode="json", include=contracts)))
         self._follower: Follower
-        self._tokens: dict[Address, TokenInfo] = {}
+        self._tokens = Memo(_TOKENS_KEPT)
         self._trims = 0
         self._listings = Memoized(self._listing, size=4)
         self._header = Memoized(network.block)
@@ -131,16 +131,11 @@ class Market:
         return follower.known_pools(token, block)
 
     async def _token(self, address: Address, reader: Reader) -> TokenInfo | None:
-        if address not in self._tokens:
-            info = await read_token(reader, address)
-            if info is None:
-                return None
-            if len(self._tokens) >= _TOKENS_KEPT:
-                del self._tokens[next(iter(self._tokens))]
-            self._tokens[address] = TokenInfo(
-                address, info.decimals, clean(info.symbol, 24), clean(info.name, 80)
-            )
-        return self._tokens[address]
+        info: TokenInfo | None = self._tokens.peek(address)
+        if info is None and (read := await read_token(reader, address)):
+            info = TokenInfo(address, read.decimals, clean(read.symbol, 24), clean(read.name, 80))
+            self._tokens.put(address, info)
+        return info
 
     async def _listing(self, block: Block) -> Listing:
         valuer = await Valuer.at(self.network, self._follower, self._cache, block)

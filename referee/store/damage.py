@@ -128,14 +128,10 @@ def check_not_lost(store: Path) -> None:
         )
 
 
-def table_names(connection: DuckDBPyConnection) -> list[str]:
-    query = "SELECT table_name FROM duckdb_tables() WHERE database_name = current_database() ORDER BY 1"
-    return [name for (name,) in connection.execute(query).fetchall()]
-
-
 def read_every_block(connection: DuckDBPyConnection, store: Path) -> None:
     """Read all of every table, so that DuckDB tests each block's checksum."""
-    for name in table_names(connection):
+    query = "SELECT table_name FROM duckdb_tables() WHERE database_name = current_database() ORDER BY 1"
+    for (name,) in connection.execute(query).fetchall():
         with naming_damage(store, f"the table `{name}`"):
             quoted = name.replace('"', '""')
             connection.execute(f'SELECT max(hash(COLUMNS(*))) FROM "{quoted}"').fetchall()

@@ -25,7 +25,7 @@ AnswerTool: TypeAlias = Callable[[str, Any], Awaitable[ToolReply]]
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ToolCall:
     """One call and the reply that the bot got."""
 

@@ -59,6 +59,7 @@ class Turns:
         self.environment, self.tools_url = Environment(dotenvs), tools_url
         self._commands = CommandRunner(workdir, self.environment, [*dotenvs, *filter(None, [home])])
         self._models = ModelRunner(workdir, self.environment)
+        self._preflight = Preflight(self._commands, self._models, self.environment)
         self.runners: dict[str, TurnRunner] = {
             "builtin": BuiltinRunner(),
             "command": self._commands,
@@ -140,20 +141,17 @@ class Turns:
         """
         self.environment.reload()
         self.set_limits(providers)
-        preflight = Preflight(self._commands, self._models, self.environment)
         for setup, _ in setups_with_copies:
             if setup.harness.kind not in self.runners:
                 raise InputError(f"{setup.harness.name}: this referee takes no {setup.harness.kind} turns")
-            preflight.check_setup(
-                setup, prices or {}, capped, here=setup.harness.kind not in self.checks_elsewhere
-            )
-        preflight.check_room(setups_with_copies, turns_each, wake_every_s, turn_s or wake_every_s)
+            here = setup.harness.kind not in self.checks_elsewhere
+            self._preflight.check_setup(setup, prices or {}, capped, here=here)
+        self._preflight.check_room(setups_with_copies, turns_each, wake_every_s, turn_s or wake_every_s)
 
-        async def probe(setup: Setup) -> None:
-            check = self.checks_elsewhere.get(setup.harness.kind)
-            await (
-                check(setup, prices or {}, capped) if check else preflight.probe(setup, capped, prices, rules)
-            )
+        def probe(setup: Setup) -> Awaitable[None]:
+            if check := self.checks_elsewhere.get(setup.harness.kind):
+                return check(setup, prices or {}, capped)
+            return self._preflight.probe(setup, capped, prices, rules)
 
         # All at once, so that many setups take no longer than one setup's deadline.
         probes = (probe(setup) for setup, _ in setups_with_copies)
@@ -163,9 +161,8 @@ class Turns:
     async def check_setup(self, setup: Setup, prices: Mapping[str, Price], capped: bool) -> None:
         """Raise InputError unless this machine can take the setup's turns."""
         self.environment.reload()
-        preflight = Preflight(self._commands, self._models, self.environment)
-        preflight.check_setup(setup, prices, capped)
-        await preflight.probe(setup, capped, prices)
+        self._preflight.check_setup(setup, prices, capped)
+        await self._preflight.probe(setup, capped, prices)
 
     def set_limits(self, providers: Mapping[str, ProviderLimits]) -> None:
         """The newest limits given for a provider hold for all windows."""
@@ -202,11 +199,6 @@ def _record(answer: Answer, grant: Grant, session: ToolSession, hidden: Sequence
     fields = safe_fields(dict(answer))
     fields["message"] = fields["message"] and clean(fields["message"], 500)
     fields["model_calls"] = [call.model_copy(update=safe_fields(dict(call))) for call in answer.model_calls]
-    calls = tuple(
-        ToolCall(
-            scrub(call.name, hidden), scrub(call.arguments, hidden), scrub(call.reply, hidden), call.seconds
-        )
-        for call in session.calls
-    )
+    calls = tuple(ToolCall(**safe_fields(vars(call))) for call in session.calls)
     starved = answer.error == "timeout" and session.waited_s > grant.seconds / 2
     return TurnResult(Answer(**fields), calls, frozenset(session.shown), session.market_outage or starved)

@@ -14,7 +14,6 @@ from chain.errors import MarketOutageError
 from chain.memo import Memo
 from chain.positions import PositionSimulator
 from chain.values import Block
-from referee.core.deals import party_of
 from referee.core.hashing import derive_seed
 from referee.core.rules import Rules
 from referee.market_access import MarketAccess
@@ -86,7 +85,7 @@ class WindowContext:
     @property
     def parties(self) -> list[str]:
         """All who can talk and make deals."""
-        return [*(party_of(run.row.position) for run in self.runs), *self.deals.purses]
+        return [*(run.party for run in self.runs), *self.deals.purses]
 
     @property
     def closes_at(self) -> datetime:

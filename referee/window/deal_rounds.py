@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 from canonical import Json
 from chain.mined.transfers import MinedTransfer, try_transfers
 from chain.values import Block
-from referee.core.deals import party_of
 from referee.core.decisions import read_decision
 from referee.core.errors import RefusalError
 from referee.core.hashing import derive_seed
@@ -36,7 +35,7 @@ async def play_round(context: WindowContext, turn: int) -> None:
     if turn <= context.deals.last_round:
         return
     rules, characters, now = context.rules, context.plan.characters, context.clock.now()
-    runs = {party_of(run.row.position): run for run in context.runs}
+    runs = {run.party: run for run in context.runs}
     accounts = {
         party: RoundAccount(
             run.id,
@@ -69,9 +68,7 @@ async def play_round(context: WindowContext, turn: int) -> None:
     for run in context.runs:
         run.apply(events)
         run.apply(row for row in round_.rows if isinstance(row, LedgerRow) and row.run_id == run.id)
-    await send_round(
-        context.access.mined.sandbox, events, {name: run.row.wallet for name, run in runs.items()}
-    )
+    await send_round(context.access.mined.sandbox, events, chain.wallets)
 
 
 class _Chain:
@@ -79,6 +76,7 @@ class _Chain:
 
     def __init__(self, context: WindowContext, block: Block, time: datetime) -> None:
         self._context, self._market, self.block, self._time = context, context.access.market, block, time
+        self.wallets = {run.party: run.row.wallet for run in context.runs}
         self._transfers: list[MinedTransfer] = []
 
     async def price(self, token: str) -> str | None:
@@ -91,10 +89,9 @@ class _Chain:
         return info.decimals
 
     async def transfer(self, token: str, giver: str, receiver: str, amount: int) -> Json:
-        wallets = {party_of(run.row.position): run.row.wallet for run in self._context.runs}
         mined, info = self._context.access.mined, await self._market.token(token, self.block)
         assert mined is not None and info is not None
-        transfer = MinedTransfer(token, wallets[giver], wallets[receiver], amount)
+        transfer = MinedTransfer(token, self.wallets[giver], self.wallets[receiver], amount)
         *_, found = await try_transfers(
             mined.sandbox, [*self._transfers, transfer], int(self._time.timestamp())
         )

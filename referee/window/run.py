@@ -11,6 +11,7 @@ from chain.wallet import Wallet
 from harnesses import Setup
 from referee.core.book import Book, LedgerEntry
 from referee.core.checks import Funds
+from referee.core.deals import party_of
 from referee.core.orders import StandingBuy, allowed_actions
 from referee.core.rules import Rules
 from referee.core.units import format_units
@@ -42,6 +43,7 @@ class TokenLabel:
 class Run:
     def __init__(self, row: RunRow, setup: Setup, seed: int, rules: Rules) -> None:
         self.row, self.id, self.setup, self.seed = row, row.run_id, setup, seed
+        self.party = party_of(row.position)
         self.actions = allowed_actions(rules, setup.harness.manifest.actions)
         self._own_impact = rules.own_impact
         self.book = Book()

@@ -1,7 +1,7 @@
 """Flags gains that a bot's author may have arranged: a paper sale takes nothing from the author's pool."""
 
 from bisect import bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -45,10 +45,8 @@ async def flag_self_dealing(context: WindowContext, marks: Sequence[MarkRow], bl
         return
     fills = await context.store.read(fill_summaries, context.id)
     earlier = await context.store.select(IncidentRow, window_id=context.id)
-    told, by_run = (
-        {row.order_id for row in earlier if row.kind == SELF_DEALING},
-        {run.id: list[FillSummary]() for run in context.runs},
-    )
+    told = {row.order_id for row in earlier if row.kind == SELF_DEALING}
+    by_run = defaultdict(list)
     for fill in fills:
         by_run[fill.run_id].append(fill)
     check = _Check(context, block) if block else None

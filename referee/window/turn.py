@@ -11,9 +11,8 @@ import structlog
 from duckdb import DuckDBPyConnection
 
 from canonical import Json
-from harnesses import Answer, ModelCall
+from harnesses import ModelCall
 from referee.core.book import Book
-from referee.core.deals import party_of
 from referee.core.decisions import Decision, Phase, read_decision
 from referee.core.errors import BotError
 from referee.core.forecasts import read_forecasts
@@ -53,7 +52,7 @@ async def take_turn(
     seen |= {"results": show_results(run), "book": show_book(run, funds)}
     if context.rules.deals:
         since = run.told.turn if run.told else 0
-        seen["shared"] = show_shared(context.deals, party_of(run.row.position), context.parties, since)
+        seen["shared"] = show_shared(context.deals, run.party, context.parties, since)
     if carried := await _carried_notes(context, run):
         seen |= {"notes": carried, "notes_carried": True}
     if (trial := context.plan.trial) and trial.notes_only:
@@ -61,8 +60,7 @@ async def take_turn(
         context.turns.release(run.id)
         if context.rules.deals:
             seen["shared"] = without_its_past(seen["shared"])
-        party = party_of(run.row.position)
-        if trial.rent and not rent_is_paid(trial.rent, context.deals.events, party, run.notes_turn, turn):
+        if trial.rent and not rent_is_paid(trial.rent, context.deals.events, run.party, run.notes_turn, turn):
             seen["notes"] = ""
     wake = WakeRow(
         run_id=run.id,
@@ -171,7 +169,7 @@ def _judge(
     rules: Rules, phase: Phase, listed: frozenset[str], result: TurnResult, shortened: bool
 ) -> tuple[Decision | None, dict[str, Any]]:
     """The decision, if there is one, and the columns that say how the turn ended."""
-    answer: Answer = result.answer
+    answer = result.answer
     status, error, message = answer.status, answer.error, answer.message
     if status == "answered":
         try:
@@ -200,15 +198,7 @@ def call_rows(run: Run, turn: int, result: TurnResult) -> list[Row]:
             for number, call in enumerate(result.answer.model_calls, 1)
         ),
         *(
-            ToolCallRow(
-                run_id=run.id,
-                turn=turn,
-                number=number,
-                name=call.name,
-                arguments=call.arguments,
-                reply=call.reply,
-                seconds=call.seconds,
-            )
+            ToolCallRow(run_id=run.id, turn=turn, number=number, **vars(call))
             for number, call in enumerate(result.tool_calls, 1)
         ),
     ]

@@ -44,7 +44,9 @@ async def _simulated(
     block: Block,
     simulate: Callable[[Trade], Awaitable[TradeOutcome]],
 ) -> tuple[Trade, TradeOutcome]:
-    """Size and simulate. To save a request, a sale is first sized from the last known balance."""
+    """Check, size and simulate. To save a request, a sale is first sized from the last known balance."""
+    if isinstance(order, Buy):
+        account.funds.check_spend(account.funds.buy_wei(order.eth))
     holding = account.wallet.holdings.get(order.token)
     if holding and holding.plain and not isinstance(order, Buy | StandingBuy):
         with suppress(RefusalError, NoRouteError):
@@ -66,8 +68,6 @@ async def quote(
     last: bool,
 ) -> SimulatedOrder:
     """If no later order of the decision trades the token (`last`), a cheaper, rough quote is enough."""
-    if isinstance(order, Buy):
-        account.funds.check_spend(account.funds.buy_wei(order.eth))
     simulate = partial(context.swaps.quote, account.wallet, block=block, rough=last)
     trade, quoted = await _simulated(context, run, order, account, block, simulate)
     return _simulated_order(trade, quoted, terms_of(context, order, trade, quoted))
@@ -82,8 +82,6 @@ async def land(
     block: Block,
     lands_at: int = 0,
 ) -> SimulatedOrder:
-    if isinstance(order, Buy):
-        account.funds.check_spend(account.funds.buy_wei(order.eth))
 
     def fill(trade: Trade) -> Awaitable[TradeOutcome]:
         least = terms.least_for(trade.amount_in)

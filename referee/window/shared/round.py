@@ -11,7 +11,7 @@ from canonical import Json
 from referee.core import checks, deals
 from referee.core.deals import ESCROW, Bid, DealAction, Deliver, HandBack, MakeOffer
 from referee.core.errors import RefusalError
-from referee.core.orders import Figure
+from referee.core.orders import Figure, read_part
 from referee.core.text import clean
 from referee.core.units import format_units
 from referee.store.rows import Row
@@ -67,7 +67,7 @@ class Round:
         """Carry out what one party gave, unread so far."""
         if ambition not in (None, ""):
             with self._refusing(party, "ambition"):
-                text = deals.read_part(deals.Ambition, {"ambition": ambition}).ambition
+                text = read_part(deals.Ambition, {"ambition": ambition}).ambition
                 self._store_message(party, "ambition", None, text)
         for place, given in self._limited(party, "say", say, deals.MAX_MESSAGES):
             with self._refusing(party, place):
