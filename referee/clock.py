@@ -16,6 +16,9 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.date import DateTrigger
 from apscheduler.triggers.interval import IntervalTrigger
 
+LOCKSTEP_WAIT_S = 2
+"""The longest, in real time. No virtual time passes during such a wait, so no result depends on it."""
+
 _Result = TypeVar("_Result")
 _LONGEST_TIMER = timedelta(seconds=1)
 
@@ -103,6 +106,31 @@ class FifoLock:
         finally:
             self._places.remove(place)
             place.set_result(None)
+
+
+class Lockstep:
+    """Keeps runs together in one kind of step, such as a turn, so that they share commits and requests."""
+
+    def __init__(self, *, virtual: bool) -> None:
+        self._virtual, self._under_way = virtual, 0
+        self._all_done = asyncio.Event()
+
+    @asynccontextmanager
+    async def step(self, *, waits: bool = True) -> AsyncIterator[None]:
+        """On the virtual clock, a step that has ended waits a little for the others that are under way."""
+        self._under_way += 1
+        self._all_done.clear()
+        try:
+            yield
+        finally:
+            self._under_way -= 1
+            if not self._under_way:
+                self._all_done.set()
+        if waits and self._virtual:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(LOCKSTEP_WAIT_S):
+                    # The last to end goes on in the same step of the event loop as those that it wakes.
+                    await (self._all_done.wait() if self._under_way else asyncio.sleep(0))
 
 
 class _JobStore(MemoryJobStore):  # type: ignore[misc]

@@ -13,7 +13,7 @@ from duckdb import DuckDBPyConnection
 
 from canonical import Json
 from harnesses import Harness, HarnessError, Manifest, Price, Setup
-from referee.core.errors import InputError, RefusalError
+from referee.core.errors import RefusalError, as_input_error
 from referee.core.text import clean
 from referee.store.rows import select
 from referee.store.tables import OrderEventRow, OrderRow, RunRow, TurnRow
@@ -56,13 +56,11 @@ async def judge(
 ) -> Json:
     manifest = Manifest.model_validate({"name": "judge", "kind": "model", "prompts": {"system": "system.md"}})
     setup = Setup(harness=Harness.from_files(manifest, {"system.md": _SYSTEM}), model=model)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, as_input_error(HarnessError):
         turns = Turns(Path(folder), dotenvs=dotenvs)
         try:
             await turns.check_setup(setup, prices, capped=False)
             opinions = await asyncio.gather(*(_opinion(turns, setup, case, prices) for case in cases))
-        except HarnessError as error:
-            raise InputError(str(error)) from None
         finally:
             await turns.close()
     return {"judge": model, "note": "One model's opinion. It ranks nothing.", "opinions": opinions}

@@ -17,6 +17,19 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
+def expand_preset(data: Any) -> Any:
+    """Turn `classic`, or `{preset: classic, ...}`, into the settings that it stands for."""
+    if isinstance(data, str):
+        data = {"preset": data}
+    if not isinstance(data, dict) or "preset" not in data:
+        return data
+    own = dict(data)
+    name = str(own.pop("preset")).strip().lower()
+    if name not in PRESETS:
+        raise ValueError(f"unknown preset {name[:40]!r}; choose from {', '.join(PRESETS)}")
+    return PRESETS[name] | own
+
+
 class TokenFilters(Canonical):
     """Which tokens a turn lists: those that pass, the largest volume in the last hour first."""
 
@@ -72,10 +85,7 @@ class Rules(Canonical):
     deals: bool = Field(default=False, description="Let runs talk and make deals; needs `fills: mined`.")
     tokens: TokenFilters = TokenFilters()
 
-    @model_validator(mode="before")
-    @classmethod
-    def _expand(cls, data: Any) -> Any:
-        return expand_preset(data)
+    _expand = model_validator(mode="before")(expand_preset)
 
     @field_validator("fills", mode="before")
     @classmethod
@@ -107,16 +117,3 @@ class Rules(Canonical):
     @property
     def sha256(self) -> str:
         return digest(self.model_dump(mode="json"))
-
-
-def expand_preset(data: Any) -> Any:
-    """Turn `classic`, or `{preset: classic, ...}`, into the settings that it stands for."""
-    if isinstance(data, str):
-        data = {"preset": data}
-    if not isinstance(data, dict) or "preset" not in data:
-        return data
-    own = dict(data)
-    name = str(own.pop("preset")).strip().lower()
-    if name not in PRESETS:
-        raise ValueError(f"unknown preset {name[:40]!r}; choose from {', '.join(PRESETS)}")
-    return PRESETS[name] | own

@@ -20,6 +20,7 @@ from referee.market.listing import Listing, Row, figure
 from referee.market.market import Market
 from referee.market.valuer import PoolPricing
 
+_ByPool = dict[str, PoolPricing]
 _SORTED_AMONG = 200
 _SEARCHED_AMONG = 1000
 _HEADERS = 100
@@ -36,16 +37,19 @@ async def answer(
     """
 
     async def reply(listing: Listing) -> ToolReply:
-        match asked:
-            case ListTokensArguments():
-                return await _list_tokens(listing, asked, filters)
-            case TokenDetailArguments():
-                return await _token_detail(listing, asked, simulator, filters)
-            case CandlesArguments():
-                return await _candles(listing, asked)
-            case RecentTradesArguments():
-                return await _recent_trades(listing, asked)
-        raise TypeError(f"{type(asked).__name__} is not a market tool's arguments")
+        if isinstance(asked, ListTokensArguments):
+            return await _list_tokens(listing, asked, filters)
+        if not isinstance(asked, TokenDetailArguments | CandlesArguments | RecentTradesArguments):
+            raise TypeError(f"{type(asked).__name__} is not a market tool's arguments")
+        info = await listing.token(asked.token)
+        if not (info and (pricing := await listing.valuer.pricing(asked.token)).by_pool):
+            return _NO_TOKEN
+        if isinstance(asked, TokenDetailArguments):
+            return await _token_detail(listing, asked.token, simulator, filters)
+        by_pool = {one.pool.id: one for one in pricing.by_pool}
+        if isinstance(asked, CandlesArguments):
+            return await _candles(listing, asked, by_pool, info.decimals)
+        return await _recent_trades(listing, asked.limit, by_pool, info.decimals)
 
     found = await market.with_listing(block, reply)
     return ToolReply({"block": block.number} | found.body, found.shown)
@@ -70,15 +74,12 @@ async def _list_tokens(listing: Listing, asked: ListTokensArguments, filters: To
 
 
 async def _token_detail(
-    listing: Listing, asked: TokenDetailArguments, simulator: Simulator, filters: TokenFilters
+    listing: Listing, token: Address, simulator: Simulator, filters: TokenFilters
 ) -> ToolReply:
     """A token's figures, pools, taxes, test sale and holders."""
-    if not (by_pool := (await _pool_pricings(listing, asked.token))[:_POOLS_SHOWN]):
-        return _NO_TOKEN
+    by_pool = (await listing.valuer.pricing(token)).by_pool[:_POOLS_SHOWN]
     (row,), inspection, holders = await asyncio.gather(
-        listing.rows([asked.token]),
-        simulator.inspect(asked.token, listing.valuer.block),
-        _holders(listing, asked.token),
+        listing.rows([token]), simulator.inspect(token, listing.valuer.block), _holders(listing, token)
     )
     pools = [_pool(listing, in_pool, row["decimals"]) for in_pool in by_pool]
     tested = {key: getattr(inspection, key) for key in ("buyable", "sellable", "buy_tax_bps", "sell_tax_bps")}
@@ -94,15 +95,10 @@ async def _token_detail(
     return ToolReply(body, frozenset(quotes))
 
 
-async def _recent_trades(listing: Listing, asked: RecentTradesArguments) -> ToolReply:
+async def _recent_trades(listing: Listing, limit: int, by_pool: _ByPool, decimals: int) -> ToolReply:
     """The last hour's newest swaps in a token's pools."""
-    by_pool = {one.pool.id: one for one in await _pool_pricings(listing, asked.token)}
-    if not by_pool or not (info := await listing.token(asked.token)):
-        return _NO_TOKEN
     valuer = listing.valuer
-    swaps = await valuer.cache.newest_swaps(
-        list(by_pool), valuer.hour_ago + 1, valuer.block.number, asked.limit
-    )
+    swaps = await valuer.cache.newest_swaps(list(by_pool), valuer.hour_ago + 1, valuer.block.number, limit)
     trades = []
     for swap, time in zip(swaps, (await _times(listing, swaps))[0], strict=True):
         in_pool = by_pool[swap.pool]
@@ -112,20 +108,17 @@ async def _recent_trades(listing: Listing, asked: RecentTradesArguments) -> Tool
                 "time": time_text(time),
                 "block": swap.block,
                 "side": "buy" if tokens < 0 or wei > 0 else "sell",
-                "amount": figure(abs(tokens), info.decimals),
+                "amount": figure(abs(tokens), decimals),
                 "eth": figure(abs(wei), 18),
-                "price_eth": figure(abs(wei / tokens) * 10**info.decimals, 18) if tokens else None,
-                "venue": by_pool[swap.pool].pool.venue,
+                "price_eth": figure(abs(wei / tokens) * 10**decimals, 18) if tokens else None,
+                "venue": in_pool.pool.venue,
             }
         )
     return ToolReply({"trades": trades, **_note(by_pool.values())})
 
 
-async def _candles(listing: Listing, asked: CandlesArguments) -> ToolReply:
+async def _candles(listing: Listing, asked: CandlesArguments, by_pool: _ByPool, decimals: int) -> ToolReply:
     """The last hour's prices in a token's main pool and its volume in all, without idle intervals."""
-    by_pool = {one.pool.id: one for one in await _pool_pricings(listing, asked.token)}
-    if not by_pool or not (info := await listing.token(asked.token)):
-        return _NO_TOKEN
     valuer, step = listing.valuer, asked.interval_s
     start = (valuer.block.time // step - asked.limit + 1) * step
     since = max(valuer.hour_ago, await valuer.block_before(min(valuer.block.time - start + 1, 3600)))
@@ -139,7 +132,7 @@ async def _candles(listing: Listing, asked: CandlesArguments) -> ToolReply:
     for swap, time in zip(swaps, times, strict=True):
         groups.setdefault(time // step * step, []).append(swap)
     rows = await asyncio.to_thread(
-        lambda: [_candle(time, group, by_pool, priced, info.decimals) for time, group in groups.items()]
+        lambda: [_candle(time, group, by_pool, priced, decimals) for time, group in groups.items()]
     )
     body = {
         "interval_s": step,
@@ -179,10 +172,6 @@ async def _measure(listing: Listing, token: Address, sort: str) -> Fraction | in
     if sort == "liquidity":
         return pricing.liquidity_wei
     return await listing.valuer.growth(pricing.by_pool[0], 300 if sort == "change_5m" else 3600)
-
-
-async def _pool_pricings(listing: Listing, token: Address) -> Sequence[PoolPricing]:
-    return (await listing.valuer.pricing(token)).by_pool if await listing.token(token) else ()
 
 
 def _pool(listing: Listing, in_pool: PoolPricing, decimals: int) -> Row:
@@ -227,9 +216,7 @@ def _sides(swap: PoolEvent, in_pool: PoolPricing) -> tuple[int, Fraction]:
     return tokens, quote * in_pool.quote_wei
 
 
-def _candle(
-    time: int, swaps: list[PoolEvent], by_pool: dict[str, PoolPricing], priced: set[str], decimals: int
-) -> Row:
+def _candle(time: int, swaps: list[PoolEvent], by_pool: _ByPool, priced: set[str], decimals: int) -> Row:
     prices, volume = [], Fraction(0)
     for swap in swaps:
         tokens, wei = _sides(swap, by_pool[swap.pool])

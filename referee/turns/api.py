@@ -67,29 +67,21 @@ def routes(turns: Turns) -> list[web.RouteDef]:
 
     async def call_tool(request: web.Request) -> web.Response:
         session = opened(request)
-        arguments = read_arguments((await _body(request)).decode("utf-8-sig", errors="replace"))
+        body = await request.clone(client_max_size=MAX_BODY_BYTES).read()
+        arguments = read_arguments(body.decode("utf-8-sig", errors="replace"))
         return web.json_response(await session.call(request.match_info["name"], arguments))
 
     async def mcp(request: web.Request) -> web.Response:
         session = opened(request)
         if request.method != "POST":
             raise web.HTTPMethodNotAllowed(request.method, ["POST"])
-        return await _answer_mcp(session, request, await _body(request))
+        return await _answer_mcp(session, request, await request.clone(client_max_size=MAX_BODY_BYTES).read())
 
     return [
         web.get(PREFIX, list_tools),
         web.route("*", f"{PREFIX}/mcp", mcp),
         web.post(PREFIX + "/{name}", call_tool),
     ]
-
-
-async def _body(request: web.Request) -> bytes:
-    body = b""
-    while chunk := await request.content.read(MAX_BODY_BYTES):
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, len(body))
-    return body
 
 
 async def _answer_mcp(session: ToolSession, request: web.Request, body: bytes) -> web.Response:

@@ -14,6 +14,7 @@ from chain.errors import MarketOutageError
 from chain.memo import Memo
 from chain.positions import PositionSimulator
 from chain.values import Block
+from referee.clock import Lockstep
 from referee.core.hashing import derive_seed
 from referee.core.rules import Rules
 from referee.market_access import MarketAccess
@@ -22,7 +23,6 @@ from referee.store import Store, queries
 from referee.store.rows import Row, by_run, first, select
 from referee.store.tables import FillRow, IncidentRow, OpeningRow, RunRow, WindowRow
 from referee.turns import Turns
-from referee.window.lockstep import Lockstep
 from referee.window.mined import landing_time, send_as_stored
 from referee.window.run import RUN_TABLES, Run
 from referee.window.setups import window_setups

@@ -17,12 +17,11 @@ from chain.simulate.reference import ReferenceSale, ReferenceSales
 from chain.values import Block
 from chain.wallet import Wallet
 from prereg.snapshots import LEAST_PEERS
-from referee.clock import FifoLock, Group
+from referee.clock import FifoLock, Group, Lockstep
 from referee.core.text import clean
 from referee.store import queries
 from referee.store.tables import SnapshotQuotesRow, SnapshotRow
 from referee.window.context import WindowContext, faults_as_outages
-from referee.window.lockstep import Lockstep
 from referee.window.run import Run
 
 REFERENCE_SHARE = Fraction(1, 10)

@@ -3,7 +3,6 @@
 import random
 
 from chain.venues import PoolEvent
-from referee.market import recent
 from referee.market.cache import Cache, Coverage
 
 
@@ -14,7 +13,7 @@ def coverage(events_from, cursor):
 async def test_events_and_anchors_are_the_stored_ones_through_overflows_rewinds_and_older_history(
     monkeypatch,
 ):
-    monkeypatch.setattr(recent, "MOST_EVENTS", 12)
+    monkeypatch.setattr("referee.market.cache.MOST_EVENTS", 12)
     draw, cache, stored = random.Random(1), Cache(None, "test"), []
 
     def events_of(blocks):

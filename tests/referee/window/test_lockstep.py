@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from referee.window import lockstep
+from referee.clock import Lockstep
 
 
 @pytest.mark.parametrize(
@@ -12,8 +12,8 @@ from referee.window import lockstep
     [(True, True, 60, False), (True, True, 0, True), (True, False, 60, True), (False, True, 60, True)],
 )
 async def test_whether_a_quick_step_ends_before_a_slow_one(monkeypatch, virtual, waits, longest_s, ends):
-    monkeypatch.setattr(lockstep, "LONGEST_WAIT_S", longest_s)
-    steps = lockstep.Lockstep(virtual=virtual)
+    monkeypatch.setattr("referee.clock.LOCKSTEP_WAIT_S", longest_s)
+    steps = Lockstep(virtual=virtual)
 
     async def quick():
         async with steps.step(waits=waits):
