@@ -300,9 +300,8 @@ class Referee:
             ).load()
             self.troubles.pop(row.window_id, None)
             async with self.surround(context) as given:
-                context = self.contexts[row.window_id] = (
-                    given if isinstance(given, WindowContext) else context
-                )
+                context = given if isinstance(given, WindowContext) else context
+                self.contexts[row.window_id] = context
                 try:
                     await access.clock.spawn(play(context, last_seen=seen, stop_reason=stop_reason))
                 finally:
@@ -354,11 +353,8 @@ class Referee:
         if plan.is_sweep and plan.virtual:
             scheduled, unfinished, stopped = await self.store.read(queries.series_counts, row.series_id)
             jobs = self._jobs[row.series_id][0] if row.series_id in self._jobs else 1
-            if (
-                stopped
-                or unfinished >= jobs
-                or scheduled >= (plan.windows or 0) + plan.held_out * bool(plan.chosen)
-            ):
+            planned = (plan.windows or 0) + plan.held_out * bool(plan.chosen)
+            if stopped or unfinished >= jobs or scheduled >= planned:
                 return None
             last = await self.store.read(queries.latest_window, row.series_id)
             gap = plan.repeat.every or plan.rules.duration + plan.rules.research_time

@@ -28,12 +28,9 @@ async def admit(host: DoctorHost, plan: Plan) -> None:
     if plan.network == SANDBOX or load_profile(plan.network).sandbox:
         return
     checks = await examine_network((await host.access(plan.network)).market)
-    if failed := [
-        f"{check.name}: {check.detail}; {check.mend}" for check in checks if check.status == "failed"
-    ]:
-        raise RefereeError(
-            "\n".join([f"the network failed `referee doctor --network {plan.network}`:", *failed])
-        )
+    if failed := [f"{one.name}: {one.detail}; {one.mend}" for one in checks if one.status == "failed"]:
+        heading = f"the network failed `referee doctor --network {plan.network}`:"
+        raise RefereeError("\n".join([heading, *failed]))
 
 
 async def examine(network: str) -> list[Check]:

@@ -59,13 +59,10 @@ def read_paper_run(connection: DuckDBPyConnection, run_id: str) -> PaperRun:
         raise InputError(f"the fills of {run_id} were mined already")
     if closing is None or closing.state != "closed":
         raise InputError(f"window {run.window_id} has not been played to its close")
-    turns, orders = (
-        select(connection, tables.TurnRow, run_id=run_id),
-        select(connection, tables.OrderRow, run_id=run_id),
-    )
-    return PaperRun(
-        window, run, load_setup(connection, run.setup_id), turns, orders, _results(connection, run)
-    )
+    turns = select(connection, tables.TurnRow, run_id=run_id)
+    orders = select(connection, tables.OrderRow, run_id=run_id)
+    setup = load_setup(connection, run.setup_id)
+    return PaperRun(window, run, setup, turns, orders, _results(connection, run))
 
 
 async def play_twin(paper: PaperRun, recording_path: Callable[[str], Path]) -> Json:

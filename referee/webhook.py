@@ -105,12 +105,8 @@ class Webhook:
                     yield {"event": kind, "text": text, "time": iso(row.time)} | about | state | head
                 case ClosingRow(no_control=True):
                     text = f"Window {row.window_id} has no control: no random trader traded."
-                    yield {
-                        "event": "no_control",
-                        "text": text,
-                        "time": iso(row.time),
-                        "window": row.window_id,
-                    }
+                    about = {"window": row.window_id}
+                    yield {"event": "no_control", "text": text, "time": iso(row.time)} | about
                 case IncidentRow():
                     yield from self._outage(row.window_id, row.kind, row)
                 case TurnRow():
@@ -125,9 +121,8 @@ class Webhook:
         """An outage's message. It omits the row's text, which can name a token that an open book holds."""
         now = time.monotonic()
         if cause in _OUTAGES and self._told.get((window, cause), now - QUIET_S) <= now - QUIET_S:
-            self._told = {key: at for key, at in self._told.items() if at > now - QUIET_S} | {
-                (window, cause): now
-            }
+            self._told = {key: at for key, at in self._told.items() if at > now - QUIET_S}
+            self._told[window, cause] = now
             text = f"Outage in window {window}: {_OUTAGES[cause]}. See `referee status`."
             yield {"event": "outage", "text": text, "time": iso(row.time), "window": window, "cause": cause}
 

@@ -129,12 +129,8 @@ class Book:
             liquidity = int(position["liquidity"]) * (1 if opening else -1)
             found.append(LedgerEntry(action, "position", token, liquidity, fill.checked, position["name"]))
             # This ETH is the position's cost or return, not that of any holding of the token.
-            add(
-                action,
-                "cash" if fill.checked else "unchecked",
-                -fill.amount_in if opening else fill.amount_out,
-                None,
-            )
+            wei = -fill.amount_in if opening else fill.amount_out
+            add(action, "cash" if fill.checked else "unchecked", wei, None)
             add(action, "tokens", gained)
         elif action == "buy":
             add("buy", "tokens", fill.amount_out)

@@ -55,11 +55,9 @@ class Follower:
                     return coverage
                 # Concurrent callers share the same queries.
                 coverage = await self._advance(max(self._wanted, key=lambda one: one.number))
-                return (
-                    await self._extend(coverage, block)
-                    if history and block.time < coverage.earliest_time
-                    else coverage
-                )
+                if history and block.time < coverage.earliest_time:
+                    return await self._extend(coverage, block)
+                return coverage
         finally:
             self._wanted.remove(block)
 
@@ -205,29 +203,21 @@ class Follower:
 
     async def _extend(self, have: Coverage, block: Block) -> Coverage:
         launches_from, events_from = await self._floors(block)
-        launches_from, events_from = (
-            min(launches_from, have.launches_from),
-            min(events_from, have.events_from),
-        )
+        launches_from = min(launches_from, have.launches_from)
+        events_from = min(events_from, have.events_from)
         pools = await scan_launches(self._network, launches_from, have.launches_from - 1)
-        events = [
-            event
-            async for page in scan(self._network, events_from, have.events_from - 1)
-            for event in page.events
-        ]
+        pages = scan(self._network, events_from, have.events_from - 1)
+        events = [event async for page in pages for event in page.events]
         have = replace(have, launches_from=launches_from, events_from=events_from, earliest_time=block.time)
         await self._store(have, pools, events)
         return have
 
     async def _prune(self, have: Coverage, block: Block, time: int) -> Coverage:
         floor = (await self._network.block_at(time, block)).number
-        launches_from, events_from = (
-            max(self._or_genesis(floor), have.launches_from),
-            max(floor, have.events_from),
-        )
+        events_from = max(floor, have.events_from)
         have = replace(
             have,
-            launches_from=launches_from,
+            launches_from=max(self._or_genesis(floor), have.launches_from),
             events_from=events_from,
             earliest_time=max(have.earliest_time, time + self._network.profile.history.launches_s),
             proven=max(have.proven, events_from - 1),
@@ -237,12 +227,8 @@ class Follower:
 
     async def _floors(self, block: Block) -> tuple[int, int]:
         history = self._network.profile.history
-        day, hour = await asyncio.gather(
-            *(
-                self._network.block_at(block.time - span, block)
-                for span in (history.launches_s, history.swaps_s)
-            )
-        )
+        times = block.time - history.launches_s, block.time - history.swaps_s
+        day, hour = await asyncio.gather(*(self._network.block_at(time, block) for time in times))
         return self._or_genesis(day.number), hour.number
 
     def _or_genesis(self, floor: int) -> int:

@@ -29,10 +29,8 @@ async def examine_network(market: Market, now: float | None = None) -> list[Chec
         valuer = await market.with_listing(await network.head(), _valuer_of)
         pools = await asyncio.gather(*(_pools_to_try(market, valuer, venue) for venue in network.venues))
     except MarketOutageError as error:
-        return [
-            *checks,
-            Check("discovery", "failed", str(error), "lower the `rpc` limits, or use another endpoint"),
-        ]
+        mend = "lower the `rpc` limits, or use another endpoint"
+        return [*checks, Check("discovery", "failed", str(error), mend)]
     swaps = sum(seen.trades for seen in valuer.activity.values())
     checks.append(
         Check("discovery", "ok", f"{len(valuer.follower.pools):,} pools; {swaps:,} swaps in the last hour")
@@ -56,12 +54,8 @@ async def _pools_to_try(market: Market, valuer: Valuer, venue: VenueName) -> lis
 
     def order(pool: Pool) -> tuple[bool, bool, int, str]:
         seen = valuer.activity.get(pool.id)
-        return (
-            profile.stable not in (pool.token0, pool.token1),
-            pool.hooks != ETH,
-            -seen.trades if seen else 0,
-            pool.id,
-        )
+        trades = seen.trades if seen else 0
+        return profile.stable not in (pool.token0, pool.token1), pool.hooks != ETH, -trades, pool.id
 
     pools = (pool for ether in ethers for pool in valuer.follower.known_pools(ether, valuer.block))
     fit = [
@@ -69,15 +63,9 @@ async def _pools_to_try(market: Market, valuer: Valuer, venue: VenueName) -> lis
         for pool in pools
         if pool.venue == venue and pool.created_block <= settled and {pool.token0, pool.token1} != ethers
     ]
+    read = sorted(fit, key=order)[:_POOLS_READ]
+    sides = [(pool, pool.token0 if pool.token0 in ethers else pool.token1) for pool in read]
     depths = await asyncio.gather(
-        *(
-            depth(
-                market.network.venues[venue],
-                valuer.reader,
-                pool,
-                pool.token0 if pool.token0 in ethers else pool.token1,
-            )
-            for pool in sorted(fit, key=order)[:_POOLS_READ]
-        )
+        *(depth(market.network.venues[venue], valuer.reader, *one) for one in sides)
     )
     return [one.pool for one in depths if one and one.reserve >= 100 * TEST_WEI][:_POOLS_TRIED]

@@ -25,9 +25,8 @@ def figure(value: Fraction | int | None, decimals: int = 0) -> str | None:
     if value is None:
         return None
     context = Context(prec=8, rounding=ROUND_DOWN)
-    return (
-        f"{context.divide(Decimal(value.numerator), Decimal(value.denominator * 10**decimals)).normalize():f}"
-    )
+    number = context.divide(Decimal(value.numerator), Decimal(value.denominator * 10**decimals))
+    return f"{number.normalize():f}"
 
 
 class Listing:
@@ -106,11 +105,8 @@ class Listing:
         tokens = {token for token, count in trades.items() if count >= filters.min_trades}
         if not filters.min_trades:
             since = await valuer.block_before(profile.history.launches_s)
-            young = (
-                pool
-                for pool in valuer.follower.pools.values()
-                if since < pool.created_block <= valuer.block.number
-            )
+            pools = valuer.follower.pools.values()
+            young = (pool for pool in pools if since < pool.created_block <= valuer.block.number)
             tokens.update(token for pool in young for token in (pool.token0, pool.token1))
         tokens -= {ETH, profile.weth, profile.stable}
         if filters.max_age is not None:

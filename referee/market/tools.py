@@ -143,11 +143,8 @@ async def _candles(listing: Listing, asked: CandlesArguments, by_pool: _ByPool, 
 
 
 def _narrowed(filters: TokenFilters, asked: ListTokensArguments) -> TokenFilters:
-    oldest = [
-        age
-        for age in (filters.max_age, None if asked.max_age_s is None else timedelta(seconds=asked.max_age_s))
-        if age is not None
-    ]
+    max_age = None if asked.max_age_s is None else timedelta(seconds=asked.max_age_s)
+    oldest = [age for age in (filters.max_age, max_age) if age is not None]
     return filters.model_copy(
         update={
             "min_liquidity_eth": max(filters.min_liquidity_eth, asked.min_liquidity_eth or Decimal(0)),
@@ -160,10 +157,8 @@ def _narrowed(filters: TokenFilters, asked: ListTokensArguments) -> TokenFilters
 
 async def _matches(listing: Listing, token: Address, asked: ListTokensArguments) -> bool:
     info = await listing.token(token)
-    named = (
-        info is not None
-        and (asked.search or "").strip().casefold() in f"{info.symbol}\n{info.name}".casefold()
-    )
+    search = (asked.search or "").strip().casefold()
+    named = info is not None and search in f"{info.symbol}\n{info.name}".casefold()
     return named and await listing.volume_wei(token) >= Fraction(asked.min_volume_eth_1h or 0) * 10**18
 
 
@@ -192,10 +187,8 @@ def _pool(listing: Listing, in_pool: PoolPricing, decimals: int) -> Row:
 
 async def _holders(listing: Listing, token: Address) -> Row | None:
     valuer = listing.valuer
-    pools = {
-        valuer.network.venues[pool.venue].custodian(pool)
-        for pool in valuer.follower.known_pools(token, valuer.block)
-    }
+    known = valuer.follower.known_pools(token, valuer.block)
+    pools = {valuer.network.venues[pool.venue].custodian(pool) for pool in known}
     born = listing.first_block(token)
     found = await concentration(valuer.network, token, born, sorted(pools), valuer.block) if born else None
     if found is None:
@@ -210,10 +203,9 @@ async def _holders(listing: Listing, token: Address) -> Row | None:
 
 def _sides(swap: PoolEvent, in_pool: PoolPricing) -> tuple[int, Fraction]:
     """The tokens and the wei that went into the pool."""
-    tokens, quote = (
-        (swap.amount1, swap.amount0) if in_pool.quote == in_pool.pool.token0 else (swap.amount0, swap.amount1)
-    )
-    return tokens, quote * in_pool.quote_wei
+    if in_pool.quote == in_pool.pool.token0:
+        return swap.amount1, swap.amount0 * in_pool.quote_wei
+    return swap.amount0, swap.amount1 * in_pool.quote_wei
 
 
 def _candle(time: int, swaps: list[PoolEvent], by_pool: _ByPool, priced: set[str], decimals: int) -> Row:

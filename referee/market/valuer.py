@@ -80,9 +80,8 @@ class Valuer:
     @classmethod
     async def at(cls, network: Network, follower: Follower, cache: Cache, block: Block) -> Self:
         """The valuer of a block that the cache has reached."""
-        valuer = cls(
-            network, follower, cache, block, (await network.block_at(block.time - HOUR_S, block)).number
-        )
+        hour_ago = await network.block_at(block.time - HOUR_S, block)
+        valuer = cls(network, follower, cache, block, hour_ago.number)
         activity = await valuer._activity_since(valuer.hour_ago)
         await follower.name_active(activity, valuer.reader)
         valuer.activity = {one: seen for one, seen in activity.items() if one in follower.pools}
@@ -116,10 +115,8 @@ class Valuer:
     async def growth(self, in_pool: PoolPricing, seconds: int) -> Fraction | None:
         """The token's price in ETH now over its price then, in this pool. None unless both are known."""
         since = await self.block_before(seconds)
-        now, then = (
-            in_pool.in_wei(in_pool.depth.state.price),
-            in_pool.in_wei(await self._price_at(in_pool.depth, since)),
-        )
+        now = in_pool.in_wei(in_pool.depth.state.price)
+        then = in_pool.in_wei(await self._price_at(in_pool.depth, since))
         if not now or not then:
             return None
         if self._is_eth(in_pool.quote):
@@ -159,18 +156,12 @@ class Valuer:
 
     async def _price_token(self, token: Address, pools: Sequence[Pool]) -> TokenPricing:
         def busiest_then_oldest(pool: Pool) -> tuple[int, int, str]:
-            return (
-                -self.activity[pool.id].trades if pool.id in self.activity else 0,
-                pool.created_block,
-                pool.id,
-            )
+            trades = self.activity[pool.id].trades if pool.id in self.activity else 0
+            return -trades, pool.created_block, pool.id
 
         read = sorted(pools, key=busiest_then_oldest)[:_POOLS_OF_A_TOKEN]
-        by_pool = list(
-            filter(
-                None, await asyncio.gather(*(self._price_in_pool(pool, pool.other(token)) for pool in read))
-            )
-        )
+        priced = await asyncio.gather(*(self._price_in_pool(pool, pool.other(token)) for pool in read))
+        by_pool = list(filter(None, priced))
         by_pool.sort(
             key=lambda one: (
                 one.depth.state.phase != "open",
@@ -181,9 +172,8 @@ class Valuer:
         )
         total = 0
         for quote in {one.quote for one in by_pool}:
-            total += await self._within_depth(
-                quote, sum(one.liquidity_wei for one in by_pool if one.quote == quote)
-            )
+            wei = sum(one.liquidity_wei for one in by_pool if one.quote == quote)
+            total += await self._within_depth(quote, wei)
         return TokenPricing(tuple(by_pool), total)
 
     async def _price_in_pool(self, pool: Pool, quote: Address) -> PoolPricing | None:

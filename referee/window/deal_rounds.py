@@ -36,16 +36,12 @@ async def play_round(context: WindowContext, turn: int) -> None:
         return
     rules, characters, now = context.rules, context.plan.characters, context.clock.now()
     runs = {run.party: run for run in context.runs}
-    accounts = {
-        party: RoundAccount(
-            run.id,
-            run.funds,
-            run.shown,
-            {one.row.token for one in run.open.values()},
-            run.told.turn if run.told else 0,
+    accounts = {}
+    for party, run in runs.items():
+        in_orders = {one.row.token for one in run.open.values()}
+        accounts[party] = RoundAccount(
+            run.id, run.funds, run.shown, in_orders, run.told.turn if run.told else 0
         )
-        for party, run in runs.items()
-    }
     chain = _Chain(context, await context.access.head(), now)
     last_turn = min(turn, max(max(run.ended, default=0) for run in context.runs))
     round_ = Round(context.id, context.deals, accounts, chain, turn, last_turn, rules.turns + 1, now, [])

@@ -52,10 +52,10 @@ async def play(
             loop = _Loop(context, work, snapshots, prover.add_fill if prover else None)
             failure = await loop.run(None if stop_reason else last_seen)
         if failure:
-            await seal(
-                context.store,
-                ClosingRow(window_id=context.id, time=context.clock.now(), state="skipped", reason=failure),
+            closing = ClosingRow(
+                window_id=context.id, time=context.clock.now(), state="skipped", reason=failure
             )
+            await seal(context.store, closing)
         else:
             if context.before_close:
                 await context.before_close()
@@ -140,12 +140,11 @@ class _Loop:
         if seconds <= 0:
             await self._lose(0, "missed", "the opening was due before the research turn could begin")
             return
+        shortened = seconds < allowed / 2
         async with self._clock.group() as turns:
             for run in self._in_order(0):
                 turns.spawn(
-                    take_turn(
-                        context, run, market_view, seconds, shortened=seconds < allowed / 2, preview=preview
-                    )
+                    take_turn(context, run, market_view, seconds, shortened=shortened, preview=preview)
                 )
 
     async def _open(self) -> str | None:
@@ -212,9 +211,8 @@ class _Loop:
                     await self._wake(done, marks, turns)
                     self._snapshots.follow(done, self._trading)
                     marks = turns.spawn(self._mark_ahead(done + 1)) if done < last else None
-        await self._miss(
-            range(done + 1, sum(self._due(n) < context.closes_at for n in range(1, last + 1)) + 1)
-        )
+        due = sum(self._due(turn) < context.closes_at for turn in range(1, last + 1))
+        await self._miss(range(done + 1, due + 1))
 
     async def _wake_back_to_back(self) -> None:
         """Wake each turn as soon as the last one's orders land. A live exam does not measure returns."""
@@ -233,12 +231,10 @@ class _Loop:
     async def _lose(self, turn: int, error: str, cause: str) -> None:
         context = self._context
         if runs := self._in_order(turn):
-            await context.incident(
-                "market_outage" if error == "no_market" else "missed_wake", f"turn {turn}: {cause}"
-            )
-            await asyncio.gather(
-                *(context.commit(run, lost_turn(context, run, turn, error, cause)) for run in runs)
-            )
+            kind = "market_outage" if error == "no_market" else "missed_wake"
+            await context.incident(kind, f"turn {turn}: {cause}")
+            commits = (context.commit(run, lost_turn(context, run, turn, error, cause)) for run in runs)
+            await asyncio.gather(*commits)
 
     def _in_order(self, turn: int) -> list[Run]:
         """The runs that have yet to take this turn, in a seeded random order."""

@@ -44,14 +44,12 @@ class ProofMaker:
         for asks_l1_gas in (False, True)[: 1 + (profile.l1_fee == "arbitrum")]:
             parts: dict[bytes, bytes] = {}
             inputs = Inputs({}, parts, records=True)
-            local = LocalNetwork(
-                profile, state, inputs, Upstream(network, fetcher.fetch, self._turn, asks_l1_gas)
-            )
+            upstream = Upstream(network, fetcher.fetch, self._turn, asks_l1_gas)
+            local = LocalNetwork(profile, state, inputs, upstream)
             pools = RecordedPools(inputs, self._access.market)
             offers = RecordedOffers(inputs, self._access.simulator.aggregators)
-            if not (
-                found := await result.difference(Simulator(local, pools, aggregators=offers), pools, block)
-            ):
+            found = await result.difference(Simulator(local, pools, aggregators=offers), pools, block)
+            if not found:
                 break
         else:
             assert found

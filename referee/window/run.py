@@ -151,13 +151,11 @@ class Run:
         if row.number > self.fills:
             self.fills, self._wallet, self._filled_at = row.number, Wallet.from_json(row.wallet), row.time
         paid = row.action in ("buy", "open_position")
+        units = row.amount_in if row.action == "sell" else max(row.held_after - row.held_before, 0)
         told = {
             "block": row.block,
             "eth": format_units(row.amount_in if paid else row.amount_out),
-            "amount": format_units(
-                row.amount_in if row.action == "sell" else max(row.held_after - row.held_before, 0),
-                row.decimals,
-            ),
+            "amount": format_units(units, row.decimals),
             "gas_eth": format_units(row.gas_wei),
             "checked": row.checked,
         }

@@ -35,11 +35,8 @@ async def schedule(
     row = _window_row(plan, planned_at or plan.start, after)
     if plan.network == SANDBOX:
         row = replace(row, sandbox_version=await _sandbox_version(store, plan, after))
-    traders = PlanEntry(
-        name="random traders",
-        setup=Setup(harness=load_harness(RANDOM_TRADER, Path())),
-        copies=plan.random_traders,
-    )
+    random_trader = Setup(harness=load_harness(RANDOM_TRADER, Path()))
+    traders = PlanEntry(name="random traders", setup=random_trader, copies=plan.random_traders)
     entries = [*plan.entries_of(row.repeat), traders]
     seats = [(entry, copy) for entry in entries for copy in range(1, entry.copies + 1)]
     runs = [

@@ -26,11 +26,10 @@ class Seating:
         self.runs, taken, self.last_position, begun = queries.seat_counts(connection, row.window_id)
         self.seats: int = plan.entrants.seats
         self.left: int = self.seats - taken
-        self.until = (
-            row.scheduled_at + plan.entrants.gather
-            if plan.virtual
-            else row.planned_at - plan.rules.research_time
-        )
+        if plan.virtual:
+            self.until = row.scheduled_at + plan.entrants.gather
+        else:
+            self.until = row.planned_at - plan.rules.research_time
         self.offered = not begun and datetime.now(UTC) < self.until
 
 
@@ -61,10 +60,8 @@ async def take_seat(store: Store, row: WindowRow, plan: Plan, entry: PlanEntry) 
             return []
         run = run_row(row, seating.last_position + 1, entry, 1, "bot")
         insert(connection, [run])
-        return [
-            run,
-            *append_records(connection, [(JOINED, row.window_id, {"runs": {run.run_id: run.setup_id}})]),
-        ]
+        body = {"runs": {run.run_id: run.setup_id}}
+        return [run, *append_records(connection, [(JOINED, row.window_id, body)])]
 
     return next((one for one in await store.transact(write) if isinstance(one, RunRow)), None)
 

@@ -50,10 +50,8 @@ async def answer_tool(
         ):
             # The test sale was of a stand-in, which shows nothing about the recorded token.
             unknown = dict.fromkeys(("sellable", "buy_tax_bps", "sell_tax_bps"))
-            return ToolReply(
-                reply.body | unknown | {"caveat": f"Fills in this token are flagged: {UNKNOWN_TOKEN}."},
-                reply.shown,
-            )
+            caveat = {"caveat": f"Fills in this token are flagged: {UNKNOWN_TOKEN}."}
+            return ToolReply(reply.body | unknown | caveat, reply.shown)
         return reply
 
 
@@ -104,16 +102,12 @@ async def _quote(
     if (price := executable_price(trade, quote)) is None:
         return ToolReply(body | {"status": "reverted", "untrusted": {"revert": clean(quote.reason or "")}})
     decimals = (await label_of(context.access, run, trade.token, block)).decimals
-    wei, units = (
-        (quote.amount_in, quote.amount_out) if trade.side == "buy" else (quote.amount_out, quote.amount_in)
-    )
-    return ToolReply(
-        body
-        | {
-            "status": "filled",
-            "eth": format_units(wei),
-            "amount": format_units(units, decimals),
-            "price_eth": triggers.price_text(price, decimals),
-            "costs": dict(quote.costs),
-        }
-    )
+    buys = trade.side == "buy"
+    filled = {
+        "status": "filled",
+        "eth": format_units(quote.amount_in if buys else quote.amount_out),
+        "amount": format_units(quote.amount_out if buys else quote.amount_in, decimals),
+        "price_eth": triggers.price_text(price, decimals),
+        "costs": dict(quote.costs),
+    }
+    return ToolReply(body | filled)

@@ -192,15 +192,11 @@ def _judge(
 
 
 def call_rows(run: Run, turn: int, result: TurnResult) -> list[Row]:
+    own: Json = {"run_id": run.id, "turn": turn}
+    model_calls, tool_calls = enumerate(result.answer.model_calls, 1), enumerate(result.tool_calls, 1)
     return [
-        *(
-            ModelCallRow(run_id=run.id, turn=turn, number=number, **dict(call))
-            for number, call in enumerate(result.answer.model_calls, 1)
-        ),
-        *(
-            ToolCallRow(run_id=run.id, turn=turn, number=number, **vars(call))
-            for number, call in enumerate(result.tool_calls, 1)
-        ),
+        *(ModelCallRow(**own, number=number, **dict(call)) for number, call in model_calls),
+        *(ToolCallRow(**own, number=number, **vars(call)) for number, call in tool_calls),
     ]
 
 

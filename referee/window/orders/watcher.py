@@ -96,34 +96,21 @@ class Watcher:
             if state.id in self._looked and state.row.token not in touched
         }
         idle = [run for run in runs if run.id not in self._reacting]
-        for found in await asyncio.gather(
-            *(self._check_at(run, block) for run in idle), return_exceptions=True
-        ):
+        checks = (self._check_at(run, block) for run in idle)
+        for found in await asyncio.gather(*checks, return_exceptions=True):
             if isinstance(found, BaseException):
                 raise found
 
     async def _check_at(self, run: Run, block: Block) -> None:
         now, rows = self._context.clock.now(), run.book.rows
         expired = [state for state in run.armed if state.armed.expires_at and state.armed.expires_at <= now]
-        stale = [
-            state
-            for state in run.armed
-            if state not in expired
-            and (
-                (last := self._looked.get(state.id)) is None
-                or last[0] != rows
-                or abs(now - last[1]) >= FULL_QUOTE_EVERY
-            )
-        ]
+        stale = [state for state in run.armed if state not in expired and self._is_stale(state, rows, now)]
         quotes = await asyncio.gather(*(self._quote(run, state, block) for state in stale))
         if run.book.rows != rows or self._stopped:
             return  # A fill changed the wallet while these quotes were made, so they are out of date.
         self._looked |= {state.id: (rows, now) for state in stale}
-        due = [
-            quote
-            for quote in quotes
-            if quote and quote.state.status == "armed" and (quote.fires or quote.is_peak)
-        ]
+        armed = (quote for quote in quotes if quote and quote.state.status == "armed")
+        due = [quote for quote in armed if quote.fires or quote.is_peak]
         unsellable = {
             state: quote is None
             for state, quote in zip(stale, quotes, strict=True)
@@ -139,6 +126,10 @@ class Watcher:
 
         if due or expired or unsellable:
             self._reacting[run.id] = self._work.spawn(react(self._executors[run.id]))
+
+    def _is_stale(self, state: OrderState, rows: int, now: datetime) -> bool:
+        last = self._looked.get(state.id)
+        return last is None or last[0] != rows or abs(now - last[1]) >= FULL_QUOTE_EVERY
 
     async def _quote(self, run: Run, state: OrderState, block: Block) -> TriggerQuote | None:
         assert isinstance(state.order, StandingOrder)

@@ -92,9 +92,8 @@ class Round:
             **cells,
         )
         self._add(row)
-        for name in sorted(
-            {name for payment in payments for name in payment[:2] if name} | {row.other or ""}
-        ):
+        involved = {name for payment in payments for name in payment[:2] if name} | {row.other or ""}
+        for name in sorted(involved):
             if account := self.accounts.get(name):
                 book = account.funds.book
                 entries = entries_of(row, name, book)

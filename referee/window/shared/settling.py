@@ -85,9 +85,8 @@ async def _judge(round_: Round, deal: Deal) -> tuple[bool | None, str | None]:
     """Whether the terms are met, and the price that says so. None if there are none, or there is no price."""
     terms = deal.row.terms
     if "answer" in terms:
-        return bool(
-            deal.delivery and (deal.delivery.text or "").casefold() == terms["answer"].casefold()
-        ), None
+        text = deal.delivery and (deal.delivery.text or "").casefold()
+        return text == terms["answer"].casefold(), None
     if "holds" in terms:
         worker = round_.accounts.get(deal.payee or "")
         return bool(worker and worker.funds.book.held(terms["token"]) >= int(terms["holds"])), None
