@@ -8,7 +8,7 @@ RENAMED = """
 api.entrants > entrants.api
 api.entrants.guard > entrants.api.guard Rates=RateLimiter
 api.entrants.guide > entrants.api.guide
-api.entrants.messages > entrants.api.messages
+api.entrants.messages > entrants.api.messages Window=WindowDetail
 api.entrants.openapi > entrants.api.openapi
 api.entrants.operations > entrants.operations
 api.entrants.routes > entrants.api.routes Call=ApiCall Route=ApiRoute

@@ -152,7 +152,7 @@ class Windows(Advice):
     windows: list[Offer]
 
 
-class Window(Offer, Advice):
+class WindowDetail(Offer, Advice):
     rules: Json
     rules_text: str
 

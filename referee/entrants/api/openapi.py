@@ -105,6 +105,7 @@ def _schemas() -> Json:
     ]
     schemas: Json = found["$defs"]
     return schemas | {
+        "Window": _reference("WindowDetail"),  # Its released name.
         "Decision": {
             "description": "The open turn's `decision_schema` is the exact one.",
             "anyOf": decisions,

@@ -237,7 +237,7 @@ ROUTES = (
     ApiRoute("GET", "/entrant", entrant, messages.Entrant),
     ApiRoute("POST", "/entrant/retire", retire_key, messages.Entrant, messages.Retirement),
     ApiRoute("GET", "/windows", windows, messages.Windows),
-    ApiRoute("GET", "/windows/{window}", window, messages.Window),
+    ApiRoute("GET", "/windows/{window}", window, messages.WindowDetail),
     ApiRoute("POST", "/windows/{window}/exam", sit_exam, messages.Exam),
     ApiRoute("POST", "/windows/{window}/join", join, messages.Joined),
     ApiRoute("GET", "/runs/{run}", run, messages.Run),
