@@ -27,9 +27,14 @@ class MarketView:
 
     turn: int
     block: Block
+    tokens: frozenset[str]
     gas_reserve_wei: int
     views: dict[tuple[str, ...], ViewRow]
     """By the actions that a run may use."""
+
+    @property
+    def phase(self) -> Phase:
+        return _phase(self.turn)
 
 
 async def view_market(context: WindowContext, turn: int, time: datetime) -> MarketView:
@@ -56,7 +61,7 @@ async def view_market(context: WindowContext, turn: int, time: datetime) -> Mark
     new = [view for view in views.values() if view.view_sha256 not in context.views]
     await context.store.append(*new)
     context.views.update(view.view_sha256 for view in new)
-    return MarketView(turn, block, gas_reserve_wei, views)
+    return MarketView(turn, block, frozenset(token["address"] for token in tokens), gas_reserve_wei, views)
 
 
 def offer(rules: Rules, turn: int, actions: list[str], tokens: list[Json]) -> Json:
