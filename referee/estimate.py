@@ -12,14 +12,13 @@ from harnesses import Grant, Harness, ModelCall
 from harnesses.kinds.model.prompt import compact, write_prompt
 from harnesses.kinds.model.structured import decision_schema_for
 from harnesses.pricing import priced
-from referee.core.decisions import decision_schema
 from referee.core.hashing import derive_address
 from referee.core.orders import allowed_actions
 from referee.core.rules import Rules
-from referee.core.rules_text import describe_rules
 from referee.core.units import format_duration
 from referee.networks import SANDBOX, read_profile
 from referee.plan import Plan, PlanEntry
+from referee.window.views import offer
 
 CALLS_WITH_TOOLS, TOOL_REPLY_TOKENS, ANSWER_TOKENS = 3, 1000, 300
 """What is assumed of a turn: its calls if it has tools, what each round of tools adds, and each answer."""
@@ -122,9 +121,7 @@ def sample_turn(rules: Rules, harness: Harness) -> Json:
         "turns_left": 4,
         "time": "2027-01-01T12:10:00Z",
         "block": 1234567,
-        "rules": rules.model_dump(mode="json") | {"text": describe_rules(rules, actions)},
-        "tokens": tokens,
-        "decision_schema": decision_schema("trade", actions, rules.max_orders),
+        **offer(rules, 2, actions, tokens),
         "plan": "Buy what rises, and sell it when it falls.",
         "notes": "note " * ((harness.manifest.memory or 100) // 5),
         "results": [result | bought | {"block": 1234500, "gas_eth": eth, "checked": True}],
