@@ -94,12 +94,9 @@ def test_a_table_shows_the_first_tokens_and_the_held_ones_and_a_name_stays_one_c
     assert ("Aim: " in system, "Fills: " in system, '"amount":"4500000"' in user) == (True, False, True)
 
 
-@pytest.mark.parametrize(("rule", "key"), [("ask_forecasts", "forecasts"), ("deals", "deals")])
-def test_the_turn_of_an_estimate_asks_for_all_that_a_real_turn_does(rule, key):
-    plain, asking = (
-        sample_turn(rules, SMALL)["decision_schema"] for rules in (Rules(), Rules(**{rule: True}))
-    )
-    assert (key in plain["properties"], key in asking["properties"]) == (False, True)
+def test_the_turn_of_an_estimate_asks_for_all_that_a_real_turn_does():
+    turn = sample_turn(Rules(ask_forecasts=True, deals=True, fills="mined"), SMALL)
+    assert {"forecasts", "say", "deals"} <= turn["decision_schema"]["properties"].keys()
 
 
 def test_what_is_the_same_on_every_turn_comes_first():
