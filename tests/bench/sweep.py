@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,11 +22,16 @@ import psutil
 
 from chain.sandbox import Sandbox, seeded_market
 from referee.core.hashing import derive_seed
+from referee.core.rules import Rules
+from referee.estimate import sample_turn
 from tests.bench.rig import PROCESSES, heading
 from tests.support.sandbox import OPENS_AT
+from tests.support.turns import shipped
 
 SEED, HOUR_S = 7, 3600
 MATRIX = {"rank": [0, 1, 2, 3, 4], "trail": [5, 10, 20, 40]}
+SETUPS = len(MATRIX["rank"]) * len(MATRIX["trail"])
+WAYS = ["side-by-side", "one-at-a-time", "bots-alone", "sandbox-alone"]
 BOT = """import json, os, sys
 
 settings, turn = json.loads(os.environ["REFEREE_SETTINGS"]), json.load(sys.stdin)
@@ -121,9 +127,24 @@ def sandbox_alone(markets):
     print(f"sandbox-alone: {time.monotonic() - began:.1f} s", flush=True)
 
 
+def bots_alone(folder, markets):
+    """As many starts of the bot as the sweep has, on all cores, with no referee and no node."""
+    turn = json.dumps(sample_turn(Rules(), shipped("example").harness) | {"notes": "0"}).encode()
+    settings = {"REFEREE_SETTINGS": json.dumps({"rank": 0, "trail": 5})}
+    command, starts = [sys.executable, folder / "bot/bot.py"], markets * SETUPS * (Rules().turns + 1)
+
+    def start(_):
+        subprocess.run(command, input=turn, env=settings, stdout=subprocess.DEVNULL, check=True)
+
+    began = time.monotonic()
+    with ThreadPoolExecutor(os.cpu_count() + 1) as threads:
+        list(threads.map(start, range(starts)))
+    print(f"bots-alone: {time.monotonic() - began:.1f} s for {starts} starts", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ways", nargs="*", default=["side-by-side", "one-at-a-time", "sandbox-alone"])
+    parser.add_argument("ways", nargs="*", default=WAYS)
     parser.add_argument("--markets", type=int, default=20)
     parser.add_argument("--earlier", type=Path, help="an earlier release's `referee`, which then plays too")
     options = parser.parse_args()
@@ -138,6 +159,8 @@ def main():
             seconds, _ = play("earlier", folder, [options.earlier.absolute(), "run", "listed.yaml"])
             for way, (own, _) in played.items():
                 print(f"{way} is {seconds / own:.2f} times as fast as the earlier release")
+        if "bots-alone" in options.ways:
+            bots_alone(folder, options.markets)
     if "sandbox-alone" in options.ways:
         sandbox_alone(options.markets)
 
