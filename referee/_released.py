@@ -10,12 +10,14 @@ api.entrants.guard > entrants.api.guard Rates=RateLimiter
 api.entrants.guide > entrants.api.guide
 api.entrants.messages > entrants.api.messages Window=WindowDetail
 api.entrants.openapi > entrants.api.openapi
-api.entrants.operations > entrants.operations
+api.entrants.operations > api.operations
 api.entrants.routes > entrants.api.routes Call=ApiCall Route=ApiRoute
 api.entrants.server > entrants.api.server Entrance=EntrantApi
 api.entrants.server serve_entrants=referee._released:serve_entrants
 api.operator serve_tools=referee._released:serve_tools listen=referee.http:listen
 api.operator LOOPBACK=referee.http:LOOPBACK
+api.seasons > api.operations
+api.setups > api.operations
 api.tools > turns.api
 api.trials > trials.operations
 api.trials.gate > trials.first_money.api Gate=TrialApi open_gate=open_trial_api
@@ -33,7 +35,7 @@ daemon Gate=AdmissionCheck Referee.arena=access Referee.gates=admission_checks
 daemon Referee.stages=contexts open_referee=referee._released:open_referee
 doctor Host=DoctorHost
 entrants.desk > entrants.turns Desk=EntrantTurns EntrantTurns.hear=on_rows
-entrants.one_run > trials.first_money.lobby
+entrants.one_run > trials.first_money.api
 entrants.problems Problem=ProblemKind
 entrants.roll > entrants.registry Roll=EntrantRegistry Entrant=BoundEntrant
 entrants.terms Limits=EntrantLimits

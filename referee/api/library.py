@@ -17,8 +17,7 @@ from canonical import Json
 from chain.errors import ChainError
 from referee.api.client import open_tables
 from referee.api.operator import operating
-from referee.api.progress_bar import progress_bar
-from referee.api.sweeps import follow_series
+from referee.api.sweeps import follow_series, progress_bar
 from referee.core.errors import InputError, RefereeError
 from referee.home import Home
 from referee.plan import plan_from, read_plan

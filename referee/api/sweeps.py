@@ -1,58 +1,42 @@
-"""The operator's operations on a series of windows as a whole, and how a caller follows one to its end."""
+"""Follows a sweep to its end, with one progress bar in a terminal or a notebook."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from canonical import Json
-from referee.core.errors import RefereeError
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+
 from referee.core.replies import SeriesProgress
-from referee.daemon import Referee
-from referee.store import queries
-from referee.store.overview import find_series
-from referee.store.rows import Row
-from referee.store.run_turns import first_bot_error
-from referee.store.tables import TurnRow
-from referee.sweeps import record_choice
+from referee.core.text import clean
 
 
-async def choose(referee: Referee, series: str | None, name: str, jobs: int | None = None) -> SeriesProgress:
-    """Record the choice of a setup, and begin or resume the held-out markets with it."""
-    series = await referee.store.read(find_series, series)
-    await referee.store.transact(partial(record_choice, series, name))
-    await referee.resume(series, jobs=jobs)
-    return await wait_series(referee, series, 0)
+@contextmanager
+def progress_bar(*, heading: str = "", shown: bool = True) -> Iterator[Callable[[SeriesProgress], None]]:
+    """It is drawn on stderr. Where that is a pipe, each change of its text is printed as a line."""
+    console = Console(stderr=True, quiet=not shown, markup=False, highlight=False, soft_wrap=True)
+    if heading:
+        console.print(heading)
+    drawn = console.is_terminal or console.is_jupyter
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeElapsedColumn(),
+        TimeRemainingColumn(),
+    )
+    with Progress(*columns, console=console, disable=not drawn, speed_estimate_period=600) as bar:
+        task = bar.add_task("")
 
+        def show(progress: SeriesProgress) -> None:
+            text = clean(
+                progress["trouble"] or f"{progress['played']} of {progress['planned']} markets played."
+            )
+            if not drawn and text != bar.tasks[0].description:
+                console.print(text)
+            done = progress["played"] + progress["under_way"]
+            bar.update(task, description=text, total=progress["planned"], completed=done)
 
-async def wait_series(referee: Referee, series: str, seconds: float) -> SeriesProgress:
-    """The series' progress, as soon as none of its windows is being played or after `seconds`."""
-    ended = await referee.wait_series(series, seconds)
-    found: SeriesProgress = await referee.store.read(queries.series_progress, series)
-    trouble = next((referee.troubles[one] for one in found["windows"] if one in referee.troubles), None)
-    if trouble and not referee.keeps_going:
-        raise RefereeError(trouble)
-    return found | {"ended": ended, "trouble": trouble}
-
-
-async def wait_bot_error(referee: Referee, series: str, seconds: float) -> Json:
-    """Under `run`, the series' first turn that a bot lost. It waits up to `seconds` for one to be stored."""
-    stored = asyncio.Event()
-
-    def listen(rows: Sequence[Row]) -> None:
-        if any(isinstance(row, TurnRow) and row.status == "bot_error" for row in rows):
-            stored.set()
-
-    referee.store.listeners.append(listen)
-    try:
-        if (found := await referee.store.read(first_bot_error, series)) is None:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(stored.wait(), seconds)
-                found = await referee.store.read(first_bot_error, series)
-    finally:
-        referee.store.listeners.remove(listen)
-    return {"run": found}
+        yield show
 
 
 async def follow_series(

@@ -1,6 +1,11 @@
-"""The daemon's regular checks and backups. Each is a command in a process of its own, at low priority."""
+"""The daemon's regular chores: checking the store, backing it up, and telling systemd that it is not stuck.
+
+A check or a backup is a command in a process of its own, at low priority.
+"""
 
 import asyncio
+import os
+import socket
 from pathlib import Path
 from typing import NoReturn
 
@@ -9,6 +14,7 @@ import structlog
 from referee.api.child import end_child, start_child
 from referee.core.text import clean
 from referee.daemon import Referee
+from referee.store import Store
 
 FIRST_S = 5
 """The pause after the daemon starts, in which it resumes its windows."""
@@ -49,3 +55,24 @@ async def _failure_of(*command: str) -> str | None:
         await end_child(child)
     last = said.decode(errors="replace").strip().rpartition("\n")[2].removeprefix("error: ")
     return clean(last or f"it ended with status {child.returncode}", 1000) if child.returncode else None
+
+
+async def report_to_systemd(store: Store) -> None:
+    """The watchdog is fed only while the event loop and the store's writing thread both get work done."""
+    if not (address := os.environ.get("NOTIFY_SOCKET")):
+        return
+    _notify(address, "READY=1")
+    microseconds = os.environ.get("WATCHDOG_USEC", "")
+    while microseconds.isdecimal() and int(microseconds):
+        await store.wait_for_writer()
+        _notify(address, "WATCHDOG=1")
+        await asyncio.sleep(int(microseconds) / 1e6 / 4)
+
+
+def _notify(address: str, state: str) -> None:
+    try:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+            sender.setblocking(False)
+            sender.sendto(state.encode(), "\0" + address[1:] if address.startswith("@") else address)
+    except OSError as error:
+        log.warning("systemd could not be notified", cause=str(error))

@@ -64,7 +64,7 @@ def serve(
     """Run the daemon: play scheduled windows, and take up those that were cut short."""
     import asyncio
 
-    from referee.api import upkeep, watchdog
+    from referee.api import upkeep
     from referee.api.operator import hold
     from referee.api.public import serve_site
     from referee.core.units import parse_duration
@@ -94,7 +94,7 @@ def serve(
             referee.spawn(upkeep.check_blocks(referee))
             if backup:
                 referee.spawn(upkeep.back_up(referee, backup.expanduser().absolute(), backup_every_s))
-            referee.spawn(watchdog.report_to_systemd(referee.store))
+            referee.spawn(upkeep.report_to_systemd(referee.store))
             ready = {"home": str(referee.home.path), "operator": urls.pop("loopback")} | urls
             words = f"Serving {ready['home']}; site at {site}; operator API at {ready['operator']}"
             answer(ready | {"site": site}, as_json, words)

@@ -88,8 +88,7 @@ async def play_sweep(
 ) -> None:
     """Follow the sweep that an operation begins, and print its summary."""
     from referee.api.operator import operating
-    from referee.api.progress_bar import progress_bar
-    from referee.api.sweeps import follow_series
+    from referee.api.sweeps import follow_series, progress_bar
     from referee.cli.fail_fast import until_bot_error
 
     async with operating(home) as operate:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from referee.api.setups import alias
+from referee.api.operations import alias
 from referee.core.errors import InputError
 from referee.home import Home
 from referee.plan import read_plan

@@ -15,7 +15,7 @@ from chain.sandbox import SandboxError
 from harnesses import Harness, Manifest, Setup
 from referee import daemon, http, logs
 from referee.api import operations
-from referee.api.watchdog import report_to_systemd
+from referee.api.upkeep import report_to_systemd
 from referee.home import Home
 from referee.plan import PlanEntry
 from referee.store import Store

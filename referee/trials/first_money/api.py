@@ -11,15 +11,78 @@ from harnesses import Answer, Grant, Setup
 from harnesses.entrant import EntrantClient, Key, bridge
 from harnesses.protocol import Tools
 from harnesses.tools import Tool
+from prereg.records import iso
 from referee.entrants.api.routes import ROUTES
 from referee.entrants.api.server import EntrantApi
-from referee.entrants.registry import BoundEntrant
+from referee.entrants.lobby import Lobby
+from referee.entrants.problems import ProblemError
+from referee.entrants.registry import BOUND, RETIRED, BoundEntrant, declaration
+from referee.entrants.terms import EntrantLimits
 from referee.entrants.turns import EntrantTurns
 from referee.store import Store
-from referee.store.tables import ClosingRow, RunRow
-from referee.trials.first_money.lobby import OneRunLobby
+from referee.store.rows import select
+from referee.store.tables import ClosingRow, RecordRow, RunRow, WindowRow
 
 REQUEST = Tool(bridge.TOOL, bridge.DESCRIPTION, bridge.Request, max_calls=100)
+
+
+class OneRunLobby(Lobby):
+    """Leads any key to one existing run, and stores nothing."""
+
+    def __init__(self, store: Store, run: RunRow, limits: EntrantLimits | None = None) -> None:
+        super().__init__(store, "open", limits or EntrantLimits())
+        self._run = run
+
+    async def load(self) -> None:
+        """The home's own entrants are not known here."""
+
+    async def bind(self, key: str, setup: Setup, invitation: str | None) -> None:
+        if known := self.registry.entrants.get(key):
+            if known.declared["setup_id"] == setup.id:
+                return
+            self._check_change(known, setup)
+        self._note(BOUND, key, declaration(setup, None))
+
+    async def retire(self, entrant: BoundEntrant, reason: str) -> None:
+        self._note(RETIRED, entrant.key, {"reason": reason, "by": "entrant"})
+
+    async def windows(self) -> list[Json]:
+        return [await self.window(self._run.window_id)]
+
+    async def window(self, window_id: str) -> Json:
+        if window_id != self._run.window_id:
+            raise ProblemError("unknown-window", "There is no such window.")
+        (row,) = await self.read(lambda connection: select(connection, WindowRow, window_id=window_id))
+        free = not any(one.runs for one in self.registry.entrants.values())
+        return {
+            **{name: getattr(row, name) for name in ("network", "sandbox", "clock", "rules_sha256")},
+            "market_kind": "invented",
+            "window": window_id,
+            "joinable": free,
+            "seats": 1,
+            "seats_left": int(free),
+            "join_by": iso(row.planned_at),
+            "opens_at": None,
+            "needs_exam": False,
+            "rules": row.rules,
+            "rules_text": row.rules_text,
+        }
+
+    async def sit(self, entrant: BoundEntrant, window_id: str) -> Json:
+        await self.window(window_id)
+        raise ProblemError("no-exam", "This window holds no exam.", window=window_id)
+
+    async def join(self, entrant: BoundEntrant, window_id: str) -> RunRow:
+        if (await self.window(window_id))["joinable"] and not entrant.runs:
+            entrant.runs.append(self._run)
+        if not entrant.runs:
+            raise ProblemError("no-seat", f"Window {window_id} is full.")
+        return self._run
+
+    def _note(self, kind: str, key: str, body: Json) -> None:
+        now = datetime.now(UTC)
+        record = RecordRow(number=0, time=now, kind=kind, subject=key, body=body, previous="", digest="")
+        self.registry.apply([record])
 
 
 class _TrialTurns(EntrantTurns):

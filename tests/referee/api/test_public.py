@@ -18,9 +18,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from referee import webhook
 from referee.api import public as live
 from referee.api import upkeep
+from referee.api.operations import season
 from referee.api.operator import hold
 from referee.api.public import serve_site
-from referee.api.seasons import season
 from referee.core.errors import InputError
 from referee.home import Home
 from referee.http import listen

@@ -12,7 +12,7 @@ from referee.entrants import registry
 from referee.entrants.api.server import EntrantApi
 from referee.home import Home
 from referee.store.tables import FillRow, OrderRow, RunRow, TurnRow
-from referee.trials.first_money.lobby import OneRunLobby
+from referee.trials.first_money.api import OneRunLobby
 from referee.verify import verify
 from referee.wiring import open_referee
 from tests.support.entrants import DECLARATION, MODEL, buying, hosting, join, next_turn, play_out, problem

@@ -12,7 +12,8 @@ from scipy import stats
 
 from referee.api import operations
 from referee.api.client import reading
-from referee.api.sweeps import choose, follow_series, wait_series
+from referee.api.operations import choose, wait_series
+from referee.api.sweeps import follow_series
 from referee.core.errors import InputError
 from referee.home import Home
 from referee.plan import read_plan
