@@ -25,7 +25,6 @@ from referee.cli import (
     store,
     sweeps,
     trial,
-    twin,
     verify,
     window,
     worker,
@@ -57,7 +56,6 @@ app.add_typer(trial.app, name="trial")
 app.add_typer(season.app, name="season")
 app.add_typer(record.app)
 app.add_typer(verify.app)
-app.add_typer(twin.app)
 app.add_typer(shared.app)
 app.add_typer(store.app)
 app.add_typer(entrant.app, name="entrant")

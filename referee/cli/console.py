@@ -1,15 +1,18 @@
-"""What every command shares: its two options, and how it prints and waits."""
+"""What every command shares: its options, and how it prints and waits."""
 
 import json
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable, Container, Coroutine, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
 
+from chain.errors import ChainError
 from referee.core.errors import RefereeError
 from referee.core.text import clean
 from referee.home import Home
@@ -40,14 +43,15 @@ IsolateOption = Annotated[
 ]
 
 
-def answer(data: Any, as_json: bool, in_words: str | Callable[[Any], object]) -> None:
-    """Print a command's result to stdout. `in_words` is one line, or a function that prints the result."""
+def answer(data: Any, as_json: bool, in_words: str | list[str] | Callable[[Any], object]) -> None:
+    """Print a command's result to stdout. `in_words` is its line or lines, or a function that prints it."""
     if as_json:
         print(json.dumps(data, indent=2, default=str), flush=True)
-    elif isinstance(in_words, str):
-        say(in_words)
-    else:
+    elif callable(in_words):
         in_words(data)
+    else:
+        for line in [in_words] if isinstance(in_words, str) else in_words:
+            say(line)
 
 
 def say(text: str = "") -> None:
@@ -101,13 +105,15 @@ def table(
 
 
 def wait_for(
-    work: Coroutine[Any, Any, _Result], *, verbose: bool = False, new_loop: Callable[[], Any] | None = None
+    work: Coroutine[Any, Any, _Result],
+    *,
+    verbose: bool = False,
+    new_loop: Callable[[], Any] | None = None,
+    to_resume: str = "the same command, or `referee serve`, takes up what is open",
 ) -> _Result:
     """Run a command's coroutine. SIGTERM ends it as cleanly as Ctrl-C does: both raise InterruptionError."""
     import asyncio
-    import signal
 
-    from chain.errors import ChainError
     from referee.logs import start_logging
 
     start_logging(verbose=verbose)
@@ -122,11 +128,15 @@ def wait_for(
         with asyncio.Runner(loop_factory=new_loop) as runner:
             return runner.run(until_signalled())
     except asyncio.CancelledError:
-        raise InterruptionError(
-            "interrupted; the same command, or `referee serve`, takes up what is open"
-        ) from None
+        raise InterruptionError(f"interrupted; {to_resume}") from None
     except ChainError as error:
         raise RefereeError(str(error)) from None
+
+
+def run_forever(work: Coroutine[Any, Any, None], *, verbose: bool = False) -> None:
+    """Run a server's coroutine. A signal is its normal end."""
+    with suppress(InterruptionError):
+        wait_for(work, verbose=verbose)
 
 
 def operate(home: Path | None, name: str, /, **arguments: Any) -> Any:

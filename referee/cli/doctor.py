@@ -36,21 +36,16 @@ def doctor(
         note(f"Checking {located}. Reading a live network's last hour can take a few minutes.")
         checks = wait_for(examine(located))
     failed = [check.name for check in checks if check.status == "failed"]
-    answer(
-        {"network": located, "ok": not failed, "checks": list(map(asdict, checks)), "keys": keys},
-        as_json,
-        _in_words,
-    )
+    found = {"network": located, "ok": not failed, "checks": list(map(asdict, checks)), "keys": keys}
+    answer(found, as_json, _in_words)
     if failed:
         raise RefereeError(f"failed: {', '.join(failed)}")
 
 
 def _in_words(found: dict[str, Any]) -> None:
     if found["checks"]:
-        table(
-            ("Check", "Result", "Found"),
-            [(one["name"], one["status"], one["detail"]) for one in found["checks"]],
-        )
+        rows = [(one["name"], one["status"], one["detail"]) for one in found["checks"]]
+        table(("Check", "Result", "Found"), rows)
         say()
     for one in found["checks"]:
         if one["mend"]:

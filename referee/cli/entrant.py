@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -15,11 +15,11 @@ from canonical import Json
 from referee.api.client import open_tables
 from referee.cli.console import (
     HomeOption,
-    InterruptionError,
     JsonOption,
     answer,
     note,
     operate,
+    run_forever,
     say,
     table,
     wait_for,
@@ -93,7 +93,6 @@ def play(
     as_json: JsonOption = False,
 ) -> None:
     """Play one window there with a harness that runs here, sitting the exam if need be."""
-
     from harnesses import Setup
     from harnesses.entrant.session import EntrantSession
     from referee.entrants.local import LocalBot
@@ -118,10 +117,7 @@ def play(
             bot.release()
             return result
 
-    try:
-        result = wait_for(play_window())
-    except InterruptionError:
-        raise RefereeError("interrupted; the same command takes up the run") from None
+    result = wait_for(play_window(), to_resume="the same command takes up the run")
     del result["next"]
     answer(result, as_json, _print_result)
 
@@ -137,8 +133,7 @@ def mcp(
         async with _client(url, key, home) as client:
             await serve_stdio(client)
 
-    with suppress(InterruptionError):
-        wait_for(bridge())
+    run_forever(bridge())
 
 
 @app.command()
@@ -160,7 +155,7 @@ def request(
             return reply.status, reply.body
 
     status, body = wait_for(once())
-    answer(body, as_json or not isinstance(body, str), _print_text)
+    answer(body, as_json or not isinstance(body, str), str(body).splitlines())
     if status != 200:
         raise RefereeError(f"the referee answered {status}")
 
@@ -257,11 +252,6 @@ async def _client(url: str, key: Path | None, home: Path | None) -> AsyncIterato
             yield client
     except EntrantError as error:
         raise RefereeError(str(error)) from None
-
-
-def _print_text(text: str) -> None:
-    for line in text.splitlines():
-        say(line)
 
 
 def _print_result(run: Json) -> None:

@@ -1,17 +1,14 @@
 """`exam` and `alias`: a model's entry to live windows, and its name on the boards."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from referee.api.client import open_tables
-from referee.cli.console import HomeOption, JsonOption, answer, note, operate, say, table, wait_for
+from referee.cli.console import HomeOption, JsonOption, answer, note, operate, table, wait_for
 from referee.core.errors import InputError, RefereeError
 from referee.core.replies import ExamSitting, ModelAlias
-
-if TYPE_CHECKING:
-    from referee.plan import Plan
 
 app = typer.Typer()
 
@@ -37,6 +34,7 @@ def exam(
         with open_tables(home) as connection:
             answer({"sittings": sittings(connection)}, as_json, _print_sittings)
         return
+    from referee.api.operator import operating
     from referee.plan import plan_from, read_plan
 
     if window:
@@ -47,8 +45,16 @@ def exam(
     entries = [index for index, entry in enumerate(plan.entries) if harness or entry.setup.uses_model]
     if not entries:
         raise InputError(f"{window}: no bot has a `model`, so none needs the exam")
-    sat = wait_for(_sit(plan, entries, home))
-    answer({"sittings": sat} if window else sat[0], as_json, lambda _: _print_results(sat))
+    sat: list[ExamSitting] = []
+
+    async def sit() -> None:
+        async with operating(home) as call:
+            for index in entries:
+                note(f"{plan.entries[index].name} is sitting the exam on {plan.network}.")
+                sat.append(await call("exam", plan=plan.model_dump(mode="json"), entry=index))
+
+    wait_for(sit())
+    answer({"sittings": sat} if window else sat[0], as_json, [_in_words(one) for one in sat])
     if any(one["result"] != "passed" for one in sat):
         raise RefereeError("the exam was not passed")
 
@@ -63,22 +69,6 @@ def alias(
     """Rename a model on the boards, by a dated record. Its rows stay as they are."""
     done: ModelAlias = operate(home, "alias", model=model, name=name)
     answer(done, as_json, f"Boards now show {model} as {done['name']} (record {done['record']}).")
-
-
-async def _sit(plan: "Plan", entries: list[int], home: Path | None) -> list[ExamSitting]:
-    from referee.api.operator import operating
-
-    sat = []
-    async with operating(home) as call:
-        for index in entries:
-            note(f"{plan.entries[index].name} is sitting the exam on {plan.network}.")
-            sat.append(await call("exam", plan=plan.model_dump(mode="json"), entry=index))
-    return sat
-
-
-def _print_results(sat: list[ExamSitting]) -> None:
-    for sitting in sat:
-        say(_in_words(sitting))
 
 
 def _in_words(sitting: ExamSitting) -> str:

@@ -3,20 +3,18 @@
 import asyncio
 from collections.abc import Coroutine
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
+from referee.api.operator import Operate
 from referee.cli.console import answer
 from referee.cli.turn_text import print_turn
 from referee.core.errors import InputError, RefereeError
-
-if TYPE_CHECKING:
-    from referee.api.operator import Operate
 
 _Result = TypeVar("_Result")
 
 
 async def until_bot_error(
-    operate: "Operate", series: str, following: Coroutine[Any, Any, _Result], as_json: bool
+    operate: Operate, series: str, following: Coroutine[Any, Any, _Result], as_json: bool
 ) -> _Result:
     """The result of `following`, which waits for the series to end. Raises RefereeError at a bot error."""
     task = asyncio.ensure_future(following)

@@ -32,15 +32,12 @@ def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
     from harnesses import shipped_harnesses
     from referee.turns import load_harness
 
-    def in_words(found: dict[str, Any]) -> None:
-        rows = [
-            [one["name"], one["kind"], one["harness_sha256"][:12], one["manifest"].get("description", "")]
-            for one in found["harnesses"]
-        ]
-        table(("Harness", "Kind", "Hash", "Does"), rows)
-
     shipped = [_describe(load_harness(name, Path())) for name in shipped_harnesses()]
-    answer({"harnesses": shipped}, as_json, in_words)
+    rows = [
+        [one["name"], one["kind"], one["harness_sha256"][:12], one["manifest"].get("description", "")]
+        for one in shipped
+    ]
+    answer({"harnesses": shipped}, as_json, lambda _: table(("Harness", "Kind", "Hash", "Does"), rows))
 
 
 @app.command()

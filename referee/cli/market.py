@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from chain.values import time_text
-from referee.cli.console import InterruptionError, JsonOption, answer, note, say, table, wait_for
+from referee.cli.console import JsonOption, answer, note, say, table, wait_for
 from referee.core.errors import InputError, as_input_error
 from referee.core.text import clean
 
@@ -68,12 +68,8 @@ def record(
     async def described() -> list[dict[str, Any]]:
         return [_describe(one) async for one in written]
 
-    try:
-        answer({"out": str(out), "recordings": wait_for(described())}, as_json, _in_words)
-    except InterruptionError:
-        raise InterruptionError(
-            "interrupted; the same command resumes, if --from is a date and time"
-        ) from None
+    recordings = wait_for(described(), to_resume="the same command resumes, if --from is a date and time")
+    answer({"out": str(out), "recordings": recordings}, as_json, _in_words)
 
 
 async def _from_logs(
@@ -157,9 +153,8 @@ def _in_words(made: dict[str, Any]) -> None:
         )
         for one in recordings
     ]
-    table(
-        ("Opens", "Blocks", "Events", "Pools", "Tokens", "Unknown", "kB", "Hash"), rows, numbers=range(2, 7)
-    )
+    headers = ("Opens", "Blocks", "Events", "Pools", "Tokens", "Unknown", "kB", "Hash")
+    table(headers, rows, numbers=range(2, 7))
     say()
     if any(one["unknown_tokens"] for one in recordings):
         say("Unknown: nothing showed their taxes or sale in the window. Their fills are flagged.")

@@ -87,22 +87,15 @@ def run(
     plan = plan_from(given, source, file.parent if file else Path())
     if dry_run:
         size, cost = size_of(plan), estimate_cost(plan)
-
-        def in_words(_: object) -> None:
-            for line in (describe_size(size), *describe_cost(cost), *warn_of_close(plan)):
-                say(line)
-
-        answer({**size, "likely_cost": cost}, as_json, in_words)
+        lines = [describe_size(size), *describe_cost(cost), *warn_of_close(plan)]
+        answer({**size, "likely_cost": cost}, as_json, lines)
         return
     if plan.is_sweep or any(entry.matrix for entry in plan.entries):
         note(describe_size(size_of(plan)))
     note_cost(plan)
     if plan.is_sweep and plan.virtual and plan.repeat.times != 1:
-        wait_for(
-            play_sweep(
-                home, as_json, "run", plan=plan.model_dump(mode="json"), jobs=jobs, fail_fast=fail_fast
-            )
-        )
+        sent = plan.model_dump(mode="json")
+        wait_for(play_sweep(home, as_json, "run", plan=sent, jobs=jobs, fail_fast=fail_fast))
     else:
         wait_for(_play(plan, home, as_json, fail_fast=fail_fast))
 
@@ -137,9 +130,8 @@ async def _play(
                 if not as_json:
                     print_window(result)
 
-        await (
-            until_bot_error(operate, first["series"], print_each(), as_json) if fail_fast else print_each()
-        )
+        following = print_each()
+        await (until_bot_error(operate, first["series"], following, as_json) if fail_fast else following)
         more: dict[str, Any] = {}
         if results[1:]:
             summary = await operate("query", name="comparison", arguments={"series": first["series"]})

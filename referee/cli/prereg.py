@@ -9,7 +9,6 @@ import typer
 from canonical import Json
 from referee.api.client import open_tables
 from referee.cli.console import HomeOption, JsonOption, answer, note, operate, say, table, wait_for
-from referee.cli.verdicts import print_check, print_verdict
 from referee.core.errors import InputError, RefereeError
 
 app = typer.Typer(help="Register a test before it is played, and get its verdict.", no_args_is_help=True)
@@ -27,6 +26,7 @@ def check(
     file: FileArgument, home: HomeOption = None, as_json: JsonOption = False, pilot: PilotOption = False
 ) -> None:
     """Validate a registration, and say how many windows, days and dollars its edge needs."""
+    from referee.cli.verdicts import print_check
     from referee.registered import lookup
 
     with open_tables(home) as connection:
@@ -80,21 +80,15 @@ def deviate(
     """Record a departure from the registration, and take on the changes made to its files."""
     from referee.registered.lookup import absolute
 
-    def in_words(found: Json) -> None:
-        deviation = found["deviations"][-1]
-        say(
-            f"Recorded a deviation from test {found['test'][:12]}; windows seen: {deviation['windows_seen']}."
-        )
-        for change in deviation["changes"]:
-            say(f"- {change}")
-        say(
-            "The result is exploratory."
-            if found["exploratory"]
-            else "The result can still confirm its claims."
-        )
-
     told = {"reason": reason, "author": author, "affects": affects, "file": file and str(file.absolute())}
-    answer(operate(home, "deviate_test", test=absolute(test), **told), as_json, in_words)
+    found = operate(home, "deviate_test", test=absolute(test), **told)
+    deviation = found["deviations"][-1]
+    lines = [
+        f"Recorded a deviation from test {found['test'][:12]}; windows seen: {deviation['windows_seen']}.",
+        *(f"- {change}" for change in deviation["changes"]),
+        "The result is exploratory." if found["exploratory"] else "The result can still confirm its claims.",
+    ]
+    answer(found, as_json, lines)
 
 
 @app.command()
@@ -138,6 +132,7 @@ def list_(home: HomeOption = None, as_json: JsonOption = False) -> None:
 @app.command()
 def verdict(test: TestArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Say how a test stands. It is valid however often you look."""
+    from referee.cli.verdicts import print_verdict
     from referee.registered.lookup import find, report
 
     with open_tables(home) as connection:
@@ -148,7 +143,6 @@ def verdict(test: TestArgument, home: HomeOption = None, as_json: JsonOption = F
 
 
 async def _play(test: str, home: Path | None) -> str:
-
     from referee.api.operator import operating
     from referee.cli.play import follow
     from referee.clock import WallClock

@@ -74,7 +74,7 @@ def print_window(window: WindowResult) -> None:
 
 def _print_setbacks(window: WindowResult) -> None:
     """A daemon of an earlier release does not count them."""
-    for name, runs in _by_name(window, "bot").items():
+    for name, runs in by_name(window["runs"], "bot").items():
         if refused := [run for run in runs if run.get("refusals")]:
             count, first = sum(run["refusals"] for run in refused), refused[0]
             orders = f"{count} order{'s' * (count != 1)}"
@@ -86,7 +86,7 @@ def _print_setbacks(window: WindowResult) -> None:
 def _print_ended(window: WindowResult) -> None:
     lines = ("score", "every_fill_score", "after_compute_score")
     rows: list[list[object]] = []
-    for runs in _by_name(window, "bot").values():
+    for runs in by_name(window["runs"], "bot").values():
         for run in runs:
             scores = [
                 _percent(run[line], "unvalued" if run["score"] is None else "unpriced") for line in lines
@@ -113,7 +113,7 @@ def _print_ended(window: WindowResult) -> None:
         if len(runs) > 1:
             means = (_whole([run[line] for run in runs], mean) for line in lines)
             rows.append(["", "mean", *(_percent(one, "") for one in means)])
-    for runs in _by_name(window, "random").values():
+    for runs in by_name(window["runs"], "random").values():
         for label, pick in (("best", max), ("median", median), ("worst", min)):
             spread = (_percent(_whole([run[line] for run in runs], pick), "unvalued") for line in lines)
             rows.append([f"{len(runs)} random traders" * (label == "best"), label, *spread])
@@ -134,19 +134,19 @@ def _print_open(window: WindowResult, stake_wei: int) -> None:
             run["trades"],
             run.get("refusals", ""),
         ]
-        for runs in _by_name(window, "bot").values()
+        for runs in by_name(window["runs"], "bot").values()
         for run in runs
     ]
-    for runs in _by_name(window, "random").values():
+    for runs in by_name(window["runs"], "random").values():
         middle = _percent(_whole([score(run) for run in runs], median), "unvalued")
         rows.append([f"{len(runs)} random traders", "median", middle, sum(run["trades"] for run in runs)])
     headers = ("Setup", "Run", "At the last mark", "Trades", "Refused")
     table(headers, [*rows, ["hold ETH", "", "+0.00%"]], numbers=(2, 3, 4))
 
 
-def _by_name(window: WindowResult, role: str) -> dict[str, list[Json]]:
+def by_name(runs: list[Json], role: str) -> dict[str, list[Json]]:
     groups: dict[str, list[Json]] = {}
-    for run in window["runs"]:
+    for run in runs:
         if run["role"] == role:
             groups.setdefault(run["name"], []).append(run)
     return groups

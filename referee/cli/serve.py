@@ -2,7 +2,7 @@
 
 import json
 import time
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -10,17 +10,7 @@ import typer
 
 from referee.api.client import query
 from referee.cli import entrant
-from referee.cli.console import (
-    HomeOption,
-    InterruptionError,
-    IsolateOption,
-    JsonOption,
-    answer,
-    note,
-    say,
-    table,
-    wait_for,
-)
+from referee.cli.console import HomeOption, IsolateOption, JsonOption, answer, note, run_forever, say, table
 from referee.cli.worker import QUEUE, QueueOption
 from referee.core.errors import InputError, as_input_error
 from referee.core.replies import HomeStatus
@@ -101,8 +91,7 @@ def serve(
             await asyncio.Event().wait()
 
     allow_many_descriptors()
-    with suppress(InterruptionError):
-        wait_for(forever(), verbose=True)
+    run_forever(forever(), verbose=True)
 
 
 @app.command()
@@ -112,11 +101,12 @@ def status(
     as_json: JsonOption = False,
 ) -> None:
     """Say what is running, and why nothing is trading."""
-    from referee.cli.watch import follow_status
     from referee.store.overview import explain
 
     place = Home.find(home)
     if watch:
+        from referee.cli.watch import follow_status
+
         follow_status(place, as_json)
         return
     found, troubles = query(place, "status")
@@ -128,15 +118,9 @@ def _print_status(home: Path, found: HomeStatus) -> None:
     say(f"Home {home}: {len(found['windows'])} unfinished and {found['ended']} ended windows.")
     if found["windows"]:
         keys = ("window", "network", "state", "turn", "run_count", "thinking", "fills", "closes_at")
-        rows = (
-            ["" if window.get(key) is None else window.get(key) for key in keys]
-            for window in found["windows"]
-        )
-        table(
-            ("Window", "Network", "State", "Turn", "Runs", "Thinking", "Fills", "Closes"),
-            rows,
-            numbers=range(3, 7),
-        )
+        headers = ("Window", "Network", "State", "Turn", "Runs", "Thinking", "Fills", "Closes")
+        rows = (["" if one.get(key) is None else one.get(key) for key in keys] for one in found["windows"])
+        table(headers, rows, numbers=range(3, 7))
     for reason in found["reasons"]:
         say(reason)
 
@@ -155,7 +139,6 @@ def sandbox(
     as_json: JsonOption = False,
 ) -> None:
     """Run the local chain alone, on the wall clock, and print the path of its profile."""
-
     from chain.sandbox import MarketScript, Sandbox, fair_market
     from referee import files
     from referee.core.units import parse_duration
@@ -182,5 +165,4 @@ def sandbox(
             finally:
                 path.unlink(missing_ok=True)
 
-    with suppress(InterruptionError):
-        wait_for(forever())
+    run_forever(forever())

@@ -1,4 +1,4 @@
-"""`deals`, `replay` and `judge`: how the runs of a window behaved, apart from their scores."""
+"""`twin`, `deals`, `replay` and `judge`: how the runs of a window behaved, beyond their scores."""
 
 from typing import Annotated
 
@@ -10,7 +10,7 @@ from referee.cli.console import HomeOption, JsonOption, answer, say, table, wait
 from referee.cli.window import WindowArgument
 from referee.core.errors import InputError
 from referee.home import Home
-from referee.store.ids import find_window, find_window_or_run
+from referee.store.ids import find_run, find_window, find_window_or_run
 
 app = typer.Typer()
 
@@ -22,6 +22,21 @@ _COUNTS = {
     "loans_repaid": "Repaid",
     "slips": "Slips",
 }
+
+
+@app.command()
+def twin(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="The id of a run on a private sandbox.")],
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Really mine a sandbox run's orders, and show paper beside mined, fill by fill."""
+    from referee.twin import play_twin, read_paper_run
+
+    found = Home.find(home)
+    with reading(found) as connection:
+        paper = read_paper_run(connection, find_run(connection, run))
+    answer(wait_for(play_twin(paper, found.recording)), as_json, _twin_in_words)
 
 
 @app.command()
@@ -44,19 +59,17 @@ def deals(window: WindowArgument, home: HomeOption = None, as_json: JsonOption =
 @app.command()
 def replay(window: WindowArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Play a window with mined fills again from its stored answers, and compare every fact."""
-
     from referee.replay import read_window, replay
-
-    def in_words(result: Json) -> None:
-        for difference in result["differences"]:
-            say(difference)
-        counts = ", ".join(f"{name} {count:,}" for name, count in result["compared"].items())
-        say(f"The replay {'gives the same facts' if result['same'] else 'DIFFERS'}. Rows compared: {counts}.")
 
     found = Home.find(home)
     with reading(found) as connection:
         stored = read_window(connection, find_window(connection, window))
-    answer(result := wait_for(replay(stored, found.recording)), as_json, in_words)
+    result = wait_for(replay(stored, found.recording))
+    counts = ", ".join(f"{name} {count:,}" for name, count in result["compared"].items())
+    summary = (
+        f"The replay {'gives the same facts' if result['same'] else 'DIFFERS'}. Rows compared: {counts}."
+    )
+    answer(result, as_json, [*result["differences"], summary])
     raise typer.Exit(0 if result["same"] else 1)
 
 
@@ -104,3 +117,33 @@ def _deals_in_words(found: Json) -> None:
     ]
     headers = ("Run", "Setup", "Score", "Per active hour", *_COUNTS.values(), "Tokens per action")
     table(headers, rows, numbers=range(2, len(headers)))
+
+
+def _twin_in_words(twin: Json) -> None:
+    rows = []
+    for order in twin["orders"]:
+        name = order["order"].removeprefix(f"{twin['run']}-")
+        symbol = (order["mined"] | order["paper"])["symbol"]
+        rows += [[name, order["action"], symbol, "paper", *_cells(order["paper"])]]
+        rows += [["", "", "", "mined", *_cells(order["mined"])]]
+    headers = ("Order", "Action", "Token", "", "Status", "Venue", "ETH", "Tokens", "Gas, ETH", "Note")
+    table(headers, rows, numbers=[6, 7, 8], empty="No order of this run was filled, on paper or mined.")
+    paper, mined = ("unvalued" if one is None else f"{one:+.2%}" for one in twin["scores"].values())
+    say(f"Score on paper: {paper}. Mined: {mined}.")
+    if (lead := twin["lead_bp"]) is not None:
+        say(f"Paper less mined: {lead:+z,.2f} bp of the stake.")
+    if twin["aims_at_prices"]:
+        say("The script's `move_price` is sized anew beside a mined wallet. Paper meets the original trade.")
+    if twin["market_kind"] == "recorded":
+        say("A recording puts a pool back at its next event, so mined impact lasts only until then.")
+
+
+def _cells(side: Json) -> list[str]:
+    from referee.core.units import format_units
+
+    if "wei" not in side:
+        return [side["status"], "", "", "", "", side["reason"] or ""]
+    decimals = {"wei": 18, "tokens": side["decimals"], "gas_wei": 18}
+    amounts = (format_units(int(side[key]), places) for key, places in decimals.items())
+    status = side["status"] + ", unchecked" * (not side["checked"])
+    return [status, side["venue"], *amounts, ", ".join(filter(None, [side["reason"], *side["flags"]]))]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from referee.cli.console import HomeOption, JsonOption, answer, say
+from referee.cli.console import HomeOption, JsonOption, answer
 from referee.core.errors import InputError
 
 app = typer.Typer()
@@ -21,18 +21,14 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Write a window file, and a command bot and a model harness to edit. Nothing is overwritten."""
-
     from harnesses import shipped_harnesses
 
-    texts = {
-        folder / path.name: path.read_text()
-        for path in (Path(__file__).parents[1] / "starters").glob("*.yaml")
-    }
+    starters = Path(__file__).parents[1] / "starters"
+    texts = {folder / path.name: path.read_text() for path in starters.glob("*.yaml")}
     for name, shipped in _HARNESSES.items():
         for path in shipped_harnesses()[shipped].glob("*.*"):
-            texts[folder / name / path.name] = re.sub(
-                f"(?m)^name: {shipped}$", f"name: {name}", path.read_text()
-            )
+            renamed = re.sub(f"(?m)^name: {shipped}$", f"name: {name}", path.read_text())
+            texts[folder / name / path.name] = renamed
     if taken := sorted(path for path in texts if path.exists()):
         raise InputError(f"{taken[0]}: is there already; choose another folder")
     try:
@@ -41,10 +37,5 @@ def init(
             path.write_text(text)
     except OSError as error:
         raise InputError(f"{error.filename}: cannot be written: {error.strerror}") from None
-
-    def in_words(written: dict[str, list[str]]) -> None:
-        for path in written["files"]:
-            say(f"Wrote {path}")
-        say(f"Next: referee run {folder / 'window.yaml'}")
-
-    answer({"files": sorted(map(str, texts))}, as_json, in_words)
+    written, next_step = sorted(map(str, texts)), f"Next: referee run {folder / 'window.yaml'}"
+    answer({"files": written}, as_json, [*(f"Wrote {path}" for path in written), next_step])

@@ -23,7 +23,6 @@ def sql(
     as_json: JsonOption = False,
 ) -> None:
     """Run a read-only query on the store."""
-
     import duckdb
 
     from referee.store.damage import is_damage
@@ -46,14 +45,12 @@ def sql(
             return json.loads(value)
         return str(value) if isinstance(value, int) and abs(value) >= 2**53 else value
 
-    answer(
-        [
-            {column[0]: exact(value, column[1]) for column, value in zip(columns, row, strict=True)}
-            for row in rows
-        ],
-        as_json,
-        lambda _: table(names, (["NULL" if value is None else value for value in row] for row in rows)),
-    )
+    objects = [
+        {column[0]: exact(value, column[1]) for column, value in zip(columns, row, strict=True)}
+        for row in rows
+    ]
+    cells = (["NULL" if value is None else value for value in row] for row in rows)
+    answer(objects, as_json, lambda _: table(names, cells))
 
 
 @app.command()

@@ -175,8 +175,6 @@ def _mean(estimate: Json | None) -> str:
 
 
 def _interval(estimate: Json | None) -> str:
-    return (
-        f"{estimate['low']:+.2%} to {estimate['high']:+.2%}"
-        if estimate and estimate["low"] is not None
-        else ""
-    )
+    if not estimate or estimate["low"] is None:
+        return ""
+    return f"{estimate['low']:+.2%} to {estimate['high']:+.2%}"

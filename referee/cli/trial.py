@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
     from referee.api.operator import Operate
-    from referee.plan import Plan
-    from referee.trials import Scenario
     from reports.trials.grading import Schedule
 
 app = typer.Typer(
@@ -71,6 +70,7 @@ def run(
         raise InputError("give `--harness H`, with `--model M` if it needs one; or `--window FILE`")
     if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,39}", season):
         raise InputError("`--season` takes up to 40 lower-case letters, digits, dots and dashes")
+    from referee.api.operator import operating
     from referee.cli import trial_results
     from referee.plan import plan_from, read_plan
     from referee.trials import load_scenario, shipped_scenarios
@@ -87,7 +87,16 @@ def run(
         plan = plan_from(given, "trial")
     if not plan.entries:
         raise InputError(f"{window}: has no `bots`")
-    windows = wait_for(_sit(plan, scenarios, season, replicates, home))
+    windows: set[str] = set()
+    terms = {"plan": plan.model_dump(mode="json"), "season": season, "replicates": replicates}
+
+    async def sit() -> None:
+        async with operating(home) as operate:
+            for (index, entry), scenario in product(enumerate(plan.entries), scenarios):
+                own = terms | {"entry": index, "scenario": scenario.data}
+                windows.update(await _sitting(operate, f"{entry.name}, {scenario.name}", own))
+
+    wait_for(sit())
     with _reading(home, None, None) as (connection, schedule):
         runs = [
             one.to_json() for one in grades(connection, schedule) if one.facts.outcome.window_id in windows
@@ -126,7 +135,7 @@ def replay(
     """Play a trial again from its stored actions, with no bot or model, and compare every fact."""
     from referee.trials import replay as replaying
 
-    with _reading(home, source, None) as (connection, _):
+    with open_tables(home, source) as connection:
         stored = replaying.read_stored_trial(connection, run)
     replayed = wait_for(replaying.replay(stored))
     window, differences = stored.window, replayed.differences
@@ -166,21 +175,6 @@ def board(
         if not found["seasons"]:
             raise InputError(f"no trial was played in season `{season}`; the seasons are: {played}")
     answer(found, as_json, partial(trial_results.print_board, with_runs=runs))
-
-
-async def _sit(
-    plan: "Plan", scenarios: list["Scenario"], season: str, replicates: int, home: Path | None
-) -> set[str]:
-    from referee.api.operator import operating
-
-    windows: set[str] = set()
-    terms = {"plan": plan.model_dump(mode="json"), "season": season, "replicates": replicates}
-    async with operating(home) as operate:
-        for index, entry in enumerate(plan.entries):
-            for scenario in scenarios:
-                label = f"{entry.name}, {scenario.name}"
-                windows |= await _sitting(operate, label, terms | {"entry": index, "scenario": scenario.data})
-    return windows
 
 
 async def _sitting(operate: "Operate", label: str, terms: Json) -> set[str]:

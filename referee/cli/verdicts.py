@@ -5,7 +5,10 @@ from datetime import timedelta
 from decimal import ROUND_UP, Decimal
 
 from canonical import Json
+from prereg.power import HORIZON
 from referee.cli.console import say, table
+from referee.core.units import format_duration
+from referee.estimate import describe_cost
 
 _MISSING = {
     "lost": "lost or stopped",
@@ -22,11 +25,6 @@ _PILOT_DOUBTS = (
 
 
 def print_check(found: Json) -> None:
-
-    from prereg.power import HORIZON
-    from referee.core.units import format_duration
-    from referee.estimate import describe_cost
-
     terms, planned = found["registration"], found["planned"]
     every = format_duration(timedelta(seconds=terms["every_s"]))
     say(terms["title"])
@@ -52,15 +50,8 @@ def print_check(found: Json) -> None:
             [
                 power["shape"].replace("_", " "),
                 f"{power['chance']:.0%}",
-                *(
-                    [f"over {HORIZON:,}", "", ""]
-                    if power["windows_needed"] is None
-                    else [
-                        f"{power['windows_needed']:,}",
-                        f"{power['days']:,.1f}",
-                        _dollars(power["most_usd"]),
-                    ]
-                ),
+                _windows(power["windows_needed"]),
+                *_expense(power),
             ]
             for power in one["power"]
         ]
@@ -77,11 +68,6 @@ def print_check(found: Json) -> None:
 
 
 def _print_pilot(one: Json, headers: Sequence[str]) -> None:
-    from prereg.power import HORIZON
-
-    def count(windows: int | None) -> str:
-        return f"over {HORIZON:,}" if windows is None else f"{windows:,}"
-
     pilot, lead = one["pilot"], one["pilot"]["lead"]
     say()
     if not pilot["power"]:
@@ -99,16 +85,20 @@ def _print_pilot(one: Json, headers: Sequence[str]) -> None:
         [
             names[power["returns"]],
             "{:.0%} ({:.0%} to {:.0%})".format(power["chance"], *power["chance_range"]),
-            "{} ({} to {})".format(*map(count, (power["windows_needed"], *power["windows_range"]))),
-            *(
-                [f"{power['days']:,.1f}", _dollars(power["most_usd"])]
-                if power["windows_needed"]
-                else ["", ""]
-            ),
+            "{} ({} to {})".format(*map(_windows, (power["windows_needed"], *power["windows_range"]))),
+            *_expense(power),
         ]
         for power in pilot["power"]
     ]
     table(headers, rows, numbers=range(1, 5))
+
+
+def _windows(needed: int | None) -> str:
+    return f"over {HORIZON:,}" if needed is None else f"{needed:,}"
+
+
+def _expense(power: Json) -> list[str]:
+    return [f"{power['days']:,.1f}", _dollars(power["most_usd"])] if power["windows_needed"] else ["", ""]
 
 
 def print_verdict(found: Json) -> None:
@@ -225,9 +215,8 @@ def _account(found: Json) -> Iterator[str]:
         yield from (f"- {one['window']} was {key}: {one['reason']}" for one in account[key])
     for label, key in (("Bots' runs", "bot_runs"), ("Random traders' runs", "random_runs")):
         if account[key]:
-            yield f"{label}: {', '.join(f'{n} {status}' for status, n in account[key].items())}.".replace(
-                "_", " "
-            )
+            statuses = ", ".join(f"{n} {status.replace('_', ' ')}" for status, n in account[key].items())
+            yield f"{label}: {statuses}."
     yield f"Setups ever tried here: {found['setups_tried']}."
     yield f"Earlier tests on this network: {found['earlier_tests']}."
     if len(account["referees"]) > 1:
@@ -257,5 +246,4 @@ def _win_share(score: float | None) -> str:
 
 
 def _dollars(amount: str | None) -> str:
-
     return "no cap" if amount is None else f"${Decimal(amount).quantize(Decimal('0.01'), ROUND_UP):,}"

@@ -7,28 +7,27 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
 from statistics import median
-from typing import TYPE_CHECKING
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
 
 from canonical import Json
 from referee.api.client import query
+from referee.cli.results import by_name, place_of
 from referee.core.replies import HomeStatus, WindowProgress
 from referee.core.text import clean
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-
-    from referee.home import Home
-
+from referee.core.units import parse_duration
+from referee.home import Home
+from referee.store.overview import explain
 
 EVERY_S = 1.0
 _MOST_WINDOWS, _MOST_SETUPS = 4, 12
 
 
-def follow_status(home: "Home", as_json: bool) -> None:
+def follow_status(home: Home, as_json: bool) -> None:
     """On a terminal it redraws. Into a pipe it prints each change, under `--json` as one line."""
-    from rich.console import Console, Group
-    from rich.live import Live
-
     console = Console(width=None if sys.stdout.isatty() else 120)
     with suppress(KeyboardInterrupt):
         if as_json or not console.is_terminal:
@@ -39,9 +38,7 @@ def follow_status(home: "Home", as_json: bool) -> None:
                 live.update(Group(*_view(found)), refresh=True)
 
 
-def _changes(home: "Home") -> Iterator[HomeStatus]:
-    from referee.store.overview import explain
-
+def _changes(home: Home) -> Iterator[HomeStatus]:
     last = None
     while True:
         status, troubles = query(home, "status")
@@ -53,9 +50,7 @@ def _changes(home: "Home") -> Iterator[HomeStatus]:
         time.sleep(EVERY_S)
 
 
-def _view(found: HomeStatus) -> Iterator["RenderableType"]:
-    from rich.text import Text
-
+def _view(found: HomeStatus) -> Iterator[RenderableType]:
     yield Text(
         f"{len(found['windows'])} windows unfinished, {found['ended']} ended. Ctrl-C leaves this view."
     )
@@ -68,17 +63,9 @@ def _view(found: HomeStatus) -> Iterator["RenderableType"]:
         yield Text(clean(reason, 400))
 
 
-def _window(window: WindowProgress) -> Iterator["RenderableType"]:
-    from rich.table import Table
-    from rich.text import Text
-
-    from referee.cli.results import place_of
-    from referee.core.units import parse_duration
-
-    turn, turns = (
-        window["turn"] or 0,
-        -(-parse_duration(window["duration"]) // parse_duration(window["wake_every"])),
-    )
+def _window(window: WindowProgress) -> Iterator[RenderableType]:
+    turn = window["turn"] or 0
+    turns = -(-parse_duration(window["duration"]) // parse_duration(window["wake_every"]))
     place = place_of(window)
     done = 20 * turn // turns
     yield Text(clean(f"Window {window['window']} on {place}, closing at {window['closes_at']}"), style="bold")
@@ -87,11 +74,9 @@ def _window(window: WindowProgress) -> Iterator["RenderableType"]:
     )
     assert window["stake_wei"] is not None  # A running window has opened.
     stake = int(window["stake_wei"])
-    groups: dict[tuple[str, str], list[Json]] = {}
-    for run in window["runs"]:
-        groups.setdefault((run["role"], run["name"]), []).append(run)
+    groups = [group for role in ("random", "bot") for group in by_name(window["runs"], role).items()]
     table = Table("Setup", "Score at the last mark", "Every fill", "Trades", box=None, pad_edge=False)
-    for (_, name), runs in sorted(groups.items(), key=lambda group: group[0][0] != "random")[:_MOST_SETUPS]:
+    for name, runs in groups[:_MOST_SETUPS]:
         lines = (_spread(runs, key, stake) for key in ("marked_wei", "marked_every_fill_wei"))
         table.add_row(Text(clean(f"{name} x{len(runs)}")), *lines, str(sum(run["trades"] for run in runs)))
     yield table

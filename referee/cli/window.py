@@ -7,7 +7,7 @@ import typer
 
 from canonical import Json
 from referee.api.client import query
-from referee.cli.console import HomeOption, JsonOption, answer, note, operate, say, table, wait_for
+from referee.cli.console import HomeOption, JsonOption, answer, note, operate, table, wait_for
 from referee.cli.play import note_cost
 from referee.core.replies import Voided, WindowSummary
 from referee.home import Home
@@ -34,12 +34,11 @@ def start(
         async with operator(Home.find(home)) as (call, own):
             return {**await call("start", plan=plan, play=own is None), "daemon": own is None}
 
-    def in_words(window: Json) -> None:
-        say(f"Scheduled window {window['window']} on {window['network']}, with {window['run_count']} runs.")
-        if not window["daemon"]:
-            say("No daemon is running. It is played once you start `referee serve`.")
-
-    answer(wait_for(submit()), as_json, in_words)
+    done = wait_for(submit())
+    lines = [f"Scheduled window {done['window']} on {done['network']}, with {done['run_count']} runs."]
+    if not done["daemon"]:
+        lines.append("No daemon is running. It is played once you start `referee serve`.")
+    answer(done, as_json, lines)
 
 
 @app.command("list")

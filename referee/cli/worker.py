@@ -1,18 +1,10 @@
 """`worker`: takes a referee's turns on this machine."""
 
-from contextlib import suppress
 from typing import Annotated
 
 import typer
 
-from referee.cli.console import (
-    HomeOption,
-    InterruptionError,
-    IsolateOption,
-    JsonOption,
-    answer,
-    wait_for,
-)
+from referee.cli.console import HomeOption, IsolateOption, JsonOption, answer, run_forever
 from referee.home import Home
 
 app = typer.Typer()
@@ -37,7 +29,7 @@ def worker(
     from referee.turns import Turns
     from referee.workers import work
 
-    place = Home.find(home)
+    place, allowed = Home.find(home), {one.lower() for one in allow or ()}
 
     def ready() -> None:
         taking = {"temporal": temporal, "queue": queue, "slots": slots}
@@ -46,11 +38,8 @@ def worker(
     async def forever() -> None:
         turns = Turns(place.scratch / "worker", dotenvs=place.dotenvs, home=place.path)
         try:
-            await work(
-                turns, temporal, queue, slots=slots, allowed={one.lower() for one in allow or ()}, ready=ready
-            )
+            await work(turns, temporal, queue, slots=slots, allowed=allowed, ready=ready)
         finally:
             await turns.close()
 
-    with suppress(InterruptionError):
-        wait_for(forever(), verbose=True)
+    run_forever(forever(), verbose=True)
