@@ -120,9 +120,8 @@ class Audit:
         """A grade says nothing of the windows that were not read."""
         if not self.checked_before:
             return self.proof.lines
-        return (
-            ["Of the windows that were read this time:", *self.proof.lines] if self.checked["windows"] else []
-        )
+        heading = "Of the windows that were read this time:"
+        return [heading, *self.proof.lines] if self.checked["windows"] else []
 
     @property
     def not_rebuilt(self) -> list[str]:
@@ -182,6 +181,20 @@ class Audit:
             "receipts": self.receipts,
             "failures": [asdict(failure) for failure in self.failures],
         }
+
+
+@dataclass(eq=False)
+class SubjectCheck:
+    """A check whose failures all have one subject, such as a run or a window."""
+
+    audit: Audit
+    subject: str
+
+    def fail(self, message: str) -> None:
+        self.audit.fail(self.subject, message)
+
+    def expect(self, what: str, found: object, expected: object, because: str) -> bool:
+        return self.audit.expect(self.subject, what, found, expected, because)
 
 
 def _shown(value: object) -> str:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from itertools import zip_longest
 from typing import Any
 
@@ -24,7 +24,7 @@ from referee.store.tables import (
     OpeningRow,
     OrderEventRow,
 )
-from referee.verify.audit import Audit
+from referee.verify.audit import Audit, SubjectCheck
 from referee.verify.seals import WindowCheck
 from referee.window.shared.state import DealState, entries_of, net_wei
 
@@ -36,8 +36,8 @@ def check_books(connection: DuckDBPyConnection, audit: Audit, window: WindowChec
     deals = select(connection, DealEventRow, window_id=window_id)
     parties = {run.run_id: party_of(run.position) for run in window.runs}
     with audit.reading(f"window {window_id}"):
-        _check_escrows(audit, window, select(connection, OfferRow, window_id=window_id), deals)
-    for run_id in (run.run_id for run in window.runs if audit.only_run in (None, run.run_id)):
+        _check_escrows(window, select(connection, OfferRow, window_id=window_id), deals)
+    for run_id in (run.run_id for run in window.checked_runs):
         run = _BookCheck(audit, f"run {run_id}")
         in_order = sorted(fills[run_id], key=lambda fill: fill.number)
         with audit.reading(run.subject):
@@ -50,44 +50,34 @@ def check_books(connection: DuckDBPyConnection, audit: Audit, window: WindowChec
         audit.checked.update(runs=1, fills=len(in_order), marks=len(marks[run_id]))
 
 
-def _check_escrows(
-    audit: Audit, window: WindowCheck, offers: Sequence[OfferRow], events: Sequence[DealEventRow]
-) -> None:
+def _check_escrows(window: WindowCheck, offers: Sequence[OfferRow], events: Sequence[DealEventRow]) -> None:
     """Deals only move money between the window's parties, and none is left in escrow."""
     state = DealState([Character.model_validate(one) for one in window.row.characters or ()])
-    subject = f"window {window.row.window_id}"
     if (offers or events) and not Rules.model_validate(window.row.rules).deals:
-        audit.fail(subject, "it has offers or deals, and its rules allow none")
+        window.fail("it has offers or deals, and its rules allow none")
     state.apply([*offers, *events])
     known = {ESCROW, *state.purses, *(party_of(run.position) for run in window.runs)}
     for stranger in sorted(net_wei(events).keys() - known):
-        audit.fail(subject, f"a deal pays or charges `{clean(stranger, 40)}`, which is no party to it")
+        window.fail(f"a deal pays or charges `{clean(stranger, 40)}`, which is no party to it")
     for offer_id in state.live if window.closing else ():
-        audit.fail(subject, f"offer {offer_id} never ended")
+        window.fail(f"offer {offer_id} never ended")
 
 
-@dataclass(frozen=True, slots=True)
-class _BookCheck:
-    audit: Audit
-    subject: str
-
-    def _expect(self, what: str, found: object, expected: object, because: str) -> bool:
-        return self.audit.expect(self.subject, what, found, expected, because)
-
+class _BookCheck(SubjectCheck):
     def check_fills(self, fills: Sequence[FillRow], events: Sequence[OrderEventRow]) -> None:
         ended = {event.order_id: event.event for event in events}
         sent = {event.order_id for event in events if event.event == "sent"}
         for number, fill in enumerate(fills, 1):
             name = f"fill {fill.order_id}"
-            self._expect(f"{name}: `number`", fill.number, number, "its place is")
-            self._expect(f"{name}: `status`", fill.status, ended.get(fill.order_id), "its order ended as")
+            self.expect(f"{name}: `number`", fill.number, number, "its place is")
+            self.expect(f"{name}: `status`", fill.status, ended.get(fill.order_id), "its order ended as")
             if fill.status == "reverted":
-                self._expect(
+                self.expect(
                     f"{name}: what it swapped", fill.amount_in or fill.amount_out, 0, "a revert swaps"
                 )
         for order_id in sorted(sent - {fill.order_id for fill in fills}):
             if ended[order_id] in ("filled", "reverted"):
-                self.audit.fail(self.subject, f"order {order_id} was {ended[order_id]}, and has no fill")
+                self.fail(f"order {order_id} was {ended[order_id]}, and has no fill")
 
     def check_ledger(
         self,
@@ -120,29 +110,24 @@ class _BookCheck:
     def _check_row(self, number: int, row: LedgerRow | None, entry: dict[str, Any] | None) -> bool:
         name = f"ledger row {number}"
         if entry is None:
-            self.audit.fail(self.subject, f"{name} is there, and no fill accounts for it")
+            self.fail(f"{name} is there, and no fill accounts for it")
             return False
-        source = (
-            f"fill {entry['order_id']} gives"
-            if entry["order_id"]
-            else "the opening gives"
-            if number == 1
-            else "a deal gives"
-        )
+        no_fill = "the opening gives" if number == 1 else "a deal gives"
+        source = f"fill {entry['order_id']} gives" if entry["order_id"] else no_fill
         if row is None:
-            self.audit.fail(self.subject, f"{name} is missing; {source} {entry['kind']} {entry['amount']}")
+            self.fail(f"{name} is missing; {source} {entry['kind']} {entry['amount']}")
             return False
         cells = {"number": number} | entry
-        return all(self._expect(f"{name}: `{key}`", getattr(row, key), cells[key], source) for key in cells)
+        return all(self.expect(f"{name}: `{key}`", getattr(row, key), cells[key], source) for key in cells)
 
     def check_mark(self, mark: MarkRow, books: Mapping[int, Book]) -> None:
         name, book = f"mark {mark.turn}", books.get(mark.ledger_rows)
         if book is None:
-            self.audit.fail(self.subject, f"{name}: `ledger_rows` is {mark.ledger_rows}, where no fill ends")
+            self.fail(f"{name}: `ledger_rows` is {mark.ledger_rows}, where no fill ends")
             return
-        self._expect(f"{name}: `cash_wei`", mark.cash_wei, book.cash_wei, "the fills give")
+        self.expect(f"{name}: `cash_wei`", mark.cash_wei, book.cash_wei, "the fills give")
         marked = sorted(holding.get("position", holding["token"]) for holding in mark.holdings)
-        if not self._expect(f"{name}: what it values", marked, sorted(book.assets), "the book holds"):
+        if not self.expect(f"{name}: what it values", marked, sorted(book.assets), "the book holds"):
             return
         worths, unmoved = worths_of(mark.holdings, "value_wei"), worths_of(mark.holdings, "unmoved_wei")
         value = None if worths is None else book.value(worths)
@@ -152,14 +137,14 @@ class _BookCheck:
             "unmoved_wei": book.value(unmoved).headline_wei if mark.closing and unmoved is not None else None,
         }
         for key, amount in expected.items():
-            self._expect(f"{name}: `{key}`", getattr(mark, key), amount, "cash and holdings give")
+            self.expect(f"{name}: `{key}`", getattr(mark, key), amount, "cash and holdings give")
 
     def check_close(self, closing: ClosingRow, marks: Sequence[MarkRow], rows: int) -> None:
         final = [mark for mark in marks if mark.closing]
-        if self._expect("its number of closing marks", len(final), 1, "a run that ended has"):
+        if self.expect("its number of closing marks", len(final), 1, "a run that ended has"):
             (mark,) = final
-            self._expect("the closing mark: `ledger_rows`", mark.ledger_rows, rows, "the fills give")
+            self.expect("the closing mark: `ledger_rows`", mark.ledger_rows, rows, "the fills give")
             for key in ("block", "block_hash"):
-                self._expect(
+                self.expect(
                     f"the closing mark: `{key}`", getattr(mark, key), getattr(closing, key), "its window has"
                 )

@@ -9,7 +9,7 @@ from chain.simulate import Simulator
 from referee.core.errors import RefereeError
 from referee.market import Market
 from referee.store.tables import DealEventRow
-from referee.verify.audit import Audit, Rechecked
+from referee.verify.audit import Audit, Rechecked, SubjectCheck
 from referee.window.mined import SentFills, amounts_of, send_fill, send_round
 from referee.window.rebuilding import MarkToRebuild
 
@@ -41,12 +41,8 @@ async def mine_again(
                 f"`{key}`": (stored, found)
                 for key, stored, found in zip(mined._fields, amounts_of(fill), mined, strict=True)
             }
-        same = [
-            audit.expect(
-                f"run {fill.run_id}", f"fill {fill.order_id}: {what}", *pair, "mining it again gives"
-            )
-            for what, pair in facts.items()
-        ]
+        run, name = SubjectCheck(audit, f"run {fill.run_id}"), f"fill {fill.order_id}"
+        same = [run.expect(f"{name}: {what}", *pair, "mining it again gives") for what, pair in facts.items()]
         yield Rechecked(fill.order_id, fill.block, "mined", all(same))
 
 

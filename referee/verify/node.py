@@ -160,10 +160,8 @@ async def _check_window(
                     await advance(fill.time)
                     result = results.get((fill.run_id, fill.order_id))
                     done.append(await check.fill(fill, wallets[fill.run_id], result))
-                ends = {"window_id": window.window_id}
-                closes_at = marked_at(
-                    first(connection, OpeningRow, **ends), first(connection, ClosingRow, **ends)
-                )
+                opening = first(connection, OpeningRow, window_id=window.window_id)
+                closes_at = marked_at(opening, first(connection, ClosingRow, window_id=window.window_id))
                 for mark in marks:
                     await advance(closes_at or mark.row.time)
                     marks_done.append(await check.mark(mark, closes_at))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import zip_longest
 
@@ -23,7 +24,7 @@ from referee.core.orders import (
 from referee.core.rules import Rules
 from referee.store.rows import by_run
 from referee.store.tables import FillRow, OrderEventRow, OrderRow, TurnRow
-from referee.verify.audit import Audit
+from referee.verify.audit import Audit, SubjectCheck
 from referee.verify.seals import WindowCheck
 from referee.window.orders.state import (
     FINAL,
@@ -42,7 +43,7 @@ def check_orders(connection: DuckDBPyConnection, audit: Audit, window: WindowChe
     window_id, rules = window.row.window_id, Rules.model_validate(window.row.rules)
     turns, orders = by_run(connection, TurnRow, window_id), by_run(connection, OrderRow, window_id)
     events, fills = by_run(connection, OrderEventRow, window_id), by_run(connection, FillRow, window_id)
-    for run_id in (run.run_id for run in window.runs if audit.only_run in (None, run.run_id)):
+    for run_id in (run.run_id for run in window.checked_runs):
         run = _OrderCheck(audit, f"run {run_id}", rules, window)
         with audit.reading(run.subject):
             for turn in turns[run_id]:
@@ -50,14 +51,12 @@ def check_orders(connection: DuckDBPyConnection, audit: Audit, window: WindowChe
             run.check_events(turns[run_id], orders[run_id], events[run_id], fills[run_id])
 
 
-class _OrderCheck:
-    def __init__(self, audit: Audit, subject: str, rules: Rules, window: WindowCheck) -> None:
-        self._audit, self.subject, self._rules, self._window = audit, subject, rules, window
-        self._landed_on: dict[int, int] = {}
-        """By turn: the block on which its decision landed."""
-
-    def _expect(self, what: str, found: object, expected: object, because: str) -> None:
-        self._audit.expect(self.subject, what, found, expected, because)
+@dataclass(eq=False)
+class _OrderCheck(SubjectCheck):
+    rules: Rules
+    window: WindowCheck
+    landed_on: dict[int, int] = field(default_factory=dict)
+    """By turn: the block on which its decision landed."""
 
     def check_decision(self, turn: TurnRow, orders: Sequence[OrderRow]) -> None:
         given, name = [], f"turn {turn.turn}"
@@ -65,21 +64,21 @@ class _OrderCheck:
         if turn.status == "decided" and turn.turn:
             try:
                 given = read_decision(
-                    turn.reply or "", "trade", self._rules.max_orders, deals=self._rules.deals
+                    turn.reply or "", "trade", self.rules.max_orders, deals=self.rules.deals
                 ).orders
             except BotError as error:
-                self._audit.fail(self.subject, f"{name} is decided, and its reply is no decision: {error}")
+                self.fail(f"{name} is decided, and its reply is no decision: {error}")
         for position, (request, order) in enumerate(zip_longest(given, orders), 1):
             order_id = f"{turn.run_id}-t{turn.turn}-{position}"
             if order is None:
-                self._audit.fail(self.subject, f"order {order_id} is in the reply of {name}, and has no row")
+                self.fail(f"order {order_id} is in the reply of {name}, and has no row")
             elif request is None:
-                self._audit.fail(self.subject, f"order {order.order_id} is not in a decision of {name}")
+                self.fail(f"order {order.order_id} is not in a decision of {name}")
             else:
                 cells = {"order_id": order_id, "position": position, "request": _as_stored(request)}
                 cells |= {"action": read_action(request), "token": read_address(request.get("token"))}
                 for key, value in cells.items():
-                    self._expect(f"order {order_id}: `{key}`", getattr(order, key), value, "the reply gives")
+                    self.expect(f"order {order_id}: `{key}`", getattr(order, key), value, "the reply gives")
 
     def check_events(
         self,
@@ -88,15 +87,15 @@ class _OrderCheck:
         events: Sequence[OrderEventRow],
         fills: Sequence[FillRow],
     ) -> None:
-        decided, actions = {turn.turn: turn.time for turn in turns}, allowed_actions(self._rules, None)
+        decided, actions = {turn.turn: turn.time for turn in turns}, allowed_actions(self.rules, None)
         states = {order.order_id: OrderState(order, actions, decided[order.turn]) for order in orders}
         unsent = {fill.order_id: fill for fill in fills}
         for event in events:
             if (state := states.get(event.order_id)) is None:
-                self._audit.fail(self.subject, f"order {event.order_id} has an event, and no row")
+                self.fail(f"order {event.order_id} has an event, and no row")
                 continue
             if event.event not in TRANSITIONS.get(state.status, ()):
-                self._audit.fail(self.subject, f"order {state.id} goes from {state.status} to {event.event}")
+                self.fail(f"order {state.id} goes from {state.status} to {event.event}")
             before = state.last
             state.apply(event)
             if isinstance(state.last, Accepted):
@@ -104,51 +103,51 @@ class _OrderCheck:
             elif isinstance(before, Sent) and event.event in ("filled", "reverted") and state.id in unsent:
                 self._check_fill(unsent.pop(state.id), before, state.row.turn)
         for order_id in unsent:
-            self._audit.fail(self.subject, f"fill {order_id} has no order that was sent and ended with it")
-        if self._window.closing:
+            self.fail(f"fill {order_id} has no order that was sent and ended with it")
+        if self.window.closing:
             for state in (one for one in states.values() if one.status not in FINAL):
-                self._audit.fail(self.subject, f"order {state.id} never ended; its status is {state.status}")
+                self.fail(f"order {state.id} never ended; its status is {state.status}")
 
     def _check_terms(self, state: OrderState, quote: Accepted, level: Fraction | None) -> None:
         order, terms, name = state.order, quote.terms, f"order {state.id}"
         if isinstance(order, Swap) and isinstance(terms, SwapTerms):
-            least = triggers.least_output(order, terms.quoted_out, level, self._rules.slippage_bps)
-            self._expect(f"{name}: `min_out`", terms.min_out, least, "its quote and its slippage give")
+            least = triggers.least_output(order, terms.quoted_out, level, self.rules.slippage_bps)
+            self.expect(f"{name}: `min_out`", terms.min_out, least, "its quote and its slippage give")
             if isinstance(order, Buy | StandingBuy) and isinstance(order.eth, int):
-                self._expect(f"{name}: `amount_in`", terms.amount_in, order.eth, "the bot gave")
+                self.expect(f"{name}: `amount_in`", terms.amount_in, order.eth, "the bot gave")
         elif isinstance(order, OpenPosition) and isinstance(terms, OpeningTerms):
             found = terms.opening.token, terms.opening.wei
-            self._expect(f"{name}: its token and wei", found, (order.token, order.eth), "the bot gave")
+            self.expect(f"{name}: its token and wei", found, (order.token, order.eth), "the bot gave")
 
     def _check_fill(self, fill: FillRow, sent: Sent, turn: int) -> None:
         name = f"fill {fill.order_id}"
-        if self._rules.fills == "mined":
+        if self.rules.fills == "mined":
             return
-        self._expect(f"{name}: `block`", fill.block, sent.block.number, "its order was sent to")
-        self._expect(f"{name}: `block_hash`", fill.block_hash, sent.block.hash, "its order was sent to")
+        self.expect(f"{name}: `block`", fill.block, sent.block.number, "its order was sent to")
+        self.expect(f"{name}: `block_hash`", fill.block_hash, sent.block.hash, "its order was sent to")
         self._check_landing(fill, sent, turn)
         route = Route.from_json(fill.route)
-        if route.offer and not (self._window.row.profile or {}).get("aggregators"):
-            self._audit.fail(self.subject, f"{name} took an aggregator's offer, and its network has none")
+        if route.offer and not (self.window.row.profile or {}).get("aggregators"):
+            self.fail(f"{name} took an aggregator's offer, and its network has none")
         if fill.checked and fill.status == "filled":
             for part, there in (("request", fill.request), ("route", route.hops or route.offer)):
                 if not there:
-                    self._audit.fail(self.subject, f"{name} is checked, and has no {part}")
+                    self.fail(f"{name} is checked, and has no {part}")
 
     def _check_landing(self, fill: FillRow, sent: Sent, turn: int) -> None:
         """A proof or a node then checks the block's time."""
-        name, opening = f"fill {fill.order_id}", self._window.opening
-        self._audit.landing_times[fill.order_id] = time = sent.block.time
+        name, opening = f"fill {fill.order_id}", self.window.opening
+        self.audit.landing_times[fill.order_id] = time = sent.block.time
         if time < sent.quote.quoted_at:
-            self._audit.fail(self.subject, f"{name} landed on a block from before its quote")
+            self.fail(f"{name} landed on a block from before its quote")
         # A reorganisation can give a block after the opening a lower number, but not an earlier time too.
         if opening and fill.block < opening.block and time < opening.opens_at.timestamp():
-            self._audit.fail(self.subject, f"{name} landed on a block from before the opening")
+            self.fail(f"{name} landed on a block from before the opening")
         if opening and time > opening.closes_at.timestamp():
-            self._audit.fail(self.subject, f"{name} landed on a block from after the close")
+            self.fail(f"{name} landed on a block from after the close")
         if not isinstance(sent.quote, Triggered):
-            block = self._landed_on.setdefault(turn, fill.block)
-            self._expect(f"{name}: `block`", fill.block, block, "the rest of its decision landed on")
+            block = self.landed_on.setdefault(turn, fill.block)
+            self.expect(f"{name}: `block`", fill.block, block, "the rest of its decision landed on")
 
 
 def _as_stored(request: object) -> object:

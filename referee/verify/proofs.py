@@ -10,7 +10,7 @@ from chain.errors import ChainError
 from chain.simulate.script import SIMULATION_VERSION
 from referee.core.rules import Rules
 from referee.store.rows import select
-from referee.store.tables import ProofPartRow, ProofRow, RunRow, WindowRow
+from referee.store.tables import ProofPartRow, ProofRow, WindowRow
 from referee.verify.audit import Audit
 from referee.verify.seals import WindowCheck, marked_at
 from referee.window.proving import check_proof, decode, header_of
@@ -18,19 +18,17 @@ from referee.window.rebuilding import ToRebuild, stored_results
 from reports.proved import CLOSE
 
 
-def check_proofs(
-    connection: DuckDBPyConnection, audit: Audit, sealed: WindowCheck, runs: list[RunRow]
-) -> None:
+def check_proofs(connection: DuckDBPyConnection, audit: Audit, sealed: WindowCheck) -> None:
     window = sealed.row
     if window.simulation != SIMULATION_VERSION:
         version = f"version {window.simulation} of the simulation, as in referee {window.referee_version}"
-        audit.fail(f"window {window.window_id}", f"its proofs need {version}; check it with that release")
+        sealed.fail(f"its proofs need {version}; check it with that release")
         return
     parts, rules = _parts(connection, audit, window), Rules.model_validate(window.rules)
     if rules.fills == "mined":
-        audit.fail(f"window {window.window_id}", "it has proofs, and a window with mined fills stores none")
+        sealed.fail("it has proofs, and a window with mined fills stores none")
         return
-    for run in runs:
+    for run in sealed.checked_runs:
         with audit.reading(subject := f"run {run.run_id}"):
             proofs = select(connection, ProofRow, run_id=run.run_id)
             results = {one.subject: one for one in stored_results(connection, run, rules)} if proofs else {}

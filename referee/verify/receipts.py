@@ -11,7 +11,7 @@ from referee.receipts import KEY_RECORD, KeptReceipt, facts
 from referee.store import queries
 from referee.store.rows import first
 from referee.store.tables import ClosingRow, RunRow, TurnRow
-from referee.verify.audit import Audit
+from referee.verify.audit import Audit, SubjectCheck
 
 
 def check_receipts(connection: DuckDBPyConnection, audit: Audit, receipts: Sequence[KeptReceipt]) -> None:
@@ -24,28 +24,26 @@ def check_receipts(connection: DuckDBPyConnection, audit: Audit, receipts: Seque
     for receipt in receipts:
         subject = f"run {receipt.signed.run}, receipt of turn {receipt.signed.turn}"
         with audit.reading(subject):
-            _check(connection, audit, subject, receipt)
+            _check(connection, SubjectCheck(audit, subject), receipt)
     audit.receipts = len(receipts)
 
 
-def _check(connection: DuckDBPyConnection, audit: Audit, subject: str, receipt: KeptReceipt) -> None:
+def _check(connection: DuckDBPyConnection, check: SubjectCheck, receipt: KeptReceipt) -> None:
     signed = receipt.signed
     if not signed.holds:
-        audit.fail(subject, "its signature does not hold, so it says nothing about the record")
+        check.fail("its signature does not hold, so it says nothing about the record")
         return
     if (run := first(connection, RunRow, run_id=signed.run)) is None:
-        audit.fail(subject, f"the record has no such run; the receipt is signed by the key {signed.key}")
+        check.fail(f"the record has no such run; the receipt is signed by the key {signed.key}")
         return
     records = queries.records_of_kind(connection, KEY_RECORD, subject=run.window_id)
     if all(record.body["key"] != signed.key for record in records):
-        audit.fail(subject, f"no record names its key {signed.key}: the receipt or the record log is forged")
+        check.fail(f"no record names its key {signed.key}: the receipt or the record log is forged")
     elif (turn := first(connection, TurnRow, run_id=signed.run, turn=signed.turn)) is None:
-        audit.fail(subject, "the referee signed for this turn, and the record does not have it")
+        check.fail("the referee signed for this turn, and the record does not have it")
     else:
         for name, value in facts(turn).items():
-            audit.expect(
-                subject, f"the record's `{name}`", value, getattr(signed, name), "the referee signed"
-            )
+            check.expect(f"the record's `{name}`", value, getattr(signed, name), "the referee signed")
         if receipt.sent is not None:
             stored = json.loads(turn.reply or "null")
-            audit.expect(subject, "the record's reply", stored, receipt.sent, "the entrant says that it sent")
+            check.expect("the record's reply", stored, receipt.sent, "the entrant says that it sent")

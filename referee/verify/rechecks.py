@@ -14,7 +14,7 @@ from chain.simulate.script import SIMULATION_VERSION
 from chain.trades import Route
 from chain.values import ETH, Block, Pool
 from referee.store.tables import FillRow, WindowRow
-from referee.verify.audit import Audit, FillCheck, Rechecked
+from referee.verify.audit import Audit, FillCheck, Rechecked, SubjectCheck
 from referee.window.rebuilding import Difference, MarkToRebuild, ToRebuild
 
 MARGIN = Fraction(5, 100)
@@ -60,11 +60,10 @@ class NodeCheck:
         return await self._check(run_id, mark, block)
 
     async def _check(self, name: str, result: ToRebuild, block: Block) -> Rechecked:
-        audit, row, subject = self._audit, result.row, f"run {result.row.run_id}"
-        because = f"the node's block {block.number} has"
-        if not audit.expect(subject, f"{result.label}: `block_hash`", row.block_hash, block.hash, because):
-            return Rechecked(name, block.number, "block_hash", False)
-        if not audit.expect_landing(row.run_id, result.subject, block):
+        audit, row = self._audit, result.row
+        run, because = SubjectCheck(audit, f"run {row.run_id}"), f"the node's block {block.number} has"
+        same_block = run.expect(f"{result.label}: `block_hash`", row.block_hash, block.hash, because)
+        if not (same_block and audit.expect_landing(row.run_id, result.subject, block)):
             return Rechecked(name, block.number, "block_hash", False)
         proved = (row.run_id, result.subject) in audit.proved
         # A private sandbox has all of its state, so working the result out there checks a proof's inputs too.
@@ -79,9 +78,7 @@ class NodeCheck:
         except ProofError:
             return Rechecked(name, block.number, "block_hash", None, "it needs an aggregator's offer")
         if found:
-            audit.expect(
-                subject, f"{result.label}: `{found.where}`", *found[1:], "working it out again gives"
-            )
+            run.expect(f"{result.label}: `{found.where}`", *found[1:], "working it out again gives")
         return Rechecked(name, block.number, "proved" if proved else "simulated", not found)
 
     async def _check_logs(self, name: str, result: ToRebuild, block: Block) -> Rechecked:
@@ -93,10 +90,8 @@ class NodeCheck:
             except MarketOutageError as error:
                 return Rechecked(name, block.number, "proved", True, f"its logs stay on trust: {error}")
             if PoolLogs.of(pool, since, events) != given:
-                said = (
-                    f"{result.label}: its proof's events of {pool.id} after block {since} are not the node's"
-                )
-                self._audit.fail(f"run {result.row.run_id}", said)
+                said = f"its proof's events of {pool.id} after block {since} are not the node's"
+                self._audit.fail(f"run {result.row.run_id}", f"{result.label}: {said}")
                 return Rechecked(name, block.number, "pool_logs", False)
         return Rechecked(name, block.number, "proved", True)
 
@@ -136,10 +131,9 @@ class _StoredRequestCheck:
             check, note = ("block_hash", f"{note}; {unpriced}") if unpriced else ("pool_logs", note)
         return Rechecked(fill.order_id, fill.block, check, self._ok, note)
 
-    def _expect(self, what: str, found: object, expected: object, because: str) -> bool:
+    def _expect(self, what: str, found: object, expected: object, because: str) -> None:
         subject, what = f"run {self._fill.run_id}", f"fill {self._fill.order_id}: {what}"
-        self._ok &= (same := self._audit.expect(subject, what, found, expected, because))
-        return same
+        self._ok &= self._audit.expect(subject, what, found, expected, because)
 
     async def _simulate(self, wallet: str, block: Block) -> None:
         fill, request = self._fill, self._fill.request
@@ -151,9 +145,8 @@ class _StoredRequestCheck:
         asked = {"token": request["token"], "transactions": sent}
         for key, value in asked.items():
             self._expect(f"`{key}`", getattr(fill, key), value, "its request has")
-        self._expect(
-            "its side", "sell" if fill.action == "sell" else "buy", request["side"], "its request has"
-        )
+        side = "sell" if fill.action == "sell" else "buy"
+        self._expect("its side", side, request["side"], "its request has")
         self._expect("the wallet of its request", request["wallet"], wallet, "the run's is")
         if fill.gas_wei < (least := again.gas_used * block.base_fee_wei):
             self._expect("`gas_wei`", fill.gas_wei, least, "at the block's base fee it is at least")

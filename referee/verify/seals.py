@@ -31,7 +31,7 @@ from referee.store.tables import (
     ViewRow,
     WindowRow,
 )
-from referee.verify.audit import Audit
+from referee.verify.audit import Audit, SubjectCheck
 from referee.window.setups import load_setup
 
 Records: TypeAlias = Mapping[tuple[str, str], RecordRow]
@@ -104,47 +104,45 @@ def check_setups(connection: DuckDBPyConnection, audit: Audit) -> None:
 
 def marked_at(opening: OpeningRow | None, closing: ClosingRow | None) -> datetime | None:
     """The time whose last block the closing marks are on. A stopped or late window has none."""
-    return (
-        opening.closes_at if opening and closing and closing.state == "closed" and not closing.late else None
-    )
+    on_time = closing and closing.state == "closed" and not closing.late
+    return opening.closes_at if opening and on_time else None
 
 
-class WindowCheck:
+class WindowCheck(SubjectCheck):
     """One window's rows against its records."""
 
     def __init__(
         self, connection: DuckDBPyConnection, audit: Audit, records: Records, row: WindowRow
     ) -> None:
-        self._connection, self._audit, self._records, self.row = connection, audit, records, row
-        self._subject = f"window {row.window_id}"
+        super().__init__(audit, f"window {row.window_id}")
+        self._connection, self._records, self.row = connection, records, row
         self.opening = first(connection, OpeningRow, window_id=row.window_id)
         self.closing = first(connection, ClosingRow, window_id=row.window_id)
         self.runs = select(connection, RunRow, window_id=row.window_id)
+        self.checked_runs = [run for run in self.runs if audit.only_run in (None, run.run_id)]
         self.withheld = self.closing is None and audit.source != "home"
 
     def check(self) -> None:
         for step in (self._schedule, self._market, self._seed, self._opening, self._views, self._seals):
-            with self._audit.reading(self._subject):
+            with self.audit.reading(self.subject):
                 step()
 
     def _record(self, kind: str, table: str, stored: bool) -> RecordRow | None:
         """The record of this kind, if both it and its row are there. One without the other fails."""
         record = self._records.get((kind, self.row.window_id))
         if record and not stored:
-            self._audit.fail(self._subject, f"its row in `{table}` is missing; see record {record.number}")
+            self.fail(f"its row in `{table}` is missing; see record {record.number}")
         elif stored and not record:
-            self._audit.fail(self._subject, f"it has a row in `{table}` and no {kind} record")
+            self.fail(f"it has a row in `{table}` and no {kind} record")
         return record if stored else None
 
     def _agree(self, record: RecordRow, found: Mapping[str, object]) -> None:
         for key, value in found.items():
-            self._audit.expect(
-                self._subject, f"`{key}`", value, record.body[key], f"record {record.number} has"
-            )
+            self.expect(f"`{key}`", value, record.body[key], f"record {record.number} has")
 
     def _schedule(self) -> None:
-        row, audit = self.row, self._audit
-        audit.expect(self._subject, "`rules_sha256`", row.rules_sha256, digest(row.rules), "its rules give")
+        row, audit = self.row, self.audit
+        self.expect("`rules_sha256`", row.rules_sha256, digest(row.rules), "its rules give")
         if not (record := self._record("window_scheduled", "windows", True)):
             return
         terms = {key: getattr(row, key) for key in ("network", "purpose", "registration", "rules_sha256")}
@@ -173,18 +171,17 @@ class WindowCheck:
             }
         found = vars(row) | {"fills": row.rules.get("fills", "paper")}
         for key, value in expected.items():
-            self._audit.expect(self._subject, f"`{key}`", found[key], value, whose)
-        if row.sandbox and (
-            row.market_kind == "live" or (row.market_kind == "recorded" and not row.recording)
-        ):
-            self._audit.fail(self._subject, f"`market_kind` is {row.market_kind}, and its market is invented")
+            self.expect(f"`{key}`", found[key], value, whose)
+        claims_real = row.market_kind == "live" or (row.market_kind == "recorded" and not row.recording)
+        if row.sandbox and claims_real:
+            self.fail(f"`market_kind` is {row.market_kind}, and its market is invented")
 
     def _joined(self) -> dict[str, str]:
         """The setups of the runs that entrants added, which they can do only before the opening."""
         opened, runs = self._records.get(("window_opened", self.row.window_id)), dict[str, str]()
         for record in queries.records_of_kind(self._connection, "run_joined", subject=self.row.window_id):
             if opened and record.number > opened.number:
-                self._audit.fail(self._subject, f"record {record.number} adds a run after the opening")
+                self.fail(f"record {record.number} adds a run after the opening")
             runs |= record.body["runs"]
         return runs
 
@@ -196,7 +193,7 @@ class WindowCheck:
             self._agree(record, {"seed_sha256": digest([row.window_id, str(row.seed)])})
         for run in self.runs:
             wallet = derive_address(row.seed, run.position)
-            if not self._audit.expect(f"run {run.run_id}", "`wallet`", run.wallet, wallet, "the seed gives"):
+            if not self.audit.expect(f"run {run.run_id}", "`wallet`", run.wallet, wallet, "the seed gives"):
                 return
 
     def _opening(self) -> None:
@@ -204,21 +201,19 @@ class WindowCheck:
         if opening is None:
             return
         stake = int(parse_number(self.row.rules["stake_usd"]) / Fraction(opening.eth_usd) * 10**18)
-        self._audit.expect(self._subject, "`stake_wei`", opening.stake_wei, stake, "rules and price give")
+        self.expect("`stake_wei`", opening.stake_wei, stake, "rules and price give")
         closes_at = opening.opens_at + Rules.model_validate(self.row.rules).duration
-        self._audit.expect(self._subject, "`closes_at`", opening.closes_at, closes_at, "its duration gives")
+        self.expect("`closes_at`", opening.closes_at, closes_at, "its duration gives")
         if record:
             block = {"block": opening.block, "block_hash": opening.block_hash}
             self._agree(record, block | {"stake_wei": str(opening.stake_wei)})
 
     def _views(self) -> None:
         for view in select(self._connection, ViewRow, window_id=self.row.window_id):
-            self._audit.expect(
-                self._subject, "a view's digest", view.view_sha256, digest(view.body), "its body gives"
-            )
+            self.expect("a view's digest", view.view_sha256, digest(view.body), "its body gives")
 
     def _seals(self) -> None:
-        window_id, audit = self.row.window_id, self._audit
+        window_id, audit = self.row.window_id, self.audit
         record = self._record("window_closed", "closings", self.closing is not None)
         if self.closing is None:
             audit.unsealed.append(window_id)
@@ -226,13 +221,11 @@ class WindowCheck:
         audit.checked["windows"] += 1
         version = record.body["version"] if record else DIGEST_VERSION
         if version not in DIGEST_VERSIONS:
-            audit.fail(
-                self._subject, f"its seal has digest version {version!r:.20}, which this referee lacks"
-            )
+            self.fail(f"its seal has digest version {version!r:.20}, which this referee lacks")
             return
         if record:
             self._agree(record, {"state": self.closing.state})
-            self._sealed(self._subject, record, window_digest(self._connection, window_id, version))
+            self._sealed(self.subject, record, window_digest(self._connection, window_id, version))
             if audit.anchor is not None and record.number > audit.anchor:
                 audit.unanchored.append(window_id)
         for run_id, found in run_digests(self._connection, window_id, version).items():
@@ -246,4 +239,4 @@ class WindowCheck:
 
     def _sealed(self, subject: str, record: RecordRow, found: str) -> None:
         what = "a row was changed, added or removed after the close: the rows' digest"
-        self._audit.expect(subject, what, found, record.body["digest"], f"record {record.number} sealed")
+        self.audit.expect(subject, what, found, record.body["digest"], f"record {record.number} sealed")

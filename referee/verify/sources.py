@@ -68,9 +68,8 @@ def verify(
 
 def saved_digest(head: str | None) -> str | None:
     """A head as it was pasted, in the form in which it is stored."""
-    if head is not None and not re.fullmatch(
-        r"[0-9a-f]{64}", head := head.strip().lower().removeprefix("0x")
-    ):
+    head = head and head.strip().lower().removeprefix("0x")
+    if head is not None and not re.fullmatch(r"[0-9a-f]{64}", head):
         raise InputError("`--head` takes a record's whole digest, 64 hex digits")
     return head
 
@@ -110,13 +109,12 @@ def _check_rows(
 
 
 def _check_proofs(connection: DuckDBPyConnection, audit: Audit, window: WindowCheck) -> None:
-    runs = [run for run in window.runs if audit.only_run in (None, run.run_id)]
-    audit.grades |= proved_by_run(connection, [run.run_id for run in runs])
+    audit.grades |= proved_by_run(connection, [run.run_id for run in window.checked_runs])
     if queries.proof_subjects(connection, window.row.window_id):
         # The EVM is slow to import.
         from referee.verify.proofs import check_proofs
 
-        check_proofs(connection, audit, window, runs)
+        check_proofs(connection, audit, window)
 
 
 @contextmanager
