@@ -55,7 +55,8 @@ def known_tests(connection: DuckDBPyConnection, kept: Kept | None = None) -> lis
 
 def absolute(name: str) -> str:
     """A test's name as a referee in another folder must be given it."""
-    return name.lower() if _is_hash(name) and not os.path.isfile(name) else os.path.realpath(name)
+    is_hash = re.fullmatch("[0-9a-fA-F]{4,64}", name)
+    return name.lower() if is_hash and not os.path.isfile(name) else os.path.realpath(name)
 
 
 def find(connection: DuckDBPyConnection, name: str, kept: Kept | None = None) -> KnownTest:
@@ -118,7 +119,3 @@ def check(known: Sequence[KnownTest], path: Path, pilots: DuckDBPyConnection | N
         "frozen_as": frozen.sha256 if frozen else None,
         "file_changes": frozen.differences(draft) if frozen else [],
     }
-
-
-def _is_hash(name: str) -> bool:
-    return re.fullmatch("[0-9a-fA-F]{4,64}", name) is not None

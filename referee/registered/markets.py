@@ -49,10 +49,8 @@ def listed_terms(plan: Plan) -> dict[str, Any]:
                 f"`markets`: the windows on {earlier.path} and {later.path} overlap, and would count once; "
                 "remove one"
             )
-    hashes = [recording.sha256 for recording in plan.recordings]
-    return {"markets": hashes, "masked": plan.mask} | _source_terms(
-        first.source, first.chain_id, first.of_sandbox
-    )
+    source = _source_terms(first.source, first.chain_id, first.of_sandbox)
+    return {"markets": [recording.sha256 for recording in plan.recordings], "masked": plan.mask} | source
 
 
 def scheduled_terms(file: ScheduleFile, plan: Plan, base: Path, *, masked: bool) -> dict[str, Any]:
@@ -66,9 +64,8 @@ def scheduled_terms(file: ScheduleFile, plan: Plan, base: Path, *, masked: bool)
         raise InputError("`recordings.every`: the windows would overlap; make it at least `duration`")
     profile = load_profile(network)
     schedule = {"chain_id": profile.chain_id, "start": file.start, "every_s": int(every.total_seconds())}
-    return {"recordings": schedule, "masked": masked} | _source_terms(
-        profile.name, profile.chain_id, profile.sandbox
-    )
+    source = _source_terms(profile.name, profile.chain_id, profile.sandbox)
+    return {"recordings": schedule, "masked": masked} | source
 
 
 def due_recording(schedule: RecordingSchedule, plan: Plan, places: list[Path], opened: int) -> RecordingFile:

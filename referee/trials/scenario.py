@@ -4,7 +4,6 @@ import os
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -161,13 +160,9 @@ class Scenario:
         self._heading = heading = files.validate(data, _Heading, source)
         self.name, self.version = heading.name, heading.version
         self.summary, self.graded = heading.summary, heading.graded
-        _ = self.sha256
-
-    @cached_property
-    def sha256(self) -> str:
-        """Covers all that a bot meets or is judged by, the rules' wording included, and no comment."""
         variants = [_content(self._drawn(DEFAULT_TRIAL_SEASON, number, "")) for number in VARIANTS]
-        return digest([self._heading.model_dump(mode="json", include={"draw"}), *variants])
+        self.sha256 = digest([heading.model_dump(mode="json", include={"draw"}), *variants])
+        """Covers all that a bot meets or is judged by, the rules' wording included, and no comment."""
 
     def variant(self, season: str, number: int) -> Variant:
         return self._drawn(season, number, self.sha256)
@@ -218,16 +213,13 @@ def shipped_scenarios() -> list[str]:
 def load_scenario(name_or_file: str) -> Scenario:
     """A shipped scenario by name, or a YAML file."""
     shipped = shipped_scenarios()
-    path = (
-        _SHIPPED / f"{name_or_file}.yaml"
-        if name_or_file in shipped
-        else Path(os.path.expanduser(name_or_file))
-    )
+    is_shipped = name_or_file in shipped
+    path = _SHIPPED / f"{name_or_file}.yaml" if is_shipped else Path(os.path.expanduser(name_or_file))
     if not os.path.isfile(path):
         mend = suggestion(name_or_file.lower(), shipped, "give a file, or see `referee trial list`")
         raise InputError(f"there is no scenario `{clean(name_or_file)}`; {mend}")
     scenario = Scenario(files.read_yaml(path), str(path))
-    if name_or_file not in shipped and scenario.name in shipped:
+    if not is_shipped and scenario.name in shipped:
         raise InputError(f"{path}: `{scenario.name}` is a shipped scenario; give yours another `name`")
     return scenario
 

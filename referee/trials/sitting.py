@@ -18,21 +18,19 @@ _choosing = asyncio.Lock()
 
 def trial_plan(variant: Variant, entries: Sequence[PlanEntry], **terms: object) -> Plan:
     """The plan of a variant's window. With paper fills each run does as it would alone."""
-    return Plan.model_validate(
-        {
-            "purpose": "trial",
-            "network": SANDBOX,
-            "entries": entries,
-            "random_traders": 0,
-            "rules": variant.rules,
-            "seed": variant.seed,
-            "start": variant.opens_at,
-            "market": variant.market,
-            "characters": variant.characters,
-            "trial": variant.trial,
-            **terms,
-        }
-    )
+    plan = {
+        "purpose": "trial",
+        "network": SANDBOX,
+        "entries": entries,
+        "random_traders": 0,
+        "rules": variant.rules,
+        "seed": variant.seed,
+        "start": variant.opens_at,
+        "market": variant.market,
+        "characters": variant.characters,
+        "trial": variant.trial,
+    }
+    return Plan.model_validate(plan | terms)
 
 
 async def sit_next(

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from datetime import timedelta
 
 from temporalio.client import Client, WorkflowFailureError
@@ -34,26 +35,22 @@ _CANCEL_S = 5
 _ROOM_FOR_A_TURN = 200_000
 
 
+@dataclass(eq=False)
 class WorkerRunner:
-    def __init__(
-        self,
-        client: Client,
-        queue: str,
-        own_queue: str,
-        limits: dict[str, ProviderLimits],
-        tools_url: str | None,
-    ) -> None:
-        self._client, self._queue, self._own_queue = client, queue, own_queue
-        self._limits, self._tools_url = limits, tools_url
+    client: Client
+    queue: str
+    own_queue: str
+    limits: dict[str, ProviderLimits]
+    tools_url: str | None
 
     async def take(self, setup: Setup, turn: Json, grant: Grant, tools: Tools) -> Answer:
         """The worker calls `tools` over HTTP, with the grant's token."""
         task = TurnTask(
             setup=setup,
             harness_sha256=setup.harness.sha256,
-            providers=self._limits,
+            providers=self.limits,
             turn=turn,
-            grant=grant.model_copy(update={"tools_url": self._tools_url or grant.tools_url}),
+            grant=grant.model_copy(update={"tools_url": self.tools_url or grant.tools_url}),
         )
         answer = await self._send("take_turn", pack(task), grant.seconds)
         if answer.error == "worker_lost" and setup.model:  # Its bill is unknown, not zero.
@@ -64,7 +61,7 @@ class WorkerRunner:
         task = CheckTask(
             setup=setup,
             harness_sha256=setup.harness.sha256,
-            providers=self._limits,
+            providers=self.limits,
             prices=dict(prices),
             capped=capped,
         )
@@ -78,22 +75,22 @@ class WorkerRunner:
         limit, name = seconds + 2 * GRACE_S, f"{activity}-{secrets.token_hex(12)}"
         try:
             async with asyncio.timeout(limit):
-                answer = await self._client.execute_workflow(
+                answer = await self.client.execute_workflow(
                     TaskWorkflow.run,
-                    args=[activity, self._queue, seconds, packed],
+                    args=[activity, self.queue, seconds, packed],
                     id=name,
-                    task_queue=self._own_queue,
+                    task_queue=self.own_queue,
                     execution_timeout=timedelta(seconds=limit),
                 )
         except asyncio.CancelledError:
             # The worker learns of this at its next heartbeat, and ends the bot.
             with suppress(RPCError, TimeoutError):
-                await asyncio.wait_for(self._client.get_workflow_handle(name).terminate(), _CANCEL_S)
+                await asyncio.wait_for(self.client.get_workflow_handle(name).terminate(), _CANCEL_S)
             raise
         except (WorkflowFailureError, RPCError, TimeoutError) as error:
             cause = getattr(getattr(error, "cause", None), "cause", None)
             if isinstance(cause, TemporalTimeoutError) and cause.type is TimeoutType.SCHEDULE_TO_START:
-                message = f"No worker was free on the queue `{self._queue}`; start a `referee worker`."
+                message = f"No worker was free on the queue `{self.queue}`; start a `referee worker`."
                 return Answer(status="provider_outage", error="no_worker", message=message)
             message = f"The worker, or the way to it, was lost: {cause or error or 'no answer came'}"
             return Answer(status="provider_outage", error="worker_lost", message=message)

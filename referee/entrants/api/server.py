@@ -49,8 +49,7 @@ class EntrantApi:
         self._document = ""
         self.app = web.Application(middlewares=[self._refusals])
         self.app.router.add_get("/openapi.json", self._describe)
-        for route in ROUTES:
-            self.app.add_routes([web.route(route.method, route.path, partial(self._answer, route))])
+        self.app.add_routes(web.route(one.method, one.path, partial(self._answer, one)) for one in ROUTES)
 
     @asynccontextmanager
     async def serving(
