@@ -72,6 +72,14 @@ async def test_a_models_trial_is_scored_replayed_in_a_new_process_and_rebuilt_fr
         altered = await replay(read_stored_trial(connection, run["run"]))
     assert altered.differences == [f"fills {run['run']}-t2-1: differs in amount_out"]
 
+    forged = {"sha256": "0" * 64, "chain_id": 1, "first_block": 1, "last_block": 2}
+    forged |= {"opens_at": "2026-01-05T00:00:00Z", "ends_at": "2026-01-05T01:00:00Z"}
+    with connect(Home(tmp_path / "home").store) as connection:
+        connection.execute("UPDATE windows SET recording = ?", [json.dumps(forged)])
+    refused = referee("trial", "replay", run["run"], *home, code=2)
+    assert "names a recording, which no trial is played on" in refused.stderr
+    assert refused.stdout == ""
+
 
 @pytest.mark.parametrize(
     ("played", "expected"),
