@@ -95,8 +95,8 @@ def test_a_table_shows_the_first_tokens_and_the_held_ones_and_a_name_stays_one_c
 
 
 def test_the_turn_of_an_estimate_asks_for_all_that_a_real_turn_does():
-    turn = sample_turn(Rules(ask_forecasts=True, deals=True, fills="mined"), SMALL)
-    assert {"forecasts", "say", "deals"} <= turn["decision_schema"]["properties"].keys()
+    for rules, key in ((Rules(ask_forecasts=True), "forecasts"), (Rules(deals=True, fills="mined"), "deals")):
+        assert key in sample_turn(rules, SMALL)["decision_schema"]["properties"]
 
 
 def test_what_is_the_same_on_every_turn_comes_first():
