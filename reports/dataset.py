@@ -98,7 +98,7 @@ def write_archive(folder: Path) -> None:
             member = zipfile.ZipInfo(f"data/{name}")
             member.file_size, member.external_attr = (folder / name).stat().st_size, 0o644 << 16
             with (folder / name).open("rb") as source, archive.open(member, "w") as target:
-                shutil.copyfileobj(source, target)
+                shutil.copyfileobj(source, target, 2**22)
     draft.replace(folder / ARCHIVE)
 
 

@@ -67,6 +67,8 @@ def main() -> None:
     # A short command would spend a tenth of its time collecting garbage, during its imports and at its exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # OpenBLAS would reserve about 100 MB for each core, and our matrices are small.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A token's name need not fit the locale.
     try:

@@ -113,15 +113,17 @@ def _write_pages(
     with _seldom_collecting():
         kept = KeptSummaries(folder / SUMMARIES, full=full)
         site = Site(public, _SUMMING_UP, exports=exports, batch=_RUNS_A_QUERY, kept=kept)
-        built, exported = BuiltPages(site, folder, full=full), site.exported_by_window
+        built = BuiltPages(site, folder, full=full)
         _write(site, public, folder, site.files)
         gc.freeze()  # Otherwise the collector would scan all the summaries while windows' pages are made.
         # An export is never kept, because it holds the record log up to the head.
-        due = [one for one in site.summaries.windows if one not in built.paths or one in exported]
+        due = [one for one in site.summaries.windows if one not in built.paths or built.has_exports(one)]
         for done, window_id in enumerate(due, 1):
             part, has_pages = site.of_window(window_id, _OF_ONE_WINDOW), window_id in built.paths
             paths = [path for path, file in part.files.items() if not (has_pages and isinstance(file, Page))]
             _write(part, public, folder, paths)
+            if has_pages:
+                runs.relink(part, folder)
             built.paths[window_id] = list(part.files)
             progress(done, len(due))
         built.finish(site.files)

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from reports.site.site import Site
+from reports.site.words import slug
 
 NOTE = ".built.json"
 """Maps each sealed window to a digest of all that its pages were made from, and to its files' paths."""
@@ -42,10 +43,10 @@ class KeptSummaries:
 
 class BuiltPages:
     def __init__(self, site: Site, folder: Path, *, full: bool) -> None:
-        self._folder, self._digests = folder, dict[str, str]()
-        for window_id, key in site.summaries.keys.items():
-            sources = json.dumps([_code(), key, site.exported_by_window.get(window_id)])
-            self._digests[window_id] = hashlib.sha256(sources.encode()).hexdigest()
+        self._folder, keys = folder, site.summaries.keys
+        self._digests = {
+            one: hashlib.sha256((_code() + key).encode()).hexdigest() for one, key in keys.items()
+        }
         parts = {*_FOLDERS, *(path.partition("/")[0] for path in site.files if "/" in path)} - {"static"}
         self._present = {
             f"{prefix}/{name}"
@@ -59,10 +60,16 @@ class BuiltPages:
             window_id: paths
             for window_id, (digest, paths) in before.items()
             if self._digests.get(window_id) == digest and self._present.issuperset(paths)
+            if all(
+                f"runs/{slug(run_id)}.json" in paths for run_id in site.exported_by_window.get(window_id, ())
+            )
         }
-        """The files of each window whose pages are right."""
+        """The files of each window whose pages are right, but for links to exports that it has lost."""
         if full or len(self.paths) < len(before):  # An interrupted build vouches for no other window.
             self._write()
+
+    def has_exports(self, window_id: str) -> bool:
+        return any(path.endswith(".json") for path in self.paths[window_id])
 
     def finish(self, others: Collection[str]) -> None:
         """Remove every file that is neither a window's nor one of `others`, and save the note."""

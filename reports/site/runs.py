@@ -1,7 +1,10 @@
 """Each run's page and downloads, and the table of all runs."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from canonical import Json
 from prereg import RunOutcome
@@ -13,12 +16,13 @@ from reports.public import Public
 from reports.site import trials
 from reports.site.compare import aligned
 from reports.site.profit import Profits, costs
-from reports.site.site import File, Page, Site
+from reports.site.site import File, Page, Site, templates
 from reports.site.timeline import timeline_path
 from reports.site.turns import fills_of, turns_of
 from reports.site.words import slug
 from reports.spreadsheet import to_csv
 
+_DOWNLOADS = re.compile(rb'<p id="downloads">.*?</p>', re.DOTALL)
 _NOT_SHOWN = {
     "fills": ("route", "transactions", "request", "reply", "wallet", "flags"),
     "wakes": ("time",),
@@ -42,6 +46,16 @@ def files(site: Site, public: Public) -> Iterator[File | Page]:
     for run in (run for run in site.runs if run.run_id in site.exported):
         yield File(f"runs/{slug(run.run_id)}.json", partial(exports.as_json, run), run.window_id)
         yield File(f"runs/{slug(run.run_id)}.csv", partial(exports.fills_csv, run), run.window_id)
+
+
+def relink(site: Site, folder: Path) -> None:
+    """Make the runs' kept pages link to the exports that there are now, without making the pages again."""
+    macros: Any = templates().get_template("run_parts.html").module
+    for run in site.runs:
+        page = folder / f"runs/{slug(run.run_id)}.html"
+        paragraph = macros.downloads(run.run_id, run.run_id in site.exported).encode(errors="replace")
+        if paragraph not in (text := page.read_bytes()):
+            page.write_bytes(paragraph.join(_DOWNLOADS.split(text)))
 
 
 def table_of_all(site: Site, public: Public) -> Iterator[File]:

@@ -10,6 +10,7 @@ import pytest
 
 from referee.api.client import reading
 from referee.backups import restore
+from referee.cli.record import write_site
 from referee.cli.verify import verify
 from referee.core.errors import RefereeError
 from referee.home import Home
@@ -78,6 +79,21 @@ async def test_a_site_and_its_dataset_keep_what_is_sealed_and_equal_a_new_build(
     data = site / "data"
     unmarked = failures_of(home.path)  # The window was sealed here without its closing marks.
     assert failures_of(data) == unmarked and len(unmarked) == 1
+
+
+def test_kept_pages_link_to_the_exports_that_there_are_now(home, tmp_path):
+    def build(name, exports):
+        write_site(home.path, tmp_path / name, exports=exports)
+        return contents(tmp_path / name)
+
+    counts = []
+    for number, exports in enumerate((100, 0, 2)):
+        files = build("site", exports)
+        assert files == build(f"new-{number}", exports)
+        linking = {path.stem for path, body in files.items() if b"whole run as JSON</a>" in body}
+        assert linking == {path.stem for path in files if path.match("runs/*.json")}
+        counts.append(len(linking))
+    assert counts[0] > counts[2] > counts[1]
 
 
 async def test_a_large_dataset_has_one_file_a_table_and_writes_only_new_windows(
