@@ -1,7 +1,7 @@
 """What a simulation needs that no Merkle proof covers. It is recorded once, and then taken on trust."""
 
 import json
-from collections.abc import Awaitable, Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import astuple
 from itertools import groupby
 from typing import Any, NamedTuple, Self
@@ -23,24 +23,8 @@ _BLOCKS_IN_PART = 512
 class Inputs:
     """Answers by their questions. Each answer is a list of parts, which are stored by hash as code is."""
 
-    def __init__(
-        self, hashes: Mapping[str, Sequence[str]], parts: MutableMapping[bytes, bytes], *, records: bool
-    ) -> None:
-        """One that `records` asks for what it lacks. Otherwise that is an error."""
-        self.hashes, self._parts, self._records = dict(hashes), parts, records
-
-    async def get(self, question: str, ask: Callable[[], Awaitable[Any]]) -> Any:
-        """An answer of one part."""
-
-        async def one() -> list[Any]:
-            return [await ask()]
-
-        return (await self.get_parts(question, one))[0]
-
-    async def get_parts(self, question: str, ask: Callable[[], Awaitable[list[Any]]]) -> list[Any]:
-        if self._records and question not in self.hashes:
-            self.put(question, await ask())
-        return self.stored(question)
+    def __init__(self, hashes: Mapping[str, Sequence[str]], parts: MutableMapping[bytes, bytes]) -> None:
+        self.hashes, self._parts = dict(hashes), parts
 
     def put(self, question: str, answer: Sequence[Any]) -> None:
         texts = [json.dumps(part, separators=(",", ":")).encode() for part in answer]
@@ -69,27 +53,26 @@ class PoolLogs(NamedTuple):
 
 
 class RecordedPools:
-    """Pools and their events, which come from logs."""
+    """Pools and their events, which come from logs. With no `source`, only stored answers are given."""
 
     def __init__(self, inputs: Inputs, source: PoolHistory | None) -> None:
         self._inputs, self._source = inputs, source
         self.read: list[PoolLogs] = []
 
     async def pools_of(self, token: Address, block: Block) -> Sequence[Pool]:
-        async def ask() -> list[Any]:
-            assert self._source
-            return [astuple(pool) for pool in await self._source.pools_of(token, block)]
-
-        return [Pool(*pool) for pool in await self._inputs.get(f"pools of {token}", ask)]
+        question = f"pools of {token}"
+        if self._source and question not in self._inputs.hashes:
+            pools = await self._source.pools_of(token, block)
+            self._inputs.put(question, [[astuple(pool) for pool in pools]])
+        return [Pool(*pool) for pool in self._inputs.stored(question)[0]]
 
     async def swaps(self, pool: Pool, since_block: int, block: Block) -> Sequence[PoolEvent]:
-        async def ask() -> list[Any]:
-            assert self._source
-            events = await self._source.swaps(pool, since_block, block)
-            return [list(part) for _, part in groupby(events, lambda event: event.block // _BLOCKS_IN_PART)]
-
-        parts = await self._inputs.get_parts(f"events of {pool.id} after {since_block}", ask)
-        events = [PoolEvent(*event) for part in parts for event in part]
+        question = f"events of {pool.id} after {since_block}"
+        if self._source and question not in self._inputs.hashes:
+            found = await self._source.swaps(pool, since_block, block)
+            parts = groupby(found, lambda event: event.block // _BLOCKS_IN_PART)
+            self._inputs.put(question, [list(part) for _, part in parts])
+        events = [PoolEvent(*event) for part in self._inputs.stored(question) for event in part]
         if not self._source:
             self.read.append(PoolLogs.of(pool, since_block, events))
         return events
@@ -102,15 +85,14 @@ class RecordedOffers(Aggregators):
         self._inputs, self._source = inputs, source
 
     async def offer(self, wallet: Address, trade: Trade) -> AggregatorOffer:
-        async def ask() -> Any:
-            assert self._source
+        question = f"offer to {trade.side} {trade.amount_in} of {trade.token}"
+        if self._source and question not in self._inputs.hashes:
             try:
-                return Route(offer=await self._source.offer(wallet, trade)).to_json()
+                route = Route(offer=await self._source.offer(wallet, trade))
             except NoRouteError:
-                return Route().to_json()
-
-        found = await self._inputs.get(f"offer to {trade.side} {trade.amount_in} of {trade.token}", ask)
-        if (offer := Route.from_json(found).offer) is None:
+                route = Route()
+            self._inputs.put(question, [route.to_json()])
+        if (offer := Route.from_json(self._inputs.stored(question)[0]).offer) is None:
             raise NoRouteError(f"no route trades {trade.token}")
         return offer
 
@@ -118,5 +100,5 @@ class RecordedOffers(Aggregators):
 def no_offers(profile: Profile) -> Aggregators:
     """For a result with no proof, which therefore has no record of what aggregators offered."""
     if profile.aggregators:
-        return RecordedOffers(Inputs({}, {}, records=False), None)
+        return RecordedOffers(Inputs({}, {}), None)
     return Aggregators(profile.chain_id, ())

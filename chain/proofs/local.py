@@ -46,11 +46,10 @@ class LocalNetwork(Network):
         self._inputs, self._upstream = inputs, upstream
 
     async def supports(self, method: str) -> bool:
-        async def ask() -> bool:
-            assert self._upstream
-            return await self._upstream.network.supports(method)
-
-        return bool(await self._inputs.get(f"the node has {method}", ask))
+        question = f"the node has {method}"
+        if self._upstream and question not in self._inputs.hashes:
+            self._inputs.put(question, [await self._upstream.network.supports(method)])
+        return bool(self._inputs.stored(question)[0])
 
 
 class _LocalRpc(Rpc):
@@ -73,33 +72,30 @@ class _LocalRpc(Rpc):
         if method == CALL and params[0]["to"] not in L1_FEE_CONTRACTS:
             return await self._run(method, params)
         # What is left is an L1 fee, which a node computes outside the EVM, or an access list.
-        reply = await self._inputs.get(question, lambda: self._forward(method, params))
+        if self._upstream and question not in self._inputs.hashes:
+            await self._upstream.turn()
+            try:
+                reply = {"result": await self._upstream.network.rpc.call(method, params)}
+            except RpcError as error:
+                reply = {"error": error.message}
+            self._inputs.put(question, [reply])
+        reply = self._inputs.stored(question)[0]
         if "error" in reply:
             raise RpcError(0, reply["error"])
         return reply["result"]
 
     async def _simulate(self, question: str, params: Any) -> Any:
-        if question not in self._inputs.hashes and not (self._upstream and self._upstream.asks_l1_gas):
-            return await self._run(SIMULATE, params)
-
-        async def ask() -> list[int]:
-            assert self._upstream
+        if question not in self._inputs.hashes:
             ours = await self._run(SIMULATE, params)
+            if not (self._upstream and self._upstream.asks_l1_gas):
+                return ours
             theirs = await self._upstream.network.ask(SIMULATE, params)
-            return [max(0, more - less) for more, less in zip(_gas(theirs), _gas(ours), strict=True)]
-
-        l1_gas = await self._inputs.get(question, ask)
+            added = [max(0, more - less) for more, less in zip(_gas(theirs), _gas(ours), strict=True)]
+            self._inputs.put(question, [added])
+        l1_gas = self._inputs.stored(question)[0]
         if min(l1_gas) < 0 or self._profile.l1_fee != "arbitrum":
             raise ProofError("the proof has L1 gas that the network cannot charge")
         return await self._run(SIMULATE, params, l1_gas)
-
-    async def _forward(self, method: str, params: Any) -> dict[str, Any]:
-        assert self._upstream
-        await self._upstream.turn()
-        try:
-            return {"result": await self._upstream.network.rpc.call(method, params)}
-        except RpcError as error:
-            return {"error": error.message}
 
     def _code(self, address: bytes) -> tuple[str, Touched]:
         return "0x" + self._state.code_of(address, touched := Touched()).hex(), touched

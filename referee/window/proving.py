@@ -43,7 +43,7 @@ class ProofMaker:
         # L1 gas takes a request for each simulation, and is often 0, so it is asked for only if it is needed.
         for asks_l1_gas in (False, True)[: 1 + (profile.l1_fee == "arbitrum")]:
             parts: dict[bytes, bytes] = {}
-            inputs = Inputs({}, parts, records=True)
+            inputs = Inputs({}, parts)
             upstream = Upstream(network, fetcher.fetch, self._turn, asks_l1_gas)
             local = LocalNetwork(profile, state, inputs, upstream)
             pools = RecordedPools(inputs, self._access.market)
@@ -93,7 +93,7 @@ async def check_proof(
     state = ProvedState(header_of(proof, result), map(decode, proof.nodes or ()), parts)
     for node_hash in state.unlinked():
         raise ProofError(f"the trie node {node_hash.hex()} is not under the header's state root")
-    inputs = Inputs(proof.inputs or {}, parts, records=False)
+    inputs = Inputs(proof.inputs or {}, parts)
     for question in inputs.hashes:
         inputs.stored(question)
     profile = Profile.model_validate(window.profile or inputs.stored(_PROFILE)[0])
