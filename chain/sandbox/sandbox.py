@@ -5,7 +5,6 @@ import copy
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from decimal import Decimal
-from functools import cache
 from typing import Any, Self
 
 from pydantic import TypeAdapter
@@ -30,6 +29,7 @@ KEPT_BLOCKS = 1024
 _PREHISTORY_S = 7 * 86_400
 _STABLE_DEPTH_ETH = 2000
 _STABLE = TokenSpec(name="Global Dollar", decimals=6, supply=Decimal(10**12), proxy=True, balance_slot=1)
+_ACTION = TypeAdapter[Action](Action, config={"defer_build": True})
 
 
 class Sandbox:
@@ -177,7 +177,7 @@ class Sandbox:
         """Play actions `after` seconds past the head, whatever their `at`."""
         async with self._second(after):
             for action in actions:
-                await self._runner.play(_action_reader().validate_python(action), "the action")
+                await self._runner.play(_ACTION.validate_python(action), "the action")
 
     async def fund(self, wallet: Address) -> None:
         """Give a wallet plenty of ETH, once. Sending does it too."""
@@ -317,8 +317,3 @@ class Sandbox:
             ),
             pons=Pons(factory=at["pons_factory"], hook=at["pons_hook"]),
         )
-
-
-@cache
-def _action_reader() -> TypeAdapter[Action]:
-    return TypeAdapter(Action)

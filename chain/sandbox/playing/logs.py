@@ -10,6 +10,7 @@ import aiohttp
 from aiohttp import web
 from pydantic_core import from_json, to_json
 
+from chain.faults import RpcError
 from chain.sandbox.mining_lock import cannot_listen
 from chain.sandbox.venues.played import PlayedPool
 from chain.sandbox.venues.played_logs import SWAP_TOPICS, LogEntry, event_logs, launch_log
@@ -20,10 +21,6 @@ MOST_EVENTS = 10_000
 _Logs = Callable[[Mapping[str, Any]], list[dict[str, Any]]]
 _JSON = "application/json"
 _MOST_REQUEST_BYTES = 2**28
-
-
-class _TooManyLogsError(Exception):
-    """The range must be narrowed."""
 
 
 class _Block(NamedTuple):
@@ -67,7 +64,7 @@ class RecordedLogs:
         blocks = self._blocks[start:stop]
         found = self._candidates(blocks, emitters, topics)
         if first < last and sum(map(len, found)) > MOST_EVENTS:
-            raise _TooManyLogsError
+            raise RpcError(-32005, f"query returned more than {MOST_EVENTS} results")
         recorded = [
             {
                 "address": entry.address,
@@ -190,8 +187,8 @@ def _reply(asked: Any, logs: _Logs) -> dict[str, Any]:
     reply = {"jsonrpc": "2.0", "id": asked.get("id")}
     try:
         return reply | {"result": logs(asked["params"][0])}
-    except _TooManyLogsError:
-        error = {"code": -32005, "message": f"query returned more than {MOST_EVENTS} results"}
+    except RpcError as refusal:
+        error = {"code": refusal.code, "message": refusal.message}
     except (AttributeError, LookupError, TypeError, ValueError):
         error = {"code": -32602, "message": "expected a filter with block numbers, addresses and topics"}
     return reply | {"error": error}

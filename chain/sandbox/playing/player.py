@@ -21,15 +21,8 @@ from chain.sandbox.playing.logs import RecordedLogs, serving
 from chain.sandbox.playing.pace import Pace
 from chain.sandbox.playing.standins import StandIns
 from chain.sandbox.script import LEAD_S
-from chain.sandbox.venues.played import (
-    PLAYED,
-    PLAYER,
-    PlayedCurve,
-    PlayedPool,
-    PlayerCall,
-    fee_tier_calls,
-)
-from chain.values import ETH, Address, Pool
+from chain.sandbox.venues.played import PLAYED, PLAYER, PlayedCurve, PlayedPool, fee_tier_calls
+from chain.values import ETH, Address, Pool, Transaction
 from chain.venues import PoolState
 from chain.venues.ticks import MAX_TICK
 from chain.venues.values import LiquidityRange
@@ -163,7 +156,7 @@ class Player:
         )
 
     async def _mine(self, now: int, launched: Sequence[PlayedPool], events: range) -> None:
-        calls: list[PlayerCall] = []
+        calls: list[Transaction] = []
         subjects: list[PlayedPool] = []
         if self._next_move(now) == now:
             for source, played in self._changed.items():
@@ -184,7 +177,7 @@ class Player:
         for position in await self._failures() if calls else ():
             self._note_inexact(subjects[position], "the sandbox failed to bring its pool to a recorded state")
 
-    async def _send(self, calls: Iterable[PlayerCall]) -> None:
+    async def _send(self, calls: Iterable[Transaction]) -> None:
         packed = "".join(one.to[2:].rjust(64, "0") + one.data[2:].ljust(_CALL_DIGITS, "0") for one in calls)
         if packed:
             await self._miner.send(ADMIN, PLAYER, abi.selector("perform()") + packed, gas=_GAS)

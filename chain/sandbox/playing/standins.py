@@ -11,8 +11,8 @@ from chain.sandbox.node import BLOCK_GAS, Node
 from chain.sandbox.playing.addresses import Addresses
 from chain.sandbox.specs import TokenSettings
 from chain.sandbox.tokens import DESIGN, settings_word
-from chain.sandbox.venues.played import PLAYER, PlayedCurve, PlayedPair, PlayedPool, PlayerCall, call
-from chain.values import ETH, Address
+from chain.sandbox.venues.played import PLAYER, PlayedCurve, PlayedPair, PlayedPool, call
+from chain.values import ETH, Address, Transaction
 
 _LARGE_BALANCE = 2**180
 _WETH_BALANCES_SLOT = 3
@@ -45,9 +45,9 @@ class StandIns:
         self._fund(PLAYER, ETH)
         self._fund(PLAYER, self._weth)
 
-    async def prepare(self, played: PlayedPool) -> list[PlayerCall]:
+    async def prepare(self, played: PlayedPool) -> list[Transaction]:
         """Place all that a new pool needs, and return the calls that finish the work."""
-        pool, source, calls = played.pool, played.recorded.pool, list[PlayerCall]()
+        pool, source, calls = played.pool, played.recorded.pool, list[Transaction]()
         for asset, at in ((source.token0, pool.token0), (source.token1, pool.token1)):
             if at not in (ETH, self._weth):
                 token = self._market.token_at[asset]
@@ -102,7 +102,7 @@ class StandIns:
         self._writes.append(("anvil_setStorageAt", [contract, abi.word(slot), abi.word(value)]))
 
 
-def _taxes(token: RecordedToken, at: Address, holder: Address) -> Iterator[PlayerCall]:
+def _taxes(token: RecordedToken, at: Address, holder: Address) -> Iterator[Transaction]:
     settings = TokenSettings(
         buy_tax_bps=token.buy_tax_bps or 0,
         sell_tax_bps=token.sell_tax_bps or 0,

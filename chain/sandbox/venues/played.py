@@ -4,11 +4,10 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 from chain import abi
 from chain.recording.model import RecordedPool
-from chain.values import ETH, Address, Pool
+from chain.values import ETH, Address, Pool, Transaction
 from chain.venues import PoolEvent, PoolState
 from chain.venues.ticks import MAX_TICK
 from chain.venues.v4 import DYNAMIC_FEE, KEY, key_of, pool_id
@@ -30,14 +29,9 @@ _ON_CURVE, _IN_POOL = 0, 2
 _Mask = Callable[[Address], Address]
 
 
-class PlayerCall(NamedTuple):
-    to: Address
-    data: str
-
-
-def call(to: Address, signature: str, *words: int | str) -> PlayerCall:
+def call(to: Address, signature: str, *words: int | str) -> Transaction:
     """A call whose arguments are plain words. A struct is given field by field."""
-    return PlayerCall(to, abi.selector(signature) + "".join(abi.word(word)[2:] for word in words))
+    return Transaction(to, abi.selector(signature) + "".join(abi.word(word)[2:] for word in words))
 
 
 class PlayedPool(ABC):
@@ -73,11 +67,11 @@ class PlayedPool(ABC):
         """Take in the next event."""
 
     @abstractmethod
-    def creation(self) -> Iterator[PlayerCall]:
+    def creation(self) -> Iterator[Transaction]:
         """The calls that make the empty pool."""
 
     @abstractmethod
-    def changes(self) -> Iterator[PlayerCall]:
+    def changes(self) -> Iterator[Transaction]:
         """The calls for all that was followed since it was last asked."""
 
 
@@ -101,11 +95,11 @@ class PlayedPair(_PlayedReserves):
         salt = abi.to_bytes(pool.token0) + abi.to_bytes(pool.token1)
         return replace(pool, id=_created(contracts["v2_factory"], salt, _PAIR_CODE_HASH), hooks=ETH)
 
-    def creation(self) -> Iterator[PlayerCall]:
+    def creation(self) -> Iterator[Transaction]:
         tokens = self.pool.token0, self.pool.token1
         yield call(self.contracts["v2_factory"], "createPair(address,address)", *tokens)
 
-    def changes(self) -> Iterator[PlayerCall]:
+    def changes(self) -> Iterator[Transaction]:
         yield call(PLAYER, "setPair(address,uint256,uint256)", self.pool.id, *self._reserves)
 
 
@@ -129,21 +123,21 @@ class PlayedCurve(_PlayedReserves):
         """Its token's V4 pool has opened."""
         self._state, self._graduating = replace(self._state, phase="closed"), True
 
-    def creation(self) -> Iterator[PlayerCall]:
+    def creation(self) -> Iterator[Transaction]:
         phantom, threshold, _ = self.terms
         product = (phantom + self._state.reserve0) * self._state.reserve1
         reserved = product // max(phantom + threshold, 1)
         yield call(self.pool.id, "begin(uint256,uint256)", self.launched_at, reserved)
         yield self._launch_record()
 
-    def changes(self) -> Iterator[PlayerCall]:
+    def changes(self) -> Iterator[Transaction]:
         reserves = (0, 0) if self._state.phase == "closed" else self._reserves
         yield call(self.pool.id, "setReserves(uint256,uint256)", *reserves)
         if self._graduating:
             self._graduating = False
             yield self._launch_record()
 
-    def _launch_record(self) -> PlayerCall:
+    def _launch_record(self) -> Transaction:
         pool, phase = self.pool, _IN_POOL if self._state.phase == "closed" else _ON_CURVE
         signature = "setLaunch(address,address,address,uint256,uint256,uint256)"
         return call(PLAYER, signature, pool.token1, pool.id, pool.token0, *self.terms[1:], phase)
@@ -173,7 +167,7 @@ class _Concentrated(PlayedPool):
         elif event.tick_lower <= self._tick < event.tick_upper:
             self._active = max(0, self._active + event.liquidity)
 
-    def changes(self) -> Iterator[PlayerCall]:
+    def changes(self) -> Iterator[Transaction]:
         if not self._price:
             return
         if self._initialized:
@@ -199,13 +193,13 @@ class _Concentrated(PlayedPool):
         self._pending[self._band] += self._in_band
 
     @abstractmethod
-    def _initialize(self) -> Iterator[PlayerCall]: ...
+    def _initialize(self) -> Iterator[Transaction]: ...
 
     @abstractmethod
-    def _move(self) -> PlayerCall: ...
+    def _move(self) -> Transaction: ...
 
     @abstractmethod
-    def _change(self, ticks: tuple[int, int], change: int) -> PlayerCall: ...
+    def _change(self, ticks: tuple[int, int], change: int) -> Transaction: ...
 
 
 class PlayedV3(_Concentrated):
@@ -214,19 +208,19 @@ class PlayedV3(_Concentrated):
         salt = abi.encode(["address", "address", "uint24"], [pool.token0, pool.token1, pool.fee])
         return replace(pool, id=_created(contracts["v3_factory"], salt, _V3_POOL_CODE_HASH), hooks=ETH)
 
-    def creation(self) -> Iterator[PlayerCall]:
+    def creation(self) -> Iterator[Transaction]:
         pool, factory = self.pool, self.contracts["v3_factory"]
         yield call(factory, "createPool(address,address,uint24)", pool.token0, pool.token1, pool.fee)
 
-    def _initialize(self) -> Iterator[PlayerCall]:
+    def _initialize(self) -> Iterator[Transaction]:
         yield call(self.pool.id, "initialize(uint160)", self._price)
         if shares := self._state.protocol_fee:
             yield call(self.pool.id, "setFeeProtocol(uint8,uint8)", shares % 16, shares >> 4)
 
-    def _move(self) -> PlayerCall:
+    def _move(self) -> Transaction:
         return call(PLAYER, "moveV3(address,uint160)", self.pool.id, self._price)
 
-    def _change(self, ticks: tuple[int, int], change: int) -> PlayerCall:
+    def _change(self, ticks: tuple[int, int], change: int) -> Transaction:
         return call(PLAYER, "changeV3(address,int24,int24,int256)", self.pool.id, *ticks, change)
 
 
@@ -252,11 +246,11 @@ class PlayedV4(_Concentrated):
         if event.kind == "swap":
             self._fee_paid = event.fee
 
-    def creation(self) -> Iterator[PlayerCall]:
+    def creation(self) -> Iterator[Transaction]:
         if self.pool.hooks != ETH:
             yield self._hook_fees(_UNSEEN_FEE)
 
-    def changes(self) -> Iterator[PlayerCall]:
+    def changes(self) -> Iterator[Transaction]:
         yield from super().changes()
         paid, fee = self._fee_paid, self.pool.fee
         if paid is None or paid == self._fee_set:
@@ -270,22 +264,22 @@ class PlayedV4(_Concentrated):
             protocol -= protocol > 0 and protocol - 1 + fee - (protocol - 1) * fee // 10**6 == paid
             yield self._protocol_fee(protocol << 12 | protocol)
 
-    def _initialize(self) -> Iterator[PlayerCall]:
+    def _initialize(self) -> Iterator[Transaction]:
         yield call(self.holder, f"initialize({KEY},uint160)", *key_of(self.pool), self._price)
         if self._state.protocol_fee and self.pool.fee != DYNAMIC_FEE:
             yield self._protocol_fee(self._state.protocol_fee)
 
-    def _move(self) -> PlayerCall:
+    def _move(self) -> Transaction:
         return call(PLAYER, f"moveV4({KEY},uint160)", *key_of(self.pool), self._price)
 
-    def _change(self, ticks: tuple[int, int], change: int) -> PlayerCall:
+    def _change(self, ticks: tuple[int, int], change: int) -> Transaction:
         return call(PLAYER, f"changeV4({KEY},int24,int24,int256)", *key_of(self.pool), *ticks, change)
 
-    def _hook_fees(self, pool_fee: int) -> PlayerCall:
+    def _hook_fees(self, pool_fee: int) -> Transaction:
         fees = self.recorded.hook_fee_bps or 0, pool_fee
         return call(self.pool.hooks, "setFees(bytes32,uint256,uint256)", self.pool.id, *fees)
 
-    def _protocol_fee(self, both_ways: int) -> PlayerCall:
+    def _protocol_fee(self, both_ways: int) -> Transaction:
         return call(self.holder, f"setProtocolFee({KEY},uint24)", *key_of(self.pool), both_ways)
 
 
@@ -297,7 +291,7 @@ PLAYED: Mapping[str, type[PlayedPair | PlayedV3 | PlayedV4 | PlayedCurve]] = {
 }
 
 
-def fee_tier_calls(pools: Iterable[Pool], factory: Address) -> list[PlayerCall]:
+def fee_tier_calls(pools: Iterable[Pool], factory: Address) -> list[Transaction]:
     """The calls that give the V3 factory the fee tiers of these pools that it lacks."""
     tiers = {
         (one.fee, one.tick_spacing) for one in pools if one.venue == "v3" and one.fee not in _USUAL_V3_FEES
