@@ -23,7 +23,7 @@ _ANY_ADDRESS = "0x" + "0" * 40
 
 
 class _Part(Canonical):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
 
 class CharacterStep(_Part):

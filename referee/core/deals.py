@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from canonical import Json
+from canonical.model import Strict
 from referee.core.errors import RefusalError
 from referee.core.orders import Price, Token, Wei, by_action, read_part
 from referee.core.text import clean
@@ -59,8 +60,8 @@ _FIELDS: dict[Kind, tuple[set[str], set[str]]] = {
 _COMMON = {"action", "kind", "eth", "to", "text", "due_in", "open_for"}
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+class _Part(Strict):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
 
 class Message(_Part):

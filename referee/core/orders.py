@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args
 from pydantic import (
     BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     PlainValidator,
     ValidationError,
     WithJsonSchema,
 )
 
+from canonical.model import Strict
 from referee.core.errors import RefusalError
 from referee.core.rules import Rules
 from referee.core.text import clean
@@ -104,11 +104,7 @@ Slippage = Annotated[
 Expiry = Annotated[Duration | None, _text('Such as "30m"; else it lasts to the close')]
 
 
-class _Order(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class Buy(_Order):
+class Buy(Strict):
     """Spend ETH on a token."""
 
     action: Literal["buy"]
@@ -117,7 +113,7 @@ class Buy(_Order):
     slippage_bps: Slippage = None
 
 
-class Sell(_Order):
+class Sell(Strict):
     """Sell a holding for ETH."""
 
     action: Literal["sell"]
@@ -126,7 +122,7 @@ class Sell(_Order):
     slippage_bps: Slippage = None
 
 
-class SellAt(_Order):
+class SellAt(Strict):
     """Sell once the price falls (stop_loss) or rises (take_profit) to `price_eth`."""
 
     action: Literal["stop_loss", "take_profit"]
@@ -137,7 +133,7 @@ class SellAt(_Order):
     expires_in: Expiry = None
 
 
-class TrailingStop(_Order):
+class TrailingStop(Strict):
     """Sell once the price is `drop` below its highest since the order was armed."""
 
     action: Literal["trailing_stop"]
@@ -148,7 +144,7 @@ class TrailingStop(_Order):
     expires_in: Expiry = None
 
 
-class LimitBuy(_Order):
+class LimitBuy(Strict):
     """Buy once the price falls to `price_eth`. The ETH is set aside until then."""
 
     action: Literal["limit_buy"]
@@ -158,14 +154,14 @@ class LimitBuy(_Order):
     expires_in: Expiry = None
 
 
-class Cancel(_Order):
+class Cancel(Strict):
     """Withdraw a standing order."""
 
     action: Literal["cancel"]
     order: str = Field(max_length=40, description="Its `order`, as in your book")
 
 
-class OpenPosition(_Order):
+class OpenPosition(Strict):
     """Put ETH into a pool as liquidity. Part of it is swapped for the token. No bounds is the full range."""
 
     action: Literal["open_position"]
@@ -177,7 +173,7 @@ class OpenPosition(_Order):
     slippage_bps: Slippage = None
 
 
-class ClosePosition(_Order):
+class ClosePosition(Strict):
     """Withdraw a position with its fees. Its tokens join your holdings, unsold."""
 
     action: Literal["close_position"]

@@ -4,7 +4,7 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from canonical.model import Canonical
 from referee.core.hashing import digest
@@ -33,8 +33,6 @@ def expand_preset(data: Any) -> Any:
 class TokenFilters(Canonical):
     """Which tokens a turn lists: those that pass, the largest volume in the last hour first."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
     count: int = Field(default=30, ge=1, le=200, description="Tokens listed in a turn, at most.")
     min_liquidity_eth: Number = Field(default=Decimal("0.05"), ge=0, description="Real liquidity, at least.")
     min_trades: int = Field(default=1, ge=0, description="Trades in the last hour, at least.")
@@ -44,8 +42,6 @@ class TokenFilters(Canonical):
 
 class Rules(Canonical):
     """Every setting that a result depends on. Setups are compared only under equal rules."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     duration: Duration = Field(default=timedelta(hours=1), description="From the opening to the close.")
     wake_every: Duration = Field(default=timedelta(minutes=10), description="Time between turns.")

@@ -2,15 +2,11 @@
 
 from typing import Any
 
-from pydantic import ConfigDict
-
 from canonical.model import Canonical
 
 
 class TrialTerms(Canonical):
     """The columns of `trials`, where each is described. A bot is shown its brief and nothing else of it."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     scenario: str
     version: int
