@@ -4,16 +4,13 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NoReturn
+from functools import partial
 
 from chain import abi
-from chain.errors import NoRouteError
 from chain.network import Network
 from chain.reads import balance_of
 from chain.scan import PoolSource
-from chain.simulate.liquidation import Liquidation
 from chain.simulate.simulator import Simulator
-from chain.trades import Trade
 from chain.values import Address, Block
 from chain.wallet import CarriedStorage, Slot, Wallet
 
@@ -44,7 +41,9 @@ class ReferenceSales:
     """It has its own simulator, so that nothing it reads or caches can change a run's fills."""
 
     def __init__(self, network: Network, pools: PoolSource, *, halvings: int) -> None:
-        self._simulator, self._halvings = Simulator(network, pools, aggregators=False), halvings
+        # An aggregator cannot quote at a given block.
+        self._simulator = Simulator(network, pools, aggregators=False)
+        self._liquidation = partial(self._simulator.liquidation, halvings=halvings)
         self._plain: set[Address] = set()
         """Tokens that store a balance as the number itself."""
 
@@ -118,13 +117,6 @@ class ReferenceSales:
 
         return await context.finder.memo.get(("reference probe", token), find)
 
-    def _liquidation(self, block: Block) -> Liquidation:
-        return Liquidation(self._simulator.context(block), _no_offer, halvings=self._halvings, packed=False)
-
 
 def _misses(sale: ReferenceSale, amount: int) -> bool:
     return bool(sale.amount) and abs(sale.amount - amount) * _SAME_AMOUNT > amount
-
-
-async def _no_offer(wallet: Wallet, trade: Trade) -> NoReturn:
-    raise NoRouteError("an aggregator cannot quote at a given block")

@@ -116,6 +116,9 @@ class Simulator:
             balance_of(token, wallet.address), (*shared.slots, *holding.slots)
         )
 
+    def liquidation(self, block: Block, *, halvings: int, packed: bool = False) -> Liquidation:
+        return Liquidation(self.context(block), self._offer, halvings=halvings, packed=packed)
+
     async def liquidate(
         self,
         books: Sequence[tuple[Wallet, Mapping[Address, int]]],
@@ -129,7 +132,7 @@ class Simulator:
 
         No call holds two books. With `interim`, a large book's sales may share one, which overstates gas.
         """
-        liquidation = Liquidation(self.context(block), self._offer, halvings=halvings, packed=interim)
+        liquidation = self.liquidation(block, halvings=halvings, packed=interim)
         room = asyncio.Semaphore(_BOOKS_AT_ONCE)
 
         async def value(
