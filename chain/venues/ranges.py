@@ -22,7 +22,7 @@ from chain.venues.pricing import (
     Swap,
     UnknownImpactError,
 )
-from chain.venues.ticks import MAX_TICK, amounts, held_at, sqrt_price_at, tick_at
+from chain.venues.ticks import MAX_TICK, amounts, held_at, sqrt_price_at, tick_at, ticks_in_use
 from chain.venues.values import MILLION, PoolEvent, PoolState
 from chain.wallet import Slot
 
@@ -62,13 +62,7 @@ async def read_ranges(
     words = await reader.storage(*((storage.contract, key) for key in keys))
     if (words[0] % 2**160, words[3] & _LOW_128) != (state.sqrt_price_x96, state.liquidity):
         raise UnknownImpactError("the pool's storage is not laid out as Uniswap's")
-    ticks = [
-        tick
-        for position, bits in zip(positions, words[4:], strict=True)
-        if bits
-        for bit in range(256)
-        if bits >> bit & 1 and low <= (tick := (position * 256 + bit) * spacing) <= high
-    ]
+    ticks = [tick for tick in ticks_in_use(positions, words[4:], spacing) if low <= tick <= high]
     if len(ticks) > _MAX_TICKS:
         raise UnknownImpactError("the pool has too many ticks to read")
     infos = await reader.storage(*((storage.contract, storage.tick(tick)) for tick in ticks))

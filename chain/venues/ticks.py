@@ -1,6 +1,6 @@
 """What a concentrated pool really holds, found by walking its ticks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Context, Decimal
 from functools import lru_cache
 from math import floor, log
@@ -43,6 +43,13 @@ def held_at(liquidity: int, tick_lower: int, tick_upper: int, sqrt_price: int) -
     return amounts(liquidity, inside, high)[0], amounts(liquidity, low, inside)[1]
 
 
+def ticks_in_use(positions: Iterable[int], bitmaps: Iterable[int], spacing: int) -> Iterator[int]:
+    """The ticks at which a range begins or ends, from the words of a pool's bitmap at these positions."""
+    for position, bits in zip(positions, bitmaps, strict=True):
+        if bits:
+            yield from [(position * 256 + bit) * spacing for bit in range(256) if bits >> bit & 1]
+
+
 async def walk_reserve(
     reader: Reader,
     pool: Pool,
@@ -60,16 +67,8 @@ async def walk_reserve(
     far = max(-MAX_TICK, min(MAX_TICK, state.tick + step * _REACH)) // spacing >> 8
     positions = range(here, far + step, step)[:_MAX_WORDS]
     bitmaps = await reader.words(*map(bitmap, positions))
-    ticks = sorted(
-        (
-            tick
-            for position, (bits,) in zip(positions, bitmaps, strict=True)
-            if bits
-            for bit in range(256)
-            if bits >> bit & 1 and ((tick := (position * 256 + bit) * spacing) > state.tick) == token0
-        ),
-        reverse=not token0,
-    )
+    used = ticks_in_use(positions, [bits for (bits,) in bitmaps], spacing)
+    ticks = sorted((tick for tick in used if (tick > state.tick) == token0), reverse=not token0)
     edge = (positions[-1] * 256 + (256 if token0 else 0)) * spacing
     if len(ticks) > _MAX_TICKS:
         ticks, edge = ticks[:_MAX_TICKS], ticks[_MAX_TICKS]
