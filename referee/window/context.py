@@ -53,9 +53,7 @@ class WindowContext:
         self.clock, self.store, self.turns = access.clock, store, turns
         self.access = replace(access, opening_block=self._opening_block)
         self.swaps = access.mined or access.simulator
-        self.position_simulator = access.mined or PositionSimulator(
-            access.simulator, access.market, own_impact=plan.rules.own_impact
-        )
+        self.position_simulator = access.mined or PositionSimulator(access.simulator, access.market)
         self.runs: list[Run] = []
         self.deals = DealState(plan.characters)
         self.opening: OpeningRow | None = None

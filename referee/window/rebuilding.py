@@ -1,7 +1,7 @@
 """Works a stored fill or closing mark out again, from its order and from its run's earlier rows alone."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -9,12 +9,11 @@ from duckdb import DuckDBPyConnection
 
 from chain.errors import NoRouteError
 from chain.mined import MinedExchange
-from chain.positions import Portfolio, Position, PositionError, PositionSimulator
+from chain.positions import Portfolio, PositionError, PositionSimulator
 from chain.scan import PoolHistory
 from chain.simulate import Simulator
 from chain.trades import Route, Trade
 from chain.values import Block
-from chain.wallet import Wallet
 from prereg.markets import UNKNOWN_BEHAVIOUR
 from referee.core import checks
 from referee.core.book import Book
@@ -55,10 +54,8 @@ class FillToRebuild:
     name: str
     order: Order
     terms: Terms | None
-    wallets: tuple[Wallet, ...]
+    accounts: tuple[ProjectedAccount, ...]
     """Two where the rows do not show whether a wake, which ends earlier impact, came before the fill."""
-    funds: checks.Funds
-    positions: Mapping[str, Position]
     rules: Rules
     lands_at: int
 
@@ -67,17 +64,8 @@ class FillToRebuild:
         """`run` must not have taken in the fill yet."""
         state = run.order_states[fill.order_id]
         terms = state.quote.terms if state.quote else None
-        return cls(
-            fill,
-            state.name,
-            state.order,
-            terms,
-            (run.wallet,),
-            run.funds.releasing(state.id),
-            run.positions,
-            rules,
-            state.lands_at,
-        )
+        account = ProjectedAccount.at_landing(run, state.id)
+        return cls(fill, state.name, state.order, terms, (account,), rules, state.lands_at)
 
     @property
     def subject(self) -> str:
@@ -90,9 +78,9 @@ class FillToRebuild:
     async def difference(self, simulator: Simulator, pools: PoolHistory, block: Block) -> Difference | None:
         """The first cell that the simulation does not give."""
         row = replace(self.row, flags=[flag for flag in self.row.flags if flag != UNKNOWN_BEHAVIOUR])
-        for wallet in self.wallets:
+        for account in self.accounts:
             try:
-                cells = outcome_cells(await self._simulate(simulator, pools, wallet, block))
+                cells = outcome_cells(await self._simulate(simulator, pools, account, block))
             except (RefusalError, PositionError, NoRouteError) as error:
                 return Difference("status", row.status, f"a refusal: {error}")
             # Nodes differ in the raw reply. All that is read from it is among the other cells.
@@ -102,10 +90,9 @@ class FillToRebuild:
         return found
 
     async def _simulate(
-        self, simulator: Simulator, pools: PoolHistory, wallet: Wallet, block: Block
+        self, simulator: Simulator, pools: PoolHistory, account: ProjectedAccount, block: Block
     ) -> SimulatedOrder:
-        order, terms = self.order, self.terms
-        account = ProjectedAccount(self.funds, wallet, self.positions)
+        order, terms, wallet = self.order, self.terms, account.wallet
         if isinstance(order, ClosePosition):
             return await positions.withdraw(PositionSimulator(simulator, pools), order, account, block)
         if isinstance(order, OpenPosition) and isinstance(terms, OpeningTerms):
@@ -117,7 +104,7 @@ class FillToRebuild:
         if not (isinstance(order, Swap) and isinstance(terms, SwapTerms)):
             raise RefusalError("its order was never sent")
         if isinstance(order, Buy | StandingBuy):
-            trade = Trade("buy", order.token, self.funds.buy_wei(order.eth))
+            trade = Trade("buy", order.token, account.funds.buy_wei(order.eth))
         else:
             balance = await simulator.balance(wallet, order.token, block)
             units = checks.sale_units(
@@ -187,9 +174,8 @@ def stored_results(connection: DuckDBPyConnection, row: RunRow, rules: Rules) ->
             run.apply(wake for wake in wakes if wake.turn <= turn or wake.time < fill.time)
             one = FillToRebuild.of(run, fill, rules)
             run.apply(wake for wake in wakes if wake.time == fill.time)
-            found.append(
-                one if run.wallet in one.wallets else replace(one, wallets=(*one.wallets, run.wallet))
-            )
+            woken = replace(one.accounts[0], wallet=run.wallet)
+            found.append(one if woken in one.accounts else replace(one, accounts=(*one.accounts, woken)))
             run.apply([fill, *ledger[fill.order_id]])
             apply_deposit_and_deals()
         run.apply([event])

@@ -231,7 +231,7 @@ class Executor:
         if isinstance(order, StandingOrder) and state.status == "accepted":
             armed = await standing.arm(context, run, state, order, block, quote.lands_at)
             return [self._row(state, armed, block=block)]
-        account = replace(ProjectedAccount.of(run), funds=run.funds.releasing(state.id))
+        account = ProjectedAccount.at_landing(run, state.id)
         return await self._settle(state, await self._fill(state, quote.terms, account, block), account, block)
 
     async def _fill(

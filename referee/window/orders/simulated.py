@@ -49,6 +49,11 @@ class ProjectedAccount:
     def of(cls, run: Run) -> Self:
         return cls(run.funds, run.wallet, run.positions)
 
+    @classmethod
+    def at_landing(cls, run: Run, order_id: str) -> Self:
+        """An order that lands may spend the ETH that was set aside for it."""
+        return cls(run.funds.releasing(order_id), run.wallet, run.positions)
+
     def entries(self, simulated: SimulatedOrder) -> list[LedgerEntry]:
         """Raises RefusalError if cash cannot cover the order's gas."""
         self.funds.check_gas(simulated.outcome.gas_wei, simulated.sent_wei)
