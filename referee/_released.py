@@ -64,10 +64,10 @@ verify.seals check_chain=check_record_log
 webhook LAST_WORDS_S=FLUSH_S Webhook.hear=on_rows
 window Stage=WindowContext
 window.deals > window.orders.simulated Deal=SimulatedOrder Purse=ProjectedAccount
-window.executor > window.orders.executor
+window.executor > window.orders.executor log=referee.window.context:log
 window.history > store.queries
 window.loop play(stage)=context
-window.marks Marking=MarkRound
+window.marks Marking=MarkRound log=referee.window.context:log
 window.positions > window.orders.positions
 window.run Ticket=OrderState Run.tickets=order_states
 window.schedule > window.scheduling
