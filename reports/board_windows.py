@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import astuple
 from operator import attrgetter, itemgetter
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -59,8 +58,8 @@ class SetupWindow(NamedTuple):
 class BoardWindow(NamedTuple):
     setups: dict[str, SetupWindow]
     randoms: RowWindow | None
-    proved: tuple[int, ...]
-    """The fields of `Proved`, for the setups' runs."""
+    proved: Proved
+    """Of the setups' runs."""
 
 
 def is_on_a_board(window: Window) -> bool:
@@ -98,7 +97,7 @@ def _board_window(
         )
         for setup, own in grouped(bots, lambda run: run.setup_id).items()
     }
-    proved = astuple(total(proofs[run.run_id] for run in bots))
+    proved = total(proofs[run.run_id] for run in bots)
     return BoardWindow(setups, _row(randoms, conduct) if randoms else None, proved)
 
 

@@ -24,7 +24,7 @@ from reports.conduct import ConductTotals
 from reports.grouping import grouped
 from reports.picks import picks_and_forecasts
 from reports.places import Places, places
-from reports.proved import Proved, has_stamps, total
+from reports.proved import has_stamps, total
 from reports.public import Public
 from reports.seasons import Season, seasons
 
@@ -124,7 +124,7 @@ def _board(
                 figures.update(words=NO_VERDICT, deflated_sharpe=None, tests=dict.fromkeys(figures["tests"]))
     openings = [one.opens_at for one in counted or windows if one.opens_at]
     randoms = [row for one, row in controls.items() if one.window_id in ids]
-    proved = total(Proved(*played[one].proved) for one in counted)
+    proved = total(played[one].proved for one in counted)
     board = {
         "id": board_id(window, season),
         "network": window.network,

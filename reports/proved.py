@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, fields
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from canonical import Json
 from prereg.records import Connection
@@ -49,8 +48,7 @@ GROUP BY run_id, window_id, registration
 """
 
 
-@dataclass(frozen=True, slots=True)
-class Proved:
+class Proved(NamedTuple):
     """Of one run or of many. A closing mark counts only if its book held more than cash."""
 
     fills: int = 0
@@ -152,5 +150,4 @@ def proved_by_run(connection: Connection, run_ids: Collection[str]) -> dict[str,
 
 
 def total(parts: Iterable[Proved]) -> Proved:
-    parts = list(parts)
-    return Proved(*(sum(getattr(part, one.name) for part in parts) for one in fields(Proved)))
+    return Proved(*map(sum, zip(*parts, strict=True)))

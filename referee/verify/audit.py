@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import duckdb
@@ -113,7 +113,7 @@ class Audit:
     def proof(self) -> Proved:
         """Of all runs together. A proof that does not hold counts as none."""
         marks = sum(subject == CLOSE for _, subject in self.proved)
-        return replace(total(self.grades.values()), proved_fills=len(self.proved) - marks, proved_marks=marks)
+        return total(self.grades.values())._replace(proved_fills=len(self.proved) - marks, proved_marks=marks)
 
     @property
     def proof_lines(self) -> list[str]:
