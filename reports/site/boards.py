@@ -13,7 +13,7 @@ from reports.site import leaders
 from reports.site.charts import Ruler, calibration_chart
 from reports.site.row_pages import rows_of
 from reports.site.rows import row_context
-from reports.site.site import File, Page, Site
+from reports.site.site import File, Page, Site, constant
 from reports.spreadsheet import to_csv
 
 _PERCENTS = {
@@ -32,17 +32,13 @@ _COUNTS = ("runs", "void_runs", "unvalued_runs", "stopped_runs", "orders", "fail
 def files(site: Site, public: Public) -> Iterator[File | Page]:
     shared = row_context(site)
     for board in site.boards:
-        yield File(f"boards/{board['id']}.json", partial(_as_json, board))
-        yield File(f"boards/{board['id']}.csv", partial(_as_csv, board))
+        yield constant(f"boards/{board['id']}.json", json.dumps(board, separators=(",", ":")))
+        yield constant(f"boards/{board['id']}.csv", _as_csv(board))
         yield Page(f"boards/{board['id']}.html", "board.html", partial(_board, site, shared, board))
     yield Page("seasons.html", "seasons.html", partial(_seasons, site, shared))
 
 
-def _as_json(board: Json, public: Public) -> str:
-    return json.dumps(board, separators=(",", ":"))
-
-
-def _as_csv(board: Json, public: Public) -> str:
+def _as_csv(board: Json) -> str:
     """One value in each column, and the unit in its name. What is unknown is an empty cell."""
 
     def percent(share: float | None) -> float | None:

@@ -13,15 +13,14 @@ from prereg import RunOutcome
 from reports.grouping import grouped
 from reports.public import Public
 from reports.site.curves import Mark
-from reports.site.site import File, Page, Site
+from reports.site.site import File, Page, Site, constant
 from reports.site.words import kind_suffix, plain, score, slug
 
 _LONGEST_REASON = 300
 
 
 def files(site: Site, public: Public) -> Iterator[File | Page]:
-    choices = _choices(site, public)
-    yield File("runs.js", lambda _: choices)
+    yield constant("runs.js", _choices(site, public))
     yield Page("compare.html", "compare.html", lambda _: {})
 
 

@@ -22,7 +22,7 @@ from reports.public import Public
 from reports.seasons import RECORD as SEASON
 from reports.site.charts import evidence_chart
 from reports.site.rules import flat, setting_name
-from reports.site.site import MISSING, File, Page, Site
+from reports.site.site import MISSING, File, Page, Site, constant
 from reports.site.words import no_score, slug
 
 MOST_ROWS = 1000
@@ -52,7 +52,7 @@ def files(site: Site, public: Public) -> Iterator[File | Page]:
     yield Page("tests.html", "tests.html", lambda _: {"tests": tests[::-1]})
     for verdict, test in zip(site.verdicts, tests, strict=True):
         yield Page(f"tests/{slug(test['test'])}.html", "test.html", partial(_test, verdict, test))
-        yield File(f"tests/{slug(test['test'])}.json", partial(_as_json, test))
+        yield constant(f"tests/{slug(test['test'])}.json", json.dumps(test, indent=1))
     yield Page("exams.html", "exams.html", _exams)
     played = [key for key, window in site.summaries.windows.items() if window.purpose == "window"]
     outcomes = site.summaries.of("outcomes", list[_Alike], partial(map, _by_outcome), played)
@@ -61,10 +61,6 @@ def files(site: Site, public: Public) -> Iterator[File | Page]:
     yield Page("method.html", "method.html", partial(_method, site))
     yield Page(MISSING, "missing.html", lambda _: {})
     yield Page("data.html", "data.html", lambda public: {"tables": public.tables.values()})
-
-
-def _as_json(test: Json, public: Public) -> str:
-    return json.dumps(test, indent=1)
 
 
 def _test(verdict: Verdict, test: Json, public: Public) -> Json:

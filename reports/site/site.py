@@ -177,12 +177,12 @@ def _entries(runs: Sequence[RunOutcome]) -> list[Entry]:
 
 def assets(site: Site, public: Public) -> Iterator[File]:
     for asset in (resources.files(__package__) / "static").iterdir():
-        yield _constant(f"static/{asset.name}", asset.read_text(encoding="utf-8"))
+        yield constant(f"static/{asset.name}", asset.read_text(encoding="utf-8"))
     for name, text in library_files().items():
-        yield _constant(f"static/{name}", text)
+        yield constant(f"static/{name}", text)
 
 
-def _constant(path: str, text: str) -> File:
+def constant(path: str, text: str) -> File:
     return File(path, lambda _: text)
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import partial
 from statistics import fmean
 
 from canonical import Json
@@ -10,7 +11,7 @@ from reports.comparison import comparison_csv, comparison_of
 from reports.grouping import grouped
 from reports.public import Public
 from reports.site.charts import COLOURS, Chart, Point, Ruler, Trace, percent_tick
-from reports.site.site import File, Page, Site
+from reports.site.site import File, Page, Site, constant
 from reports.site.words import slug
 
 
@@ -19,7 +20,11 @@ def files(site: Site, public: Public) -> Iterator[File | Page]:
     for series_id in sweep_ids(public):
         windows = site.summaries.read([window.window_id for window in series.get(series_id, [])])
         runs = [run for own in windows.values() for run in own]
-        yield from _files(series_id, runs, site.summaries.setups_tried)
+        sweep = comparison_of(public.connection, runs, series_id, site.summaries.setups_tried)
+        path = f"sweeps/{slug(series_id)}"
+        yield Page(f"{path}.html", "sweep.html", partial(_sweep, sweep, runs))
+        yield constant(f"{path}.csv", comparison_csv(sweep))
+        yield constant(f"{path}.json", json.dumps(sweep, indent=1))
 
 
 def sweep_ids(public: Public) -> list[str]:
@@ -29,21 +34,7 @@ def sweep_ids(public: Public) -> list[str]:
     return [series_id for (series_id,) in public.connection.execute(query).fetchall()]
 
 
-def _files(series_id: str, runs: Sequence[RunOutcome], tried: int) -> Iterator[File | Page]:
-    found: list[Json] = []
-
-    def comparison(public: Public) -> Json:
-        if not found:
-            found.append(comparison_of(public.connection, runs, series_id, tried))
-        return found[0]
-
-    path = f"sweeps/{slug(series_id)}"
-    yield Page(f"{path}.html", "sweep.html", lambda public: _sweep(comparison(public), runs))
-    yield File(f"{path}.csv", lambda public: comparison_csv(comparison(public)))
-    yield File(f"{path}.json", lambda public: json.dumps(comparison(public), indent=1))
-
-
-def _sweep(sweep: Json, runs: Sequence[RunOutcome]) -> Json:
+def _sweep(sweep: Json, runs: Sequence[RunOutcome], public: Public) -> Json:
     setups = sweep["setups"] + (sweep["held_out"] or {"setups": []})["setups"]
     ends = (end for one in setups for end in (one["difference"] or {}).values() if end is not None)
     markets: list[Json] = [
