@@ -105,7 +105,8 @@ def _schemas() -> Json:
     ]
     schemas: Json = found["$defs"]
     return schemas | {
-        "Window": _reference("WindowDetail"),  # Its released name.
+        "Window": _reference("WindowDetail"),  # These two are the released names.
+        "Report": _reference("UsageReport"),
         "Decision": {
             "description": "The open turn's `decision_schema` is the exact one.",
             "anyOf": decisions,

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections import Counter
 
 import hypothesis
@@ -11,6 +12,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
 from harnesses.tools import MAX_TOOL_REPLY_BYTES
+from referee.entrants.api import openapi
 from referee.entrants.api.guide import SIGNING
 from referee.entrants.problems import PROBLEMS
 from referee.entrants.terms import EntrantLimits
@@ -24,6 +26,12 @@ async def test_a_client_made_from_the_document_sits_the_exam_and_plays_a_window(
         await host.window(exam=True, random_traders=1, rules={"research_time": "2m"})
         result = await asyncio.to_thread(lambda: Stranger(host.url).play_a_window())
     assert (result["status"], result["trades"], result["error_turns"]) == ("finished", 2, 0)
+
+
+def test_every_schema_that_the_document_refers_to_is_in_it():
+    document = openapi.document("https://referee.example.org", "open", EntrantLimits())
+    named = set(re.findall(r"#/components/schemas/(\w+)", json.dumps(document)))
+    assert {"Report", "Decision"} <= named <= document["components"]["schemas"].keys()
 
 
 async def test_all_that_the_front_page_links_to_fits_a_tools_reply(tmp_path):
