@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from canonical import Json
 from referee.core.errors import InputError, RefereeError
+from referee.core.text import clean
 from referee.home import HeldError, Home
 
 if TYPE_CHECKING:
@@ -78,10 +79,22 @@ def open_tables(home: Path | None, folder: Path | None = None) -> Iterator["Duck
         return
     from referee.store.published import blank_store, load_dataset
 
-    with blank_store() as connection:
+    with blank_store() as connection, untrusted_rows(folder):
         if problems := load_dataset(connection, folder):
             raise RefereeError(f"{folder}: {problems[0]}; download it again")
         yield connection
+
+
+@contextmanager
+def untrusted_rows(folder: Path | None) -> Iterator[None]:
+    """Blame an unexpected error on the dataset in `folder`, if there is one. It may be a stranger's."""
+    try:
+        yield
+    except Exception as error:
+        if folder is None or isinstance(error, RefereeError | OSError):
+            raise
+        cause = clean(repr(error), 300)
+        raise InputError(f"{folder}: holds rows that no referee writes ({cause}); verify it") from None
 
 
 def _writer_or_file(home: Home, stack: ExitStack, name: str, arguments: Json) -> "Json | DuckDBPyConnection":

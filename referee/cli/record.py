@@ -144,12 +144,6 @@ def _open(home: Path | None, folder: Path | None) -> Iterator["Public"]:
             if is_damage(error):
                 raise
             raise RefereeError(str(error)) from None
-        except OSError:
-            raise
-        except Exception as error:
-            if folder is None:
-                raise
-            raise InputError(f"{folder}: holds rows that no referee writes ({error!r}); verify it") from None
 
 
 def _claim(folder: Path, marker: str) -> None:

@@ -48,13 +48,13 @@ def compare(
         raise InputError(f"{chart}: the chart is an SVG; give `--chart` a name that ends in .svg")
     with open_tables(home, source) as connection:
         found = overview.comparison(connection, series, baseline)
-    if chart:
-        chart.expanduser().write_text(comparison_chart.chart(found), encoding="utf-8")
-    if as_csv:
-        note(found["label"])
-        print(comparison.comparison_csv(found), end="")
-    else:
-        answer(found, as_json, print_comparison)
+        if chart:
+            chart.expanduser().write_text(comparison_chart.chart(found), encoding="utf-8")
+        if as_csv:
+            note(found["label"])
+            print(comparison.comparison_csv(found), end="")
+        else:
+            answer(found, as_json, print_comparison)
 
 
 @app.command()

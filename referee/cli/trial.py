@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from canonical import Json
-from referee.api.client import open_tables
+from referee.api.client import open_tables, untrusted_rows
 from referee.cli.console import HomeOption, JsonOption, answer, note, table, wait_for
 from referee.cli.record import DatasetOption
 from referee.core.errors import InputError, RefereeError, as_input_error
@@ -124,8 +124,8 @@ def show(
 
     with _reading(home, source, schedule) as (connection, points):
         found = grades(connection, points, window_id=find_trial(connection, run).window_id)
-    chosen = next((one for one in found if one.facts.outcome.run_id == run), found[0])
-    answer(chosen.to_json(), as_json, trial_results.print_run)
+        chosen = next((one for one in found if one.facts.outcome.run_id == run), found[0])
+        answer(chosen.to_json(), as_json, trial_results.print_run)
 
 
 @app.command()
@@ -137,7 +137,8 @@ def replay(
 
     with open_tables(home, source) as connection:
         stored = replaying.read_stored_trial(connection, run)
-    replayed = wait_for(replaying.replay(stored))
+    with untrusted_rows(source):
+        replayed = wait_for(replaying.replay(stored))
     window, differences = stored.window, replayed.differences
     result = {
         "window": window.window_id,
@@ -169,12 +170,12 @@ def board(
 
     with _reading(home, source, schedule) as (connection, points):
         found = trial_board(connection, points)
-    if season:
-        played = ", ".join(one["season"] for one in found["seasons"]) or "none"
-        found["seasons"] = [one for one in found["seasons"] if one["season"] == season]
-        if not found["seasons"]:
-            raise InputError(f"no trial was played in season `{season}`; the seasons are: {played}")
-    answer(found, as_json, partial(trial_results.print_board, with_runs=runs))
+        if season:
+            played = ", ".join(one["season"] for one in found["seasons"]) or "none"
+            found["seasons"] = [one for one in found["seasons"] if one["season"] == season]
+            if not found["seasons"]:
+                raise InputError(f"no trial was played in season `{season}`; the seasons are: {played}")
+        answer(found, as_json, partial(trial_results.print_board, with_runs=runs))
 
 
 async def _sitting(operate: "Operate", label: str, terms: Json) -> set[str]:
@@ -199,5 +200,5 @@ def _reading(
 
     with as_input_error(ScheduleError):
         points = load_schedule(schedule)
-        with open_tables(home, dataset) as connection:
-            yield connection, points
+    with open_tables(home, dataset) as connection, as_input_error(ScheduleError):
+        yield connection, points

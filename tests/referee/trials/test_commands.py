@@ -11,9 +11,11 @@ import pytest
 from referee.core.errors import InputError
 from referee.home import Home
 from referee.store import connect
+from referee.store.published import published
 from referee.trials import Scenario, load_scenario
 from referee.trials.replay import read_stored_trial, replay
 from referee.trials.sitting import least_played, sit_next
+from reports.dataset import write_dataset
 from reports.trials.board import trial_board
 from tests.support.commands import referee, referee_json
 from tests.support.docs import DOCS
@@ -79,6 +81,14 @@ async def test_a_models_trial_is_scored_replayed_in_a_new_process_and_rebuilt_fr
     refused = referee("trial", "replay", run["run"], *home, code=2)
     assert "names a recording, which no trial is played on" in refused.stderr
     assert refused.stdout == ""
+
+    del forged["opens_at"]
+    with connect(Home(tmp_path / "home").store) as connection:
+        connection.execute("UPDATE windows SET recording = ?", [json.dumps(forged)])
+        with published(connection) as public:
+            write_dataset(public, data, full=True)
+    refused = referee("trial", "replay", run["run"], "--dataset", data, code=2)
+    assert "holds rows that no referee writes (KeyError('opens_at'))" in refused.stderr
 
 
 @pytest.mark.parametrize(

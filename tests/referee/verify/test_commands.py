@@ -8,7 +8,10 @@ import sys
 
 import pytest
 
+from referee import InputError, read
 from referee.cli import main
+from referee.store.published import blank_store, load_dataset, published
+from reports.dataset import write_dataset
 from tests.support.commands import REFEREE
 
 
@@ -48,6 +51,22 @@ def test_a_dataset_alone_gives_exports_and_the_site(referee, played, tmp_path):
     said = referee("report", "--dataset", data, "--out", tmp_path / "site", *nowhere)
     assert said.endswith(f"{(tmp_path / 'site' / 'index.html').as_uri()}\n")
     assert not (tmp_path / "nowhere").exists()
+
+
+def test_rows_that_no_referee_writes_get_an_error_that_names_the_dataset(referee, played, tmp_path):
+    data, forged, run_id = tmp_path / "data", tmp_path / "forged", played.runs["trader"]
+    referee("dataset", "--out", data)
+    forged.mkdir()
+    with blank_store() as store:
+        load_dataset(store, data)
+        store.execute("UPDATE windows SET recording = ?", [json.dumps({"sha256": "0" * 64})])
+        with published(store) as public:
+            write_dataset(public, forged)
+    message = f"{forged}: holds rows that no referee writes"
+    for words in [("export", run_id), ("compare",)]:
+        assert message in referee(*words, "--dataset", forged, code=2)
+    with pytest.raises(InputError, match=message):
+        read(dataset=forged).compare()
 
 
 def test_bad_input_names_the_mend(referee, played, tmp_path):
