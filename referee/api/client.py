@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,13 +45,23 @@ def call(home: Home, name: str, arguments: Json) -> Json:
 
 def query(home: Home, name: str, **arguments: Any) -> tuple[Any, dict[str, str] | None]:
     """Run a query of `referee.store.overview`. Also returns the writer's failing windows, if one runs."""
-    with ExitStack() as stack:
-        found = _writer_or_file(home, stack, "query", {"name": name, "arguments": arguments})
-        if isinstance(found, dict):
-            return found["answer"], found["troubles"]
-        from referee.store.overview import QUERIES
+    import tenacity
 
-        return QUERIES[name](found, **arguments), None
+    def ask() -> tuple[Any, dict[str, str] | None]:
+        lock = home.reading() if home.path.exists() else nullcontext()
+        with suppress(HeldError), lock, reading(home) as connection:
+            from referee.store.overview import QUERIES
+
+            return QUERIES[name](connection, **arguments), None
+        found = call(home, "query", {"name": name, "arguments": arguments})
+        return found["answer"], found["troubles"]
+
+    # The writer may be shutting down just now.
+    gone, stop = tenacity.retry_if_exception_type(GoneError), tenacity.stop_after_attempt(3)
+    try:
+        return tenacity.Retrying(retry=gone, stop=stop)(ask)
+    except tenacity.RetryError:
+        raise RefereeError(f"{home.path}: the referee that holds this home does not answer") from None
 
 
 @contextmanager
@@ -95,30 +105,6 @@ def untrusted_rows(folder: Path | None) -> Iterator[None]:
             raise
         cause = clean(repr(error), 300)
         raise InputError(f"{folder}: holds rows that no referee writes ({cause}); verify it") from None
-
-
-def _writer_or_file(home: Home, stack: ExitStack, name: str, arguments: Json) -> "Json | DuckDBPyConnection":
-    import tenacity
-
-    def ask() -> "Json | DuckDBPyConnection":
-        with suppress(HeldError):
-            return stack.enter_context(_file(home))
-        return call(home, name, arguments)
-
-    # The writer may be shutting down just now.
-    gone, stop = tenacity.retry_if_exception_type(GoneError), tenacity.stop_after_attempt(3)
-    try:
-        return tenacity.Retrying(retry=gone, stop=stop)(ask)
-    except tenacity.RetryError:
-        raise RefereeError(f"{home.path}: the referee that holds this home does not answer") from None
-
-
-@contextmanager
-def _file(home: Home) -> Iterator["DuckDBPyConnection"]:
-    with ExitStack() as stack:
-        if home.path.exists():
-            stack.enter_context(home.reading())
-        yield stack.enter_context(reading(home))
 
 
 def _connect(home: Home) -> "HTTPConnection":

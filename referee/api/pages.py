@@ -6,32 +6,14 @@ length in 8 bytes and then that many bytes; the length -1 means that there is no
 
 import json
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 from referee.api.client import reading
 from referee.core.errors import RefereeError
 from referee.home import Home
 from referee.store.published import published
-from reports import Public, ReportError
+from reports import ReportError
 from reports.site import window_file, write_data, write_summary
-
-
-def _summary(public: Public, folder: str) -> bytes:
-    write_summary(public, Path(folder), kept=Path(folder).with_name("summaries"))
-    return b""
-
-
-def _dataset(public: Public, folder: str) -> bytes:
-    write_data(public, Path(folder))
-    return b""
-
-
-_JOBS: dict[str, Callable[[Public, str], bytes | None]] = {
-    "page": window_file,
-    "summary": _summary,
-    "dataset": _dataset,
-}
 
 
 def main() -> None:
@@ -43,10 +25,17 @@ def main() -> None:
 
 def _serve(home: Home) -> None:
     for line in sys.stdin:
-        name, argument = json.loads(line)
+        job, path = json.loads(line)
         # The store is open only during a job, since the writer cannot checkpoint meanwhile.
         with reading(home) as connection, published(connection) as public:
-            body = _JOBS[name](public, argument)
+            body: bytes | None = b""
+            match job:
+                case "page":
+                    body = window_file(public, path)
+                case "summary":
+                    write_summary(public, Path(path), kept=Path(path).with_name("summaries"))
+                case "dataset":
+                    write_data(public, Path(path))
         sys.stdout.buffer.writelines(
             [(-1 if body is None else len(body)).to_bytes(8, signed=True), body or b""]
         )

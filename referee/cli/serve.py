@@ -57,17 +57,14 @@ def serve(
     from referee.api import upkeep
     from referee.api.operator import hold
     from referee.api.public import serve_site
-    from referee.core.units import parse_duration
+    from referee.core.units import option_duration
     from referee.http import allow_many_descriptors
     from referee.registered.scheduler import schedule_tests
     from referee.wiring import WorkerOptions
 
     if (tools_port and not temporal) or (tools_url and not tools_port):
         raise InputError("`--tools-url` needs `--tools-port`, which needs `--temporal`")
-    with as_input_error(ValueError, about="`--backup-every`"):
-        backup_every_s = parse_duration(backup_every).total_seconds()
-    if backup_every_s <= 0:
-        raise InputError("`--backup-every`: expected a time above 0, such as 1h")
+    backup_every_s = option_duration("--backup-every", backup_every).total_seconds()
     admitting = entrant.entrant_options(entrants, entrants_host, entrants_port, entrants_url)
     workers = WorkerOptions(temporal, queue, tools_host, tools_port, tools_url) if temporal else None
 
