@@ -143,11 +143,6 @@ def windows_after(
     return select(connection, WindowRow, f"window_id NOT IN ({sealed})", [record, again]), count, needed
 
 
-def has_record_after(connection: DuckDBPyConnection, kind: str, record: int) -> bool:
-    query = "SELECT 1 FROM records WHERE kind = ? AND number > ? LIMIT 1"
-    return bool(connection.execute(query, [kind, record]).fetchall())
-
-
 def view_digests(connection: DuckDBPyConnection, window_id: str) -> set[str]:
     found = connection.execute("SELECT view_sha256 FROM views WHERE window_id = ?", [window_id])
     return {digest for (digest,) in found.fetchall()}

@@ -81,12 +81,10 @@ class Audit:
     closing_marks: list[Rechecked] | None = None
     grades: dict[str, Proved] = field(default_factory=dict)
     """By run: what has a proof."""
-    proved: set[tuple[str, str]] = field(default_factory=set)
-    """The run and the subject of each proof that holds."""
+    proved: dict[tuple[str, str], list[PoolLogs]] = field(default_factory=dict)
+    """By the run and the subject of each proof that holds: the events that it took on trust."""
     landing_times: dict[str, int] = field(default_factory=dict)
     """By order: the time that its rows give the block of its paper fill."""
-    pool_logs: dict[tuple[str, str], list[PoolLogs]] = field(default_factory=dict)
-    """By run and subject: the events that its proof took on trust."""
     stamps: list[Stamped] = field(default_factory=list)
     authorities: set[str] = field(default_factory=set)
     """The roots that the operator stored, if no others were given."""

@@ -66,5 +66,4 @@ def _check(
         elif proof.subject == CLOSE and closes_at and block.time > closes_at.timestamp():
             audit.fail(subject, "the closing mark is on a block from after the close")
         elif audit.expect_landing(proof.run_id, proof.subject, block):
-            audit.proved.add((proof.run_id, proof.subject))
-            audit.pool_logs[proof.run_id, proof.subject] = logs
+            audit.proved[proof.run_id, proof.subject] = logs

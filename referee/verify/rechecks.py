@@ -83,7 +83,7 @@ class NodeCheck:
 
     async def _check_logs(self, name: str, result: ToRebuild, block: Block) -> Rechecked:
         """No state root covers the events that a proof was given, and they decide a run's own impact."""
-        for given in self._audit.pool_logs[result.row.run_id, result.subject]:
+        for given in self._audit.proved[result.row.run_id, result.subject]:
             pool, since = given.pool, given.since_block
             try:
                 events = await scan_pool(self._network, pool, since + 1, block.number)

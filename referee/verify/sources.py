@@ -85,7 +85,8 @@ def _check_rows(
     stamped = audit.stamp_counts = queries.stamp_counts(connection)
     passed = first(connection, RecordRow, digest=since.head) if since else None
     # After a restore, the rows are another copy than the one that passed.
-    if since and passed and not queries.has_record_after(connection, RESTORED, passed.number):
+    restores = queries.records_of_kind(connection, RESTORED) if passed else []
+    if since and passed and all(restore.number <= passed.number for restore in restores):
         again = [subject for subject, _ in stamped.items() ^ since.stamp_counts.items()]
         windows, audit.checked_before, start = queries.windows_after(connection, passed.number, again)
     else:
