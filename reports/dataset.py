@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from canonical import Json
 from prereg.stored_windows import one_of
 from prereg.views import CREATE_VIEWS
+from reports.overwriting import overwriting
 from reports.parquet import Joined, MismatchError, Start
 from reports.public import Public, PublicColumn, PublicTable
 from reports.schema import run_schema
@@ -60,14 +61,22 @@ class _Part(NamedTuple):
 
 
 def write_dataset(
-    public: Public, folder: Path, *, full: bool = False, progress: Progress = lambda *_: None
+    public: Public,
+    folder: Path,
+    *,
+    full: bool = False,
+    in_place: bool = False,
+    progress: Progress = lambda *_: None,
 ) -> Json:
-    """Write the files, and return the manifest. Unless `full`, sealed rows that are there are kept."""
+    """Write the files, and return the manifest. Unless `full`, sealed rows that are there are kept.
+
+    With `in_place` those rows are not copied to a new file, so the folder must not be read meanwhile.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        joined = _join_tables(public, folder, {} if full else _listed_tables(folder), progress)
+        joined = _join_tables(public, folder, {} if full else _listed_tables(folder), in_place, progress)
     except MismatchError:  # An earlier file is damaged, or has other columns.
-        joined = _join_tables(public, folder, {}, progress)
+        joined = _join_tables(public, folder, {}, in_place, progress)
     tables = {
         name: (joined.get(name) or _write_whole(public, table, folder)) | _about(table)
         for name, table in public.tables.items()
@@ -88,17 +97,19 @@ def write_dataset(
     return manifest
 
 
-def write_archive(folder: Path) -> None:
+def write_archive(folder: Path, *, in_place: bool = False) -> None:
     """Put a written dataset's files in one archive beside them, which unpacks to a folder `data`."""
     listed = [line.partition("  ")[2] for line in (folder / CHECKSUMS).read_text().splitlines()]
-    draft = _draft(folder / ARCHIVE)
+    # The largest file comes first, so that its sealed rows stay where they were in the earlier archive.
+    listed.sort(key=lambda name: -(folder / name).stat().st_size)
+    draft = folder / ARCHIVE if in_place else _draft(folder / ARCHIVE)
     # The tables are compressed already. Members carry no date, so that equal datasets give equal archives.
-    with zipfile.ZipFile(draft, "w") as archive:
-        for name in (CHECKSUMS, *listed):
+    with overwriting(draft) as file, zipfile.ZipFile(file, "w") as archive:
+        for name in (*listed, CHECKSUMS):
             member = zipfile.ZipInfo(f"data/{name}")
             member.file_size, member.external_attr = (folder / name).stat().st_size, 0o644 << 16
             with (folder / name).open("rb") as source, archive.open(member, "w") as target:
-                shutil.copyfileobj(source, target, 2**22)
+                shutil.copyfileobj(source, target, 2**23)
     draft.replace(folder / ARCHIVE)
 
 
@@ -142,15 +153,18 @@ def _parts(public: Public) -> list[_Part]:
     return [*parts, _Part(ids[whole:], None)]
 
 
-def _join_tables(public: Public, folder: Path, before: Json, progress: Progress) -> dict[str, Json]:
+def _join_tables(
+    public: Public, folder: Path, before: Json, in_place: bool, progress: Progress
+) -> dict[str, Json]:
     """Write the tables of windows' rows part by part, and return their entries in the manifest."""
     if not (parts := _parts(public)):
         return {}
     tables = [table for table in public.tables.values() if _owner(table)]
     paths, scrap = {table.name: folder / f"{table.name}.parquet" for table in tables}, folder / ".part.draft"
+    drafts = paths if in_place else {name: _draft(path) for name, path in paths.items()}
     with ExitStack() as stack:
         stack.callback(scrap.unlink, missing_ok=True)
-        files = {name: Joined(stack.enter_context(_draft(path).open("wb"))) for name, path in paths.items()}
+        files = {name: Joined(stack.enter_context(overwriting(path))) for name, path in drafts.items()}
         # The kept bytes are copied, smallest file first, while the new rows are read.
         tables.sort(key=lambda table: paths[table.name].stat().st_size if paths[table.name].is_file() else 0)
         thread, kept, copies = stack.enter_context(ThreadPoolExecutor(2)), dict.fromkeys(files, 0), {}
@@ -177,7 +191,7 @@ def _join_tables(public: Public, folder: Path, before: Json, progress: Progress)
         }
     for name, path in paths.items():
         if public.connection.execute(f"SELECT count(*) FROM {name}").fetchall() == [(entries[name]["rows"],)]:
-            _draft(path).replace(path)
+            drafts[name].replace(path)
         else:  # It has rows that no seal accounts for. It is written whole, so that `verify` can name them.
             del entries[name]
     return entries

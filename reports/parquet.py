@@ -16,7 +16,7 @@ from reports.errors import ReportError
 _Struct: TypeAlias = dict[int, tuple[int, Any]]
 """Each field's type and value, by its number."""
 
-_MAGIC, _BLOCK = b"PAR1", 2**20
+_MAGIC, _BLOCK = b"PAR1", 2**23
 _TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _STRUCT = range(1, 13)
 _SCHEMA, _ROWS, _GROUPS = 2, 3, 4
 """Fields of the footer."""

@@ -95,16 +95,16 @@ def update_site(
         public.connection.cursor() as connection,
         publish(connection, public.tables) as second,
     ):
-        data = thread.submit(write_data, second, folder / DATA, full=full)
+        data = thread.submit(write_data, second, folder / DATA, full=full, in_place=True)
         built = _write_pages(public, folder, exports, full, progress)
         data.result()
     return built
 
 
-def write_data(public: Public, folder: Path, *, full: bool = False) -> None:
+def write_data(public: Public, folder: Path, *, full: bool = False, in_place: bool = False) -> None:
     """Write the dataset and its archive."""
-    write_dataset(public, folder, full=full)
-    write_archive(folder)
+    write_dataset(public, folder, full=full, in_place=in_place)
+    write_archive(folder, in_place=in_place)
 
 
 def _write_pages(

@@ -19,7 +19,7 @@ from referee.store.published import published
 from referee.store.tables import ClosingRow
 from referee.window import seal
 from reports import dataset, write_dataset
-from reports.site import build_site
+from reports.site import build_site, write_data
 from tests.support.record import failures_of, played
 
 __all__ = ["played"]
@@ -133,6 +133,29 @@ async def test_a_large_dataset_has_one_file_a_table_and_writes_only_new_windows(
         store.execute("INSERT INTO marks SELECT * REPLACE (99 AS turn) FROM marks LIMIT 1")
     write("data")
     assert duckdb.sql(f"SELECT count(*) FROM '{marks}' WHERE turn = 99").fetchall() == [(1,)]
+
+
+async def test_a_sites_large_dataset_is_written_in_place_and_equals_a_new_one(
+    home, played, tmp_path, monkeypatch
+):
+    def write(name, **options):
+        with reading(home) as connection, published(connection) as public:
+            write_data(public, tmp_path / name, **options)
+        return {path.name: path.read_bytes() for path in (tmp_path / name).iterdir()}
+
+    monkeypatch.setattr(dataset, "WINDOWS_A_PART", 1)
+    monkeypatch.setattr(dataset, "MOST_WRITTEN_WHOLE", 0)
+    write("data", in_place=True)
+    marks, archive = (tmp_path / "data" / name for name in ("marks.parquet", dataset.ARCHIVE))
+    await end_the_open_window(home, played)
+    with marks.open("rb") as held:
+        new = write("new")
+        assert write("data", in_place=True) == new
+        assert held.read() == new[marks.name]
+    # An interrupted build leaves a table cut short, or a file longer than it is to be.
+    marks.write_bytes(new[marks.name][:-40])
+    archive.write_bytes(b"junk" * len(new[archive.name]))
+    assert write("data", in_place=True) == new
 
 
 async def test_verify_skips_what_passed_and_a_full_pass_finds_a_later_edit(home, played, capsys):
