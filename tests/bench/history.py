@@ -227,6 +227,7 @@ def one_round(home, folder, *, is_last):
         found |= {name: timed(*words, *at) for name, words in publishing(folder).items()}
         backup, site, _ = (found[name] for name in publishing(folder))
         found["one more window: site, dataset and backup"] = backup[0] + site[0], backup[1] + site[1]
+        os.sync()
         pages = {
             "front page": "",
             "list of windows": "windows.html",
@@ -246,15 +247,22 @@ def one_round(home, folder, *, is_last):
     return found
 
 
-def measure(folder, count, rounds):
-    home, figures = Home(folder / "home"), defaultdict(list)
-    if not home.store.exists():
-        asyncio.run(play_the_first(home))
-    grow(home, count - 1)
-    catch_up(home, folder)
+def measure(folder, counts, rounds):
+    """The sizes take turns, so that a change in the machine's speed meets them alike."""
+    sizes = [(Home(folder / str(count) / "home"), folder / str(count), defaultdict(list)) for count in counts]
+    for count, (home, own, _) in zip(counts, sizes, strict=True):
+        if not home.store.exists():
+            asyncio.run(play_the_first(home))
+        grow(home, count - 1)
+        catch_up(home, own)
     for number in range(1, rounds + 1):
-        for name, found in one_round(home, folder, is_last=number == rounds).items():
-            figures[name].append(found)
+        for home, own, figures in sizes:
+            for name, found in one_round(home, own, is_last=number == rounds).items():
+                figures[name].append(found)
+    return [medians(*size) for size in sizes]
+
+
+def medians(home, folder, figures):
     figures["a verdict over all windows, after one more"] = [verdict_again(home)]
     with reading(home) as connection:
         figures["windows stored"] = connection.execute("SELECT count(*) FROM windows").fetchall()
@@ -276,8 +284,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     with TemporaryDirectory() as name:
-        folder = arguments.folder or Path(name)
-        sizes = [measure(folder / str(count), count, arguments.rounds) for count in arguments.windows]
+        sizes = measure(arguments.folder or Path(name), arguments.windows, arguments.rounds)
     print(f"{'Wall seconds':44}", *(f"{f'{count} windows':27}" for count in arguments.windows), "ratio")
     for name in sizes[0]:
         ratio = sizes[-1][name][0] / (sizes[0][name][0] or 1)
