@@ -97,6 +97,19 @@ def write_dataset(
     return manifest
 
 
+def write_data(
+    public: Public,
+    folder: Path,
+    *,
+    full: bool = False,
+    in_place: bool = False,
+    progress: Progress = lambda *_: None,
+) -> None:
+    """Write a site's dataset, which has an archive."""
+    write_dataset(public, folder, full=full, in_place=in_place, progress=progress)
+    write_archive(folder, in_place=in_place)
+
+
 def write_archive(folder: Path, *, in_place: bool = False) -> None:
     """Put a written dataset's files in one archive beside them, which unpacks to a folder `data`."""
     listed = [line.partition("  ")[2] for line in (folder / CHECKSUMS).read_text().splitlines()]

@@ -13,7 +13,8 @@ from referee.core.errors import RefereeError
 from referee.home import Home
 from referee.store.published import published
 from reports import ReportError
-from reports.site import window_file, write_data, write_summary
+from reports.dataset import write_data
+from reports.site import window_file, write_summary
 
 
 def main() -> None:

@@ -1,12 +1,13 @@
 """The site. To add pages, write a module with a `files` like the others, and list it below."""
 
 import gc
+import threading
 from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from reports.dataset import Progress, write_archive, write_dataset
+from reports.dataset import Progress, write_data
 from reports.public import Public, publish
 from reports.site import (
     boards,
@@ -89,22 +90,26 @@ def update_site(
     Returns the part of the site that sums up all windows, and how many files the whole site has.
     A thread writes the dataset over a second connection, so the database must not change meanwhile.
     """
-    # After an error or Ctrl-C the second connection is closed first, which ends the thread.
+    left = threading.Event()
+
+    def stop_if_left(*_: int) -> None:
+        if left.is_set():
+            raise CancelledError
+
     with (
-        ThreadPoolExecutor(1) as thread,
         public.connection.cursor() as connection,
         publish(connection, public.tables) as second,
+        ThreadPoolExecutor(1) as thread,
     ):
-        data = thread.submit(write_data, second, folder / DATA, full=full, in_place=True)
-        built = _write_pages(public, folder, exports, full, progress)
-        data.result()
+        data = thread.submit(
+            write_data, second, folder / DATA, full=full, in_place=True, progress=stop_if_left
+        )
+        try:
+            built = _write_pages(public, folder, exports, full, progress)
+            data.result()
+        finally:
+            left.set()  # After an error or Ctrl-C, the thread ends at the dataset's next part.
     return built
-
-
-def write_data(public: Public, folder: Path, *, full: bool = False, in_place: bool = False) -> None:
-    """Write the dataset and its archive."""
-    write_dataset(public, folder, full=full, in_place=in_place)
-    write_archive(folder, in_place=in_place)
 
 
 def _write_pages(

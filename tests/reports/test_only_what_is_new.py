@@ -19,7 +19,7 @@ from referee.store.published import published
 from referee.store.tables import ClosingRow
 from referee.window import seal
 from reports import dataset, write_dataset
-from reports.site import build_site, write_data
+from reports.site import build_site
 from tests.support.record import failures_of, played
 
 __all__ = ["played"]
@@ -140,7 +140,7 @@ async def test_a_sites_large_dataset_is_written_in_place_and_equals_a_new_one(
 ):
     def write(name, **options):
         with reading(home) as connection, published(connection) as public:
-            write_data(public, tmp_path / name, **options)
+            dataset.write_data(public, tmp_path / name, **options)
         return {path.name: path.read_bytes() for path in (tmp_path / name).iterdir()}
 
     monkeypatch.setattr(dataset, "WINDOWS_A_PART", 1)
