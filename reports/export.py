@@ -147,8 +147,9 @@ def _records(public: Public, window_id: str, model: str | None, as_text: bool) -
     ((first,),) = public.connection.execute(_FIRST_RECORD, {"window": window_id, "model": model}).fetchall()
     if not as_text:
         return public.rows("records", "number >= ?", first)
-    query = f"SELECT {_RECORD_AS_JSON} FROM (FROM records WHERE number >= ? ORDER BY number)"
-    text = ",\n".join(line for (line,) in public.connection.execute(query, [first]).fetchall())
+    query = f"SELECT number, {_RECORD_AS_JSON} FROM records WHERE number >= ?"
+    # They are nearly always in order already, and DuckDB's sort would copy every line.
+    text = ",\n".join(line for _, line in sorted(public.connection.execute(query, [first]).fetchall()))
     if text.isascii() and "\x7f" not in text:
         return text
     return _NOT_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text)  # It may be printed on a terminal.

@@ -11,6 +11,14 @@ from prereg.records import Connection
 
 SEED = "seed"
 
+TABLES = (
+    *("harnesses", "harness_files", "setups", "windows", "openings", "closings", "runs", "views", "wakes"),
+    *("turns", "model_calls", "tool_calls", "orders", "order_events", "fills", "ledger", "marks", "messages"),
+    *("offers", "deal_events", "snapshots", "snapshot_quotes", "proofs", "proof_parts", "stamps"),
+    *("incidents", "trials", "pushes", "records"),
+)
+"""The store's public tables, by name, so that a reader need not load the classes of their rows."""
+
 WHILE_OPEN: Mapping[str, Sequence[str]] = {
     "windows": (
         *("window_id", "series_id", "repeat", "purpose", "registration", "network", "sandbox", "profile"),
@@ -102,7 +110,7 @@ class Public:
 
 
 @contextmanager
-def publish(connection: Connection, names: Collection[str]) -> Iterator[Public]:
+def publish(connection: Connection, names: Collection[str] = TABLES) -> Iterator[Public]:
     """Hide what is not public in the named tables, by temporary views with the same names.
 
     The connection must give one consistent view: a snapshot, or an open transaction.

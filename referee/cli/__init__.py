@@ -5,61 +5,49 @@ import gc
 import io
 import os
 import sys
+from importlib import import_module
 
 import typer
 
-from referee.cli import (
-    debug,
-    doctor,
-    entrant,
-    exam,
-    harness,
-    market,
-    play,
-    prereg,
-    record,
-    season,
-    serve,
-    shared,
-    starter,
-    store,
-    sweeps,
-    trial,
-    verify,
-    window,
-    worker,
-)
 from referee.cli.console import complain
 from referee.core.errors import InputError, RefereeError
 
 __all__ = ["main"]
 
-app = typer.Typer(
-    help="Tells whether an AI trading setup makes money in a real market, by more than luck.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+_MODULES = (
+    *("play", "sweeps", "debug", "starter", "serve", "doctor", "window", "market", "harness", "exam"),
+    *("prereg", "trial", "season", "record", "verify", "shared", "store", "entrant", "worker"),
 )
-app.add_typer(play.app)
-app.add_typer(sweeps.app)
-app.add_typer(debug.app)
-app.add_typer(starter.app)
-app.add_typer(serve.app)
-app.add_typer(doctor.app)
-app.add_typer(window.app, name="window")
-app.add_typer(market.app, name="market")
-app.add_typer(harness.app, name="harness")
-app.add_typer(exam.app)
-app.add_typer(prereg.app, name="prereg")
-app.add_typer(trial.app, name="trial")
-app.add_typer(season.app, name="season")
-app.add_typer(record.app)
-app.add_typer(verify.app)
-app.add_typer(shared.app)
-app.add_typer(store.app)
-app.add_typer(entrant.app, name="entrant")
-app.add_typer(worker.app)
+"""Each has an `app`. They are in the order in which the help lists their commands."""
+_GROUPS = ("window", "market", "harness", "prereg", "trial", "season", "entrant")
+"""These modules' commands follow the module's name, as in `referee window list`."""
+
+
+def __getattr__(name: str) -> typer.Typer:
+    """`app` has every command, and is made when it is first used."""
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals().setdefault(name, _app_of(*_MODULES))  # type: ignore[no-any-return]
+
+
+def _app_of(*modules: str) -> typer.Typer:
+    app = typer.Typer(
+        help="Tells whether an AI trading setup makes money in a real market, by more than luck.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for name in modules:
+        app.add_typer(import_module(f"{__name__}.{name}").app, name=name if name in _GROUPS else None)
+    return app
+
+
+def _first_words(module: str) -> list[str]:
+    if module in _GROUPS:
+        return [module]
+    commands = import_module(f"{__name__}.{module}").app.registered_commands
+    return [command.name or command.callback.__name__ for command in commands]
 
 
 def main() -> None:
@@ -71,8 +59,10 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A token's name need not fit the locale.
+    # Typer prepares every command that it is given, so it gets only the module that is asked for.
+    asked = next(([name] for name in _MODULES if set(sys.argv[1:2]) & set(_first_words(name))), _MODULES)
     try:
-        app(prog_name="referee")
+        _app_of(*asked)(prog_name="referee")
     except RefereeError as error:
         complain(str(error))
         sys.exit(2 if isinstance(error, InputError) else 1)

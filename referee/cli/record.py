@@ -131,12 +131,11 @@ def _open(home: Path | None, folder: Path | None) -> Iterator["Public"]:
     import duckdb
 
     from referee.store.damage import is_damage
-    from referee.store.published import published
-    from reports import ReportError
+    from reports import ReportError, publish
 
     with open_tables(home, folder) as connection:
         try:
-            with published(connection) as public:
+            with publish(connection) as public:
                 yield public
         except ReportError as error:
             raise InputError(str(error)) from None

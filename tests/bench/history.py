@@ -38,6 +38,7 @@ from referee.store.schema import attach
 from referee.store.tables import ModelCallRow, RunRow
 from reports.site import Site
 from reports.site.built import SUMMARIES, BuiltPages, KeptSummaries
+from tests.bench.rig import PROCESSES
 from tests.support.commands import REFEREE, running, until
 from tests.support.registrations import MONEY, WINS, entry, registration
 from tests.support.windows import Functions, buy, market, plan_for, referee_with, script, sell
@@ -147,7 +148,9 @@ def publishing(folder):
 def timed(*words):
     """Wall seconds, CPU seconds and peak megabytes."""
     began = time.monotonic()
-    child = subprocess.Popen([REFEREE, *map(str, words)], stdout=subprocess.DEVNULL, preexec_fn=capped)
+    child = subprocess.Popen([REFEREE, *map(str, words)], stdout=subprocess.DEVNULL)
+    # With `preexec_fn`, copying this process would be counted in the command's time.
+    resource.prlimit(child.pid, resource.RLIMIT_DATA, (CAP, CAP))
     _, status, used = os.wait4(child.pid, 0)
     assert status == 0, words
     return time.monotonic() - began, used.ru_utime + used.ru_stime, used.ru_maxrss >> 10
@@ -254,7 +257,8 @@ def measure(folder, counts, rounds):
         if not home.store.exists():
             asyncio.run(play_the_first(home))
         grow(home, count - 1)
-        catch_up(home, own)
+        with PROCESSES.Pool(1) as pool:  # A child's peak memory is at least its parent's size.
+            pool.apply(catch_up, (home, own))
     for number in range(1, rounds + 1):
         for home, own, figures in sizes:
             for name, found in one_round(home, own, is_last=number == rounds).items():

@@ -16,6 +16,7 @@ from referee.store.published import blank_store, load_dataset, load_export, publ
 from referee.store.rows import insert
 from reports import ReportError, export_files, run_export, run_schema, write_dataset
 from reports.export import export_json
+from reports.public import TABLES
 from reports.site import build_site
 from reports.spreadsheet import to_csv
 from tests.support.history import History, harness_sha256
@@ -155,6 +156,7 @@ def test_a_dataset_has_every_public_table_with_its_dictionary_and_checksums(play
     with played.public() as public:
         manifest = write_dataset(public, tmp_path)
     assert list(manifest["tables"]) == [kind.table for kind in tables.TABLES if kind.public]
+    assert list(manifest["tables"]) == list(TABLES)
     assert all(column["doc"] for table in manifest["tables"].values() for column in table["columns"])
     assert "| `stake_wei` | digits | Each run's stake. |" in (tmp_path / "README.md").read_text()
     sums = dict(line.split("  ")[::-1] for line in (tmp_path / "SHA256SUMS").read_text().splitlines())
