@@ -143,7 +143,7 @@ def main():
     parser.add_argument("--counts-calls", action="store_true", help="each call counts against the rate")
     options = parser.parse_args()
     heading("Many books")
-    limits = Limits.measured(rate=options.rate, counts_calls=options.counts_calls)
+    limits = Limits.measured(rate=options.rate or 1, counts_calls=options.counts_calls)
     with node_apart(still_market(TOKENS), limits) as (profile, behind):
         for runs in options.runs:
             largest = runs == max(options.runs)
