@@ -207,12 +207,12 @@ def rows_of(path, columns=None):
 
 
 def publish(form, home, out):
-    if form == "site":
-        publishing.write_site(home, out)
-        return
-    if form == "dataset in parts":
+    if form.endswith("in parts"):
         dataset.MOST_WRITTEN_WHOLE, dataset.WINDOWS_A_PART = 0, 1
-    publishing.dataset(out, home)
+    if form.startswith("site"):
+        publishing.write_site(home, out)
+    else:
+        publishing.dataset(out, home)
 
 
 def test_a_killed_publication_is_finished_by_the_next(tmp_path, homes):
@@ -220,7 +220,7 @@ def test_a_killed_publication_is_finished_by_the_next(tmp_path, homes):
         return {str(path): path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
 
     cases, out, stored = [], tmp_path / "out", rows_of(homes / "closed")
-    for form in ("dataset", "dataset in parts", "site") if LONG else ("dataset in parts",):
+    for form in ("dataset", "dataset in parts", "site", "site in parts") if LONG else ("dataset in parts",):
         apart(publish, form, homes / "open", tmp_path / form)
         cases += [(before, publish, form, homes / "closed", out) for before in (None, tmp_path / form)]
     assert len(list(kill_repeatedly("publication", cases, out, files))) == EACH
