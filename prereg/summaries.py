@@ -7,10 +7,10 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache, cached_property
-from typing import Any, Protocol, TypeVar
+from functools import cached_property
+from typing import Protocol, TypeVar
 
-from pydantic import TypeAdapter
+import msgspec
 
 from prereg.records import Connection
 from prereg.registry import CORRECTION, DEVIATION, FREEZE
@@ -119,9 +119,5 @@ class Summaries:
         if before.keys() != set(keys.values()):
             self._kept[name] = b"\n".join(line for one, key in keys.items() for line in (key, texts[one]))
         # New summaries are parsed too, so that they cannot differ from kept ones.
-        return {one: _adapter(kind).validate_json(texts[one]) for one in listed}  # type: ignore[arg-type]
-
-
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+        decode = msgspec.json.Decoder(kind).decode  # It makes named tuples three times as fast as pydantic.
+        return {one: decode(texts[one]) for one in listed}

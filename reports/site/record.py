@@ -153,8 +153,10 @@ def _why(run: RunOutcome) -> str:
 def _method(site: Site, public: Public) -> Json:
     last: dict[object, Json] = {}
     changes = []
+    rules = {window.rules_sha256: window.rules for window in site.summaries.windows.values()}
+    flat_rules = {sha256: flat(one) for sha256, one in rules.items()}
     for window in (one for one in site.summaries.windows.values() if one.purpose == "window"):
-        now = flat(window.rules)
+        now = flat_rules[window.rules_sha256]
         before = last.get(window.market_key, now)
         last[window.market_key] = now
         if differing := [key for key in before | now if before.get(key) != now.get(key)]:
