@@ -195,7 +195,7 @@ def _join_tables(
                 if table.name in copies:
                     copies.pop(table.name).result()
                 if part.seal is None and number:
-                    sealed[table.name] = {"digest": parts[-2].seal, **files[table.name].so_far._asdict()}
+                    sealed[table.name] = _sealed(parts[-2].seal, files[table.name].so_far)
                 files[table.name].add(scrap)
             progress(done := done + len(part.windows), total)
         entries = {
@@ -214,9 +214,17 @@ def _sealed_start(entry: Any, parts: Sequence[_Part]) -> tuple[int, Start, str] 
     """By a table's entry in an earlier manifest: how many of the parts its file has, where, and its hash."""
     try:
         count = [part.seal for part in parts[:-1]].index(entry["sealed"]["digest"]) + 1
-        return count, Start(*(int(entry["sealed"][field]) for field in Start._fields)), entry["sha256"]
+        start = Start(*(int(entry["sealed"][field]) for field in Start._fields))
+        is_intact = entry["sealed"] == _sealed(parts[count - 1].seal, start)
+        return (count, start, entry["sha256"]) if is_intact else None
     except (ValueError, LookupError, TypeError):
         return None
+
+
+def _sealed(seal: str | None, start: Start) -> Json:
+    """How far a table's sealed rows reach. It has a checksum, as a wrong figure would corrupt an update."""
+    entry = {"digest": seal, **start._asdict()}
+    return entry | {"checksum": hashlib.sha256(json.dumps(entry).encode()).hexdigest()[:16]}
 
 
 def _write_whole(public: Public, table: PublicTable, folder: Path) -> Json:

@@ -66,6 +66,10 @@ def main() -> None:
     except RefereeError as error:
         complain(str(error))
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except RuntimeError as error:
+        if str(error) != "Query interrupted":  # This is how DuckDB reports Ctrl-C.
+            raise
+        sys.exit(130)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

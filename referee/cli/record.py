@@ -75,11 +75,13 @@ def dataset(
     full: FullOption = False,
 ) -> None:
     """Write every public table as Parquet, with a data dictionary and checksums."""
-    from reports.dataset import MANIFEST, write_dataset
+    from reports.dataset import ARCHIVE, MANIFEST, write_archive, write_dataset
 
     with _open(home, None) as public:
         _claim(out, MANIFEST)
         manifest = write_dataset(public, out, full=full, progress=counting("Wrote"))
+    if (out / ARCHIVE).exists():  # The folder is a site's.
+        write_archive(out)
     rows = {name: table["rows"] for name, table in manifest["tables"].items()}
     head = manifest["head"] and manifest["head"]["digest"]
     words = f"Wrote {rows['windows']:,} windows and {rows['runs']:,} runs to {out}."

@@ -124,6 +124,11 @@ async def test_a_large_dataset_has_one_file_a_table_and_writes_only_new_windows(
     marks.write_bytes(marks.read_bytes()[:20] + b"rot" + marks.read_bytes()[23:])
     assert write("data") == 2 and sums("data") == sums("new")
 
+    manifest = json.loads((path := tmp_path / "data" / dataset.MANIFEST).read_text())
+    manifest["tables"]["fills"]["sealed"]["footer_bytes"] -= 1
+    path.write_text(json.dumps(manifest))
+    assert write("data") == 2 and sums("data") == sums("new")
+
     monkeypatch.setattr(dataset, "MOST_WRITTEN_WHOLE", 50)
     assert write("whole") is None
     assert rows("data") == rows("whole")
